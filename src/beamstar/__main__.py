@@ -1,0 +1,3 @@
+from beamstar.cli import main
+
+main()

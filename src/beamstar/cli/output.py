@@ -1,0 +1,65 @@
+"""Results go to standard output; notes and progress go to standard error."""
+
+import io
+import json
+import logging
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def set_up() -> None:
+    """Write UTF-8 whatever the locale, and show the library's warnings and log as notes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: note(f"note: {message}")
+    logger = logging.getLogger("beamstar")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_NoteHandler())
+    logger.propagate = False
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that a terminal does not obey them."""
+    return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not a result."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_line(text: str) -> None:
+    """Print one result at once, so that an interrupted run keeps it."""
+    sys.stdout.write(f"{printable(text) if sys.stdout.isatty() else text}\n")
+    sys.stdout.flush()
+
+
+def print_json(record: dict[str, Any]) -> None:
+    """Print one line of JSON Lines."""
+    line = json.dumps(record, ensure_ascii=False, allow_nan=False)
+    print_line(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Show a bar with the time left on a terminal. Yields the function that advances it."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

@@ -1,0 +1,1 @@
+"""N-gram language models: training, storage, file formats and scoring."""

@@ -1,0 +1,1 @@
+"""Recovering text from a bag of words."""

@@ -1,0 +1,1 @@
+"""Searches over any scorer. Nothing here knows a model."""

@@ -1,0 +1,58 @@
+"""What every search returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hypothesis:
+    """One sequence. Scores are natural logarithms."""
+
+    tokens: tuple[Any, ...]
+    """Words for `recover`; otherwise ids, with the end token and without the prompt."""
+    text: str
+    log_prob: float
+    score: float
+    """What the search maximised."""
+    finished: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, as `--json` prints them."""
+        return {
+            "text": self.text,
+            "tokens": list(self.tokens),
+            "log_prob": self.log_prob,
+            "score": self.score,
+            "finished": self.finished,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The outcome of the search for one input."""
+
+    hypotheses: list[Hypothesis]
+    """Best first; empty when nothing is feasible."""
+    optimal: bool
+    """True only when it is proved that no sequence scores higher than the first."""
+    bound: float | None
+    """A proved upper bound on the best score."""
+    expanded: int
+    seconds: float
+    stop_reason: str
+
+    @property
+    def text(self) -> str:
+        """The text of the best hypothesis; empty when there is none."""
+        return self.hypotheses[0].text if self.hypotheses else ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, as `--json` prints them."""
+        return {
+            "hypotheses": [hypothesis.to_dict() for hypothesis in self.hypotheses],
+            "optimal": self.optimal,
+            "bound": self.bound,
+            "expanded": self.expanded,
+            "seconds": self.seconds,
+            "stop_reason": self.stop_reason,
+        }
