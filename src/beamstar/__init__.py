@@ -15,6 +15,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
+    "FunctionScorer": "search.scorer",
+    "NgramModel": "ngram.model",
+    "Scorer": "search.scorer",
+    "astar_search": "search.astar",
+    "audit": "auditing.api",
+    "beam_search": "search.beam",
+    "load_model": "models",
+    "recover": "recovery.api",
     "Hypothesis": "search.result",
     "Result": "search.result",
 }
@@ -22,6 +30,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "classic":
+        return import_module("beamstar.classic")
     if name not in _HOMES:
         raise AttributeError(f"module 'beamstar' has no attribute {name!r}")
     return getattr(import_module(f"beamstar.{_HOMES[name]}"), name)

@@ -6,6 +6,8 @@ pays for another's imports.
 
 import os
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated, NoReturn
 
 import typer
@@ -31,6 +33,11 @@ def _beamstar(
     ] = False,
 ) -> None:
     """Find the most probable sequence under a language model, and say how sure that is."""
+
+
+for _name in ("recover", "evaluate", "audit", "decode", "diagnose", "tune", "lm"):
+    if find_spec(f"beamstar.cli.{_name}"):
+        import_module(f"beamstar.cli.{_name}").register(app)
 
 
 def main() -> NoReturn:
