@@ -1,20 +1,64 @@
-"""The one way in which functions become Numba kernels."""
+"""The ways in which functions become Numba kernels."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+as_int = cast(Callable[[Any], int], np.int64)
+"""Widens an index or a literal in a kernel, so that the callee is compiled for one type only."""
 
-def kernel(function: Function) -> Function:
-    """Compile on first call, release the GIL, and keep the machine code between runs."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+
+class _CompileNotice(event.Listener):
+    """Explains the wait the first time that a kernel is not found in the cache."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if not self.given and module.startswith("beamstar."):
+            self.given = True
+            logging.getLogger("beamstar").info(
+                "compiling for this machine; later runs start at once"
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile on first call, release the GIL, and keep the machine code between runs."""
+    return _cached(function, **options)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates and returns no array, and so counts no references.
+
+    Counting costs two atomic operations for each array of each tuple that a call passes on.
+    """
+    return _cached(function, _nrt=False)
+
+
+def lean(function: Function) -> Function:
+    """A helper that allocates no array, and that only kernels call."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 
 def inline(function: Function) -> Function:
