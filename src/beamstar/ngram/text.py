@@ -1,0 +1,93 @@
+"""Tokenizers, sentence splitting and case folding."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+MARKERS = ("<unk>", "<s>", "</s>")
+"""The words with ids 0, 1 and 2."""
+
+_APOSTROPHES = str.maketrans("’‘ʼ", "'''")
+_PIECE = re.compile(r"[^ \t\n\r\f\v]+")
+
+_LETTER = r"[\p{L}\p{N}]"
+_RUN = rf"{_LETTER}[\p{{L}}\p{{N}}\p{{M}}\p{{Cf}}]*"
+_JOINER = r"(?:['’‘\-‐‑._@&·]|(?<=\d)[,:/](?=\d))"
+_ABBREVIATION = (
+    r"(?:(?:\p{L}\.){2,}|(?!I)\p{Lu}\.|(?:Gen|Rep|Rev|Col|Sen|Gov|Co|Jan|Aug|Dec)\."
+    r"|(?i:mrs?|ms|messrs|dr|prof|st|mt|jr|sr|capt|lt|sgt|vs|etc|inc|ltd|corp|ph\.d"
+    r"|feb|sept?|oct|nov)\.)"
+)
+_TOKEN = rf"""(?x)
+    <unk> | </?s>
+  | https?://\S*[\p{{L}}\p{{N}}/]
+  | {_ABBREVIATION}(?![\p{{L}}\p{{N}}\p{{M}}.]|{_JOINER}{_LETTER})
+  | {_RUN}(?:\.?{_JOINER}(?<!\.\.){_RUN})*
+  | \.{{2,}} | -{{2,}}
+  | \X
+"""
+_CLOSER = r"""["'\p{Pe}\p{Pf}]"""
+_SENTENCE_END = rf"""(?x)
+    \p{{Sentence_Terminal}}
+    (?: (?<!\.\.|(?<!{_LETTER}|{_LETTER}['’]){_ABBREVIATION})
+        (?: (?=\s) | {_CLOSER}+(?=\s+[^\s\p{{Ll}}]) )
+      | (?<=[。？！]){_CLOSER}*+(?![。？！]) )
+"""
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import regex  # Slow to import, and plain words need none of it.
+
+    return regex.compile(pattern)
+
+
+def split_whitespace(text: str) -> list[str]:
+    """Split at ASCII white space, as KenLM does."""
+    return _PIECE.findall(text)
+
+
+def split_words(text: str) -> list[str]:
+    """Split prose into words, numbers and marks. No character but white space is lost."""
+    tokens = []
+    for piece in text.split():
+        if piece.isalpha():
+            tokens.append(piece)
+        else:
+            tokens += _compiled(_TOKEN).findall(piece)
+    return tokens
+
+
+TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
+    "words": split_words,
+    "whitespace": split_whitespace,
+}
+
+
+def break_sentences(text: str) -> str:
+    """`text` with a line break after each sentence."""
+    return _compiled(_SENTENCE_END).sub("\\g<0>\n", text)
+
+
+def normalize(token: str) -> str:
+    """`token` in NFC, with straight apostrophes."""
+    if token.isascii():
+        return token
+    return unicodedata.normalize("NFC", token).translate(_APOSTROPHES)
+
+
+def fold(token: str) -> str:
+    """`token` in NFC and lower case, with straight apostrophes."""
+    return normalize(token.lower())
+
+
+def is_punctuation(token: str) -> bool:
+    """Whether `token` is made of punctuation marks alone."""
+    return bool(token) and all(unicodedata.category(char)[0] == "P" for char in token)
+
+
+def encode(text: str) -> bytes:
+    """UTF-8, in which even a lone surrogate has a spelling."""
+    return text.encode("utf-8", "surrogatepass")
