@@ -1,6 +1,6 @@
 """What every search returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -15,6 +15,10 @@ class Hypothesis:
     score: float
     """What the search maximised."""
     finished: bool = True
+    token_log_probs: tuple[float, ...] | None = None
+    """One for each token, from the general searches."""
+    extras: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
+    """What the model gave with each token, such as attention."""
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as `--json` prints them."""
@@ -24,6 +28,7 @@ class Hypothesis:
             "log_prob": self.log_prob,
             "score": self.score,
             "finished": self.finished,
+            **({"token_log_probs": list(self.token_log_probs)} if self.token_log_probs else {}),
         }
 
 
@@ -40,6 +45,8 @@ class Result:
     expanded: int
     seconds: float
     stop_reason: str
+    reason: str | None = None
+    """Why there are no hypotheses, as a sentence."""
 
     @property
     def text(self) -> str:
@@ -55,4 +62,5 @@ class Result:
             "expanded": self.expanded,
             "seconds": self.seconds,
             "stop_reason": self.stop_reason,
+            **({"reason": self.reason} if self.reason else {}),
         }

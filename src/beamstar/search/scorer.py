@@ -77,6 +77,10 @@ class Scorer(ABC):
         """The tokens that generate `text`, without an end token."""
         raise BeamstarError(f"{type(self).__name__} has no vocabulary: give token ids, not text")
 
+    def opening(self) -> list[int]:
+        """The tokens without text that the model puts before every output, such as BART's `<s>`."""
+        return []
+
     def pieces(self) -> Sequence[bytes]:
         """The UTF-8 that each token adds to a text, with the space before a word."""
         raise BeamstarError(f"{type(self).__name__} has no vocabulary: give token ids, not text")
@@ -84,6 +88,10 @@ class Scorer(ABC):
     def complete(self, state: State) -> bool:
         """Whether an output that stops here meets every constraint."""
         return True
+
+    def conditions(self, state: State) -> list[str]:
+        """The constraints on a start state, in words that follow "an output that"."""
+        return []
 
     def owed(self, state: State) -> int:
         """About how many required tokens are still missing. Beam slots are shared out by it."""

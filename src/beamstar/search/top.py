@@ -17,7 +17,8 @@ def _worse(keys: NDArray[np.float64], cells: NDArray[np.int64], i: int, j: int) 
 def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> None:
     """Restore a heap, worst on top, after its top was replaced."""
     parent = 0
-    while (child := 2 * parent + 1) < size:
+    while 2 * parent + 1 < size:
+        child = 2 * parent + 1
         if child + 1 < size and _worse(keys, cells, child + 1, child):
             child += 1
         if not _worse(keys, cells, child, parent):

@@ -1,0 +1,201 @@
+"""One beam: its live prefixes, its finished sequences, and how a step replaces them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import compress, zip_longest
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from beamstar.search.options import BeamOptions
+from beamstar.search.problem import Node, Problem
+from beamstar.search.table import Table
+
+Candidate: TypeAlias = tuple[float, int, int, float]
+"""Minus the rank key, the live row, the token, and its log-probability: best sorts first."""
+
+
+class Outcome(NamedTuple):
+    """What a step did besides keeping `live`. `dropped` extends `parents`."""
+
+    ended: list[Node]
+    dropped: list[Candidate]
+    parents: list[Node]
+    hopeless: Sequence[Node] = ()
+
+
+class Beam:
+    """The beam search of transformers, step for step: see "Beam search" in docs/search.md."""
+
+    def __init__(self, problem: Problem, options: BeamOptions, width: int) -> None:
+        self.problem, self.options, self.width = problem, options, width
+        self.live, self.states = [Node()], [problem.start]
+        self.length = 0
+        self.finished: list[tuple[float, Node]] = []  # best first
+        self.capacity = max(width, options.n_best)
+        self.stop_reason = ""
+        self.lost = -math.inf  # bounds the score of everything dropped so far
+        self._candidates: list[Candidate] = []
+        self._extras: dict[int, Any] = {}
+        self._unseen = -math.inf  # bounds the log-probability of this step's other extensions
+        # Enough candidates that `width` of them go on, however many end.
+        self._count = max(2, 1 + len(problem.end_ids)) * width
+        self._banked = problem.scorer.owed(problem.start) > 0
+
+    def read(self, table: Table, at: int, rows: range) -> None:
+        """Take the candidates of some live `rows`, which stand in the table from row `at`."""
+        if self.length < self.problem.min_length:
+            for row in range(at, at + len(rows)):
+                table.ban(row, self.problem.scorer.end_ids)
+        if table.extras is not None:
+            self._extras.update((row, table.extras[at + i]) for i, row in enumerate(rows))
+        self.problem.expanded += len(rows)
+        self._candidates += self._propose(table, at, rows)
+
+    def step(self, taken: Counter[int] | None = None) -> Outcome:
+        """Extend the beam. `taken` counts the tokens that earlier groups chose at this step."""
+        ranked = self._rank(taken)
+        parents, end_ids, extra = self.live, self.problem.end_ids, self._extras.get
+        live: list[Node] = []
+        states, ended, dropped = [], [], []
+        for rank, candidate in enumerate(ranked):
+            _, row, token, log_prob = candidate
+            if token in end_ids and rank < self.width:
+                ended.append(Node(parents[row], token, log_prob, extra(row)))
+            elif token not in end_ids and len(live) < self.width:
+                live.append(Node(parents[row], token, log_prob, extra(row)))
+                states.append(self.states[row])
+            else:
+                dropped.append(candidate)
+        self.length += 1
+        best_dropped = max(self._unseen, -min(dropped)[0]) if dropped else self._unseen
+        self.lost = max(self.lost, self.problem.reach(best_dropped, self.length))
+        self._go_on(live, states)
+        if ended:
+            self.finished += [(self.problem.score(node), node) for node in ended]
+            self.finished.sort(key=lambda pair: -pair[0])
+            del self.finished[self.capacity :]
+        hopeless = self._drop_hopeless()
+        self.stop_reason = self._reason_to_stop()
+        return Outcome(ended, dropped, parents, hopeless)
+
+    def outputs(self) -> list[tuple[float, Node]]:
+        """The scored sequences, best first. Prefixes stand in when nothing has ended.
+
+        Under the stop rules of transformers, those cut at `max_length` compete with the finished.
+        """
+        compete = self.stop_reason == "max_length" and self.options.stop != "safe"
+        if self.finished and not compete:
+            return self.finished
+        complete = self.problem.scorer.complete
+        cut = [node for node, state in zip(self.live, self.states, strict=True) if complete(state)]
+        scored = self.finished + [(self.problem.score(node), node) for node in cut]
+        return sorted(scored, key=lambda pair: -pair[0])
+
+    def contenders(self) -> list[Node]:
+        """The nodes that may still be, or start, an output."""
+        return self.live + [node for _, node in self.finished[: self.options.n_best]]
+
+    def bound(self) -> float:
+        """A bound on the score of every finished sequence that is not among the outputs."""
+        if not self.live or self.length == self.problem.max_length:
+            return self.lost
+        best = max(node.log_prob for node in self.live)
+        return max(self.lost, self.problem.reach(best, self.length))
+
+    def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
+        totals = [node.log_prob for node in self.live[rows.start : rows.stop]]
+        count = self._count + self._spare(len(rows))
+        top = table.top(at, np.array(totals), count)
+        found = [
+            (-(totals[row] + log_prob), rows.start + row, token, log_prob)
+            for row, token, log_prob in zip(*map(np.ndarray.tolist, top), strict=True)
+        ]
+        if self._banked:
+            for offset, row in enumerate(rows):
+                found += self._toward_constraints(table, at + offset, row)
+        return found
+
+    def _spare(self, rows: int) -> int:
+        """Further candidates, in place of those that other groups' choices may push down."""
+        return (self.options.beam_width - self.width) * rows
+
+    def _toward_constraints(self, table: Table, at: int, row: int) -> list[Candidate]:
+        """A row's best token and its required ones, which the overall best may leave out."""
+        total = self.live[row].log_prob
+        tokens = table.top(at, np.zeros(1), 1).tokens.tolist()
+        tokens += self.problem.scorer.wanted(self.states[row])
+        return [
+            (-(total + log_prob), row, token, log_prob)
+            for token, log_prob in zip(tokens, table.pick(at, tokens).tolist(), strict=True)
+            if log_prob > -math.inf
+        ]
+
+    def _rank(self, taken: Counter[int] | None) -> list[Candidate]:
+        """The candidates in the order in which they get a slot, whatever calls they came from."""
+        candidates, self._candidates = self._candidates, []
+        candidates = sorted(set(candidates) if self._banked else candidates)
+        count = self._count + self._spare(len(self.live))
+        self._unseen = -candidates[count - 1][0] if len(candidates) >= count else -math.inf
+        candidates[count:] = self._reserved(candidates, count) if self._banked else ()
+        if taken:  # Hamming diversity (Vijayakumar et al. 2018)
+            cost = self.options.diversity
+            candidates.sort(key=lambda candidate: candidate[0] + cost * taken[candidate[2]])
+        return self._share_out(candidates) if self._banked else candidates
+
+    def _reserved(self, candidates: list[Candidate], count: int) -> list[Candidate]:
+        """Those after the best `count` that are their row's best, or required."""
+        wanted = [self.problem.scorer.wanted(state) for state in self.states]
+        best = {candidate[1]: candidate for candidate in reversed(candidates)}
+        return [c for c in candidates[count:] if c is best[c[1]] or c[2] in wanted[c[1]]]
+
+    def _share_out(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Dynamic beam allocation (Post and Vilar 2018): levels of progress take slots in turn.
+
+        The furthest level goes first, so that some prefix always gains on the constraints. The
+        others follow by their best score, so that a narrow beam keeps its likeliest prefix.
+        """
+        scorer, end_ids = self.problem.scorer, self.problem.end_ids
+        going_on = [candidate for candidate in candidates if candidate[2] not in end_ids]
+        parents, tokens = [self.states[c[1]] for c in going_on], [c[2] for c in going_on]
+        states = scorer.advance(parents, tokens) if tokens else []
+        owed = dict(zip(going_on, map(scorer.owed, states), strict=True))
+        banks: dict[int, list[Candidate]] = defaultdict(list)
+        for candidate in candidates:
+            banks[owed.get(candidate, 0)].append(candidate)
+        order = [banks.pop(min(banks)), *banks.values()] if banks else []
+        return [c for turn in zip_longest(*order) for c in turn if c is not None]
+
+    def _go_on(self, live: list[Node], parent_states: list[Any]) -> None:
+        tokens = [node.token for node in live]
+        self.live = live
+        self.states = self.problem.scorer.advance(parent_states, tokens) if live else []
+        self._extras = {}
+
+    def _drop_hopeless(self) -> list[Node]:
+        """The `safe` rule, row by row: drop the prefixes that can never enter the n-best list."""
+        if self.options.stop != "safe" or len(self.finished) < self.options.n_best:
+            return []
+        last = self.finished[self.options.n_best - 1][0]
+        hopeful = [self.problem.reach(node.log_prob, self.length) > last for node in self.live]
+        hopeless = [node for node, keep in zip(self.live, hopeful, strict=True) if not keep]
+        self.live = list(compress(self.live, hopeful))
+        self.states = list(compress(self.states, hopeful))
+        return hopeless
+
+    def _reason_to_stop(self) -> str:
+        stop, full = self.options.stop, len(self.finished) == self.capacity
+        if self.finished and self.width == 1:
+            return "greedy"
+        if not self.live:
+            safe = stop == "safe" and len(self.finished) >= self.options.n_best
+            return "safe" if safe else "exhausted"
+        if self.length == self.problem.max_length:
+            return "max_length"
+        if full and stop == "first":
+            return stop
+        if full and stop == "transformers":
+            best = max(map(self.problem.score, self.live))
+            return stop if best <= self.finished[-1][0] else ""
+        return ""

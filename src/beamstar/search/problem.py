@@ -1,0 +1,151 @@
+"""The search for one input: its tree of prefixes, its objective and its result."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from beamstar.errors import BeamstarError
+from beamstar.search.observe import Prefix
+from beamstar.search.options import Options
+from beamstar.search.result import Hypothesis, Result
+from beamstar.search.scorer import Scorer, State
+from beamstar.search.table import BadScore
+
+
+class Node:
+    """A prefix. It holds no model state, so that the tree keeps no model memory alive."""
+
+    __slots__ = ("extra", "length", "log_prob", "parent", "token", "token_log_prob")
+
+    def __init__(
+        self, parent: "Node | None" = None, token: int = -1, log_prob: float = 0, extra: Any = None
+    ) -> None:
+        self.parent, self.token, self.token_log_prob, self.extra = parent, token, log_prob, extra
+        self.length: int = parent.length + 1 if parent else 0
+        self.log_prob: float = parent.log_prob + log_prob if parent else 0.0
+
+    def path(self) -> list["Node"]:
+        """The nodes from the first token to this one."""
+        nodes, node = [], self
+        while node.parent:
+            nodes.append(node)
+            node = node.parent
+        return nodes[::-1]
+
+    def tokens(self) -> tuple[int, ...]:
+        return tuple(node.token for node in self.path())
+
+
+def check_arguments(scorer: Scorer, inputs: Any) -> list[Any]:
+    """The inputs as a list."""
+    if not isinstance(scorer, Scorer):
+        raise BeamstarError(
+            f"expected a Scorer, not {type(scorer).__name__}: wrap a function in FunctionScorer, "
+            "and pass a model or its name to load_model"
+        )
+    if isinstance(inputs, str | bytes) or not hasattr(inputs, "__iter__"):
+        raise BeamstarError("inputs must be a list, with one entry for each search: write [input]")
+    return list(inputs)
+
+
+class Problem:
+    """One input under one set of options."""
+
+    def __init__(self, scorer: Scorer, input: Any, index: int, start: State, options: Options):
+        self.scorer, self.input, self.index, self.start = scorer, input, index, start
+        self.options = options
+        self.end_ids = frozenset(scorer.end_ids)
+        limits = scorer.limits(start)
+        self.min_length = limits.min_length if options.min_length is None else options.min_length
+        self.max_length = options.max_length or max(limits.max_length, self.min_length + 1)
+        if limits.room is not None:
+            self.max_length = min(self.max_length, limits.room)
+        if options.min_length is None:
+            self.min_length = min(self.min_length, self.max_length - 1)
+        self.expanded = 0
+        self.began = time.perf_counter()
+
+    def score(self, node: Node) -> float:
+        return float(self.options.score(node.log_prob, node.length))
+
+    def headroom(self, length: Any) -> Any:
+        """The most that the tokens after the first `length` can add to a log-probability."""
+        return max(self.scorer.max_log_prob, 0.0) * (self.max_length - length)
+
+    def best_case(self, log_prob: Any, shortest: Any) -> Any:
+        """A bound on the score of `shortest` to `max_length` tokens with at most this log_prob.
+
+        The divisor and the reward are monotone in the length, so each is best at one extreme.
+        """
+        divisor, reward, longest = self.options.divisor, self.options.reward, self.max_length
+        larger: Any = np.maximum if isinstance(log_prob, np.ndarray) else max
+        return larger(log_prob / divisor(shortest), log_prob / divisor(longest)) + reward * (
+            longest if reward > 0 else shortest
+        )
+
+    def reach(self, log_prob: float, length: int) -> float:
+        """A bound on the score of a prefix that may have ended, and of all that extends it."""
+        if log_prob == -math.inf:
+            return log_prob
+        return float(self.best_case(log_prob + self.headroom(length), max(length, 1)))
+
+    def needed(self, score: float, length: int) -> float:
+        """The log-probability under which `length` tokens cannot reach `score`."""
+        divisor, reward, longest = self.options.divisor, self.options.reward, self.max_length
+        score -= reward * (longest if reward > 0 else length)
+        return float(min(score * divisor(length), score * divisor(longest)) - self.headroom(length))
+
+    def explain(self, error: BadScore, node: Node) -> BeamstarError:
+        """The error, with the step and the prefix at which it arose."""
+        tokens = node.tokens()
+        shown = ("..., " if len(tokens) > 20 else "") + ", ".join(map(str, tokens[-20:]))
+        return BeamstarError(
+            f"input {self.index + 1}, step {node.length + 1}, after the prefix [{shown}]: {error}"
+        )
+
+    def prefixes(self, nodes: Sequence[Node]) -> list[Prefix]:
+        """Nodes as an observer sees them."""
+        return [Prefix(n.tokens(), n.log_prob, self.score(n) if n.length else 0.0) for n in nodes]
+
+    def hypothesis(self, node: Node, score: float) -> Hypothesis:
+        path = node.path()
+        tokens = tuple(step.token for step in path)
+        extras = tuple(step.extra for step in path)
+        return Hypothesis(
+            tokens=tokens,
+            text=self.scorer.text(tokens),
+            log_prob=node.log_prob,
+            score=score,
+            finished=node.token in self.end_ids,
+            token_log_probs=tuple(step.token_log_prob for step in path),
+            extras=extras if any(extra is not None for extra in extras) else None,
+        )
+
+    def result(self, hypotheses: list[Hypothesis], unseen: float, stop_reason: str) -> Result:
+        """`unseen` bounds the score of every finished sequence that the search did not weigh."""
+        best = hypotheses[0].score if hypotheses else -math.inf
+        bound = max(best, unseen)
+        reason = None
+        if not hypotheses and stop_reason != "cancelled":
+            proved = unseen == -math.inf
+            stop_reason = "infeasible" if proved else "not_found"
+            rules = self.scorer.conditions(self.start) or ["has a probability above zero"]
+            if self.min_length:
+                rules.append(f"has at least {self.min_length} tokens")
+            reason = (
+                f"no output of up to {self.max_length} tokens "
+                f"{'exists' if proved else 'was found'} that {' and '.join(rules)}"
+                f"{'' if proved else '; a wider search may find one'}"
+            )
+        return Result(
+            hypotheses=hypotheses,
+            optimal=bool(hypotheses) and hypotheses[0].finished and best >= unseen,
+            bound=bound if math.isfinite(bound) else None,
+            expanded=self.expanded,
+            seconds=time.perf_counter() - self.began,
+            stop_reason=stop_reason,
+            reason=reason,
+        )
