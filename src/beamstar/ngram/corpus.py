@@ -72,7 +72,7 @@ def read_corpus(
     counts, last, dropped = np.zeros(0, np.int64), END, 0
     for block in _read_ids(lines, ids, options):
         typed_markers = block == _DROPPED
-        dropped += np.count_nonzero(typed_markers)
+        dropped += int(typed_markers.sum())
         block = _mark_sentences(block[~typed_markers], last)
         if len(block):
             last = block[-1]

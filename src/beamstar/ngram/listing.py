@@ -93,7 +93,8 @@ def fill_prefixes(levels: list[SortedLevel], log_probs: list[Array], backoffs: l
         nodes = np.flatnonzero(level.rows < 0)
         if not len(nodes):
             continue
-        words, ancestors = [], nodes
+        words: list[Array] = []
+        ancestors: Array = nodes
         for lower in reversed(levels[: depth + 1]):
             keys = lower.keys[ancestors]
             words.insert(0, keys.astype(np.uint32))

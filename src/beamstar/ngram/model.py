@@ -1,6 +1,7 @@
 """The n-gram model that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,17 +12,21 @@ from beamstar.files import Source, write_atomically
 from beamstar.ngram import store
 from beamstar.ngram.formats import read_model
 from beamstar.ngram.lookup import SKIPPED, Lookup
-from beamstar.ngram.text import TOKENIZERS
+from beamstar.ngram.next_word import NextWord
+from beamstar.ngram.text import MARKERS, TOKENIZERS, encode
 from beamstar.ngram.threads import Progress, no_progress
-from beamstar.ngram.trie import END, START
+from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import Vocabulary
+from beamstar.search.scorer import Scorer, State
 
 
-class NgramModel:
+class NgramModel(Scorer):
     """A backoff n-gram model of any order. It never changes, so threads can share it.
 
-    Scores are natural logarithms.
+    Scores are natural logarithms. As a `Scorer`, it continues a text to the end of its sentence.
     """
+
+    end_ids = (END,)
 
     def __init__(self, contents: store.Contents) -> None:
         self.contents = contents
@@ -34,6 +39,7 @@ class NgramModel:
         self.knows_punctuation = contents.traits.knows_punctuation
         self.total_count = contents.traits.total_count
         self._lookup = Lookup(contents.traits, self.vocabulary)
+        self._next_word = NextWord(self.trie)
 
     @classmethod
     def train(
@@ -98,6 +104,50 @@ class NgramModel:
         scores = np.empty(len(ids))
         score_words(self.trie, ids, np.array([0, len(ids)]), scores, np.empty(len(ids), np.uint8))
         return float(scores.sum())
+
+    def next_log_probs(self, text: str = "") -> NDArray[np.float64]:
+        """The score of each word, by id, after a sentence that starts with `text`."""
+        row = np.empty(len(self.vocabulary))
+        self._next_word.fill(self.start([text])[0], row)
+        row[START] = -np.inf
+        return row
+
+    # The Scorer protocol. A state is the tuple of the last `order - 1` word ids.
+
+    def start(self, inputs: Sequence[Any]) -> list[State]:
+        for input in inputs:
+            if not isinstance(input, str):
+                raise BeamstarError(
+                    f"an n-gram model continues a str, not a {type(input).__name__}"
+                )
+        return [self._history((START, *self.encode(text))) for text in inputs]
+
+    def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
+        return [self._history((*s, int(token))) for s, token in zip(states, tokens, strict=True)]
+
+    def log_probs(self, states: Sequence[State]) -> NDArray[np.float64]:
+        rows = np.empty((len(states), len(self.vocabulary)))
+        for history, row in zip(states, rows, strict=True):
+            self._next_word.fill(history, row)
+        rows[:, [UNKNOWN, START]] = -np.inf
+        return rows
+
+    @cached_property
+    def max_log_prob(self) -> float:  # type: ignore[override]
+        return self._next_word.highest_score()
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return " ".join(self.vocabulary[token] for token in tokens if token != END)
+
+    def encode(self, text: str) -> list[int]:
+        return [word for word in self.word_ids(self.tokenize(text)).tolist() if word != SKIPPED]
+
+    def pieces(self) -> Sequence[bytes]:
+        words = self.vocabulary[len(MARKERS) :]
+        return [b""] * len(MARKERS) + [encode(f" {word}") for word in words]
+
+    def _history(self, words: tuple[int, ...]) -> tuple[int, ...]:
+        return words[max(0, len(words) - self.order + 1) :]
 
     def __repr__(self) -> str:
         return (
