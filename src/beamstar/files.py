@@ -8,10 +8,11 @@ import lzma
 import os
 import re
 import secrets
+import shutil
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -20,6 +21,11 @@ from beamstar.errors import BeamstarError
 Source: TypeAlias = str | os.PathLike[str]
 """A path, or `-` for standard input."""
 
+COMPRESSED_SUFFIXES: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": lambda stream: gzip.GzipFile("", "wb", 4, stream, mtime=0),
+    ".bz2": lambda stream: bz2.BZ2File(stream, "wb"),
+    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=1),  # noqa: SIM115
+}
 _COMPRESSIONS: list[tuple[bytes, Any]] = [
     (rb"\x1f\x8b", gzip),
     (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2),
@@ -87,17 +93,42 @@ def read_lines(source: Source) -> Iterator[str]:
 
 @contextmanager
 def write_atomically(path: Source) -> Iterator[BinaryIO]:
-    """Yield a new file that replaces `path` only if the block ends without an error."""
-    target = Path(path)
-    draft = target.parent / f".{target.name}.{secrets.token_hex(4)}.tmp"
+    """Yield a new file that replaces `path` only if the block ends without an error.
+
+    On Linux the draft has no name until it is whole, so that not even a kill leaves it behind.
+    """
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.tmp"
     try:
-        try:
-            with open(draft, "x+b") as stream:
+        if target.exists() and not target.is_file():
+            raise OSError("it is a folder" if target.is_dir() else "it is not a plain file")
+        nameless = _open_nameless(target.parent)
+        with open(draft, "x+b") if nameless is None else open(nameless, "r+b") as stream:
+            try:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            os.replace(draft, target)
-        finally:
-            draft.unlink(missing_ok=True)
+                if nameless is not None:  # With a `dir_fd`, the link in /proc is followed.
+                    os.link(f"/proc/self/fd/{nameless}", draft, src_dir_fd=nameless)
+                stream.close()
+                if target.exists():
+                    shutil.copymode(target, draft)
+                os.replace(draft, target)
+            finally:
+                with suppress(OSError):  # A full disk fails the last flush again.
+                    stream.close()
+                draft.unlink(missing_ok=True)
     except OSError as error:
-        raise BeamstarError(f"cannot write {target}: {error.strerror or error}") from error
+        raise BeamstarError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
+
+
+def _open_nameless(folder: Path) -> int | None:
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):  # Not every file system can.
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    return None
+
+
+def compressing(stream: BinaryIO, path: Source) -> AbstractContextManager[BinaryIO]:
+    """Write to `stream` through the compression that the end of `path` names, if any."""
+    return COMPRESSED_SUFFIXES.get(Path(path).suffix.lower(), nullcontext)(stream)

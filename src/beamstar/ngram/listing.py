@@ -22,6 +22,15 @@ class SortedLevel(NamedTuple):
     keys: Array  # Rising: the parent's number in its own level << 32 | the last word
     rows: Array  # Where each stood in its list, or -1.
 
+    @classmethod
+    def of(cls, parents: Array, words: Array) -> "SortedLevel":
+        """A level whose n-grams are in order already."""
+        return cls(_key(parents, words), np.arange(len(words)))
+
+    @property
+    def words(self) -> Array:
+        return self.keys.astype(np.uint32)
+
     @property
     def parents(self) -> Array:
         return (self.keys >> _SHIFT).astype(np.uint32)
@@ -124,7 +133,7 @@ def build_trie(
         sizes = np.bincount(level.parents, minlength=len(levels[depth - 1].keys))
         first_child.append((level_start[depth] + np.cumsum(sizes)).astype(np.uint32))
     trie = Trie(
-        word=np.concatenate([level.keys.astype(np.uint32) for level in levels]),
+        word=np.concatenate([level.words for level in levels]),
         log_prob=np.concatenate(log_probs, dtype=np.float32),
         backoff=np.concatenate([[], *backoffs[: len(levels) - 1]], dtype=np.float32),
         first_child=np.concatenate(first_child),

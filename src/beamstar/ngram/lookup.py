@@ -1,6 +1,6 @@
 """From tokens as people type them to a model's word ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from beamstar.ngram.store import Traits
 from beamstar.ngram.text import fold, is_punctuation, normalize
@@ -25,6 +25,10 @@ class Lookup(dict[str, int]):
             self.clear()
         self[token] = found = self._find(token)
         return found
+
+    def scored(self, tokens: Iterable[str]) -> list[int]:
+        """The ids of the tokens that count."""
+        return [word for word in map(self.__getitem__, tokens) if word != SKIPPED]
 
     def _find(self, token: str) -> int:
         is_prose = self._traits.tokenizer == "words"

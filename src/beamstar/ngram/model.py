@@ -1,23 +1,48 @@
 """The n-gram model that users hold."""
 
-from collections.abc import Iterable, Sequence
+import io
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
 from beamstar.files import Source, write_atomically
-from beamstar.ngram import store
-from beamstar.ngram.formats import read_model
+from beamstar.ngram import formats, store
 from beamstar.ngram.lookup import SKIPPED, Lookup
 from beamstar.ngram.next_word import NextWord
-from beamstar.ngram.text import MARKERS, TOKENIZERS, encode
+from beamstar.ngram.text import MARKERS, TOKENIZERS, encode, tokenizer_named
 from beamstar.ngram.threads import Progress, no_progress
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import Vocabulary
 from beamstar.search.scorer import Scorer, State
+
+if TYPE_CHECKING:
+    from beamstar.ngram.batches import BatchScorer
+    from beamstar.ngram.scoring import Scores
+
+
+class WordScore(NamedTuple):
+    word: str  # As it was typed.
+    log_prob: float
+    order: int  # The length of the n-gram that gave the score.
+    unknown: bool
+
+
+def check_many(items: Iterable[str], what: str) -> Iterable[str]:
+    """Refuse one string, which would pass as its letters."""
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise BeamstarError(
+            f"give an iterable of {what}, such as a list or an open file, not a "
+            f"{type(items).__name__}"
+        )
+    return items
 
 
 class NgramModel(Scorer):
@@ -38,6 +63,8 @@ class NgramModel(Scorer):
         self.casing = contents.traits.casing
         self.knows_punctuation = contents.traits.knows_punctuation
         self.total_count = contents.traits.total_count
+        is_stupid = self.smoothing == "stupid-backoff"
+        self.factor = round(math.exp(self.trie.log_factor), 12) if is_stupid else None
         self._lookup = Lookup(contents.traits, self.vocabulary)
         self._next_word = NextWord(self.trie)
 
@@ -61,26 +88,62 @@ class NgramModel(Scorer):
         from beamstar.ngram.options import TrainingOptions
         from beamstar.ngram.training import train
 
-        if isinstance(lines, str) or not isinstance(lines, Iterable):
-            raise BeamstarError(
-                f"train takes an iterable of lines, such as a list or an open file, not a "
-                f"{type(lines).__name__}"
-            )
         settings = TrainingOptions(order, smoothing, tokenizer, **options)
-        return cls(train(lines, settings, output, progress))
+        return cls(train(check_many(lines, "lines"), settings, output, progress))
 
     @classmethod
-    def load(cls, path: Source, *, verify: bool | None = None) -> Self:
-        """Open a model: ours, ARPA or Sphinx, plain or compressed, told by its content.
+    def load(
+        cls, path: Source, *, verify: bool | None = None, progress: Progress = no_progress
+    ) -> Self:
+        """Open a model: ours, ARPA or Sphinx, plain or compressed, or a folder of Web 1T counts.
 
         Our own files are checked against their checksum up to 1 GiB, or as `verify` says.
         """
-        return cls(read_model(path, verify))
+        if os.path.isdir(path):
+            return cls.from_web1t(path, progress=progress)
+        return cls(formats.read_model(path, verify, progress))
 
-    def save(self, path: Source) -> None:
-        """Write the model in our own format."""
+    @classmethod
+    def from_web1t(
+        cls,
+        folder: Source,
+        keep_words: Iterable[str] | None = None,
+        *,
+        factor: float = 0.4,
+        progress: Progress = no_progress,
+    ) -> Self:
+        """A stupid-backoff model of Web 1T counts, or of those that are made of `keep_words`."""
+        from beamstar.ngram.web1t import read_web1t
+
+        kept = None if keep_words is None else check_many(keep_words, "words")
+        return cls(read_web1t(Path(folder), kept, factor, progress))
+
+    def save(
+        self, path: Source, *, format: str | None = None, progress: Progress = no_progress
+    ) -> None:
+        """Write the model: as ARPA if the name ends in `.arpa`, and else in our own format.
+
+        A further `.gz`, `.bz2` or `.xz` compresses it. `format` is `arpa` or `beamstar`.
+        """
+        format = formats.choose_format(path, format)
         with write_atomically(path) as stream:
-            store.write(stream, store.draft_of(self.contents))
+            formats.write_model(stream, path, format, self.contents, progress)
+
+    def restrict(self, words: Iterable[str]) -> Self:
+        """A model of only these words, in which text made of them scores as it does here."""
+        from beamstar.ngram.restriction import restrict
+
+        return type(self)(
+            restrict(self.contents, self.encode(" ".join(check_many(words, "words"))))
+        )
+
+    def with_tokenizer(self, tokenizer: str) -> Self:
+        """The same n-grams, for text that is split and looked up another way."""
+        tokenizer_named(tokenizer)
+        traits = self.contents.traits
+        if tokenizer != traits.tokenizer:
+            traits = replace(traits, tokenizer=tokenizer, folds=tokenizer == "words")
+        return type(self)(self.contents._replace(traits=traits))
 
     @property
     def ngram_counts(self) -> list[int]:
@@ -89,6 +152,8 @@ class NgramModel(Scorer):
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens of `text`, as they are spelled there."""
+        if not isinstance(text, str):
+            raise BeamstarError(f"an n-gram model reads a str, not a {type(text).__name__}")
         return TOKENIZERS[self.tokenizer](text)
 
     def word_ids(self, tokens: Iterable[str]) -> NDArray[np.int64]:
@@ -97,13 +162,44 @@ class NgramModel(Scorer):
 
     def score(self, text: str) -> float:
         """The log-probability of `text` as one sentence, with both sentence markers."""
-        from beamstar.ngram.scoring import score_words
+        return float(self._score_ids(self.encode(text)).totals()[0])
 
-        ids = self.word_ids(self.tokenize(text))
-        ids = np.concatenate([[START], ids[ids != SKIPPED], [END]])
-        scores = np.empty(len(ids))
-        score_words(self.trie, ids, np.array([0, len(ids)]), scores, np.empty(len(ids), np.uint8))
-        return float(scores.sum())
+    def score_batch(self, sentences: Iterable[str]) -> NDArray[np.float64]:
+        """`score` of each sentence, many times sooner."""
+        return np.concatenate([[], *(scores.totals() for scores in self.scan(sentences))])
+
+    def word_scores(self, text: str) -> list[WordScore]:
+        """The terms of `score`: one for each token that counts, and the last for `</s>`."""
+        tokens = [token for token in self.tokenize(text) if self._lookup[token] != SKIPPED]
+        ids, _, log_probs, orders = self._score_ids(self.encode(text))
+        columns = (column[1:].tolist() for column in (log_probs, orders, ids == UNKNOWN))
+        return list(map(WordScore, [*tokens, MARKERS[END]], *columns))
+
+    def perplexity(self, sentences: Iterable[str], *, with_unknown: bool = True) -> float:
+        """The perplexity of the words and each `</s>`. Sentences with no word are left out."""
+        from beamstar.ngram.batches import Totals
+
+        totals = Totals()
+        for scores in self.scan(sentences):
+            totals.add(scores)
+        return totals.perplexity(with_unknown)
+
+    def scan(self, sentences: Iterable[str]) -> Iterator["Scores"]:
+        """Every word's id, score and matched order, in arrays, a batch of sentences at a time."""
+        from beamstar.ngram.batches import in_batches
+
+        return map(self._score_sentences, in_batches(check_many(sentences, "sentences")))
+
+    @cached_property
+    def _score_sentences(self) -> "BatchScorer":
+        from beamstar.ngram.batches import BatchScorer
+
+        return BatchScorer(self.contents, self._lookup)
+
+    def _score_ids(self, words: list[int]) -> "Scores":
+        from beamstar.ngram.scoring import score_ids
+
+        return score_ids(self.trie, np.array([START, *words, END]), np.array([0, len(words) + 2]))
 
     def next_log_probs(self, text: str = "") -> NDArray[np.float64]:
         """The score of each word, by id, after a sentence that starts with `text`."""
@@ -115,11 +211,6 @@ class NgramModel(Scorer):
     # The Scorer protocol. A state is the tuple of the last `order - 1` word ids.
 
     def start(self, inputs: Sequence[Any]) -> list[State]:
-        for input in inputs:
-            if not isinstance(input, str):
-                raise BeamstarError(
-                    f"an n-gram model continues a str, not a {type(input).__name__}"
-                )
         return [self._history((START, *self.encode(text))) for text in inputs]
 
     def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
@@ -140,7 +231,7 @@ class NgramModel(Scorer):
         return " ".join(self.vocabulary[token] for token in tokens if token != END)
 
     def encode(self, text: str) -> list[int]:
-        return [word for word in self.word_ids(self.tokenize(text)).tolist() if word != SKIPPED]
+        return self._lookup.scored(self.tokenize(text))
 
     def pieces(self) -> Sequence[bytes]:
         words = self.vocabulary[len(MARKERS) :]
@@ -149,8 +240,18 @@ class NgramModel(Scorer):
     def _history(self, words: tuple[int, ...]) -> tuple[int, ...]:
         return words[max(0, len(words) - self.order + 1) :]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the bytes of the model's file."""
+        stream = io.BytesIO()
+        store.write(stream, store.draft_of(self.contents))
+        return _from_bytes, (stream.getvalue(),)
+
     def __repr__(self) -> str:
         return (
             f"<NgramModel: order {self.order}, {self.smoothing}, {len(self.vocabulary):,} words, "
             f"{len(self.trie.word):,} n-grams>"
         )
+
+
+def _from_bytes(data: bytes) -> NgramModel:
+    return NgramModel(store.read(memoryview(data), "the model"))

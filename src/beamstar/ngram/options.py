@@ -8,7 +8,7 @@ from numbers import Integral
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.store import MAX_ORDER
-from beamstar.ngram.text import TOKENIZERS
+from beamstar.ngram.text import tokenizer_named
 
 SMOOTHINGS = ("stupid-backoff", "kneser-ney")
 DEFAULT_FACTOR = 0.4
@@ -54,9 +54,10 @@ class TrainingOptions:
 
     def __post_init__(self) -> None:
         _check_whole("the order", self.order, 1, MAX_ORDER)
-        for name, choices in (("smoothing", SMOOTHINGS), ("tokenizer", tuple(TOKENIZERS))):
-            if (value := getattr(self, name)) not in choices:
-                raise BeamstarError(f"the {name} must be {' or '.join(choices)}, not {value!r}")
+        tokenizer_named(self.tokenizer)
+        if self.smoothing not in SMOOTHINGS:
+            choices = " or ".join(SMOOTHINGS)
+            raise BeamstarError(f"the smoothing must be {choices}, not {self.smoothing!r}")
         if self.factor is not None:
             check_factor(self.factor)
             if self.smoothing != "stupid-backoff":

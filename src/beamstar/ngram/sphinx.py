@@ -12,8 +12,6 @@ from beamstar.ngram.store import MAX_ORDER, Contents, Traits, describe_words
 from beamstar.ngram.trie import START
 from beamstar.ngram.vocabulary import build_table
 
-MAGIC = b"Trie Language Model"
-
 _LOG_BASE = math.log(1.0001)
 _INDEX_BITS = 16
 _UNIGRAM = np.dtype([("log_prob", "<f4"), ("backoff", "<f4"), ("first_child", "<u4")])
@@ -21,15 +19,14 @@ _UNIGRAM = np.dtype([("log_prob", "<f4"), ("backoff", "<f4"), ("first_child", "<
 
 class _Reader:
     def __init__(self, data: memoryview, name: str) -> None:
-        self._data, self._name, self._place = data, name, len(MAGIC)
+        self._data, self._name, self._place = data, name, 0
 
     def take(self, dtype: Any, count: int) -> Array:
         start = self._place
         self._place += np.dtype(dtype).itemsize * count
         if self._place > len(self._data):
             raise BeamstarError(
-                f"{self._name}: the Sphinx model is cut short: its header asks for over "
-                f"{len(self._data):,} bytes"
+                f"{self._name}: the Sphinx model is cut short: it is smaller than its header says"
             )
         return np.frombuffer(self._data, dtype, count, start)
 
@@ -43,6 +40,7 @@ class _Reader:
 
 
 def read_sphinx(data: memoryview, name: str) -> Contents:
+    """`data` is what follows the file's first words, "Trie Language Model"."""
     reader = _Reader(data, name)
     order = int(reader.take("u1", 1)[0])
     if not 1 <= order <= MAX_ORDER:

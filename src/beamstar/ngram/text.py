@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from beamstar.errors import BeamstarError
+
 MARKERS = ("<unk>", "<s>", "</s>")
 """The words with ids 0, 1 and 2."""
 
@@ -64,6 +66,12 @@ TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
     "words": split_words,
     "whitespace": split_whitespace,
 }
+
+
+def tokenizer_named(name: str) -> Callable[[str], list[str]]:
+    if name not in TOKENIZERS:
+        raise BeamstarError(f"the tokenizer must be {' or '.join(TOKENIZERS)}, not {name!r}")
+    return TOKENIZERS[name]
 
 
 def break_sentences(text: str) -> str:

@@ -1,10 +1,11 @@
 """Training: read the text, count, smooth and write the model, within a memory cap."""
 
+import errno
 import io
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.files import Source, write_atomically
-from beamstar.ngram import smoothing, store
+from beamstar.ngram import formats, smoothing, store
 from beamstar.ngram.columns import Array, Column, Workspace, discard
 from beamstar.ngram.corpus import Corpus, read_corpus
 from beamstar.ngram.counting import Level, count_levels
@@ -24,6 +25,7 @@ from beamstar.ngram.vocabulary import build_table
 
 _LARGEST_BLOCK = 2**19  # Larger blocks are slower, for they leave the processor's cache.
 _BYTES_AN_ELEMENT = 100  # Of a block that is being worked on.
+_BYTES_A_NODE = 20
 _BYTES_A_CUT = 100  # Of the tables that say where the merge cuts the runs.
 
 
@@ -40,30 +42,43 @@ def train(
     lines: Iterable[str], options: TrainingOptions, output: Source | None, progress: Progress
 ) -> store.Contents:
     """Train a model. It is written to `output` if that is given, and its runs lie beside it."""
-    spare = options.spare_memory()
-    workspace = Workspace(block=2**16, window=0, room=spare // 8)
-    with closing(workspace):
-        if output is not None:
-            workspace.folder = Path(output).parent
-            with write_atomically(output) as stream:
-                store.write(stream, _draft(workspace, lines, options, progress))
-            with open(output, "rb") as saved:
-                return store.read(store.view(saved), str(output), verify=False)
+    if output is None:
         try:
-            draft = _draft(workspace, lines, options, progress)
-            fits = 20 * sum(draft.sizes) < workspace.room
-            held: Any = io.BytesIO() if fits else tempfile.TemporaryFile()  # noqa: SIM115
-            store.write(held, draft)
+            return _train_unsaved(lines, options, None, progress)
         except OSError as error:
-            if error.filename:  # The caller's own lines could not be read.
+            if error.errno not in (errno.ENOSPC, errno.EFBIG):
                 raise
             raise BeamstarError(
-                f"cannot train in {tempfile.gettempdir()}: {error.strerror or error}"
+                f"cannot write to {tempfile.gettempdir()}: {error.strerror}; give an `output` on "
+                "a disk with more room"
             ) from error
-    contents = store.read(store.view(held), "the new model", verify=False)
-    if not fits:
-        held.close()
-    return contents
+    format, folder = formats.choose_format(output, None), Path(output).parent
+    with write_atomically(output) as stream:
+        if format == "arpa" or formats.is_compressed(output):
+            contents = _train_unsaved(lines, options, folder, progress)
+            formats.write_model(stream, output, format, contents, progress)
+            return contents
+        with _workspace(options, folder) as workspace:
+            store.write(stream, _draft(workspace, lines, options, progress))
+    return formats.read_model(output, False, progress)
+
+
+def _workspace(options: TrainingOptions, folder: Path | None) -> closing[Workspace]:
+    """A workspace for reading. `share_memory` sizes it again once the vocabulary is known."""
+    return closing(Workspace(2**16, window=0, room=options.spare_memory() // 8, folder=folder))
+
+
+def _train_unsaved(
+    lines: Iterable[str], options: TrainingOptions, folder: Path | None, progress: Progress
+) -> store.Contents:
+    """A model in memory; or, if it does not fit, mapped from a file that has no name."""
+    with _workspace(options, folder) as workspace, ExitStack() as stack:
+        draft = _draft(workspace, lines, options, progress)
+        stream: Any = io.BytesIO()
+        if _BYTES_A_NODE * sum(draft.sizes) > workspace.room:
+            stream = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+        store.write(stream, draft)
+        return store.read(store.view(stream), "the new model", verify=False)
 
 
 def share_memory(workspace: Workspace, options: TrainingOptions, words: int, tokens: int) -> None:

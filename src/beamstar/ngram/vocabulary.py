@@ -79,10 +79,10 @@ class Vocabulary(Sequence[str]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[word] for word in chosen]
-        return str(self._spelling(chosen), "utf-8", "replace")
+        return str(self.spelling(chosen), "utf-8", "replace")
 
     def __iter__(self) -> Iterator[str]:
-        return (str(self._spelling(word), "utf-8", "replace") for word in range(len(self)))
+        return (str(self.spelling(word), "utf-8", "replace") for word in range(len(self)))
 
     def __contains__(self, word: object) -> bool:
         return isinstance(word, str) and self.find(word) is not None
@@ -95,15 +95,17 @@ class Vocabulary(Sequence[str]):
 
     def find(self, word: str) -> int | None:
         """The id of exactly this spelling, or None."""
-        spelling = encode(word)
+        return self.find_bytes(encode(word))
+
+    def find_bytes(self, spelling: bytes) -> int | None:
         wanted, slots = hash_word(spelling), self._slots
         for place in range(2 * (wanted >> self.table.shift), len(slots), 2):
             if not (entry := slots[place + 1]):
                 break
             found = entry & 0xFFFFFFFF
-            if slots[place] == wanted and found < len(self) and self._spelling(found) == spelling:
+            if slots[place] == wanted and found < len(self) and self.spelling(found) == spelling:
                 return found
         return None
 
-    def _spelling(self, word: int) -> memoryview:
+    def spelling(self, word: int) -> memoryview:
         return self._text[self._offsets[word] : self._offsets[word + 1]]

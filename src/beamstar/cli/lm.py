@@ -1,0 +1,275 @@
+"""`beamstar lm`: train, score with, convert and describe n-gram models."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from beamstar.cli import output
+from beamstar.errors import BeamstarError
+from beamstar.files import open_bytes, read_lines
+
+if TYPE_CHECKING:
+    from beamstar.ngram.model import NgramModel
+    from beamstar.ngram.scoring import Scores
+
+_MODEL = "A model's file (beamstar's, ARPA or Sphinx), a folder of Web 1T counts, or `default`."
+_TARGET = "ARPA if the name ends in .arpa, else beamstar's format; .gz, .bz2 or .xz compresses it."
+_FACTOR = "What stupid backoff multiplies a score by at each step back."
+_FACTS = (
+    "order",
+    "smoothing",
+    "factor",
+    "tokenizer",
+    "casing",
+    "knows_punctuation",
+    "total_count",
+    "ngram_counts",
+)
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL, show_default=False)]
+Factor = Annotated[float | None, typer.Option(help=_FACTOR, show_default="0.4")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, help="Train, use and convert n-gram models.")
+    for command in (train, score, convert, info):
+        group.command()(command)
+    app.add_typer(group, name="lm")
+
+
+def train(
+    corpora: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CORPUS]...",
+            help="Text files, plain or compressed; - is standard input.",
+            show_default="standard input",
+        ),
+    ] = None,
+    *,
+    target: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help=_TARGET)],
+    order: Annotated[int, typer.Option(help="The length of the longest n-grams.")] = 5,
+    smoothing: Annotated[
+        str, typer.Option(metavar="stupid-backoff|kneser-ney", help="Kneser-Ney is the better.")
+    ] = "stupid-backoff",
+    tokenizer: Annotated[
+        str,
+        typer.Option(
+            metavar="words|whitespace",
+            help="`words` splits raw prose into sentences, words and marks; `whitespace` takes "
+            "prepared text, a sentence a line.",
+        ),
+    ] = "words",
+    lowercase: Annotated[bool, typer.Option("--lowercase", help="Fold the text's case.")] = False,
+    factor: Factor = None,
+    prune: Annotated[
+        str,
+        typer.Option(
+            metavar="COUNTS",
+            help="Leave out n-grams seen at most so often: a count for each order from 1, such "
+            "as 0,0,1. The last goes on for the higher orders.",
+        ),
+    ] = "0",
+    max_vocabulary: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep the N commonest words; others are <unk>.")
+    ] = None,
+    memory: Annotated[
+        str, typer.Option(metavar="SIZE", help="The cap; beyond it, sorted runs go beside FILE.")
+    ] = "2G",
+    jobs: Annotated[int | None, typer.Option(help="Threads.", show_default="all cores")] = None,
+) -> None:
+    """Train a model on your own text."""
+    if not corpora and sys.stdin.isatty():
+        raise BeamstarError("name the text to train on, or pipe it in")
+    if not re.fullmatch(r"\d{1,18}([, ]+\d{1,18})*", prune.strip()):
+        raise BeamstarError(f"--prune takes counts such as 0,0,1, not {prune!r}")
+    for corpus in corpora or ():
+        _check_corpus(corpus, target)
+    from beamstar.ngram.model import NgramModel
+
+    model = NgramModel.train(
+        chain.from_iterable(map(read_lines, corpora or ["-"])),
+        order,
+        smoothing,
+        tokenizer,
+        output=target,
+        progress=output.progress,
+        lowercase=lowercase,
+        factor=factor,
+        prune=[int(count) for count in re.findall(r"\d+", prune)],
+        max_vocabulary=max_vocabulary,
+        memory=memory,
+        jobs=jobs,
+    )
+    _note_written(model, target)
+
+
+def _check_corpus(corpus: str, target: str) -> None:
+    """Find a mistyped name before the long work starts. A pipe can be opened only once."""
+    if os.path.isfile(corpus) and os.path.exists(target) and os.path.samefile(corpus, target):
+        raise BeamstarError(f"{target} is text to train on; write the model to another file")
+    if corpus != "-" and (not os.path.exists(corpus) or os.path.isdir(corpus)):
+        with open_bytes(corpus):
+            pass
+
+
+def _note_written(model: "NgramModel", target: str) -> None:
+    output.note(
+        f"wrote {target}: order {model.order}, {len(model.vocabulary):,} words, "
+        f"{sum(model.ngram_counts):,} n-grams"
+    )
+
+
+def _open(name: str, verify: bool | None = None) -> "NgramModel":
+    from beamstar.ngram.default import default_model
+    from beamstar.ngram.model import NgramModel
+
+    if name == "default":
+        return default_model()
+    return NgramModel.load(name, verify=verify, progress=output.progress)
+
+
+def score(
+    name: Model,
+    source: Annotated[
+        str,
+        typer.Option(
+            "--input",
+            "-i",
+            metavar="FILE",
+            help="A sentence a line.",
+            show_default="standard input",
+        ),
+    ] = "-",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each line's score and counts as JSON.")
+    ] = False,
+) -> None:
+    """Print each line's natural-log probability, and the perplexity on standard error."""
+    from beamstar.ngram.batches import BATCH, Totals
+
+    model, totals = _open(name), Totals()
+    is_typed = source == "-" and sys.stdin.isatty()
+    for lines in _batches(read_lines(source), 1 if is_typed else BATCH):
+        for scores in model.scan(lines):
+            totals.add(scores)
+            output.print_line("\n".join(_describe(lines, scores, as_json)))
+    if totals.tokens:
+        output.note(
+            f"perplexity {totals.perplexity():.2f} over {totals.tokens:,} tokens; "
+            f"{totals.perplexity(with_unknown=False):.2f} without the {totals.unknown:,} unknown"
+        )
+
+
+def _batches(lines: Iterable[str], size: int) -> Iterator[list[str]]:
+    """Lists of lines. Those before a bad line come before its error."""
+    batch = []
+    try:
+        for line in lines:
+            batch.append(line)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except BeamstarError:
+        yield batch
+        raise
+    yield batch
+
+
+def _describe(lines: list[str], scores: "Scores", as_json: bool) -> Iterator[str]:
+    from beamstar.ngram.batches import perplexity
+
+    columns = (column.tolist() for column in (scores.totals(), scores.unknown(), scores.tokens()))
+    for line, log_prob, unknown, tokens in zip(lines, *columns, strict=True):
+        if as_json:
+            yield (
+                f'{{"log_prob": {log_prob}, "unknown": {unknown}, "tokens": {tokens}, '
+                f'"perplexity": {perplexity(log_prob, tokens)}}}'
+            )
+        else:
+            yield f"{log_prob:.6f}" if line.strip() else ""
+
+
+def convert(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_MODEL, show_default=False)],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=_TARGET, show_default=False)],
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="beamstar|arpa", help="TARGET's format, whatever its name."),
+    ] = None,
+    keep_words: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Keep only the n-grams that are made of FILE's words."),
+    ] = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(metavar="words|whitespace", help="How the new model splits text to score."),
+    ] = None,
+    factor: Factor = None,
+) -> None:
+    """Write a model in another format, or cut it down to some words."""
+    from beamstar.files import write_atomically
+    from beamstar.ngram import formats
+    from beamstar.ngram.model import NgramModel
+    from beamstar.ngram.options import DEFAULT_FACTOR
+    from beamstar.ngram.text import split_whitespace, tokenizer_named
+
+    format, is_counts = formats.choose_format(target, format), os.path.isdir(source)
+    if factor is not None and not is_counts:
+        raise BeamstarError("--factor is for a folder of counts; a model has its scores already")
+    if tokenizer is not None and format == "arpa":
+        raise BeamstarError("an ARPA file cannot record a --tokenizer")
+    split = tokenizer_named(tokenizer or "whitespace")
+    text = None if keep_words is None else "\n".join(read_lines(keep_words))
+    if text is not None and not text.strip():
+        raise BeamstarError(f"{keep_words}: it has no words to keep")
+    with write_atomically(target) as stream:
+        if is_counts:
+            words = None if text is None else _spellings(split(text), tokenizer == "words")
+            factor = DEFAULT_FACTOR if factor is None else factor
+            model = NgramModel.from_web1t(source, words, factor=factor, progress=output.progress)
+        else:
+            model = _open(source, verify=True)
+        model = model.with_tokenizer(tokenizer or model.tokenizer)
+        if text is not None:
+            model = model.restrict(split_whitespace(text))
+        formats.write_model(stream, target, format, model.contents, output.progress)
+    _note_written(model, target)
+
+
+def _spellings(words: list[str], folds: bool) -> set[str]:
+    """Every spelling under which a model might look these words up."""
+    from beamstar.ngram.text import fold, normalize
+
+    forms = (str, normalize, fold, lambda word: fold(word).removesuffix("."), str.upper)
+    return {form(word) for word in set(words) for form in forms[: None if folds else 1]}
+
+
+def info(
+    name: Model,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check a model and describe it."""
+    model = _open(name, verify=True)
+    unknown_log_prob = float(model.trie.log_prob[0])
+    if as_json:
+        facts = {name: getattr(model, name) for name in _FACTS}
+        output.print_json(facts | {"unknown_log_prob": unknown_log_prob})
+        return
+    shown = {
+        "order": model.order,
+        "smoothing": model.smoothing + (f", factor {model.factor}" if model.factor else ""),
+        "tokenizer": model.tokenizer,
+        "casing": model.casing,
+        "punctuation": "yes" if model.knows_punctuation else "no",
+        "trained on": f"{model.total_count:,} tokens" if model.total_count else "not recorded",
+        "unknown word": f"{unknown_log_prob:.4f}",
+        **{f"{n}-grams": f"{count:,}" for n, count in enumerate(model.ngram_counts, 1)},
+    }
+    for label, value in shown.items():
+        output.print_line(f"{label:<14}{value}")
