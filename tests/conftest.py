@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "seeded",
@@ -14,6 +14,7 @@ settings.register_profile(
     max_examples=int(os.environ.get("BEAMSTAR_EXAMPLES", 60)),
     suppress_health_check=[HealthCheck.too_slow],
 )
+settings.register_profile("quick", settings.get_profile("seeded"), phases=[Phase.generate])
 settings.load_profile("seeded")
 
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,6 +37,18 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing the rest of Numba's compiler, and SciPy with it.
+
+    That would double the time that a short command takes. A lean kernel links to none of it.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+
 def _cached(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
@@ -52,7 +66,11 @@ def lean_kernel(function: Function) -> Function:
 
     Counting costs two atomic operations for each array of each tuple that a call passes on.
     """
-    return _cached(function, _nrt=False)
+    compiled: Any = _cached(function, _nrt=False)
+    cache = getattr(compiled, "_cache", None)
+    if isinstance(cache, FunctionCache) and hasattr(cache, "_load_overload"):
+        cache.__class__ = _QuickCache
+    return cast(Function, compiled)
 
 
 def lean(function: Function) -> Function:

@@ -4,11 +4,14 @@ Those modules import the library inside their functions, so that `--help` is qui
 pays for another's imports.
 """
 
+import gc
 import os
 import sys
+import threading
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -35,22 +38,30 @@ def _beamstar(
     """Find the most probable sequence under a language model, and say how sure that is."""
 
 
-for _name in ("recover", "evaluate", "audit", "decode", "diagnose", "tune", "lm"):
+for _name in ("recover", "evaluate", "fit_length", "audit", "decode", "diagnose", "tune", "lm"):
     if find_spec(f"beamstar.cli.{_name}"):
         import_module(f"beamstar.cli.{_name}").register(app)
 
 
 def main() -> NoReturn:
     """Run the command line. Bad input ends with status 2, and Ctrl-C with 130."""
+    gc.set_threshold(50_000)  # Importing Numba makes many objects and no garbage.
     output.set_up()
+    status: Any = 0
     try:
         app(prog_name="beamstar")
     except BeamstarError as error:
         output.note(f"error: {error}")
-        sys.exit(2)
+        status = 2
+    except MemoryError:
+        output.note("error: out of memory")
+        status = 2
     except SystemExit as stop:
-        if stop.code == 130:  # Do not wait for a thread that is compiling or reading a pipe.
+        status = stop.code
+    if status and any(thread.name == "beamstar-worker" for thread in threading.enumerate()):
+        # A worker may be compiling or reading a pipe, and Python cannot shut down around that.
+        with suppress(OSError):
             sys.stdout.flush()
-            os._exit(130)
-        raise
-    sys.exit(0)
+        os._exit(status)
+    gc.freeze()  # Spares the exit a last collection.
+    sys.exit(status)

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import re
 import sys
 import warnings
@@ -32,6 +33,11 @@ class _NoteHandler(logging.Handler):
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal does not obey them."""
     return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def shows_styles() -> bool:
+    """Whether standard output is a terminal that may be sent bold and dim text."""
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def note(message: str) -> None:

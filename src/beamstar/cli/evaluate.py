@@ -1,0 +1,56 @@
+"""`beamstar evaluate`"""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from beamstar.cli import output
+from beamstar.cli.recovery_options import Settings, with_recovery_options
+from beamstar.errors import BeamstarError
+from beamstar.files import name_of, read_lines
+from beamstar.recovery.options import MAX_WORDS, check_count
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(evaluate)
+
+
+@with_recovery_options
+def evaluate(
+    settings: Settings,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A sentence on each line, or -.")],
+    sentences: Annotated[int, typer.Option(help="Join this many lines into each document.")] = 1,
+    true_length: Annotated[
+        bool, typer.Option("--true-length", help="Give each document's length, not an estimate.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Turn each line of a text into its index, recover it, and measure what comes back.
+
+    A low score does not show that an index is safe.
+    """
+    from beamstar.recovery import evaluation
+    from beamstar.recovery.api import Recoverer, count_jobs
+
+    check_count("sentences", sentences, MAX_WORDS)
+    jobs = count_jobs(settings.jobs)
+    documents = list(evaluation.documents_of(read_lines(text), sentences, name_of(text)))
+    if not documents:
+        raise BeamstarError(f"{name_of(text)}: there is no text to evaluate")
+    recoverer = Recoverer(settings.lm, evaluation.options_for(settings.options, sentences))
+    with output.progress("Recovering", len(documents)) as advance:
+        trials = evaluation.run_trials(documents, recoverer, jobs, true_length=true_length)
+        found = evaluation.evaluate(trials, lambda: advance(1))
+    if as_json:
+        output.print_json(asdict(found))
+        return
+    output.print_line(
+        f"documents  {found.documents:,}\n"
+        f"BLEU       {found.bleu:.1f}\n"
+        f"exact      {found.exact:.1%}\n"
+        f"proved     {found.proved:.1%}\n"
+        f"seconds    {found.seconds:.2f}"
+    )
+    output.note("These figures are a floor: a failed recovery does not show that an index is safe.")

@@ -1,0 +1,28 @@
+"""`beamstar fit-length`"""
+
+from typing import Annotated
+
+import typer
+
+from beamstar.cli import output
+from beamstar.cli.recovery_options import Model
+from beamstar.files import read_lines
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(fit_length)
+
+
+def fit_length(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A document on each line, or -.")],
+    target: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")],
+    lm: Model = None,
+    stop_words: Annotated[str, typer.Option(help="The stop list, as for recover.")] = "english",
+) -> None:
+    """Fit the estimators of a document's length to your own text, for recover's --estimator."""
+    from beamstar.ngram.loading import load_ngram
+    from beamstar.recovery.length import LengthEstimator
+
+    LengthEstimator.fit(read_lines(text), load_ngram(lm), [stop_words]).save(target)
+    output.note(f"wrote {target}")

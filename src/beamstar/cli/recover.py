@@ -1,0 +1,98 @@
+"""`beamstar recover`"""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from beamstar.cli import output
+from beamstar.cli.recovery_options import Settings, with_recovery_options
+from beamstar.errors import BeamstarError
+from beamstar.files import name_of, read_lines
+
+if TYPE_CHECKING:
+    from beamstar.recovery.halting import Halt
+    from beamstar.recovery.problem import Ordering, Recovery
+
+_DIM, _BOLD, _PLAIN = "\x1b[2m", "\x1b[1m", "\x1b[0m"
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command. Words such as `-5` are no options."""
+    app.command(context_settings={"ignore_unknown_options": True})(recover)
+
+
+@with_recovery_options
+def recover(
+    settings: Settings,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORD]...", help="One bag.", show_default=False)
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            "--input",
+            "-i",
+            metavar="FILE",
+            help="A bag on each line: words, or a JSON object of counts.",
+            show_default="standard input",
+        ),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each result as JSON, with its proof and bound.")
+    ] = False,
+) -> None:
+    """Put a bag of words back in order.
+
+    A failed recovery does not show that an index is safe.
+    """
+    lines = _lines(words, source)
+    from beamstar.recovery.api import Recoverer, count_jobs
+    from beamstar.recovery.index import parse_line
+    from beamstar.recovery.ordered import run_in_order
+
+    jobs = count_jobs(settings.jobs)
+    recoverer = Recoverer(settings.lm, settings.options)
+
+    def attempt(numbered: tuple[int, str], halt: "Halt") -> tuple[str, "Recovery"]:
+        where = "" if words else f"{name_of(source or '-')}, line {numbered[0]}: "
+        try:
+            return where, recoverer(parse_line(numbered[1]), halt)
+        except BeamstarError as error:
+            raise BeamstarError(f"{where}{error}") from error
+
+    for where, result in run_in_order(attempt, enumerate(lines, 1), jobs):
+        if result.unknown:
+            output.note(f"note: {where}unknown words: {' '.join(result.unknown)}")
+        for note in result.notes:
+            output.note(f"note: {where}{note}")
+        if as_json:
+            output.print_json(result.to_dict())
+        elif output.shows_styles():
+            print("\t".join(map(_marked, result.hypotheses)), flush=True)
+        else:
+            output.print_line("\t".join(hypothesis.text for hypothesis in result.hypotheses))
+
+
+def _lines(words: list[str] | None, source: str | None) -> Iterable[str]:
+    if not words:
+        if source is None and sys.stdin.isatty():
+            output.note("type a bag of words on each line; end with Ctrl-D")
+        return read_lines(source or "-")
+    if flag := next((word for word in words if re.match("--[a-z]", word)), None):
+        raise BeamstarError(f"no such option: {flag}")
+    if source is not None:
+        raise BeamstarError("give words or --input, not both")
+    return [" ".join(words)]
+
+
+def _marked(ordering: "Ordering") -> str:
+    """Inserted words are dim and in brackets, and certain runs bold."""
+    tokens = [output.printable(token) for token in ordering.tokens]
+    for place in ordering.inserted:
+        tokens[place] = f"{_DIM}[{tokens[place]}]{_PLAIN}"
+    for place in {place for run in ordering.certain for place in range(*run)}:
+        tokens[place] = f"{_BOLD}{tokens[place]}{_PLAIN}"
+    return " ".join(tokens)

@@ -1,0 +1,129 @@
+"""`recover`: from a bag to its most probable documents."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from beamstar.errors import BeamstarError
+from beamstar.ngram.loading import load_ngram
+from beamstar.recovery.automaton import NONE
+from beamstar.recovery.halting import Halt, new_halt, time_limit
+from beamstar.recovery.index import Bag, pair_counts, word_counts
+from beamstar.recovery.length import LengthEstimator, default_estimator
+from beamstar.recovery.lexicon import Entry, look_up, split_line
+from beamstar.recovery.options import MAX_WORDS, Options, check_count
+from beamstar.recovery.ordered import all_cores, run_in_order
+from beamstar.recovery.pairs import pair_problem
+from beamstar.recovery.problem import Ordering, Problem, Recovery
+from beamstar.recovery.solving import Solver
+from beamstar.recovery.stop_words import StopWords, load_stop_words
+from beamstar.recovery.words import word_problem
+
+
+def recover(bag: Bag, lm: Any = None, **options: Any) -> Recovery:
+    """Find the most probable document that has the index `bag`.
+
+    `bag` is a line of words, the words, or `{word: count}`. `lm` is an `NgramModel`, a model's
+    file, or None for the default English model. `options` are the fields of `Options`.
+    """
+    [result] = recover_all([bag], lm, jobs=1, **options)
+    return result
+
+
+def recover_all(
+    bags: Iterable[Bag], lm: Any = None, *, jobs: int | None = None, **options: Any
+) -> Iterator[Recovery]:
+    """Recover each bag on `jobs` threads, by default one a core, and yield the results in order."""
+    threads = count_jobs(jobs)
+    return run_in_order(Recoverer(lm, Options(**options)), bags, threads)
+
+
+def count_jobs(jobs: int | None) -> int:
+    """The number of threads to use."""
+    if jobs is None:
+        return all_cores()
+    check_count("jobs", jobs, 1024)
+    return jobs
+
+
+class Recoverer:
+    """A model and options, loaded once. Call it on a bag, from any thread."""
+
+    def __init__(self, lm: Any, options: Options) -> None:
+        self.options = options
+        self.stop_words = StopWords((), built_in=False)
+        self._estimator = options.estimator
+        if options.kind == "stopwords":
+            self.stop_words = load_stop_words(options.stop_words)
+        if options.kind in ("stopwords", "indicator") and self._estimator is None:
+            self._estimator = default_estimator()
+        if self._estimator is not None and not isinstance(self._estimator, LengthEstimator):
+            self._estimator = LengthEstimator.load(self._estimator)
+        self.lm = load_ngram(lm)
+        self._fillers = [
+            entry.text
+            for entry in look_up(self.lm, self.stop_words.words)
+            if entry.word > 0 or not self.stop_words.built_in
+        ]
+        self._ratio = self._estimator.ratio(self.lm, self.stop_words) if self._fillers else 1.0
+
+    def __call__(self, bag: Bag, halt: Halt | None = None, length: int | None = None) -> Recovery:
+        """Recover `bag`. Setting `halt` ends the search; `length` overrides the option."""
+        started = time.perf_counter()
+        halt = new_halt() if halt is None else halt
+        options = self.options if not length else replace(self.options, length=length)
+        with time_limit(halt, options.time_limit):
+            problem = self._compile(bag, options)
+            solver = Solver(problem, self.lm, options, halt)
+            solver.run()
+        spelled = (
+            Ordering.of(draft, score, score)
+            for score, path in solver.best
+            for draft in problem.spell(path)
+        )
+        distinct: dict[tuple[str, ...], Ordering] = {}
+        for ordering in islice(spelled, options.n_best):  # Fragments may join into equal texts.
+            distinct.setdefault(ordering.tokens, ordering)
+        return Recovery(
+            hypotheses=list(distinct.values()),
+            optimal=solver.optimal,
+            bound=solver.bound,
+            expanded=solver.expanded,
+            seconds=time.perf_counter() - started,
+            stop_reason=solver.stop_reason,
+            unknown=problem.unknown,
+            notes=tuple(problem.notes),
+        )
+
+    def _compile(self, bag: Bag, options: Options) -> Problem:
+        if options.kind == "bigrams":
+            if pairs := pair_counts(bag):
+                return pair_problem(self.lm, pairs, options)
+            bag = ""
+        counts = word_counts(
+            bag, lambda line: split_line(self.lm, line), presence=options.kind == "indicator"
+        )
+        distinct = look_up(self.lm, sorted(counts))
+        entries = [entry for entry in distinct for _ in range(counts[entry.text])]
+        length = self._length(entries, options)
+        purpose = "bound" if options.future_cost == "lagrangian" else "steps"
+        return word_problem(self.lm, entries, self._fillers, length, options, purpose)  # type: ignore[arg-type]
+
+    def _length(self, entries: list[Entry], options: Options) -> int:
+        """The document's number of tokens: known, given or estimated."""
+        size = len(entries)
+        if not size:
+            return 0
+        if options.length is not None:
+            if options.length < size:
+                raise BeamstarError(
+                    f"a length of {options.length} cannot hold the bag's {size} tokens"
+                )
+            return options.length
+        words = [entry.word for entry in entries if entry.word != NONE]
+        estimate = round(len(words) * self._ratio)
+        if options.kind == "indicator" and len(words) > 1:
+            estimate = self._estimator.from_presence(self.lm, words)
+        return min(size + max(0, estimate - len(words)), MAX_WORDS)

@@ -1,0 +1,214 @@
+"""The searches of `recover`, put together from the kernels."""
+
+import math
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
+
+from beamstar.errors import BeamstarError
+from beamstar.ngram.model import NgramModel
+from beamstar.recovery import heuristics
+from beamstar.recovery.astar import AStarRun, astar_run
+from beamstar.recovery.automaton import Floats, Integers, path_score
+from beamstar.recovery.beam import BeamPass, beam_pass
+from beamstar.recovery.future import Future, estimate, lagrangian
+from beamstar.recovery.halting import Halt, new_halt
+from beamstar.recovery.meeting import BothEnds
+from beamstar.recovery.options import MAX_PREFIXES, Options
+from beamstar.recovery.polishing import polish
+from beamstar.recovery.pricing import Pricer
+from beamstar.recovery.problem import Problem
+
+TIE = 1e-9
+"""Scores this close are equal: sums of the same terms in another order differ by less."""
+
+BEAM_WIDTH, MAX_STATES = 512, 100_000
+COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))
+_FIRST_WIDTH, _GROWTH, _ONE_END_WIDTH = 16, 8, 128
+_FIRST_DEPTH, _DEEPENING = 2.5, 3.5
+_NEAR = 10.0  # nats
+_PROOF_PREFIXES, _PROOF_ARCS = 1_000_000, 400_000_000
+_FAIR_WIDTH, _FAIR_ARCS = 2048, 200_000_000
+_ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
+_MEETING_ROOM = 2
+
+
+class Solver:
+    """The best documents found for one problem, and what is proved about them."""
+
+    def __init__(self, problem: Problem, lm: NgramModel, options: Options, halt: Halt) -> None:
+        self._problem, self._space = problem, problem.space
+        self._lm, self._options, self._halt = lm, options, halt
+        self.best: list[tuple[float, Integers]] = []
+        self.expanded = 0
+        self._prices: Floats | None = None
+        self._out_of_work = False
+        self._ceiling = np.inf  # No document that is not in `best` scores higher.
+
+    @property
+    def optimal(self) -> bool:
+        """Whether the first document is proved to be the best."""
+        return bool(self._ceiling <= self.best[0][0] + TIE)
+
+    @property
+    def bound(self) -> float | None:
+        """A proved upper bound on the best score."""
+        if self.optimal:
+            return self.best[0][0]
+        return float(self._ceiling) if self._ceiling < np.inf else None
+
+    @property
+    def stop_reason(self) -> str:
+        """Why the search ended."""
+        if self.optimal:
+            return "proved"
+        if self._halt[0]:
+            return "time_limit"
+        return "budget" if self._out_of_work else "finished"
+
+    def run(self) -> None:
+        """Search as the options say. At least one document is found."""
+        search, length = self._options.search, self._space.quota.length
+        if length == 0:
+            self._admit([np.empty(0, np.int64)])
+            self._ceiling = -np.inf
+            return
+        future = self.future()
+        if search == "auto":
+            self._auto(future)
+        elif search == "astar":
+            self._admit(self._astar(future).paths)
+        else:
+            self._beam(future, 1 if search == "greedy" else self._options.beam_width or BEAM_WIDTH)
+        if not self.best:  # Halted too soon.
+            self._admit(beam_pass(self._space, future, 1, 1, -np.inf, new_halt()).paths())
+
+    def future(self) -> Future:
+        """The heuristic that the options name."""
+        name, space = self._options.future_cost, self._space
+        if name == "lagrangian":
+            pricer = Pricer(space.automaton, space.quota)
+            for temperature, rounds in COOLING:
+                self._prices = prices = pricer.cool(temperature, rounds, self._halt)
+            future = lagrangian(space.automaton, space.quota, prices, self._halt)
+        elif name == "empirical":
+            first = self._astar(heuristics.admissible(self._problem, self._lm))
+            future = heuristics.empirical(self._problem, self._lm, first.met)
+        else:
+            future = getattr(heuristics, name)(self._problem, self._lm)
+        if future.admissible:
+            self._ceiling = estimate(future, space.automaton.start, space.quota.length)
+        return future
+
+    def _floor(self) -> float:
+        """The score that a document must beat to be wanted."""
+        full = len(self.best) == self._options.n_best
+        return self.best[-1][0] + TIE if full else -np.inf
+
+    def _admit(self, paths: Iterable[Integers]) -> None:
+        """Take in documents, which come best first."""
+        wanted, label = self._options.n_best, self._space.label
+        found: dict[bytes, tuple[float, Integers]] = {}
+        for path in islice(paths, wanted * (self._lm.order + 1)):  # Some differ in breaks alone.
+            found.setdefault(label[path].tobytes(), (path_score(self._space.automaton, path), path))
+            if len(found) == wanted:
+                break
+        for score, path in self.best:
+            words = label[path].tobytes()
+            if words not in found or found[words][0] <= score + TIE:
+                found[words] = score, path
+        self.best = sorted(found.values(), key=lambda entry: -entry[0])[:wanted]
+
+    def _beam(self, future: Future, width: int) -> BeamPass:
+        length = self._space.quota.length
+        if self._options.max_states:
+            width = min(width, max(1, self._options.max_states // length))
+        if width * length > MAX_PREFIXES:
+            raise BeamstarError(
+                f"a beam of {width:,} over {length:,} words would hold more than the limit of "
+                f"{MAX_PREFIXES:,} prefixes"
+            )
+        floor = self._floor() if future.admissible else -np.inf
+        done = beam_pass(self._space, future, width, self._options.n_best, floor, self._halt)
+        self.expanded += done.expanded
+        self._admit(done.paths())
+        if not done.halted and (future.admissible or done.dropped == -np.inf):
+            self._ceiling = min(self._ceiling, done.dropped)
+        return done
+
+    def _astar(self, future: Future) -> AStarRun:
+        options, automaton = self._options, self._space.automaton
+        limit = options.max_states or MAX_STATES
+        run = astar_run(self._space, future, limit, options.prune, options.n_best, self._halt)
+        self.expanded += run.expanded
+        self._out_of_work |= run.gave_up
+        if future.admissible:
+            self._ceiling = min(
+                self._ceiling, max(run.dropped, path_score(automaton, run.paths[0]))
+            )
+        return run
+
+    def _improve(self, future: Future, paths: Iterable[Integers]) -> None:
+        """Take in each of `paths` after local moves, unless the answer is proved."""
+        for path in paths:
+            if not self._is_settled():
+                self._admit([polish(self._space, future, path, self._halt)])
+
+    def _is_settled(self) -> bool:
+        return bool(self._ceiling <= self._floor() or self._halt[0])
+
+    def _auto(self, future: Future) -> None:
+        """Run wider and wider beams, until one proves the answer or the budget is spent.
+
+        Far from a proof, wider beams gain little, so a smaller budget holds there.
+        """
+        options, length = self._options, self._space.quota.length
+        asked = options.beam_width or (options.max_states or 0) // length
+        arcs_a_pass = length * (len(self._space.label) + _ARCS_A_PREFIX)
+        widest = asked or max(1, min(_PROOF_PREFIXES // length, _PROOF_ARCS // arcs_a_pass))
+        enough = asked or max(_FIRST_WIDTH, min(_FAIR_WIDTH, _FAIR_ARCS // arcs_a_pass))
+        width = min(_FIRST_WIDTH * options.n_best, max(widest, enough))
+        has_two_ends = (
+            self._prices is not None and options.n_best == 1 and BothEnds.suits(self._space)
+        )
+        while True:
+            self._improve(future, islice(self._beam(future, width).paths(), 1))
+            if has_two_ends and width >= min(_ONE_END_WIDTH, widest) and not self._is_settled():
+                self._deepen(future, asked or _MEETING_ROOM * _PROOF_PREFIXES // length)
+                has_two_ends, widest = False, enough
+            if self._is_settled():
+                return
+            limit = max(widest, enough) if self._ceiling - self._floor() < _NEAR else enough
+            if width >= limit:
+                self._out_of_work = True
+                return
+            width = limit if width * _GROWTH * 2 > limit else width * _GROWTH
+
+    def _deepen(self, future: Future, width: int) -> None:
+        """Meet in the middle, reaching further below the bound each round."""
+        assert self._prices is not None
+        ends = BothEnds(self._space, self._prices, self._halt)
+        if self._options.max_states:
+            width = max(1, min(width, self._options.max_states // self._space.quota.length) // 2)
+        budget = width * self._space.quota.length // _MEETING_ROOM
+        depth, step, work, rate = 0.0, _FIRST_DEPTH, 0, 1.2  # Work grows by exp(rate) for each nat.
+        while not self._is_settled():
+            gap = ends.bound - self._floor()
+            if gap - depth < 1.4 * step:
+                step = gap - depth
+            hopeless = work > budget / 20 and rate * (gap - depth - 1.5) > math.log(budget / work)
+            if hopeless or work * math.exp(rate * step) > budget:
+                return
+            depth += step
+            met = ends.meet(width, self._floor() if depth >= gap - TIE else ends.bound - depth)
+            self.expanded += met.expanded
+            for path in met.paths:
+                self._admit([path])
+            self._ceiling = min(self._ceiling, met.ceiling)
+            self._improve(future, met.paths)
+            if met.was_cut:
+                return
+            if work:
+                rate = min(max(math.log(met.expanded / work) / step, 0.3), 2.0)
+            work, step = met.expanded, math.log(_DEEPENING) / rate

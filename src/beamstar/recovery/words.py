@@ -1,0 +1,131 @@
+"""Compile a bag of single words: counts, counts without stop words, or presence alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from beamstar.errors import BeamstarError
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.trie import UNKNOWN
+from beamstar.recovery.automaton import NONE, Automaton, Flags, Integers, arc_sources, first_arcs
+from beamstar.recovery.compiling import compile_words
+from beamstar.recovery.junctions import NO_JUNCTIONS
+from beamstar.recovery.lexicon import Entry, look_up
+from beamstar.recovery.options import Options
+from beamstar.recovery.problem import Problem, Purpose, is_document
+from beamstar.recovery.quota import make_quota
+from beamstar.recovery.space import Space
+from beamstar.recovery.spelling import Group, Speller
+
+
+def word_problem(
+    lm: NgramModel,
+    entries: Sequence[Entry],
+    stop_words: Sequence[str],
+    length: int,
+    options: Options,
+    purpose: Purpose,
+) -> Problem:
+    """The problem of putting `entries`, sorted, in a document of `length` tokens."""
+    words = [entry for entry in entries if entry.word != NONE]
+    skipped = [entry for entry in entries if entry.word == NONE]
+    spare = length - len(entries)
+    places = len(words) + spare
+    document = is_document(options.breaks, places, sum(entry.is_final for entry in entries))
+    closers = [entry for entry in words if entry.is_final]
+    if not document:  # A model that knows end marks places one itself.
+        closers = [] if lm.knows_punctuation else closers[:1]
+
+    # Marks give the number of sentences, unless the index hides how many there are.
+    marks = len(closers) or (sum(entry.is_final for entry in skipped) if document else 0)
+    counted = not document or (marks > 1 and options.kind != "indicator")
+    any_word_breaks = document and (not closers or (marks == 1 and options.kind != "indicator"))
+
+    groups = _group(words, closers)
+    if options.kind == "indicator":
+        for (_, closes), group in groups.items():
+            group.extras.extend([] if closes and counted else group.required)
+    for entry in look_up(lm, stop_words):
+        if entry.word != NONE:
+            groups.setdefault((entry.word, False), Group([], [])).extras.append(entry.text)
+    if spare and not any(group.extras for group in groups.values()):
+        raise BeamstarError(
+            f"no document of {length} tokens has this index: "
+            f"it holds {len(entries)}, and there is no word that may fill the other places"
+        )
+    keys = sorted(key for key, group in groups.items() if group.required or spare)
+    ordered = [groups[key] for key in keys]
+
+    symbols = [
+        (label, breaks)
+        for label, (_, closes) in enumerate(keys)
+        for breaks in ([True] if closes else [False, True] if any_word_breaks else [False])
+    ]
+    label = np.array([label for label, _ in symbols], np.int64)
+    breaks = np.array([breaks for _, breaks in symbols], np.bool_)
+    word = np.array([word for word, _ in keys], np.int64)
+    required = np.array([len(group.required) for group in ordered], np.int64)
+    fills = np.array([bool(group.extras) for group in ordered], np.bool_)
+
+    ids, base = np.unique(word, return_inverse=True)
+    copies = np.bincount(base, required + spare * fills, len(ids)).astype(np.int64)
+    one_length = places if purpose == "bound" and not document else None
+    automaton = compile_words(lm.trie, ids, copies, sentence_length=one_length)
+    if breaks.any():
+        open_end = not counted and not any_word_breaks
+        automaton = _with_breaks(automaton, base[label], breaks, open_end=open_end)
+    sentences = min(marks, places) if counted else 0
+    own = np.where(required > 0, np.cumsum(required > 0) + 1, NONE)
+    count = np.concatenate([[sentences, spare], required[required > 0]])
+    quota = make_quota(count, own[label], fills[label], breaks)
+    space = Space(automaton, quota, NO_JUNCTIONS, label)
+    inserts = options.kind == "stopwords"
+    return Problem(
+        space=space,
+        word=word[label],
+        breaks=breaks,
+        spell=partial(Speller(ordered, skipped, inserts).drafts, space, breaks),
+        spellings=[(group.required, group.extras) for group in ordered],
+        unknown=tuple(dict.fromkeys(entry.text for entry in words if entry.word == UNKNOWN)),
+    )
+
+
+def _group(words: Sequence[Entry], closers: Sequence[Entry]) -> dict[tuple[int, bool], Group]:
+    """Merge the tokens that the model cannot tell apart, so that the search need not."""
+    groups: dict[tuple[int, bool], Group] = {}
+    closing = Counter(closers)
+    for entry in words:
+        closes = entry.is_final and closing[entry] > 0
+        if closes:
+            closing[entry] -= 1
+        groups.setdefault((entry.word, closes), Group([], [])).required.append(entry.text)
+    return groups
+
+
+def _with_breaks(words: Automaton, base: Integers, breaks: Flags, *, open_end: bool) -> Automaton:
+    """Let symbol i stand for the word `base[i]`, followed by a sentence end where `breaks[i]`.
+
+    Each breaking symbol leads to a new state that backs off to the start. A document ends in one
+    of those, or with `open_end` anywhere.
+    """
+    states, symbols, added = len(words.end), len(base), int(breaks.sum())
+    first = np.searchsorted(base, np.arange(base[-1] + 2))
+    variants = np.diff(first)[words.symbol]
+    arc = np.repeat(np.arange(len(variants)), variants)
+    symbol = first[words.symbol[arc]] + np.arange(len(arc)) - (np.cumsum(variants) - variants)[arc]
+    target, breaking = words.target[arc], breaks[symbol]
+    plain = np.full(len(first), symbols)
+    plain[base[~breaks]] = np.flatnonzero(~breaks)
+    return Automaton(
+        first_arc=first_arcs(arc_sources(words)[arc], states + added),
+        symbol=symbol.astype(np.uint32),
+        target=np.where(breaking, states + np.cumsum(breaks)[symbol] - 1, target).astype(np.uint32),
+        weight=words.weight[arc] + np.where(breaking, words.end[target], 0.0),
+        parent=np.append(words.parent, np.full(added, words.start)),
+        backoff=np.append(words.backoff, np.zeros(added)),
+        last=np.append(plain[words.last], np.flatnonzero(breaks)).astype(np.uint32),
+        end=np.append(words.end if open_end else np.full(states, -np.inf), np.zeros(added)),
+        start=words.start,
+    )
