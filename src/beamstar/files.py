@@ -68,6 +68,14 @@ def encoding_of(stream: io.BufferedReader) -> str:
     return next((name for marks, name in _MARKS if head.startswith(marks)), "utf-8-sig")
 
 
+def _may_not_be_text(line: str) -> bool:
+    """Several times quicker than searching for what is wrong."""
+    try:
+        return 0 in line.encode()
+    except UnicodeEncodeError:
+        return True
+
+
 def read_lines(source: Source) -> Iterator[str]:
     """Yield each line of a text file without its line end, blank lines included."""
     with open_bytes(source) as stream:
@@ -75,7 +83,7 @@ def read_lines(source: Source) -> Iterator[str]:
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
         try:
             for number, line in enumerate(text, 1):
-                if found := _NOT_TEXT.search(line):
+                if _may_not_be_text(line) and (found := _NOT_TEXT.search(line)):
                     cause = (
                         "this is binary data, not text (it holds a zero byte)"
                         if "\x00" in line

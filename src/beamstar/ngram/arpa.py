@@ -14,13 +14,12 @@ from beamstar.ngram.rows import (
     Places,
     RowReader,
     Stretch,
-    count_lines,
     join_rows,
     quote,
     read_stretches,
     read_unigrams,
 )
-from beamstar.ngram.scanning import Rows, read_arpa_rows
+from beamstar.ngram.scanning import Rows, count_lines, read_arpa_rows
 from beamstar.ngram.store import MAX_ORDER, Contents, Traits, describe_words
 from beamstar.ngram.threads import Progress, default_jobs, ordered_map
 from beamstar.ngram.trie import END, START

@@ -4,14 +4,12 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice
-
-import numpy as np
+from itertools import islice
 
 from beamstar.errors import BeamstarError
-from beamstar.ngram.columns import Array
 from beamstar.ngram.lookup import Lookup
-from beamstar.ngram.scanning import NOT_FOUND, Pieces, as_text, read_sentences
+from beamstar.ngram.pieces import read_ids
+from beamstar.ngram.scanning import count_lines
 from beamstar.ngram.scoring import Scores, score_ids
 from beamstar.ngram.store import Contents
 from beamstar.ngram.text import TOKENIZERS, encode
@@ -39,20 +37,9 @@ class BatchScorer:
 
     def __call__(self, sentences: list[str]) -> Scores:
         traits, table, trie = self._contents
-        lines = _join(sentences)
-        room = len(lines) // 2 + 2 * len(sentences) + 1
-        pieces = Pieces(*(np.empty(room, dtype) for dtype in ("i8", "i8", "i8", "u8")))
-        count = read_sentences(table, as_text(lines), traits.tokenizer == "words", pieces)
-        ids, starts, stops = (column[:count] for column in pieces[:3])
-        sentence_starts = np.append(np.flatnonzero(starts == stops)[::2], count)
-        unsettled = np.flatnonzero(ids == NOT_FOUND)
-        ids[unsettled] = UNKNOWN
-        if traits.folds and len(unsettled):
-            spans = map(slice, starts[unsettled].tolist(), stops[unsettled].tolist())
-            settled = list(map(self._read_piece, map(lines.__getitem__, spans)))
-            ids, places = _splice(ids, unsettled, settled)
-            sentence_starts = places[sentence_starts]
-        return score_ids(trie, ids, sentence_starts)
+        settle = self._read_piece if traits.folds else None
+        ids, starts = read_ids(table, _join(sentences), traits.tokenizer == "words", settle)
+        return score_ids(trie, ids, starts)
 
 
 def _join(sentences: list[str]) -> bytes:
@@ -62,19 +49,9 @@ def _join(sentences: list[str]) -> bytes:
     except TypeError:
         other = next(type(each).__name__ for each in sentences if not isinstance(each, str))
         raise BeamstarError(f"a sentence must be a str, not a {other}") from None
-    if np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")) > len(sentences):
+    if count_lines(lines) > len(sentences):
         return _join([sentence.replace("\n", " ") for sentence in sentences])
     return lines
-
-
-def _splice(ids: Array, places: Array, replacements: list[list[int]]) -> tuple[Array, Array]:
-    """`ids` with a list in place of each of `places`; and where each old place now is."""
-    lengths = np.ones(len(ids), np.int64)
-    lengths[places] = np.fromiter(map(len, replacements), np.int64, len(places))
-    ids[places] = NOT_FOUND
-    ids = np.repeat(ids, lengths)
-    ids[ids == NOT_FOUND] = np.fromiter(chain.from_iterable(replacements), np.int64)
-    return ids, np.append(0, np.cumsum(lengths))
 
 
 def perplexity(log_prob: float, tokens: int) -> float:

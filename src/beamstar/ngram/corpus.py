@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,51 +14,93 @@ from beamstar.ngram.columns import Array, Column, Workspace
 from beamstar.ngram.options import TrainingOptions
 from beamstar.ngram.text import MARKERS, break_sentences, encode, fold, normalize, split_words
 from beamstar.ngram.trie import END, START, UNKNOWN
+from beamstar.ngram.vocabulary import WordTable, build_table
 
 _BATCH = 2**19  # Characters
-_CACHED_PIECES = 2**17
+_CACHED_PIECES = 2**16
 _SPACE = re.compile(r"[ \t\n]")
-_LINE_END = b"\xff"  # No UTF-8 text holds this byte.
-_DROPPED = START  # The id under which a marker that was typed in the text is read.
+_COMMON_WORDS = 2**17
+_WORTH_COMPILING = 2**20  # Tokens
+_DROPPED = -2  # The id of a marker that was typed in the text.
 
 
 class Corpus(NamedTuple):
     words: list[bytes]  # The markers, then the words from the commonest down.
     counts: Array  # [words]
     tokens: Column  # Each sentence between its markers.
+    arrival: Array  # [words] rises with the place where the word first stands.
 
 
-class _Ids(dict[bytes, int]):
-    """Gives each new word the next id."""
+class _Reader:
+    """Reads text as ids, and gives each new word the next one. A line's end is `END`.
 
-    def __init__(self, check_size: Callable[[int], None]) -> None:
-        super().__init__({b"<unk>": UNKNOWN, b"<s>": _DROPPED, b"</s>": _DROPPED, _LINE_END: END})
-        self._check_size = check_size
+    Once a text proves long, a kernel looks up its commonest words.
+    """
 
-    def __missing__(self, word: bytes) -> int:
-        self[word] = new = len(self) - 1
-        if not new % 4096:
-            self._check_size(new)
-        return new
+    def __init__(self, options: TrainingOptions) -> None:
+        self.words = [marker.encode() for marker in MARKERS]
+        self.counts = np.zeros(0, np.int64)
+        self.dropped = 0  # Markers that were typed in the text.
+        self._options = options
+        self._ids = {b"<unk>": (UNKNOWN,), b"<s>": (_DROPPED,), b"</s>": (_DROPPED,)}
+        self._is_prose = options.tokenizer == "words"
+        self._read_piece = (
+            lru_cache(_CACHED_PIECES)(self._read_prose) if self._is_prose else self._read_word
+        )
+        self._common: tuple[WordTable, Array] | None = None
+        self._last = END
+        self._tokens, self._tokens_at_refresh = 0, _WORTH_COMPILING
 
+    def read(self, text: str) -> Array:
+        """The ids of the next stretch of text, with the markers of each sentence."""
+        if self._is_prose:
+            text = break_sentences(text)
+        elif self._options.lowercase:
+            text = fold(text)
+        block = self._read_lines(encode(text) + b"\n")[:-1]
+        self.dropped += int((block == _DROPPED).sum())
+        block = _mark_sentences(block[(block != _DROPPED) & (block != START)], self._last)
+        self._last = block[-1] if len(block) else self._last
+        if len(self.counts) < len(self.words):
+            self.counts = np.pad(self.counts, (0, 2 * len(self.words) - len(self.counts)))
+        np.add.at(self.counts, block, 1)
+        self._tokens += len(block)
+        if self._tokens > self._tokens_at_refresh:
+            self._find_common_words()
+        return block
 
-class _Pieces(dict[bytes, tuple[int, ...]]):
-    """The ids of the words in each piece of prose between spaces, worked out once."""
+    def _read_lines(self, lines: bytes) -> Array:
+        if self._common is None:
+            ids = []
+            for line in lines.split(b"\n")[:-1]:
+                ids += [*chain.from_iterable(map(self._read_piece, line.split())), END]
+            return np.array(ids)
+        from beamstar.ngram.pieces import read_ids
 
-    def __init__(self, ids: _Ids, lowercase: bool) -> None:
-        super().__init__()
-        self._ids = ids
-        self._spell = fold if lowercase else normalize
+        table, renumber = self._common
+        return read_ids(table, lines, self._is_prose, self._read_piece, renumber)[0]
 
-    def __missing__(self, piece: bytes) -> tuple[int, ...]:
-        if len(self) >= _CACHED_PIECES:
-            self.clear()
-        if piece == _LINE_END:
-            self[piece] = (END,)
-        else:
-            words = split_words(piece.decode("utf-8", "surrogatepass"))
-            self[piece] = tuple(self._ids[encode(self._spell(word))] for word in words)
-        return self[piece]
+    def _read_word(self, word: bytes) -> tuple[int, ...]:
+        found = self._ids.get(word)
+        if found is None:
+            found = self._ids[word] = (len(self.words),)
+            self.words.append(word)
+            if not len(self.words) % 4096:
+                self._options.check_vocabulary(len(self.words))
+        return found
+
+    def _read_prose(self, piece: bytes) -> tuple[int, ...]:
+        spell = fold if self._options.lowercase else normalize
+        words = split_words(piece.decode("utf-8", "surrogatepass"))
+        return tuple(self._read_word(encode(spell(word)))[0] for word in words)
+
+    def _find_common_words(self) -> None:
+        markers = len(MARKERS)
+        ranked = markers + np.argsort(-self.counts[markers : len(self.words)])[:_COMMON_WORDS]
+        # No UTF-8 holds these bytes, so a typed marker is left to `_read_word`.
+        words = [b"\xfd", b"\xfe", b"\xff", *(self.words[word] for word in ranked.tolist())]
+        self._common = build_table(words), np.concatenate([np.arange(markers), ranked])
+        self._tokens_at_refresh = 2 * self._tokens
 
 
 def read_corpus(
@@ -67,45 +110,23 @@ def read_corpus(
     advance: Callable[[int], None],
 ) -> Corpus:
     """Read the text once. Lines with no word are passed over."""
-    ids = _Ids(options.check_vocabulary)
-    raw = workspace.column("u4")
-    counts, last, dropped = np.zeros(0, np.int64), END, 0
-    for block in _read_ids(lines, ids, options):
-        typed_markers = block == _DROPPED
-        dropped += int(typed_markers.sum())
-        block = _mark_sentences(block[~typed_markers], last)
-        if len(block):
-            last = block[-1]
-            if len(counts) < len(ids):
-                counts = np.pad(counts, (0, 2 * len(ids) - len(counts)))
-            np.add.at(counts, block, 1)
-            raw.append(block)
-            advance(len(block))
+    reader, raw = _Reader(options), workspace.column("u4")
+    for text in _batches(lines):
+        raw.append(block := reader.read(text))
+        advance(len(block))
     if not len(raw):
         raise BeamstarError("the text to train on has no words")
-    if dropped:
+    if reader.dropped:
         warnings.warn(
-            f"left out {dropped:,} <s> and </s> in the text: each sentence gets its own",
+            f"left out {reader.dropped:,} <s> and </s> in the text: each sentence gets its own",
             BeamstarWarning,
             stacklevel=2,
         )
-    words = [*map(str.encode, MARKERS), *list(ids)[len(MARKERS) + 1 :]]
-    return _rank_words(workspace, Corpus(words, counts[: len(words)], raw), options)
-
-
-def _read_ids(lines: Iterable[str], ids: _Ids, options: TrainingOptions) -> Iterator[Array]:
-    """The ids of the text's words, with `END` at each line's or sentence's end."""
-    pieces = _Pieces(ids, options.lowercase)
-    for text in _batches(lines):
-        if options.tokenizer == "words":
-            text = break_sentences(text)
-        elif options.lowercase:
-            text = fold(text)
-        split = encode(text).replace(b"\n", b" " + _LINE_END + b" ").split()
-        if options.tokenizer == "words":
-            yield np.fromiter(chain.from_iterable(map(pieces.__getitem__, split)), np.uint32)
-        else:
-            yield np.fromiter(map(ids.__getitem__, split), np.uint32, len(split))
+    words, counts = reader.words, reader.counts
+    vars(reader).clear()  # Its methods hold it in a cycle, and its memory is needed now.
+    return _rank_words(
+        workspace, Corpus(words, counts[: len(words)], raw, np.arange(len(words))), options
+    )
 
 
 def _batches(lines: Iterable[str]) -> Iterator[str]:
@@ -146,4 +167,4 @@ def _rank_words(workspace: Workspace, corpus: Corpus, options: TrainingOptions) 
     counts[UNKNOWN] += corpus.counts.sum() - counts.sum()
     tokens = workspace.column("u4", map(new_ids.take, corpus.tokens.blocks()))
     corpus.tokens.discard()
-    return Corpus([corpus.words[word] for word in kept.tolist()], counts, tokens)
+    return Corpus([corpus.words[word] for word in kept.tolist()], counts, tokens, kept)

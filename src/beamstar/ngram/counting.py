@@ -12,6 +12,7 @@ import numpy as np
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.columns import Array, Column, Span, Workspace, discard
+from beamstar.ngram.keys import sort_keys
 from beamstar.ngram.store import MAX_NODES
 from beamstar.ngram.trie import START
 
@@ -59,16 +60,15 @@ def count_levels(
         yield level
 
 
-def group(keys: Array, order: Array) -> tuple[Array, Array, Array]:
-    """The distinct keys, where each starts in `keys[order]`, and each key's rank among them."""
-    keys = keys[order]
-    is_first = np.ones(len(keys), np.bool_)
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+def _group(ordered: Array, order: Array) -> tuple[Array, Array]:
+    """Where each distinct key starts in `ordered`, which is `keys[order]`; and each key's rank."""
+    is_first = np.ones(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
     heads = np.flatnonzero(is_first)
     is_first[:1] = False
-    ranks = np.empty(len(keys), np.uint32)
+    ranks = np.empty(len(ordered), np.uint32)
     ranks[order] = np.cumsum(is_first, dtype=np.uint32)
-    return keys[heads], heads, ranks
+    return heads, ranks
 
 
 def _sort_runs(
@@ -82,13 +82,12 @@ def _sort_runs(
         before = nodes.read(start - 1, start) if start else [_NONE]
         parents = np.concatenate([before, shorter[:-1]])
         ends = (parents != _NONE) & (words != START)
-        keys = parents[ends].astype(np.uint64) << np.uint64(32) | words[ends]
-        order = np.argsort(keys)
-        keys, heads, ranks = group(keys, order)
+        keys, order = sort_keys(parents[ends], words[ends])
+        heads, ranks = _group(keys, order)
         rank = np.full(stop - start, _NONE)
         rank[ends] = ranks
         times = np.diff(heads, append=len(order)).astype(np.uint32)
-        return keys, shorter[ends][order[heads]], times, rank
+        return keys[heads], shorter[ends][order[heads]], times, rank
 
     column, blocks = workspace.column, workspace.spans(len(tokens))
     runs = _Runs(column("u8"), column("u4"), column("u4"), column("u4"), [0])
@@ -121,10 +120,12 @@ def _merge(workspace: Workspace, runs: _Runs, cuts: Array, most: int) -> tuple[L
         wanted = list(zip(cuts[part].tolist(), cuts[part + 1].tolist(), strict=True))
         keys = runs.key.read_spans(wanted)
         order = np.argsort(keys, kind="stable")  # Timsort, which merges what is already sorted.
-        keys, heads, ranks = group(keys, order)
-        times = np.add.reduceat(runs.times.read_spans(wanted)[order], heads, dtype=count_type)
-        suffix = runs.suffix.read_spans(wanted)[order[heads]]
-        parent = (keys >> np.uint64(32)).astype(np.uint32)
+        heads, ranks = _group(keys[order], order)
+        firsts = order[heads]
+        keys, suffix = keys[firsts], runs.suffix.read_spans(wanted)[firsts]
+        times = np.zeros(len(heads), count_type)
+        np.add.at(times, ranks, runs.times.read_spans(wanted).astype(count_type, copy=False))
+        parent = (keys >> 32).astype(np.uint32)
         return keys.astype(np.uint32), parent, suffix, times, ranks
 
     column, count_type = workspace.column, np.uint32 if most < 2**32 else np.int64

@@ -7,13 +7,13 @@ import numpy as np
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.columns import Array, Span, spans
+from beamstar.ngram.keys import make_keys, sort_keys
 from beamstar.ngram.store import MAX_NODES
 from beamstar.ngram.text import MARKERS
 from beamstar.ngram.threads import default_jobs, ordered_map
 from beamstar.ngram.trie import Trie
 
-_BLOCK = 2**20
-_SHIFT = np.uint64(32)
+_BLOCK = 2**19
 
 
 class SortedLevel(NamedTuple):
@@ -25,7 +25,7 @@ class SortedLevel(NamedTuple):
     @classmethod
     def of(cls, parents: Array, words: Array) -> "SortedLevel":
         """A level whose n-grams are in order already."""
-        return cls(_key(parents, words), np.arange(len(words)))
+        return cls(make_keys(parents, words), np.arange(len(words)))
 
     @property
     def words(self) -> Array:
@@ -33,7 +33,7 @@ class SortedLevel(NamedTuple):
 
     @property
     def parents(self) -> Array:
-        return (self.keys >> _SHIFT).astype(np.uint32)
+        return (self.keys >> 32).astype(np.uint32)
 
     def arrange(self, values: Array, missing: float) -> Array:
         """The values that go with the list's rows, in the order of the nodes."""
@@ -44,19 +44,14 @@ Duplicate = Callable[[int, int], BeamstarError]
 """Makes the error for an n-gram, given its length and row, that was listed before."""
 
 
-def _key(parents: Array, words: Array) -> Array:
-    return parents.astype(np.uint64) << _SHIFT | words
-
-
 def _find(keys: Array, parents: Array, words: Array) -> Array:
     """The number of each parent's child by each word, or -1."""
     found = np.full(len(parents), -1, np.int64)
 
     def find_block(span: Span) -> None:
         block = slice(*span)
-        wanted = _key(parents[block], words[block])
-        order = np.argsort(wanted)  # Sorted searches stay in the cache.
-        wanted = wanted[order]
+        # Sorted searches stay in the cache.
+        wanted, order = sort_keys(parents[block].astype(np.uint32), words[block])
         places = np.searchsorted(keys, wanted)
         found[block][order] = np.where(keys.take(places, mode="clip") == wanted, places, -1)
 
@@ -73,15 +68,13 @@ def sort_levels(words: int, ngrams: list[Array], duplicate: Duplicate) -> list[S
     levels = [SortedLevel(np.arange(words, dtype=np.uint64), np.arange(words))]
     while ngrams:
         last = len(levels)
-        keys = _key(ngrams[0][0], ngrams[0][last])
+        keys, rows = sort_keys(ngrams[0][0], ngrams[0][last])
         del ngrams[0]
-        rows = np.argsort(keys)
-        keys = keys[rows]
         if len(twins := np.flatnonzero(keys[1:] == keys[:-1])):
-            raise duplicate(last + 1, int(np.maximum(rows[twins], rows[twins + 1]).min()))
+            raise duplicate(last + 1, int(rows[twins + 1].min()))
         found = [_find(keys, longer[0], longer[last]) for longer in ngrams]
         absent = [
-            _key(longer[0][lost], longer[last][lost])
+            make_keys(longer[0][lost], longer[last][lost])
             for longer, places in zip(ngrams, found, strict=True)
             if (lost := places < 0).any()
         ]
@@ -107,7 +100,7 @@ def fill_prefixes(levels: list[SortedLevel], log_probs: list[Array], backoffs: l
         for lower in reversed(levels[: depth + 1]):
             keys = lower.keys[ancestors]
             words.insert(0, keys.astype(np.uint32))
-            ancestors = keys >> _SHIFT
+            ancestors = keys >> 32
         score = log_probs[0][words[-1]].astype(np.float64)
         for length in range(1, depth + 1):  # Of the history.
             history = words[-1 - length].astype(np.int64)

@@ -15,7 +15,7 @@ DEFAULT_FACTOR = 0.4
 
 _LEAST_MEMORY = 256 * 2**20
 _INTERPRETER = 160 * 2**20  # Python, the libraries and a batch of text.
-_BYTES_A_WORD = 250
+_BYTES_A_WORD = 300
 
 
 def parse_size(size: int | str) -> int:

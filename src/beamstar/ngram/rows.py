@@ -10,7 +10,7 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.files import encoding_of
 from beamstar.ngram.columns import Array
-from beamstar.ngram.scanning import Rows, as_text
+from beamstar.ngram.scanning import Rows, as_text, count_lines
 from beamstar.ngram.vocabulary import Vocabulary, build_table
 
 STRETCH = 2**20
@@ -33,10 +33,6 @@ class Stretch(NamedTuple):
         """Each line that is not blank: its number from 0, and its fields."""
         lines = enumerate(map(bytes.split, self.text.split(b"\n")))
         return ((line, fields) for line, fields in lines if fields)
-
-
-def count_lines(text: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def quote(field: bytes) -> str:

@@ -3,17 +3,13 @@
 The text is an array of bytes that ends with a line end and then `PADDING`.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from beamstar.jit import as_int, lean, lean_kernel
 from beamstar.ngram.columns import Array
+from beamstar.ngram.intrinsics import load_eight, prefetch
 from beamstar.ngram.trie import END, START
 from beamstar.ngram.vocabulary import MULTIPLIER, WordTable
 
@@ -24,44 +20,15 @@ _NEWLINE, _MINUS, _PLUS, _POINT, _ZERO, _E = b"\n-+.0e"
 _MULTIPLIER = np.uint64(MULTIPLIER)
 _POWERS = 10.0 ** np.arange(-64, 65)
 _u: Any = np.uint64  # An unsigned index needs no check for a negative one.
-_intrinsic: Callable[[Any], Any] = intrinsic
+
+
+def count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def as_text(lines: bytes) -> Array:
     """What the kernels read, from whole lines."""
     return np.frombuffer(lines + PADDING, np.uint8)
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
-
-
-@_intrinsic
-def _load_eight(typing: Any, array: Any, index: Any) -> Any:
-    """The eight bytes from `index` on, as one number."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(array, types.int64), generate
-
-
-@_intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to bring `array[index]` into the cache. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        word = ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        to_read, all_caches, data = word(0), word(3), word(1)
-        pointer = builder.bitcast(address, cgutils.voidptr_t)
-        builder.call(function, [pointer, to_read, all_caches, data])
-
-    return types.void(array, types.int64), generate
 
 
 @lean
@@ -85,9 +52,9 @@ def _hash(text: Array, start: int, stop: int) -> Any:
     """`vocabulary.hash_word`."""
     value = _u(0)
     while stop - start > 8:
-        value = (value ^ value >> _u(32) ^ _load_eight(text, start)) * _MULTIPLIER
+        value = (value ^ value >> _u(32) ^ load_eight(text, start)) * _MULTIPLIER
         start += 8
-    last = _load_eight(text, start) & ~_u(0) >> _u(64 - 8 * (stop - start))
+    last = load_eight(text, start) & ~_u(0) >> _u(64 - 8 * (stop - start))
     return (value ^ value >> _u(32) ^ last) * _MULTIPLIER
 
 

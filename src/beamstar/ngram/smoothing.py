@@ -50,11 +50,42 @@ def adjusted_counts(workspace: Workspace, times: Column, above: Level) -> Column
     return adjusted
 
 
-def find_discounts(weights: Column) -> Array | None:
-    """What is taken off counts of 0, 1, 2 and more, or None where the data cannot tell."""
+def last_ngrams(workspace: Workspace, levels: list[Level], arrival: Array) -> list[int]:
+    """The n-gram of each length that lmplz meets last, for as long as there is one.
+
+    It sorts by the last word, then the one before, and so on, each in order of arrival.
+    """
+
+    def first_word(node: int, length: int) -> int:
+        for level in reversed(levels[: length - 1]):
+            node = int(level.parent.read(node, node + 1)[0])
+        return node
+
+    last = [int(arrival.argmax())]
+    for length, level in enumerate(levels[:-1], 2):
+        longer = [
+            (arrival[first_word(start + place, length)], start + place)
+            for start, stop in workspace.spans(len(level.suffix))
+            for place in np.flatnonzero(level.suffix.read(start, stop) == last[-1]).tolist()
+        ]
+        if not longer:
+            break
+        last.append(max(longer)[1])
+    return last
+
+
+def find_discounts(weights: Column, times: Column, last: int | None) -> Array | None:
+    """What is taken off counts of 0, 1, 2 and more, or None where the data cannot tell.
+
+    lmplz tallies its `last` n-gram by the plain count, not the adjusted one. That moves a discount
+    by a hair, and we follow it, so that a model from either tool can stand in for the other's.
+    """
     seen = np.zeros(6, np.int64)  # How many n-grams have each count.
     for block in weights.blocks():
         seen += np.bincount(np.minimum(block, 5), minlength=6)
+    if last is not None:
+        seen[min(weights.read(last, last + 1)[0], 5)] -= 1
+        seen[min(times.read(last, last + 1)[0], 5)] += 1
     if not seen[1:4].all():
         return None
     ratio = seen[1] / (seen[1] + 2 * seen[2])
@@ -84,23 +115,21 @@ def estimate(
 
     def estimate_families(span: Span) -> tuple[Array, Array, Array, Array]:
         parent, times = level.parent.read(*span), level.times.read(*span)
-        heads = np.flatnonzero(np.append(True, parent[1:] != parent[:-1]))
-        sizes = np.diff(heads, append=len(parent))
-        weights = kneser_ney.weights.read(*span) if kneser_ney else times
-        totals = np.add.reduceat(weights, heads, dtype=np.int64)
-        kept = times > threshold
+        is_first = np.append(True, parent[1:] != parent[:-1])
+        family = np.cumsum(is_first) - 1
+        weights = (kneser_ney.weights.read(*span) if kneser_ney else times).astype(np.float64)
+        totals, kept = np.bincount(family, weights), times > threshold
         if kneser_ney is None:
-            probability = weights / np.repeat(totals, sizes)
-            log_backoff = np.zeros(len(heads))
+            probability, log_backoff = weights / totals[family], np.zeros(len(totals))
         else:
-            # A pruned n-gram gives all of its weight to the lower order.
-            taken = np.where(kept, kneser_ney.discounts[np.minimum(weights, 3)], weights)
-            backoff = np.add.reduceat(taken, heads) / totals
-            probability = (weights - taken) / np.repeat(totals, sizes)
-            probability += np.repeat(backoff, sizes) * lower.read(*span)
-            log_backoff = np.log(backoff)
-        children = np.add.reduceat(kept, heads, dtype=np.uint32) if threshold else sizes
-        return probability.astype("f4"), parent[heads], children, log_backoff.astype("f4")
+            taken = kneser_ney.discounts.take(weights.astype(np.intp), mode="clip")
+            if threshold:  # A pruned n-gram gives all of its weight to the lower order.
+                taken = np.where(kept, taken, weights)
+            freed = np.bincount(family, taken)
+            probability = (weights - taken + freed[family] * lower.read(*span)) / totals[family]
+            log_backoff = np.log(freed / totals)
+        children = np.bincount(family, kept if threshold else None).astype("u4")
+        return probability.astype("f4"), parent[is_first], children, log_backoff.astype("f4")
 
     columns = probability, places, children, log_backoff = [
         column(dtype) for dtype in ("f4", "u4", "u4", "f4")

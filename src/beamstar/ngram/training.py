@@ -136,8 +136,8 @@ def _smooth(
             return times
         return smoothing.adjusted_counts(workspace, times, counted[length - 1])
 
-    def discount(weights: Column, length: int) -> Array:
-        found = smoothing.find_discounts(weights)
+    def discount(weights: Column, times: Column, length: int) -> Array:
+        found = smoothing.find_discounts(weights, times, last_ngrams.get(length))
         if found is None and len(weights):
             fallbacks.append(str(length))
         return smoothing.FALLBACK_DISCOUNTS if found is None else found
@@ -145,8 +145,10 @@ def _smooth(
     size, uses_kneser_ney = len(corpus.words), options.smoothing == "kneser-ney"
     times = column("i8", [np.where(np.arange(size) == START, 0, corpus.counts)])
     if uses_kneser_ney:
+        last_ngrams = dict(enumerate(smoothing.last_ngrams(workspace, counted, corpus.arrival), 1))
         weights = adjust(times, 1)
-        unigrams = smoothing.interpolated_unigrams(weights.read(0, size), discount(weights, 1))
+        discounts = discount(weights, times, 1)
+        unigrams = smoothing.interpolated_unigrams(weights.read(0, size), discounts)
     else:
         unigrams = smoothing.relative_frequencies(corpus.counts)
     first = smoothing.Estimate(column("f4", [unigrams]), column("u4"), column("f4"))
@@ -156,7 +158,7 @@ def _smooth(
         if uses_kneser_ney:
             weights = adjust(level.times, length)
             lower = below.estimate.probability
-            kneser_ney = smoothing.KneserNey(weights, discount(weights, length), lower)
+            kneser_ney = smoothing.KneserNey(weights, discount(weights, level.times, length), lower)
         found = smoothing.estimate(workspace, level, len(below.word), threshold, kneser_ney)
         levels.append(_Smoothed(level.word, level.times, threshold, found))
         discard(level.parent, level.suffix)

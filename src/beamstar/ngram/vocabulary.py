@@ -36,6 +36,19 @@ def hash_word(word: bytes) -> int:
     return value
 
 
+def _hash_words(text: bytes, offsets: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """`hash_word` of each word, eight bytes of all of them at a time."""
+    limbs: NDArray[np.uint64] = np.ndarray(len(text), "<u8", text + bytes(8), strides=(1,))
+    hashes = np.zeros(len(offsets) - 1, np.uint64)
+    words, places = np.arange(len(hashes)), offsets[:-1]
+    while len(words):
+        left = offsets[words + 1] - places
+        limb = limbs[places] & np.uint64(_MASK) >> (64 - 8 * np.minimum(left, 8)).astype(np.uint8)
+        hashes[words] = (hashes[words] ^ hashes[words] >> 32 ^ limb) * MULTIPLIER
+        words, places = words[left > 8], places[left > 8] + 8
+    return hashes
+
+
 def shift_for(size: int) -> int:
     """The `shift` of a table of `size` words, which leaves it at most half full."""
     return 64 - (2 * size - 1).bit_length()
@@ -44,8 +57,9 @@ def shift_for(size: int) -> int:
 def build_table(words: Sequence[bytes]) -> WordTable:
     """The table of some distinct, non-empty words."""
     size, shift = len(words), shift_for(len(words))
-    hashes = np.fromiter(map(hash_word, words), np.uint64, size)
     lengths = np.fromiter(map(len, words), np.int64, size)
+    text, offsets = b"".join(words), np.concatenate([[0], np.cumsum(lengths)])
+    hashes = _hash_words(text, offsets)
     homes = (hashes >> np.uint64(shift)).astype(np.int64)
     ids = np.argsort(homes, kind="stable")
     # Filled in order of home, each word takes its home or the slot after the previous word's.
@@ -54,9 +68,8 @@ def build_table(words: Sequence[bytes]) -> WordTable:
     slots = np.zeros((max(1 << 64 - shift, places[-1] + 1), 2), np.uint64)
     slots[places, 0] = hashes[ids]
     slots[places, 1] = lengths[ids] << 32 | ids
-    offsets = np.concatenate([[0], np.cumsum(lengths)])
     offsets.flags.writeable = slots.flags.writeable = False
-    return WordTable(np.frombuffer(b"".join(words), np.uint8), offsets, slots.reshape(-1), shift)
+    return WordTable(np.frombuffer(text, np.uint8), offsets, slots.reshape(-1), shift)
 
 
 class Vocabulary(Sequence[str]):
