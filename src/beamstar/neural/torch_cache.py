@@ -43,7 +43,9 @@ class Store:
             self._held[row, column] = self._stamps[slots]
         cache = DynamicCache()
         views = self.window[:, :rows].unbind()
-        cache.layers = [_WindowLayer(*views[i : i + 2], known) for i in range(0, len(views), 2)]
+        cache.layers = [
+            _WindowLayer(k, v, known) for k, v in zip(views[::2], views[1::2], strict=True)
+        ]
         return cache
 
     def save(self, paths: NDArray[np.int32], known: int) -> None:

@@ -20,7 +20,7 @@ from beamstar.search.table import Table
 
 
 class _Row(NamedTuple):
-    index: int
+    place: int
     prefix: Prefix
     tokens: list[int]  # those that this call reads
 
@@ -46,23 +46,26 @@ class TorchEngine:
 
     @torch.inference_mode()
     def _forward_all(self, prefixes: Sequence[Prefix]) -> tuple[torch.Tensor, list[Any]]:
-        parts, order, extras = [], [], [None] * len(prefixes)
+        parts, order = [], []
+        extras: list[Any] = [None] * len(prefixes)
         with planned(prefixes, self.slots, self._source_slots, self._source_length) as plan:
             for rows in self._groups(prefixes, plan):
                 output = self._forward(rows, plan)
                 parts.append(output.logits[:, -1])
-                order += [row.index for row in rows]
+                order += [row.place for row in rows]
                 if self.attention:
                     for row, weights in zip(rows, self._attention(output, rows, plan), strict=True):
-                        extras[row.index] = weights
+                        extras[row.place] = weights
         logits = parts[0] if len(parts) == 1 else torch.cat(parts)[np.argsort(order).tolist()]
         return logits, extras
 
     def run(self, prefixes: Sequence[Prefix]) -> Table:
         logits, extras = self._forward_all(prefixes)
         values = logits.log_softmax(-1, dtype=torch.float32).contiguous()
-        kind, values = (Table, values.numpy()) if self.on_host else (DeviceTable, values)
-        return kind(values, extras=extras if self.attention else None)
+        given = extras if self.attention else None
+        if self.on_host:
+            return Table(values.numpy(), extras=given)
+        return DeviceTable(values, extras=given)
 
     def _groups(self, prefixes: Sequence[Prefix], plan: Plan) -> list[list[_Row]]:
         groups = defaultdict(list)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from beamstar.errors import BeamstarError
 from beamstar.search.beam import beam_results, check_end_ids
 from beamstar.search.observe import Observer, Step
-from beamstar.search.options import AStarOptions, BeamOptions, Options
+from beamstar.search.options import AStarOptions, BeamOptions
 from beamstar.search.problem import Node, Problem, check_arguments
 from beamstar.search.queue import ENTRY, Queue
 from beamstar.search.result import Hypothesis, Result
@@ -34,8 +34,7 @@ def astar_results(
     inputs = check_arguments(scorer, inputs)
     first_pass: Iterator[tuple[int, Result | None]] = ((i, None) for i in range(len(inputs)))
     if options.beam_width:
-        shared = {field.name: getattr(options, field.name) for field in fields(Options)}
-        first_pass = beam_results(scorer, inputs, BeamOptions(**shared | {"observer": None}))
+        first_pass = beam_results(scorer, inputs, BeamOptions.like(options, observer=None))
     for index, first in first_pass:
         yield index, improve(scorer, inputs[index], index, options, first)
 
@@ -46,7 +45,8 @@ def improve(
     """Search for something better than `first`, a result under the same objective."""
     problem = Problem(scorer, input, index, scorer.start([input])[0], options)
     known = first.hypotheses if first else []
-    search = _AStar(problem, options, [hypothesis for hypothesis in known if hypothesis.finished])
+    finished = [hypothesis for hypothesis in known if hypothesis.finished]
+    search = _AStar(problem, options, finished[: options.n_best])
     stop_reason = search.run()
     unseen = search.queue.bound()
     if first and first.bound is not None:
@@ -114,17 +114,17 @@ class _AStar:
     def _expand(self, batch: list[_Expanded]) -> list[NDArray[np.void]]:
         problem = self.problem
         room = [problem.max_length - prefix.node.length for prefix in batch]
-        table = problem.scorer.table([prefix.state for prefix in batch], room)
-        check_end_ids(problem.scorer, table.width)
         children = []
-        for row, prefix in enumerate(batch):
-            problem.expanded += 1
-            parent = prefix if table.extras is None else prefix._replace(extra=table.extras[row])
-            self.parents[problem.expanded] = parent
-            try:
+        try:
+            table = problem.scorer.table([prefix.state for prefix in batch], room)
+            check_end_ids(problem.scorer, table.width)
+            for row, prefix in enumerate(batch):
+                problem.expanded += 1
+                extra = None if table.extras is None else table.extras[row]
+                self.parents[problem.expanded] = parent = prefix._replace(extra=extra)
                 children.append(self._children(table, row, parent))
-            except BadScore as error:
-                raise problem.explain(error, prefix.node) from None
+        except BadScore as error:
+            raise problem.explain(error, batch[error.row].node) from None
         return children
 
     def _children(self, table: Table, row: int, parent: _Expanded) -> NDArray[np.void]:

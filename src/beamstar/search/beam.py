@@ -75,15 +75,15 @@ def _score(scorer: Scorer, call: Call) -> None:
     for beam, rows in call:
         states += beam.states[rows.start : rows.stop]
         room += [beam.problem.max_length - beam.length] * len(rows)
-    table = scorer.table(states, room)
-    check_end_ids(scorer, table.width)
-    at = 0
-    for beam, rows in call:
-        try:
+    try:
+        table, at = scorer.table(states, room), 0
+        check_end_ids(scorer, table.width)
+        for beam, rows in call:
             beam.read(table, at, rows)
-        except BadScore as error:
-            raise beam.problem.explain(error, beam.live[rows[error.row - at]]) from None
-        at += len(rows)
+            at += len(rows)
+    except BadScore as error:
+        beam, row = [(beam, row) for beam, rows in call for row in rows][error.row]
+        raise beam.problem.explain(error, beam.live[row]) from None
 
 
 def check_end_ids(scorer: Scorer, width: int) -> None:

@@ -88,6 +88,13 @@ class Options(Checked):
                     f"min_length ({self.min_length}) is over max_length ({self.max_length})"
                 )
 
+    @classmethod
+    def like(cls, other: "Options", **changes: Any) -> Self:
+        """The other search's options, as far as both searches have them."""
+        return cls(
+            **{field.name: getattr(other, field.name) for field in fields(Options)} | changes
+        )
+
     def divisor(self, length: Any) -> Any:
         """What the log-probability of `length` tokens is divided by."""
         return (length if self.normalization == "power" else (5 + length) / 6) ** self.alpha

@@ -1,6 +1,7 @@
 """What every search returns."""
 
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 
@@ -64,3 +65,20 @@ class Result:
             "stop_reason": self.stop_reason,
             **({"reason": self.reason} if self.reason else {}),
         }
+
+    def _repr_html_(self) -> str:
+        """A table, for notebooks."""
+        rows = "".join(
+            f'<tr><td style="text-align:left;white-space:pre-wrap">{escape(found.text)}'
+            f"{'' if found.finished else ' <i>(unfinished)</i>'}</td>"
+            f"<td>{found.score:.4f}</td><td>{found.log_prob:.4f}</td></tr>"
+            for found in self.hypotheses
+        )
+        bound = "" if self.bound is None else f"; nothing scores over {self.bound:.4f}"
+        verdict = self.reason or ("Proved optimal" if self.optimal else f"Not proved{bound}")
+        return (
+            f'<table><caption style="caption-side:bottom">{escape(verdict)} '
+            f"({self.expanded:,} prefixes expanded in {self.seconds:.2f} s)</caption>"
+            '<tr><th style="text-align:left">Text</th><th>Score</th><th>Log-probability</th></tr>'
+            f"{rows}</table>"
+        )

@@ -1,5 +1,7 @@
 """The best few of rows × vocabulary scores, in one pass that also checks them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,7 +31,7 @@ def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> Non
 
 
 @kernel
-def _next_block(line: NDArray[np.floating], start: int, bar: float) -> int:
+def _next_block(line: NDArray[np.floating], start: int, bar: Any) -> int:
     """The first whole block from `start` with NaN or a value over `bar`, else the line's tail."""
     while start + _BLOCK <= len(line):
         quiet = True

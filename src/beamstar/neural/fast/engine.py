@@ -56,12 +56,12 @@ class FastEngine:
         """Read the new inputs, and store each decoder layer's keys and values for them."""
         ids = np.concatenate([source.content for source in plan.sources])
         lengths = np.array([len(path) for path in plan.sources.values()])
-        starts, slots = np.repeat(lengths.cumsum() - lengths, lengths), np.arange(len(ids))
+        starts = np.repeat(lengths.cumsum() - lengths, lengths)
+        slots = np.arange(len(ids), dtype=np.int32)
         spans = np.stack([starts, np.repeat(lengths, lengths), slots - starts], axis=1)
         self._scratch.reserve(len(ids))
         for block in encoder.blocks:
             block.own.pool = self._scratch.pool
-        slots = slots.astype(np.int32)
         hidden = encoder(Tokens(ids, slots, Seen(slots, spans)))
         slots = np.concatenate(list(plan.sources.values()))
         for _, _, cross in self.network.decoder.blocks:

@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from beamstar.jit import kernel, lean
+from beamstar.jit import as_int, kernel, lean
 from beamstar.neural.fast.product import Floats
 from beamstar.neural.fast.simd import LANES, exp, fma, larger, load, peak, splat, store, total
 
@@ -163,12 +163,12 @@ def _shared_attend(
 ) -> None:
     slots, spans = seen
     for part in prange(threads):
-        attend(queries, pool, (slots, spans), scale, bias, out, np.int64(part), threads)
+        attend(queries, pool, (slots, spans), scale, bias, out, as_int(part), threads)
 
 
 def _shared_log_sums(logits: Floats, out: NDArray[np.float64], threads: int) -> None:
     for part in prange(threads):
-        log_sums(logits, out, np.int64(part), threads)
+        log_sums(logits, out, as_int(part), threads)
 
 
 shared_attend = kernel(_shared_attend, parallel=True)

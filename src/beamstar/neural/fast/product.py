@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from beamstar.jit import kernel, lean
+from beamstar.jit import as_int, kernel, lean
 from beamstar.neural.fast.simd import LANES, absolute, exp, fma, larger, load, peak, store
 from beamstar.neural.fast.tile import INT8, PANEL, ROWS, UNROLL, tile
 
@@ -122,7 +122,7 @@ def product(
 ) -> None:
     """Replace `out` with the layer's output, or add or multiply it in."""
     layer = (form, panels, terms, activation)
-    _columns(_stage(x, form), layer, out, mode, np.int64(0), np.int64(1))
+    _columns(_stage(x, form), layer, out, mode, as_int(0), as_int(1))
 
 
 def _shared_product(
@@ -132,7 +132,7 @@ def _shared_product(
     staged, ranges = _stage(x, form)
     for part in prange(threads):
         layer = (form, panels, terms, activation)
-        _columns((staged, ranges), layer, out, mode, np.int64(part), threads)
+        _columns((staged, ranges), layer, out, mode, as_int(part), threads)
 
 
 shared_product = kernel(_shared_product, parallel=True)

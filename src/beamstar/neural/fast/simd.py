@@ -17,9 +17,8 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from beamstar.jit import lean
 
-FEATURES = frozenset(
-    (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-)
+_CHOSEN = getattr(config, "CPU_FEATURES", None)  # by NUMBA_CPU_FEATURES or NUMBA_CPU_NAME
+FEATURES = frozenset((get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(","))
 LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 INT = ir.IntType(32)
 FLOATS, INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT, LANES)

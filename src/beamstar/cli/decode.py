@@ -1,0 +1,152 @@
+"""`beamstar decode`"""
+
+import re
+from collections.abc import Generator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from beamstar.cli import decoding_options as shared
+from beamstar.cli import output
+from beamstar.cli.flags import Flags
+from beamstar.errors import BeamstarError
+from beamstar.search.result import Result
+
+if TYPE_CHECKING:
+    from beamstar.search.options import Options
+    from beamstar.search.scorer import Scorer
+
+_BEAM_ONLY: Flags = {
+    "groups": (int | None, "Split the beam into groups that avoid each other's tokens."),
+    "diversity": (float | None, "How hard groups avoid each other (1)."),
+    "sample": (bool, "Draw the n-best without replacement, instead of maximising."),
+    "seed": (int | None, "The seed of --sample (0)."),
+}
+_ASTAR_ONLY: Flags = {
+    "max_expanded": (int | None, "A*'s budget: prefixes scored for each input (2,000)."),
+    "max_states": (int | None, "The most prefixes in A*'s queue (100,000)."),
+    "prune": (
+        Literal["total", "normalized", "shortest"] | None,
+        "What A* drops when its queue is full (total).",
+    ),
+}
+_OWN: Flags = {
+    "search": (
+        Literal["beam", "astar", "greedy"] | None,
+        "beam by default. astar looks for a proof.",
+    ),
+    "n_best": (int | None, "Outputs for each input, separated by tabs (1)."),
+}
+_BATCHES_SORTED = 16
+"""Lines are sorted by length within this many batches, so that output keeps coming."""
+_BLANK = Result(
+    hypotheses=[], optimal=False, bound=None, expanded=0, seconds=0, stop_reason="blank"
+)
+_BREAKS = re.compile("[\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(decode)
+
+
+@shared.with_decoding_flags(_OWN | shared.BEAM | _BEAM_ONLY | _ASTAR_ONLY)
+def decode(
+    flags: dict[str, Any],
+    model: shared.Model,
+    text: Annotated[str | None, typer.Argument(help="One input.", show_default=False)] = None,
+    source: shared.Source = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each result as JSON, with its scores and proof.")
+    ] = False,
+    trace: Annotated[
+        str | None, typer.Option(metavar="PAGE", help="Draw the search in this HTML file.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(help="Show in the trace where this output fell off the beam; one an input."),
+    ] = None,
+) -> None:
+    """Find the most probable output of a model for each input."""
+    if text is not None and source is not None:
+        raise BeamstarError("give either TEXT or -i FILE, not both")
+    if reference and trace is None:
+        raise BeamstarError("--reference is for --trace; to score references, use diagnose")
+    options = _options(flags)
+    lines = shared.read_inputs(source) if text is None else [text]
+    numbered = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
+    if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
+        numbered = {1: text}
+    scorer = shared.load_scorer(model, flags)
+    inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
+    tracer = None
+    if trace is not None:
+        from beamstar.report.trace import Tracer, write_trace
+
+        write_trace(trace, [])  # A page that cannot be written stops us before the work.
+        tracer = Tracer(scorer, inputs, reference or None)
+    results = _in_order(scorer, inputs, replace(options, observer=tracer))
+    traced = []
+    for number in range(1, len(lines) + 1):
+        result = next(results) if number in numbered else _BLANK
+        _print(result, "" if text is not None else f"line {number}: ", as_json)
+        if tracer and number in numbered:
+            traced.append(result)
+    results.close()
+    if tracer and trace:
+        write_trace(trace, tracer.finish(traced, options), len(inputs))
+
+
+def _options(flags: dict[str, Any]) -> "Options":
+    from beamstar.search.options import AStarOptions, BeamOptions
+
+    search = flags.get("search", "beam")
+    foreign = {
+        "beam": [*_ASTAR_ONLY],
+        "astar": [*_BEAM_ONLY, "stop"],
+        "greedy": [*_ASTAR_ONLY, *_BEAM_ONLY, "beam_width"],
+    }[search]
+    for name in foreign:
+        if name in flags:
+            raise BeamstarError(f"--{name.replace('_', '-')} does not apply to --search {search}")
+    for name, needed in (("seed", "sample"), ("diversity", "groups")):
+        if name in flags and needed not in flags:
+            raise BeamstarError(f"--{name} does nothing without --{needed}")
+    kind = AStarOptions if search == "astar" else BeamOptions
+    return kind(
+        **shared.options_of(kind, flags | ({"beam_width": 1} if search == "greedy" else {}))
+    )
+
+
+def _in_order(scorer: "Scorer", inputs: list[str], options: Any) -> Generator[Result, None, None]:
+    from beamstar.search.astar import astar_results
+    from beamstar.search.beam import beam_results
+    from beamstar.search.options import AStarOptions
+
+    search: Any = astar_results if isinstance(options, AStarOptions) else beam_results
+    window, due, early = _BATCHES_SORTED * options.batch_size, 0, {}
+    with output.progress("Decoding", len(inputs)) as advance:
+        for first in range(0, len(inputs), window):
+            for index, result in search(scorer, inputs[first : first + window], options):
+                advance(1)
+                early[first + index] = result
+                while due in early:
+                    yield early.pop(due)
+                    due += 1
+            options = replace(options, observer=None)  # A trace shows the first few inputs.
+
+
+def _print(result: Result, where: str, as_json: bool) -> None:
+    if result.reason:
+        output.note(f"note: {where}{result.reason}")
+    elif result.hypotheses and not result.hypotheses[0].finished and not as_json:
+        output.note(f"note: {where}cut at {len(result.hypotheses[0].tokens)} tokens (--max-length)")
+    if as_json:
+        output.print_json(result.to_dict())
+    else:
+        output.print_line("\t".join(one_line(found.text) for found in result.hypotheses))
+
+
+def one_line(text: str) -> str:
+    """An output with its tabs and line breaks spelled out, so that it keeps to its line."""
+    return _BREAKS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.strip(" "))

@@ -1,0 +1,173 @@
+"""The flags that `decode`, `diagnose` and `tune` share, and what they make."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from beamstar.cli.flags import Flags, with_flags
+from beamstar.errors import BeamstarError
+from beamstar.files import name_of, read_lines
+
+if TYPE_CHECKING:
+    from beamstar.search.options import Options
+    from beamstar.search.scorer import Scorer
+
+Texts = list[str] | None
+
+MODEL: Flags = {
+    "prompt": (
+        str | None,
+        'Text to put before each input, such as "translate English to German: ".',
+    ),
+    "engine": (
+        Literal["auto", "torch", "fast"] | None,
+        "What runs a Hugging Face model. auto, the default, takes fast where it can.",
+    ),
+    "device": (str | None, "A torch device, such as cuda. The default is the CPU."),
+    "int8": (bool, "Round the weights to bytes: faster, and outputs may change."),
+    "threads": (int | None, "Threads for a Hugging Face model. The default is one a core."),
+    "fuse": (Texts, "Add another MODEL's scores: one with the same tokens, or an n-gram model."),
+    "fuse_weight": (list[float] | None, "The weight of each fused model (0.3)."),
+}
+CONSTRAINTS: Flags = {
+    "require": (Texts, "A phrase that the output must hold. Repeat it for more."),
+    "one_of": (
+        Texts,
+        "Phrases between bars, such as 'cat|dog', one of which the output must hold.",
+    ),
+    "ban": (Texts, "A phrase that the output must not hold. Repeat it for more."),
+    "prefix": (str | None, "Text that the output must start with."),
+    "allowed": (str | None, "A file of the allowed outputs, one a line."),
+    "no_repeat": (int | None, "Repeat no run of this many tokens."),
+    "stop_at": (Texts, "End the output once it holds this text. Repeat it for more."),
+}
+OBJECTIVE: Flags = {
+    "normalization": (
+        Literal["power", "gnmt"] | None,
+        "Divide by length**alpha (power, the default) or ((5 + length) / 6)**alpha.",
+    ),
+    "reward": (float | None, "Add this to the score for each token (0)."),
+    "min_length": (int | None, "The fewest tokens before the end. The default is the model's."),
+    "max_length": (
+        int | None,
+        "The most tokens to generate, with the end. The default is the model's.",
+    ),
+    "stop": (
+        Literal["safe", "transformers", "first"] | None,
+        "When a beam ends. safe, the default: when nothing in it can still win.",
+    ),
+    "max_rows": (int | None, "The most prefixes in one model call (512)."),
+}
+BEAM: Flags = {
+    "beam_width": (int | None, "Prefixes kept at each step (4)."),
+    "alpha": (float | None, "Length normalisation: 0 is none, and 1 is the mean (0.7)."),
+    "batch_size": (int | None, "Inputs searched at once (16)."),
+}
+
+Model = Annotated[
+    str,
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="hf:NAME, a Hugging Face folder, an n-gram model's file, or default.",
+        show_default=False,
+    ),
+]
+Source = Annotated[
+    str | None,
+    typer.Option(
+        "--input", "-i", metavar="FILE", help="One input a line.", show_default="standard input"
+    ),
+]
+References = Annotated[
+    str,
+    typer.Option(metavar="FILE", help="The right output for each line.", show_default=False),
+]
+
+
+def with_decoding_flags(search: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the shared flags and its own `search` flags, as its parameter `flags`."""
+    panels = {"The search": search | OBJECTIVE, "Constraints": CONSTRAINTS, "The model": MODEL}
+    return with_flags(panels)
+
+
+def options_of(kind: "type[Options]", flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that are options of a search, checked before a model is loaded."""
+    options = {field.name: flags[field.name] for field in fields(kind) if field.name in flags}
+    kind.of(options)
+    return options
+
+
+def load_scorer(name: str, flags: dict[str, Any]) -> "Scorer":
+    """The model, fused and constrained as the flags say."""
+    from beamstar.models import load_model
+    from beamstar.search.constraints import constrain
+    from beamstar.search.fusion import fuse
+
+    others = flags.get("fuse", [])
+    weights = flags.get("fuse_weight", [0.3] * len(others))
+    if len(weights) != len(others):
+        raise BeamstarError(f"{len(others)} --fuse and {len(weights)} --fuse-weight: give one each")
+    constraints = {key: flags[key] for key in CONSTRAINTS if key in flags}
+    if "one_of" in constraints:
+        constraints["one_of"] = [phrases.split("|") for phrases in flags["one_of"]]
+    if "allowed" in constraints:
+        constraints["allowed"] = list(filter(None, map(str.strip, read_lines(flags["allowed"]))))
+    settings = {key: flags[key] for key in ("engine", "device", "int8", "threads") if key in flags}
+    scorer = load_model(name, **settings)
+    if "threads" in settings:
+        sys.modules["torch"].set_num_threads(settings["threads"])
+    if others:
+        scorer = fuse([(scorer, 1.0), *zip(map(load_model, others), weights, strict=True)])
+    return constrain(scorer, **constraints)
+
+
+def read_inputs(source: str | None) -> list[str]:
+    if source is None and sys.stdin.isatty():
+        raise BeamstarError("no input: give -i FILE, or pipe lines in")
+    return list(read_lines(source or "-"))
+
+
+def prompted(
+    scorer: "Scorer", lines: dict[int, str], source: str | None, flags: dict[str, Any]
+) -> list[str]:
+    """The model's inputs for some numbered lines. A bad one is named before any work is done."""
+    inputs = [flags.get("prompt", "") + line for line in lines.values()]
+    for number, input in zip(lines, inputs, strict=True):
+        try:
+            scorer.start([input])
+        except BeamstarError as error:
+            where = f"{name_of(source)}, line {number}: " if source else ""
+            raise BeamstarError(f"{where}{error}") from error
+    return inputs
+
+
+def development_set(
+    model: str, source: str | None, references: str, flags: dict[str, Any]
+) -> tuple["Scorer", dict[int, str], list[str]]:
+    """The scorer, the inputs by line number, and their references. Blank inputs are left out."""
+    lines, answers = read_inputs(source), list(read_lines(references))
+    pairs = _paired(lines, answers, source or "-", references)
+    scorer = load_scorer(model, flags)
+    inputs = prompted(scorer, {n: line for n, (line, _) in pairs.items()}, source or "-", flags)
+    return scorer, dict(zip(pairs, inputs, strict=True)), [answer for _, answer in pairs.values()]
+
+
+def _paired(
+    lines: list[str], answers: list[str], source: str, references: str
+) -> dict[int, tuple[str, str]]:
+    for each in (lines, answers):  # An editor may leave blank lines at the end of either.
+        while len(each) > min(len(lines), len(answers)) and not each[-1].strip():
+            each.pop()
+    if len(lines) != len(answers):
+        raise BeamstarError(
+            f"{name_of(source)} has {len(lines):,} lines and {name_of(references)} has "
+            f"{len(answers):,}; each input needs one reference"
+        )
+    numbered = enumerate(zip(map(str.strip, lines), map(str.strip, answers), strict=True), 1)
+    if not (pairs := {number: pair for number, pair in numbered if pair[0]}):
+        raise BeamstarError(f"{name_of(source)}: there are no inputs")
+    return pairs

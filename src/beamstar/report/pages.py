@@ -1,0 +1,27 @@
+"""The one template environment. Everything is escaped, so users' text stays text."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from beamstar.files import Source, write_atomically
+
+ENVIRONMENT = Environment(
+    loader=PackageLoader("beamstar.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a file of `templates/`."""
+    return ENVIRONMENT.get_template(template).render(**values)
+
+
+def write_page(path: Source, template: str, **values: Any) -> None:
+    """Write a filled-in template, whole or not at all."""
+    page = render(template, **values)
+    with write_atomically(path) as stream:
+        stream.write(page.encode(errors="backslashreplace"))

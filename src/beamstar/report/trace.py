@@ -1,0 +1,129 @@
+"""An observer that records a search, and the page that draws it."""
+
+import math
+from collections.abc import Callable, Sequence
+from html import escape
+from itertools import accumulate
+from typing import Any, Literal
+
+from beamstar.files import Source
+from beamstar.report.pages import render, write_page
+from beamstar.report.tree import Branch, Drawing, draw, fall_off
+from beamstar.search.forcing import forced_log_probs, paired, reference_tokens
+from beamstar.search.observe import Step
+from beamstar.search.options import Options
+from beamstar.search.problem import Problem
+from beamstar.search.result import Result
+from beamstar.search.scorer import Scorer
+from beamstar.search.spelling import Phrase
+
+MAX_INPUTS = 10
+"""A page draws this many searches."""
+
+
+class Trace:
+    """Records the search for one input: pass it as `observer`, then set `result`.
+
+    `label` gives a token's text, with any space before it.
+    `reference` is the tokens of an output to follow through the search.
+    """
+
+    def __init__(
+        self,
+        title: str = "",
+        label: Callable[[Any], str] = " {}".format,
+        reference: Sequence[Any] | None = None,
+        ranked_by: Literal["log_prob", "score"] = "log_prob",
+    ) -> None:
+        self.title, self.label, self.ranked_by = title, label, ranked_by
+        self.reference = None if reference is None else tuple(reference)
+        self.reference_log_probs: Sequence[float] = ()
+        """Of each of the reference's prefixes, where they are known."""
+        self.result: Result | None = None
+        self.root = Branch(None, None)
+        self.steps = 0
+
+    @classmethod
+    def of(cls, scorer: Scorer, input: Any, reference: Phrase | None = None) -> "Trace":
+        """A trace that labels tokens with the scorer's own text."""
+        tokens = None if reference is None else reference_tokens(scorer, reference)
+        return cls(str(input), _labels(scorer), tokens)
+
+    def __call__(self, step: Step) -> None:
+        self.steps = max(self.steps, step.number)
+        for fate in ("pruned", "kept", "finished"):
+            for prefix in getattr(step, fate):
+                self.root.find(prefix.tokens, step.number).note(fate, prefix, step.number)
+
+    def save(self, path: Source) -> None:
+        """Write the page."""
+        write_trace(path, [self])
+
+    def drawing(self) -> Drawing:
+        outputs = [found.tokens for found in self.result.hypotheses] if self.result else []
+        return draw(self.root, outputs, self.reference, self.label, self.ranked_by)
+
+    def verdict(self) -> str:
+        """What became of the reference."""
+        if self.reference is None:
+            return ""
+        depth = fall_off(self.root, self.reference)
+        if depth is None:
+            outputs = [found.tokens for found in self.result.hypotheses] if self.result else []
+            won = outputs[:1] == [self.reference]
+            return (
+                f"The reference {'is the best output' if won else 'stayed to the end, and lost'}."
+            )
+        token = self.label(self.reference[depth - 1]).strip()
+        text = f"The reference fell off at token {depth} of {len(self.reference)}, “{token}”"
+        if depth <= len(self.reference_log_probs):
+            text += f", with log-probability {self.reference_log_probs[depth - 1]:.2f}"
+            if (lowest := self.root.lowest_kept(depth)) < math.inf:
+                text += f"; the lowest kept there had {lowest:.2f}"
+        return f"{text}."
+
+    def _repr_html_(self) -> str:
+        page = escape(render("trace.html", traces=[self], total=1))
+        style = "width:100%;height:640px;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+
+def write_trace(path: Source, traces: Sequence[Trace], total: int | None = None) -> None:
+    """One page for the first `MAX_INPUTS` traces, out of `total` searches."""
+    write_page(path, "trace.html", traces=traces[:MAX_INPUTS], total=total or len(traces))
+
+
+class Tracer:
+    """An observer for a search of many inputs, which traces the first few."""
+
+    def __init__(
+        self, scorer: Scorer, inputs: Sequence[Any], references: Sequence[Phrase] | None
+    ) -> None:
+        given = [None] * len(inputs) if references is None else paired(inputs, references)
+        self.scorer, self.inputs = scorer, inputs[:MAX_INPUTS]
+        self.traces = [Trace.of(scorer, *pair) for pair in zip(self.inputs, given, strict=False)]
+
+    def __call__(self, step: Step) -> None:
+        if step.input < len(self.traces):
+            self.traces[step.input](step)
+
+    def finish(self, results: Sequence[Result], options: Options) -> list[Trace]:
+        """The traces, with their results and the scores of their references."""
+        for trace, input, result in zip(self.traces, self.inputs, results, strict=False):
+            trace.result = result
+            if trace.reference:
+                problem = Problem(self.scorer, input, 0, self.scorer.start([input])[0], options)
+                log_probs = forced_log_probs(problem, trace.reference)
+                trace.reference_log_probs = list(accumulate(log_probs))
+        return self.traces
+
+
+def _labels(scorer: Scorer) -> Callable[[int], str]:
+    def label(token: int) -> str:
+        if token in scorer.end_ids:
+            return " ⟨end⟩"
+        # A token's leading space shows only when another stands before it.
+        alone, twice = scorer.text([token]), scorer.text([token, token])
+        return twice.removeprefix(alone) or "␣"
+
+    return label
