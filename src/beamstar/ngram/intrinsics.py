@@ -31,6 +31,16 @@ def load_eight(typing: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
+def trailing_zeros(typing: Any, number: Any) -> Any:
+    """How many of a uint64's lowest bits are 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.uint64(types.uint64), generate
+
+
+@_intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache. Any index is safe."""
 

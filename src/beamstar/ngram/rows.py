@@ -1,5 +1,6 @@
 """What the readers of ARPA files and Web 1T folders share: lines of n-grams, read in stretches."""
 
+import codecs
 import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
@@ -43,12 +44,14 @@ def quote(field: bytes) -> str:
 def read_stretches(stream: io.BufferedReader, name: str) -> Iterator[Stretch]:
     """A text file in stretches. Bytes that are not UTF-8 pass through."""
     encoding = encoding_of(stream)
-    reader, line = io.TextIOWrapper(stream, encoding, errors="surrogateescape"), 1
+    # Latin-1 hands UTF-8's bytes on as they are, several times sooner than decoding them does.
+    read_as, passed_as = ("latin-1", "latin-1") if encoding == "utf-8-sig" else (encoding, "utf-8")
+    reader, line = io.TextIOWrapper(stream, read_as), 1
     try:
         while text := reader.read(STRETCH):
             rest = reader.readline(STRETCH)
             text += rest if (rest or text).endswith("\n") else f"{rest}\n"
-            stretch = Stretch(name, line, text.encode("utf-8", "surrogateescape"))
+            stretch = Stretch(name, line, text.encode(passed_as).removeprefix(codecs.BOM_UTF8))
             yield stretch
             line += count_lines(stretch.text)
             if len(rest) == STRETCH:

@@ -9,7 +9,7 @@ import numpy as np
 
 from beamstar.jit import as_int, lean, lean_kernel
 from beamstar.ngram.columns import Array
-from beamstar.ngram.intrinsics import load_eight, prefetch
+from beamstar.ngram.intrinsics import load_eight, prefetch, trailing_zeros
 from beamstar.ngram.trie import END, START
 from beamstar.ngram.vocabulary import MULTIPLIER, WordTable
 
@@ -18,6 +18,7 @@ NOT_FOUND = -1
 
 _NEWLINE, _MINUS, _PLUS, _POINT, _ZERO, _E = b"\n-+.0e"
 _MULTIPLIER = np.uint64(MULTIPLIER)
+_EACH_BYTE = np.uint64(0x0101010101010101)
 _POWERS = 10.0 ** np.arange(-64, 65)
 _u: Any = np.uint64  # An unsigned index needs no check for a negative one.
 
@@ -42,9 +43,14 @@ def _field(text: Array, place: int) -> tuple[int, int]:
     while _is_space(text[_u(place)]) and text[_u(place)] != _NEWLINE:
         place += 1
     stop = place
-    while not _is_space(text[_u(stop)]):
-        stop += 1
-    return place, stop
+    while True:  # Eight bytes at a time, to the first that is a space or a control character.
+        eight = load_eight(text, stop)
+        low = (eight - _EACH_BYTE * _u(33)) & ~eight & _EACH_BYTE * _u(128)
+        stop += np.int64(trailing_zeros(low) >> _u(3))
+        if low:
+            if _is_space(text[_u(stop)]):
+                return place, stop
+            stop += 1
 
 
 @lean

@@ -1,7 +1,7 @@
 """The kernel that scores word ids.
 
 A lookup waits on memory, so the kernel takes a stretch of text through the trie a level at a time,
-and steps all of that level's binary searches together: their waits then overlap.
+and steps all of that level's searches together: their waits then overlap.
 """
 
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from beamstar.ngram.columns import Array
 from beamstar.ngram.intrinsics import WIDTH, place_among, prefetch
 from beamstar.ngram.trie import UNKNOWN, Trie, children
 
-_STRETCH = 200
+_STRETCH = 400
 _u: Any = np.uint64
 
 
@@ -38,15 +38,13 @@ class Scores(NamedTuple):
         return np.add.reduceat(self.ids == UNKNOWN, self.starts[:-1], dtype=np.int64)
 
 
-class _Lanes(NamedTuple):
-    """Scratch space for a stretch, in which each word has a lane."""
+class _Searches(NamedTuple):
+    """The n-grams that start in a stretch and are still being extended. Arrays are [searches]."""
 
-    nodes: Array  # [order, 1 + lanes] the n-gram of each length that ends here, or -1
-    history: Array  # [lanes] the number of words before this one that count
-    match: Array  # [lanes] the longest n-gram found
-    lane: Array  # [searches] whose search it is
-    word: Array  # [searches] what it looks for
-    low: Array  # [searches] it has narrowed to `size` nodes from `low` on
+    node: Array  # The n-gram so far.
+    place: Array  # Where the next word stands in the text.
+    word: Array
+    low: Array  # The search has narrowed to `size` nodes from `low` on.
     size: Array
     waiting: Array  # A list of searches.
 
@@ -54,99 +52,95 @@ class _Lanes(NamedTuple):
 def score_ids(trie: Trie, ids: Array, starts: Array) -> Scores:
     """Score sentences whose ids, all in the vocabulary, stand end to end with their markers."""
     scores = Scores(ids, starts, np.zeros(len(ids)), np.ones(len(ids), np.uint8))
-    nodes = np.full((len(trie.level_start) - 1, 1 + _STRETCH), -1)
-    _score(trie, scores, _Lanes(nodes, *np.empty((7, _STRETCH), np.int64)))
+    _score(trie, scores, ids.copy(), _Searches(*np.empty((6, _STRETCH), np.int64)))
     return scores
 
 
 @lean_kernel
-def _score(trie: Trie, scores: Scores, lanes: _Lanes) -> None:
-    order, sentence = len(lanes.nodes), 0
-    for first in range(0, len(scores.ids), _STRETCH):
-        width = min(_STRETCH, len(scores.ids) - first)
-        for lane in range(width):
-            word = scores.ids[_u(first + lane)]
-            sentence += first + lane == scores.starts[_u(sentence + 1)]
-            lanes.history[lane] = min(first + lane - scores.starts[_u(sentence)], order - 1)
-            lanes.nodes[0, lane + 1] = lanes.match[lane] = word
-            prefetch(trie.first_child, word)
-        for level in range(1, order):
-            count = _open_searches(trie, lanes, width, level)
-            _narrow(trie, lanes, count)
-            _close_searches(trie, scores, lanes, first, count, level)
-        for lane in range(width):
-            prefetch(trie.log_prob, lanes.match[lane])
-        for lane in range(width):
-            place, history = _u(first + lane), lanes.history[lane]
-            score = scores.log_probs[place] + trie.log_prob[_u(lanes.match[lane])]
-            scores.log_probs[place] = score + (history + 1 - scores.orders[place]) * trie.log_factor
-        for level in range(order):
-            lanes.nodes[level, 0] = lanes.nodes[level, width]
+def _score(trie: Trie, scores: Scores, matches: Array, searches: _Searches) -> None:
+    """`matches` follows the longest n-gram that ends at each word, and `log_probs` the backoffs
+    owed since. With the last stretch first, each word meets its n-grams from the shortest up.
+    """
+    order, last = len(trie.level_start) - 1, len(matches) - 1
     for start in scores.starts[:-1]:
+        scores.orders[start] = 0
+    for stop in range(last, 0, -_STRETCH):
+        count = min(stop, _STRETCH)
+        for search in range(count):
+            searches.node[search] = scores.ids[_u(stop - count + search)]
+            searches.place[search] = stop - count + search + 1
+        for length in range(2, order + 1):
+            _open(trie, scores, searches, count)
+            _narrow(trie, searches, count)
+            count = _close(trie, scores, matches, searches, count, length)
+    for sentence in range(len(scores.starts) - 1):
+        start = scores.starts[sentence]
         scores.log_probs[start] = 0.0
+        for place in range(start + 1, scores.starts[sentence + 1]):
+            prefetch(trie.log_prob, matches[_u(min(place + 32, last))])
+            unmatched = min(place - start + 1, order) - scores.orders[_u(place)]
+            score = trie.log_prob[_u(matches[_u(place)])] + unmatched * trie.log_factor
+            scores.log_probs[_u(place)] += score
 
 
 @lean
-def _open_searches(trie: Trie, lanes: _Lanes, width: int, level: int) -> int:
-    """Start a search wherever the last `level` words are a node. Returns how many."""
-    count = 0
-    for lane in range(width):
-        lanes.lane[_u(count)] = lane
-        is_inner = _u(lanes.nodes[level - 1, lane]) < _u(len(trie.backoff))
-        count += is_inner & (lanes.history[lane] >= level)
-    for lane in range(width):
-        lanes.nodes[level, lane + 1] = -1
+def _open(trie: Trie, scores: Scores, searches: _Searches, count: int) -> None:
     for search in range(count):
-        lane = _u(lanes.lane[search])
-        context, word = _u(lanes.nodes[level - 1, lane]), lanes.nodes[0, lane + _u(1)]
-        start, stop = children(trie, context)
-        size = min(stop - start, word + 1)  # Siblings are sorted, so `w` is among the first w + 1.
-        lanes.word[search], lanes.low[search], lanes.size[search] = word, start, size
+        place = _u(searches.place[search])
+        start, stop = children(trie, _u(searches.node[search]))
+        word, is_same_sentence = scores.ids[place], scores.orders[place] > 0
+        # Siblings are sorted, so word `w` is among the first `w + 1`.
+        size = min(stop - start, (word + 1) * is_same_sentence)
+        searches.word[search], searches.low[search], searches.size[search] = word, start, size
         prefetch(trie.word, start + (size >> 1))
-    return count
 
 
 @lean
-def _narrow(trie: Trie, lanes: _Lanes, count: int) -> None:
-    """Halve each search until one comparison of vectors can end it."""
+def _narrow(trie: Trie, searches: _Searches, count: int) -> None:
+    """Quarter each search until one comparison of vectors can end it."""
     waiting = 0
     for search in range(count):
-        lanes.waiting[_u(waiting)] = search
-        waiting += lanes.size[search] > WIDTH
+        searches.waiting[_u(waiting)] = search
+        waiting += searches.size[search] > WIDTH
     while waiting:
         count, waiting = waiting, 0
         for index in range(count):
-            search = _u(lanes.waiting[index])
-            low, size = lanes.low[search], lanes.size[search]
-            half = size >> 1
-            # All ones or all zeros, in a form that LLVM does not turn into a branch.
-            is_above = (np.int64(trie.word[_u(low + half)]) - lanes.word[search] - 1) >> 32
-            low, size = low + (half & is_above), size - half
-            lanes.low[search], lanes.size[search] = low, size
-            prefetch(trie.word, low + (size >> 1))
-            lanes.waiting[_u(waiting)] = search
+            search = _u(searches.waiting[index])
+            low, size, word = searches.low[search], searches.size[search], searches.word[search]
+            quarter, passed = size >> 2, 0
+            for step in range(1, 4):  # A sum of signs, for LLVM would turn a choice into a branch.
+                passed -= (trie.word[_u(low + step * quarter)] - word - 1) >> 32
+            size -= 3 * quarter
+            searches.low[search], searches.size[search] = low + passed * quarter, size
+            searches.waiting[_u(waiting)] = search
             waiting += size > WIDTH
 
 
 @lean
-def _close_searches(
-    trie: Trie, scores: Scores, lanes: _Lanes, first: int, count: int, level: int
-) -> None:
+def _close(
+    trie: Trie, scores: Scores, matches: Array, searches: _Searches, count: int, length: int
+) -> int:
+    """Record what each search found, keep those that can go on, and return how many they are."""
     for search in range(count):
-        low, size, word = lanes.low[search], lanes.size[search], lanes.word[search]
-        lanes.size[search] = place_among(trie.word, low, size, word)
+        low, size, word = searches.low[search], searches.size[search], searches.word[search]
+        searches.size[search] = place_among(trie.word, low, size, word)
     found, failed = 0, count  # The two lists grow from the two ends.
     for search in range(count):
-        lanes.waiting[_u(found)] = lanes.waiting[_u(failed - 1)] = search
-        is_found = lanes.size[search] < WIDTH
+        searches.waiting[_u(found)] = searches.waiting[_u(failed - 1)] = search
+        is_found = searches.size[search] < WIDTH
         found, failed = found + is_found, failed - (not is_found)
-    for index in range(found):
-        search = _u(lanes.waiting[index])
-        lane, node = _u(lanes.lane[search]), lanes.low[search] + lanes.size[search]
-        lanes.nodes[level, lane + _u(1)] = lanes.match[lane] = node
-        scores.log_probs[_u(first) + lane], scores.orders[_u(first) + lane] = 0.0, level + 1
-        prefetch(trie.first_child, min(node, len(trie.backoff)))
-    if trie.log_factor == 0:  # Until a longer match clears it, the score holds the backoffs owed.
+    if trie.log_factor == 0:
         for index in range(found, count):
-            lane = _u(lanes.lane[_u(lanes.waiting[index])])
-            scores.log_probs[_u(first) + lane] += trie.backoff[_u(lanes.nodes[level - 1, lane])]
+            search = _u(searches.waiting[index])
+            if searches.node[search] < len(trie.backoff):
+                backoff = trie.backoff[_u(searches.node[search])]
+                scores.log_probs[_u(searches.place[search])] += backoff
+    count = 0
+    for index in range(found):
+        search = _u(searches.waiting[index])
+        place, node = searches.place[search], searches.low[search] + searches.size[search]
+        matches[_u(place)], scores.orders[_u(place)], scores.log_probs[_u(place)] = node, length, 0
+        searches.node[_u(count)], searches.place[_u(count)] = node, place + 1
+        count += place + 1 < len(matches)
+        prefetch(trie.first_child, min(node, len(trie.backoff)))
+    return count

@@ -7,7 +7,9 @@ import mmap
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -27,7 +29,7 @@ CHECKED_SIZE = 2**30
 
 _PREFIX = struct.Struct("<16sIIII")  # Magic, version, header's length and CRC, arrays' checksum.
 _PAGE = 4096
-_STEP = 4096 * _PAGE
+_STEP = 2**22
 _ALIGNMENT = 64
 _TRIE_ARRAYS = {"word": "<u4", "log_prob": "<f4", "backoff": "<f4", "first_child": "<u4"}
 _TABLE_ARRAYS = {"text": "u1", "offsets": "<i8", "slots": "<u8"}
@@ -96,43 +98,62 @@ def _lengths(header: dict[str, Any]) -> dict[str, int]:
     }
 
 
-def _checksum(steps: Iterable[Any]) -> int:
+def _checksum(pages: Any, crc: int = 0) -> int:
     """The CRC of the sums of each page's 64-bit words, which is as quick as reading them."""
-    crc = 0
-    for step in steps:
-        sums = np.frombuffer(step, "<u8").reshape(-1, _PAGE // 8).sum(axis=1, dtype="<u8")
-        crc = zlib.crc32(sums.data, crc)
-    return crc
+    sums = np.frombuffer(pages, "<u8").reshape(-1, _PAGE // 8).sum(axis=1, dtype="<u8")
+    return zlib.crc32(sums.data, crc)
 
 
 def write(stream: BinaryIO, draft: Draft) -> None:
-    """Write a model to an empty stream that can also seek and read."""
+    """Write a model to an empty stream that can seek."""
     header = asdict(draft.traits) | {
         "sizes": draft.sizes,
         "text_bytes": len(draft.table.text),
         "slots": len(draft.table.slots) // 2,
     }
     encoded = json.dumps(header).encode()
-    stream.write(bytes(_PREFIX.size) + encoded)
-    stream.write(bytes(-stream.tell() % _PAGE))
-    body = stream.tell()
-    blocks = draft.blocks | {name: [getattr(draft.table, name)] for name in _TABLE_ARRAYS}
-    for name, dtype in (_TABLE_ARRAYS | _TRIE_ARRAYS).items():
-        for block in blocks[name]:
-            stream.write(np.ascontiguousarray(block, dtype).data)
-        stream.write(bytes(-stream.tell() % _ALIGNMENT))
-    stream.write(bytes(-stream.tell() % _PAGE))
-    stream.seek(body)
-    checksum = _checksum(iter(lambda: stream.read(_STEP), b""))
+    head = bytes(_PREFIX.size) + encoded
+    head += bytes(-len(head) % _PAGE)
+    checksum, skipped = 0, len(head)
+    for step in _in_steps(chain([head], _array_bytes(draft))):
+        checksum, skipped = _checksum(step[skipped:], checksum), 0
+        stream.write(step)
     stream.seek(0)
     stream.write(_PREFIX.pack(MAGIC, VERSION, len(encoded), zlib.crc32(encoded), checksum))
     stream.flush()
 
 
+def _array_bytes(draft: Draft) -> Iterator[Any]:
+    blocks = draft.blocks | {name: [getattr(draft.table, name)] for name in _TABLE_ARRAYS}
+    size = 0
+    for name, dtype in (_TABLE_ARRAYS | _TRIE_ARRAYS).items():
+        for block in blocks[name]:
+            yield (data := np.ascontiguousarray(block, dtype).view(np.uint8))
+            size += len(data)
+        yield bytes(-size % _ALIGNMENT)
+        size += -size % _ALIGNMENT
+    yield bytes(-size % _PAGE)
+
+
+def _in_steps(parts: Iterable[Any]) -> Iterator[memoryview]:
+    """The same bytes, `_STEP` at a time. Written so, Linux can cache and map them in huge pages."""
+    step, filled = np.empty(_STEP, np.uint8).data, 0
+    for part in map(memoryview, parts):
+        while size := min(len(part), _STEP - filled):
+            step[filled : filled + size], part = part[:size], part[size:]
+            filled = (filled + size) % _STEP
+            if not filled:
+                yield step
+    yield step[:filled]
+
+
 def view(stream: Any) -> memoryview:
     """A read-only view of a whole stream: mapped if it is a plain file, else read."""
     if isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable():
-        return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        with suppress(AttributeError, OSError):  # Lookups are a quarter faster with huge pages.
+            mapped.madvise(mmap.MADV_HUGEPAGE)
+        return memoryview(mapped)
     if isinstance(stream, io.BytesIO):
         return stream.getbuffer().toreadonly()
     return memoryview(stream.read())
@@ -153,7 +174,7 @@ def read(data: memoryview, name: str, verify: bool | None = None) -> Contents:
         raise BeamstarError(f"{name}: the model is {cause}: {len(data):,} bytes, not {end:,}")
     if verify is None:
         verify = end <= CHECKED_SIZE
-    if verify and _checksum(_steps(data[body:])) != checksum:
+    if verify and _checksum(data[body:]) != checksum:
         raise BeamstarError(f"{name}: the model is damaged: its checksum is wrong")
     arrays: dict[str, Any] = {
         array: np.frombuffer(data, np.dtype(dtypes[array]).name, length, places[array])
@@ -173,10 +194,6 @@ def read(data: memoryview, name: str, verify: bool | None = None) -> Contents:
         log_factor=traits.log_factor,
     )
     return Contents(traits, table, trie)
-
-
-def _steps(data: memoryview) -> Iterator[memoryview]:
-    return (data[start : start + _STEP] for start in range(0, len(data), _STEP))
 
 
 def _read_header(data: memoryview, name: str) -> tuple[dict[str, Any], int, int]:

@@ -129,7 +129,8 @@ def _smooth(
     options: TrainingOptions,
     level_done: Callable[[], None],
 ) -> list[_Smoothed]:
-    column, fallbacks = workspace.column, []
+    column = workspace.column
+    fallbacks: list[str] = []
 
     def adjust(times: Column, length: int) -> Column:
         if length == options.order:
