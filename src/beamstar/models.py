@@ -18,7 +18,7 @@ def load_model(name: Any, **options: Any) -> Scorer:
         return name
     if isinstance(name, str | os.PathLike):
         name = os.fspath(name)
-        if not name.startswith("hf:") and (name == "default" or not os.path.isdir(name)):
+        if is_ngram(name):
             return _ngram(name, options)
     if missing := [package for package in ("torch", "transformers") if not find_spec(package)]:
         raise BeamstarError(
@@ -29,6 +29,11 @@ def load_model(name: Any, **options: Any) -> Scorer:
     from beamstar.neural.settings import Settings
 
     return load_neural(name, Settings.of(options))
+
+
+def is_ngram(name: str) -> bool:
+    """Whether a MODEL can only be an n-gram model."""
+    return name == "default" or not (name.startswith("hf:") or os.path.isdir(name))
 
 
 def _ngram(name: str, options: dict[str, Any]) -> Scorer:

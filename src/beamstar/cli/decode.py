@@ -72,7 +72,7 @@ def decode(
         raise BeamstarError("give either TEXT or -i FILE, not both")
     if reference and trace is None:
         raise BeamstarError("--reference is for --trace; to score references, use diagnose")
-    options = _options(flags)
+    options = _options(model, flags)
     lines = shared.read_inputs(source) if text is None else [text]
     numbered = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
     if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
@@ -97,7 +97,7 @@ def decode(
         write_trace(trace, tracer.finish(traced, options), len(inputs))
 
 
-def _options(flags: dict[str, Any]) -> "Options":
+def _options(model: str, flags: dict[str, Any]) -> "Options":
     from beamstar.search.options import AStarOptions, BeamOptions
 
     search = flags.get("search", "beam")
@@ -114,7 +114,7 @@ def _options(flags: dict[str, Any]) -> "Options":
             raise BeamstarError(f"--{name} does nothing without --{needed}")
     kind = AStarOptions if search == "astar" else BeamOptions
     return kind(
-        **shared.options_of(kind, flags | ({"beam_width": 1} if search == "greedy" else {}))
+        **shared.options_of(kind, model, flags | ({"beam_width": 1} if search == "greedy" else {}))
     )
 
 
@@ -141,6 +141,8 @@ def _print(result: Result, where: str, as_json: bool) -> None:
         output.note(f"note: {where}{result.reason}")
     elif result.hypotheses and not result.hypotheses[0].finished and not as_json:
         output.note(f"note: {where}cut at {len(result.hypotheses[0].tokens)} tokens (--max-length)")
+    elif result.hypotheses and not result.text and not as_json:
+        output.note(f"note: {where}the best output is empty; raise --alpha or --min-length")
     if as_json:
         output.print_json(result.to_dict())
     else:

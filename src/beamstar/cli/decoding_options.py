@@ -50,7 +50,10 @@ OBJECTIVE: Flags = {
         "Divide by length**alpha (power, the default) or ((5 + length) / 6)**alpha.",
     ),
     "reward": (float | None, "Add this to the score for each token (0)."),
-    "min_length": (int | None, "The fewest tokens before the end. The default is the model's."),
+    "min_length": (
+        int | None,
+        "The fewest tokens before the end. The default is the model's; 1 for an n-gram model.",
+    ),
     "max_length": (
         int | None,
         "The most tokens to generate, with the end. The default is the model's.",
@@ -94,9 +97,13 @@ def with_decoding_flags(search: Flags) -> Callable[[Callable[..., None]], Callab
     return with_flags(panels)
 
 
-def options_of(kind: "type[Options]", flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that are options of a search, checked before a model is loaded."""
+def options_of(kind: "type[Options]", model: str, flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that are options of a search, checked before the model is loaded."""
+    from beamstar.models import is_ngram
+
     options = {field.name: flags[field.name] for field in fields(kind) if field.name in flags}
+    if is_ngram(model):  # It would often rather end the sentence than go on.
+        options.setdefault("min_length", 1)
     kind.of(options)
     return options
 

@@ -42,7 +42,7 @@ def diagnose(
     from beamstar.search import diagnosis
     from beamstar.search.options import BeamOptions
 
-    options = shared.options_of(BeamOptions, flags)
+    options = shared.options_of(BeamOptions, model, flags)
     scorer, inputs, answers = shared.development_set(model, source, references, flags)
     with output.progress("Diagnosing", len(inputs)) as advance:
         options |= {"max_expanded": max_expanded, "progress": advance}

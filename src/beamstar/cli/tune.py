@@ -32,7 +32,7 @@ def tune(
     from beamstar.search import tuning
     from beamstar.search.options import BeamOptions
 
-    options = shared.options_of(BeamOptions, flags)
+    options = shared.options_of(BeamOptions, model, flags)
     options |= {
         "widths": _numbers("widths", widths, int),
         "alphas": _numbers("alphas", alphas, float),

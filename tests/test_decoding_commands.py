@@ -1,0 +1,130 @@
+"""`decode`, `diagnose` and `tune`, and the examples that need no download."""
+
+import json
+import runpy
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import typer
+
+from beamstar import NgramModel
+from beamstar.cli import app
+
+CORPUS = ["the cat sat on the mat"] * 3 + ["the dog ran", "a dog sat on the rug", "a dog ran"]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("decoding") / "small.lm"
+    NgramModel.train(CORPUS, 3).save(path)
+    return path
+
+
+@pytest.fixture
+def development(tmp_path, model):
+    (tmp_path / "in").write_text("the cat\r\n\r\na dog\r\n\r\n", encoding="utf-16")
+    (tmp_path / "out").write_text("sat on the mat\n\nsat on the rug\n")
+    return "--model", model, "-i", tmp_path / "in", "--references", tmp_path / "out"
+
+
+def test_the_default_model_continues_a_text(cli):
+    record = json.loads(cli("decode", "i would like", "--model", "default", "--json").stdout)
+    (best,) = record["hypotheses"]
+    assert best["text"].startswith("to ") and best["finished"]
+    assert sum(best["token_log_probs"]) == pytest.approx(best["log_prob"])
+    assert record["bound"] >= best["score"]
+
+
+@pytest.mark.parametrize("search", ["beam", "astar", "greedy"])
+def test_each_line_gives_a_line_in_order(cli, model, search):
+    done = cli("decode", "--model", model, "--search", search, stdin="the cat\n\nthe dog\n")
+    assert done.stdout == "sat on the mat\n\nran\n"
+
+
+def test_constraints_and_fusion_are_text(cli, model):
+    flags = ["--require", "rug", "--one-of", "ran|dog", "--ban", "mat", "--prefix", "sat"]
+    done = cli("decode", "the cat", "--model", model, "--fuse", model, "--n-best", 3, *flags)
+    outputs = [text.split() for text in done.stdout.split("\t")]
+    assert len(outputs) == 3
+    for words in outputs:
+        assert words[0] == "sat" and "rug" in words and "mat" not in words
+        assert {"ran", "dog"} & set(words)
+
+
+def test_constraints_that_clash_give_a_blank_line_and_the_reason(cli, model, tmp_path):
+    (tmp_path / "allowed").write_text("sat\nran\n")
+    done = cli(
+        "decode", "a", "--model", model, "--allowed", tmp_path / "allowed", "--require", "on"
+    )
+    assert done.stdout == "\n"
+    assert "holds 'on' and is among the 2 allowed" in done.stderr
+
+
+def test_an_output_keeps_to_its_line(cli):
+    flags = ["--prefix", "one\ntwo", "--max-length", 3, "--threads", 1]
+    done = cli("decode", "Count:", "--model", "hf:distilbert/distilgpt2", *flags)
+    assert done.stdout == "one\\ntwo\n"
+    assert "cut at 3 tokens" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--beam-width", 0], "beam_width must be"),
+        (["--search", "astar", "--groups", 2], "--groups does not apply to --search astar"),
+        (["--seed", 1], "--seed does nothing without --sample"),
+        (["--engine", "fast"], "only for Hugging Face models"),
+        (["--require", "zebra"], "cannot spell 'zebra'"),
+        (["-i", "file"], "not both"),
+        (["--trace", "/no/such/folder/page.html"], "cannot write"),
+    ],
+)
+def test_a_bad_flag_is_named(cli, model, flags, cause):
+    done = cli("decode", "the", "--model", model, *flags, status=2)
+    assert cause in done.stderr and done.stdout == ""
+
+
+def test_diagnose(cli, development):
+    record = json.loads(cli("diagnose", *development, "--json").stdout)
+    verdicts = [(case["line"], case["verdict"]) for case in record["cases"]]
+    assert verdicts == [(1, "correct"), (3, "model_error")]
+    assert "Model error                     1    50%" in cli("diagnose", *development).stdout
+
+
+def test_tune_gives_a_table_and_a_plot(cli, development, tmp_path):
+    flags = ["--widths", "1,3", "--alphas", "0,1", "--plot", tmp_path / "plot.svg"]
+    lines = cli("tune", *development, *flags).stdout.splitlines()
+    assert [line.split()[:2] for line in lines[1:5]] == [[w, a] for w in "13" for a in "01"]
+    assert lines[-1].startswith("Recommended: --beam-width 1 ")
+    plot = ElementTree.parse(tmp_path / "plot.svg")
+    assert len(plot.findall(".//{*}polyline")) == 4 * 2
+    done = cli("tune", *development, "--json", "--plot", tmp_path / "plot.html")
+    assert len(json.loads(done.stdout)["trials"]) == 15
+    assert "<svg" in (tmp_path / "plot.html").read_text()
+
+
+@pytest.mark.parametrize("command", ["diagnose", "tune"])
+def test_files_of_different_lengths_are_refused_with_both_counts(cli, development, command):
+    development[-1].write_text("one\n")
+    assert "has 3 lines and" in (message := cli(command, *development, status=2).stderr)
+    assert "has 1;" in message
+
+
+@pytest.mark.parametrize("command", ["decode", "diagnose", "tune"])
+def test_help_explains_every_option(command):
+    parameters = typer.main.get_command(app).commands[command].params
+    assert len(parameters) > 20 and all(parameter.help for parameter in parameters)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("own_function", ["greedy: the cat sleeps", "A*:     a dog sleeps - proved: True"]),
+        ("numpy_rnn", ["3 three", "7 seven"]),
+    ],
+)
+def test_examples(name, lines, capsys):
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+    printed = capsys.readouterr().out
+    assert all(line in printed for line in lines)
