@@ -12,6 +12,10 @@ from hypothesis import strategies as st
 from beamstar import NgramModel
 
 WORDS = ["a", "b", "c", "d", "e"]
+STORY = (
+    "we met the new teacher at the station and she asked about the weather in the north "
+    "then we walked to the school because the road was closed and the bus was late again"
+)
 
 
 @lru_cache(maxsize=512)

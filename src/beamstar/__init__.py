@@ -19,7 +19,7 @@ _HOMES = {
     "NgramModel": "ngram.model",
     "Scorer": "search.scorer",
     "astar_search": "search.astar",
-    "audit": "auditing.api",
+    "audit": "report.audit",
     "beam_search": "search.beam",
     "constrain": "search.constraints",
     "fuse": "search.fusion",

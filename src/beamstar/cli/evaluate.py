@@ -32,16 +32,17 @@ def evaluate(
     A low score does not show that an index is safe.
     """
     from beamstar.recovery import evaluation
-    from beamstar.recovery.api import Recoverer, count_jobs
+    from beamstar.recovery.api import Recoverer
 
     check_count("sentences", sentences, MAX_WORDS)
-    jobs = count_jobs(settings.jobs)
     documents = list(evaluation.documents_of(read_lines(text), sentences, name_of(text)))
     if not documents:
         raise BeamstarError(f"{name_of(text)}: there is no text to evaluate")
-    recoverer = Recoverer(settings.lm, evaluation.options_for(settings.options, sentences))
+    recoverer = Recoverer(
+        settings.lm, evaluation.options_for(settings.options, sentences), settings.jobs
+    )
     with output.progress("Recovering", len(documents)) as advance:
-        trials = evaluation.run_trials(documents, recoverer, jobs, true_length=true_length)
+        trials = evaluation.run_trials(documents, recoverer, true_length=true_length)
         found = evaluation.evaluate(trials, lambda: advance(1))
     if as_json:
         output.print_json(asdict(found))

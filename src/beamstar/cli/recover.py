@@ -15,6 +15,7 @@ from beamstar.files import name_of, read_lines
 if TYPE_CHECKING:
     from beamstar.recovery.halting import Halt
     from beamstar.recovery.problem import Ordering, Recovery
+    from beamstar.report.trace import Trace
 
 _DIM, _BOLD, _PLAIN = "\x1b[2m", "\x1b[1m", "\x1b[0m"
 
@@ -43,27 +44,42 @@ def recover(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each result as JSON, with its proof and bound.")
     ] = False,
+    page: Annotated[
+        str | None,
+        typer.Option("--trace", metavar="PAGE", help="Draw the first searches on an HTML page."),
+    ] = None,
+    references: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The original of each bag, for --trace to follow."),
+    ] = None,
 ) -> None:
     """Put a bag of words back in order.
 
     A failed recovery does not show that an index is safe.
     """
     lines = _lines(words, source)
-    from beamstar.recovery.api import Recoverer, count_jobs
+    from beamstar.recovery.api import Recoverer
     from beamstar.recovery.index import parse_line
     from beamstar.recovery.ordered import run_in_order
 
-    jobs = count_jobs(settings.jobs)
-    recoverer = Recoverer(settings.lm, settings.options)
+    recoverer = Recoverer(settings.lm, settings.options, settings.jobs)
+    traces = _traces(page, references)
 
     def attempt(numbered: tuple[int, str], halt: "Halt") -> tuple[str, "Recovery"]:
-        where = "" if words else f"{name_of(source or '-')}, line {numbered[0]}: "
+        number, line = numbered
+        where = "" if words else f"{name_of(source or '-')}, line {number}: "
+        trace = traces[number - 1] if number <= len(traces) else None
         try:
-            return where, recoverer(parse_line(numbered[1]), halt)
+            result = recoverer(parse_line(line), halt, observer=trace)
         except BeamstarError as error:
             raise BeamstarError(f"{where}{error}") from error
+        if trace:
+            trace.title, trace.result = line, result
+        return where, result
 
-    for where, result in run_in_order(attempt, enumerate(lines, 1), jobs):
+    done = 0
+    for where, result in run_in_order(attempt, enumerate(lines, 1), recoverer.jobs):
+        done += 1
         if result.unknown:
             output.note(f"note: {where}unknown words: {' '.join(result.unknown)}")
         for note in result.notes:
@@ -74,6 +90,22 @@ def recover(
             print("\t".join(map(_marked, result.hypotheses)), flush=True)
         else:
             output.print_line("\t".join(hypothesis.text for hypothesis in result.hypotheses))
+    if page:
+        from beamstar.report.trace import write_trace
+
+        write_trace(page, traces[:done], done)
+
+
+def _traces(page: str | None, references: str | None) -> list["Trace"]:
+    if page is None:
+        if references is not None:
+            raise BeamstarError("--references is for --trace")
+        return []
+    from beamstar.report.trace import MAX_INPUTS, Trace
+
+    originals = [line.split() or None for line in read_lines(references)] if references else []
+    originals += [None] * MAX_INPUTS
+    return [Trace(reference=words, ranked_by="score") for words in originals[:MAX_INPUTS]]
 
 
 def _lines(words: list[str] | None, source: str | None) -> Iterable[str]:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from beamstar.errors import BeamstarError
@@ -16,7 +15,7 @@ from beamstar.recovery.lexicon import Entry, look_up, split_line
 from beamstar.recovery.options import MAX_WORDS, Options, check_count
 from beamstar.recovery.ordered import all_cores, run_in_order
 from beamstar.recovery.pairs import pair_problem
-from beamstar.recovery.problem import Ordering, Problem, Recovery
+from beamstar.recovery.problem import Problem, Recovery
 from beamstar.recovery.solving import Solver
 from beamstar.recovery.stop_words import StopWords, load_stop_words
 from beamstar.recovery.words import word_problem
@@ -28,7 +27,7 @@ def recover(bag: Bag, lm: Any = None, **options: Any) -> Recovery:
     `bag` is a line of words, the words, or `{word: count}`. `lm` is an `NgramModel`, a model's
     file, or None for the default English model. `options` are the fields of `Options`.
     """
-    [result] = recover_all([bag], lm, jobs=1, **options)
+    [result] = run_in_order(Recoverer(lm, Options(**options)), [bag], 1)
     return result
 
 
@@ -36,8 +35,8 @@ def recover_all(
     bags: Iterable[Bag], lm: Any = None, *, jobs: int | None = None, **options: Any
 ) -> Iterator[Recovery]:
     """Recover each bag on `jobs` threads, by default one a core, and yield the results in order."""
-    threads = count_jobs(jobs)
-    return run_in_order(Recoverer(lm, Options(**options)), bags, threads)
+    recoverer = Recoverer(lm, Options(**options), jobs)
+    return run_in_order(recoverer, bags, recoverer.jobs)
 
 
 def count_jobs(jobs: int | None) -> int:
@@ -51,8 +50,10 @@ def count_jobs(jobs: int | None) -> int:
 class Recoverer:
     """A model and options, loaded once. Call it on a bag, from any thread."""
 
-    def __init__(self, lm: Any, options: Options) -> None:
-        self.options = options
+    def __init__(self, lm: Any, options: Options, jobs: int | None = None) -> None:
+        self.options, threads = options, count_jobs(jobs)
+        self.jobs = threads if options.neural is None else 1
+        """Bags to work on at once. A neural model spends the cores on one bag."""
         self.stop_words = StopWords((), built_in=False)
         self._estimator = options.estimator
         if options.kind == "stopwords":
@@ -62,6 +63,11 @@ class Recoverer:
         if self._estimator is not None and not isinstance(self._estimator, LengthEstimator):
             self._estimator = LengthEstimator.load(self._estimator)
         self.lm = load_ngram(lm)
+        self._neural = None
+        if options.neural is not None:
+            from beamstar.recovery.neural import load_causal
+
+            self._neural = load_causal(options.neural, threads)
         self._fillers = [
             entry.text
             for entry in look_up(self.lm, self.stop_words.words)
@@ -69,35 +75,34 @@ class Recoverer:
         ]
         self._ratio = self._estimator.ratio(self.lm, self.stop_words) if self._fillers else 1.0
 
-    def __call__(self, bag: Bag, halt: Halt | None = None, length: int | None = None) -> Recovery:
-        """Recover `bag`. Setting `halt` ends the search; `length` overrides the option."""
-        started = time.perf_counter()
+    def __call__(
+        self, bag: Bag, halt: Halt | None = None, length: int | None = None, observer: Any = None
+    ) -> Recovery:
+        """Recover `bag`. Setting `halt` ends the search; the other two override the options."""
+        started, options = time.perf_counter(), self.options
         halt = new_halt() if halt is None else halt
-        options = self.options if not length else replace(self.options, length=length)
+        if length:
+            options = replace(options, length=length)
+        if observer is not None:
+            options = replace(options, observer=observer)
         with time_limit(halt, options.time_limit):
-            problem = self._compile(bag, options)
+            problem = self.compile(bag, options)
             solver = Solver(problem, self.lm, options, halt)
-            solver.run()
-        spelled = (
-            Ordering.of(draft, score, score)
-            for score, path in solver.best
-            for draft in problem.spell(path)
-        )
-        distinct: dict[tuple[str, ...], Ordering] = {}
-        for ordering in islice(spelled, options.n_best):  # Fragments may join into equal texts.
-            distinct.setdefault(ordering.tokens, ordering)
-        return Recovery(
-            hypotheses=list(distinct.values()),
-            optimal=solver.optimal,
-            bound=solver.bound,
-            expanded=solver.expanded,
-            seconds=time.perf_counter() - started,
-            stop_reason=solver.stop_reason,
-            unknown=problem.unknown,
-            notes=tuple(problem.notes),
+            if self._neural is None or problem.space.quota.length == 0:
+                outcome = solver.run()
+            else:
+                from beamstar.recovery.neural import NeuralSearch
+
+                guide = None if options.future_cost == "lagrangian" else solver.future()
+                outcome = NeuralSearch(problem, self._neural, options, halt).run(guide)
+        seconds = time.perf_counter() - started
+        return replace(
+            outcome, seconds=seconds, unknown=problem.unknown, notes=tuple(problem.notes)
         )
 
-    def _compile(self, bag: Bag, options: Options) -> Problem:
+    def compile(self, bag: Bag, options: Options | None = None) -> Problem:
+        """The problem that `bag` poses."""
+        options = options or self.options
         if options.kind == "bigrams":
             if pairs := pair_counts(bag):
                 return pair_problem(self.lm, pairs, options)
@@ -108,8 +113,7 @@ class Recoverer:
         distinct = look_up(self.lm, sorted(counts))
         entries = [entry for entry in distinct for _ in range(counts[entry.text])]
         length = self._length(entries, options)
-        purpose = "bound" if options.future_cost == "lagrangian" else "steps"
-        return word_problem(self.lm, entries, self._fillers, length, options, purpose)  # type: ignore[arg-type]
+        return word_problem(self.lm, entries, self._fillers, length, options)
 
     def _length(self, entries: list[Entry], options: Options) -> int:
         """The document's number of tokens: known, given or estimated."""

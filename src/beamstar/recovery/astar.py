@@ -13,12 +13,14 @@ from beamstar.recovery.automaton import NONE, Floats, Integers, Records
 from beamstar.recovery.future import Future, row_for
 from beamstar.recovery.halting import Halt, halted
 from beamstar.recovery.junctions import survey
+from beamstar.recovery.options import Options
 from beamstar.recovery.quota import Key, draw
 from beamstar.recovery.selection import kth_largest
 from beamstar.recovery.space import Menu, Space, is_allowed, list_moves, new_menu
 
 _RULES = ("total", "normalized", "shortest")
 _TOTAL, _NORMALIZED = 0, 1
+_STEPS_SHOWN = 300
 _WORK_A_STATE = 2_000  # Past this many steps for each state allowed, the search dives greedily.
 
 _NODE = np.dtype(
@@ -33,6 +35,7 @@ _NODE = np.dtype(
     ]
 )
 _ENTRY = np.dtype([("f", np.float64), ("node", np.int32), ("depth", np.int32)])
+_LOGGED = np.dtype([("g", np.float64), ("f", np.float64), ("depth", np.int64)])
 _TALLY = np.dtype(
     [
         ("dropped", np.float64),  # no prefix dropped for lack of room had a higher f
@@ -49,6 +52,8 @@ class _Tree(NamedTuple):
     met: Floats  # [symbols]
     tally: Records  # [1]
     rule: int
+    log: Records  # the first prefixes expanded
+    logged_paths: Integers  # [len(log), length]
 
 
 class AStarRun(NamedTuple):
@@ -59,12 +64,15 @@ class AStarRun(NamedTuple):
     dropped: float
     expanded: int
     gave_up: bool  # the work budget or a halt ended it
+    log: Records
+    logged_paths: Integers
 
 
 def astar_run(
-    space: Space, future: Future, max_states: int, prune: str, n_best: int, halt: Halt
+    space: Space, future: Future, max_states: int, options: Options, halt: Halt
 ) -> AStarRun:
-    """Take the first `n_best` documents from a queue of at most `max_states` prefixes."""
+    """Take the first n-best documents from a queue of at most `max_states` prefixes."""
+    logged = 0 if options.observer is None else _STEPS_SHOWN
     length, symbols = space.quota.length, len(space.label)
     room = max_states + length + 2 * symbols + 1  # One whole path and one expansion always fit.
     tree = _Tree(
@@ -74,12 +82,22 @@ def astar_run(
         key=space.quota.full.copy(),
         met=np.full(symbols, -np.inf),
         tally=np.zeros(1, _TALLY),
-        rule=_RULES.index(prune),
+        rule=_RULES.index(options.prune),
+        log=np.empty(logged, _LOGGED),
+        logged_paths=np.empty((logged, length), np.int64),
     )
-    paths = np.empty((n_best, length), np.int64)
+    paths = np.empty((options.n_best, length), np.int64)
     found, gave_up = _search(space, future, tree, new_menu(space), max_states, paths, halt)
     dropped, expanded, *_ = tree.tally[0].item()
-    return AStarRun(paths[:found], tree.met, dropped, expanded, gave_up)
+    return AStarRun(
+        paths[:found],
+        tree.met,
+        dropped,
+        expanded,
+        gave_up,
+        tree.log[:expanded],
+        tree.logged_paths[:expanded],
+    )
 
 
 @lean
@@ -199,12 +217,17 @@ def _expand(space: Space, future: Future, tree: _Tree, menu: Menu, parent: int) 
 
 
 @lean
+def _trace_back(tree: _Tree, node: int, path: Integers) -> None:
+    for depth in range(tree.nodes[node].depth - 1, -1, -1):
+        path[depth] = tree.nodes[node].move >> 1
+        node = tree.nodes[node].parent
+
+
+@lean
 def _record(space: Space, tree: _Tree, node: int, paths: Integers, found: int) -> bool:
     """Write the document as `paths[found]`, and say whether its words are in a new order."""
     length = space.quota.length
-    for depth in range(length - 1, -1, -1):
-        paths[found, depth] = tree.nodes[node].move >> 1
-        node = tree.nodes[node].parent
+    _trace_back(tree, node, paths[found])
     for earlier in range(found):
         same = 0
         while (
@@ -228,13 +251,17 @@ def _search(
     budget = _WORK_A_STATE * max(limit, 10_000)
     found, gave_up = as_int(0), False
     while tally.queued and found < len(paths):
-        node = as_int(heap[0].node)
+        node, f = as_int(heap[0].node), heap[0].f
         tally.queued -= 1
         heap[len(heap) - 1] = heap[tally.queued]
         _sink(heap, tally.queued, as_int(0))
         if tree.nodes[node].depth == length:
             found += _record(space, tree, node, paths, found)
         else:
+            if tally.expanded < len(tree.log):
+                entry = tree.log[tally.expanded]
+                entry.g, entry.f, entry.depth = tree.nodes[node].g, f, tree.nodes[node].depth
+                _trace_back(tree, node, tree.logged_paths[tally.expanded])
             _expand(space, future, tree, menu, node)
         _release(tree, node)
         if tally.work > budget or halted(halt):

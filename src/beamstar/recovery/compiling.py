@@ -30,7 +30,7 @@ def compile_words(
 ) -> Automaton:
     """The automaton of sentences that hold word `ids[i]`, its symbol i, at most `copies[i]` times.
 
-    `ids` is sorted. Without `sentence_length`, each arc weighs its word's log-probability. With it,
+    `ids` is sorted, and may hold a word twice. Without `sentence_length`, each arc weighs its word's log-probability. With it,
     only whole sentences of that length score right, and the automaton is far smaller.
     """
     order = len(trie.level_start) - 1

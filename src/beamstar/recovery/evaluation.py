@@ -57,7 +57,7 @@ def options_for(options: Options, sentences: int) -> Options:
 
 
 def run_trials(
-    documents: Iterable[Document], recoverer: Recoverer, jobs: int, *, true_length: bool = False
+    documents: Iterable[Document], recoverer: Recoverer, *, true_length: bool = False
 ) -> Iterator[Trial]:
     """Recover each document from its index. With `true_length`, nothing is estimated."""
     kind, stop_words = recoverer.options.kind, frozenset(recoverer.stop_words.words)
@@ -71,7 +71,7 @@ def run_trials(
         except BeamstarError as error:
             raise BeamstarError(f"{document.where}: {error}") from error
 
-    return run_in_order(attempt, documents, jobs)
+    return run_in_order(attempt, documents, recoverer.jobs)
 
 
 def evaluate(trials: Iterable[Trial], on_trial: Callable[[], None] = lambda: None) -> Evaluation:

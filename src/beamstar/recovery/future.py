@@ -7,9 +7,10 @@ import numpy as np
 from beamstar.jit import lean, lean_kernel
 from beamstar.recovery.automaton import NONE, Automaton, Floats, Integers
 from beamstar.recovery.halting import Halt, halted
+from beamstar.recovery.pricing import find_prices
 from beamstar.recovery.quota import BREAKS, SPARE, Quota
 
-_TABLE_WORK, _LEAST_ROWS = 4_000_000, 12
+_TABLE_WORK, _LEAST_ROWS = 4_000_000, 24
 
 
 class Future(NamedTuple):
@@ -20,6 +21,7 @@ class Future(NamedTuple):
     table: Floats  # [rows, states]; row 0 is the automaton's `end`
     slope: float
     cost: Floats  # [moves] the prices that a move draws; +inf where there is no such move
+    prices: Floats  # [counters]
     total: float  # the prices of the whole quota
     admissible: bool
 
@@ -37,12 +39,19 @@ def estimate(future: Future, state: int, left: int) -> float:
     return float(future.table[row, state] + (left - row) * future.slope + future.total)
 
 
+def priced(automaton: Automaton, quota: Quota, halt: Halt) -> Future:
+    """The Lagrangian bound at good prices."""
+    return lagrangian(automaton, quota, find_prices(automaton, quota, halt), halt)
+
+
 def per_word(
     automaton: Automaton, quota: Quota, prices: Floats, ending: float, *, admissible: bool
 ) -> Future:
     """The sum of the unused words' `prices`, plus `ending` for the last sentence end."""
     table = np.stack([automaton.end, np.full_like(automaton.end, ending)])
-    return Future(table, 0.0, _costs(quota, prices), float(prices @ quota.count), admissible)
+    return Future(
+        table, 0.0, _costs(quota, prices), prices, float(prices @ quota.count), admissible
+    )
 
 
 def lagrangian(
@@ -63,13 +72,28 @@ def lagrangian(
         scratch = _Scratch(*np.empty((2, states)), *np.zeros((2, states + len(price)), np.int64))
         rows, slope = _relax(automaton, quota, price, table, scratch, halt), 0.0
         if rows <= quota.length:
-            # A step is monotone and commutes with adding a constant: none gains more than the last.
-            alive = table[rows - 1] > -np.inf
-            slope = float(np.max(table[rows - 1, alive] - table[rows - 2, alive], initial=-1e6))
+            slope = _extend(table[:rows])
         if slope < np.inf:
             break
     table[0] = automaton.end
-    return Future(table[:rows], slope, cost, float(prices @ quota.count), admissible=True)
+    return Future(table[:rows], slope, cost, prices, float(prices @ quota.count), admissible=True)
+
+
+def _extend(table: Floats) -> float:
+    """Make the last row one that bounds all later rows, given the slope that this returns.
+
+    A step of the relaxation is monotone, convex, and commutes with adding a constant. So a step
+    from the mean of several rows gains no more than their mean gain, which evens out cycles.
+    """
+    span = len(table) // 2
+    alive = table[-1] > -np.inf
+    mean = table[-1 - span : -1].mean(axis=0)
+    lift = np.max(table[-1, alive] - mean[alive])
+    if lift == np.inf:
+        return np.inf
+    slope = np.max(table[-1, alive] - table[-1 - span, alive]) / span
+    table[-1] = mean + lift
+    return float(slope)
 
 
 def _costs(quota: Quota, prices: Floats) -> Floats:

@@ -55,6 +55,14 @@ class Options:
     time_limit: float | None = None
     """Seconds a document. Results then depend on the machine."""
 
+    neural: Any = None
+    """A causal Hugging Face model, as `load_model` takes or returns it."""
+    ngram_weight: float = 0.3
+    """The n-gram score's share in a neural search's objective."""
+
+    observer: Any = None
+    """Called with each `Step` of the search, such as a `Trace`."""
+
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             _check_choice(name, getattr(self, name), choices)
@@ -65,6 +73,10 @@ class Options:
             _check_choice("heuristic", self.heuristic, Heuristic)
             if self.search == "greedy" and self.heuristic != "none":
                 raise BeamstarError("greedy search uses no heuristic; try beam search at width 1")
+        if self.neural is not None and self.search == "astar":
+            raise BeamstarError("a neural model is searched with a beam, not with astar")
+        if not (isinstance(self.ngram_weight, Real) and 0 <= self.ngram_weight <= 100):
+            raise BeamstarError(f"the n-gram weight must be 0 to 100, not {self.ngram_weight!r}")
         limit = self.time_limit
         if limit is not None and not (isinstance(limit, Real) and limit > 0):
             raise BeamstarError(f"the time limit must be above 0 seconds, not {limit!r}")
@@ -72,6 +84,8 @@ class Options:
     @property
     def future_cost(self) -> Heuristic:
         """The heuristic, or the search's usual one."""
+        if self.neural is not None and self.search == "beam":
+            return self.heuristic or "lagrangian"
         return self.heuristic or _DEFAULT_HEURISTICS[self.search]
 
 

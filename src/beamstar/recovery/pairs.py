@@ -60,7 +60,8 @@ def pair_problem(lm: NgramModel, pairs: Mapping[Pair, int], options: Options) ->
         word=np.where(head == graph.hub, END, word),
         breaks=breaks & (head != graph.hub),
         spell=partial(_drafts, graph, head, breaks),
-        spellings=[([], graph.words[edge.head : edge.head + 1]) for edge in graph.edges],
+        texts=["" if edge.head == graph.hub else graph.words[edge.head] for edge in graph.edges],
+        breaks_first=True,
         unknown=tuple(entry.text for entry in entries if entry.word == UNKNOWN),
         notes=[note] if graph.fragments > 1 else [],
     )

@@ -10,26 +10,39 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar.jit import as_int, lean, lean_kernel
-from beamstar.recovery.automaton import NONE, Automaton, Floats, Integers, step
+from beamstar.recovery.automaton import NONE, Automaton, Floats, Integers, Records, step
 from beamstar.recovery.future import Future
 from beamstar.recovery.halting import Halt, halted
+from beamstar.recovery.quota import BREAKS
 from beamstar.recovery.space import Menu, Space, list_moves, new_menu
 
 _FAVOURITES = 12  # moves tried out of each state
 _SLACK = 1.5  # how far the rough gain may fall below zero, in nats
 _TRIES_A_CUT = 2_000
-_SWEEPS = 20
+_SWEEPS = 2
+
+
+_WORD = np.dtype(
+    [
+        ("weight", np.float64),
+        ("symbol", np.int32),
+        ("before", np.int32),  # the state that `weight` and `after` were found for
+        ("after", np.int32),
+        ("unsettled", np.int32),  # whether the cut before it is worth another look
+    ]
+)
 
 
 class _Text(NamedTuple):
     """A document, and where each symbol stands in it."""
 
+    words: Records  # [length]
+    spare: Records  # [length] scratch
     path: Integers  # [length]
     states: Integers  # [length + 1] at each cut
     sums: Floats  # [length + 1] the weight before each cut
     first: Integers  # [symbols] a place that holds the symbol, or NONE
     following: Integers  # [length] the next such place
-    spare: Integers  # [length] scratch
 
 
 class _Guide(NamedTuple):
@@ -46,11 +59,16 @@ class _Guide(NamedTuple):
 def polish(space: Space, future: Future, path: Integers, halt: Halt) -> Integers:
     """A document with the same index that scores at least as high as `path`."""
     length, symbols, states = len(path), len(space.label), len(space.automaton.end)
+    words = np.empty(length, _WORD)
+    words["symbol"], words["before"] = path, NONE
     text = _Text(
-        path.copy(),
-        np.empty(length + 1, np.int64),
-        np.empty(length + 1),
-        *(np.empty(size, np.int64) for size in (symbols, length, length)),
+        words=words,
+        spare=np.empty_like(words),
+        path=path.copy(),
+        states=np.empty(length + 1, np.int64),
+        sums=np.empty(length + 1),
+        first=np.empty(symbols, np.int64),
+        following=np.empty_like(path),
     )
     cost = future.cost.copy()
     cost[::2], cost[1::2] = np.minimum(cost[::2], cost[1::2]), np.inf
@@ -68,14 +86,17 @@ def polish(space: Space, future: Future, path: Integers, halt: Halt) -> Integers
 
 @lean
 def _read(automaton: Automaton, text: _Text) -> None:
-    """Derive the rest of `text` from its path."""
+    """Derive the rest of `text` from its words."""
     text.states[0], text.sums[0] = automaton.start, 0.0
     text.first[:] = NONE
     for place in range(len(text.path)):
-        symbol = text.path[place]
-        weight, text.states[place + 1] = step(automaton, text.states[place], symbol)
-        text.sums[place + 1] = text.sums[place] + weight
-        text.following[place], text.first[symbol] = text.first[symbol], place
+        word, state = text.words[place], text.states[place]
+        if word.before != state:
+            word.weight, word.after = step(automaton, state, as_int(word.symbol))
+            word.before, word.unsettled = state, True
+        text.path[place], text.states[place + 1] = word.symbol, word.after
+        text.sums[place + 1] = text.sums[place] + word.weight
+        text.following[place], text.first[word.symbol] = text.first[word.symbol], place
 
 
 @lean
@@ -111,9 +132,9 @@ def _swap(automaton: Automaton, text: _Text, one: int, two: int, three: int) -> 
     if not _gain(automaton, text, text.sums[low] + second + first, state, high) > 1e-7:
         return False
     for place in range(low, high):
-        text.spare[place] = text.path[place]
+        text.spare[place] = text.words[place]
     for place in range(low, high):
-        text.path[place] = text.spare[low + (place - low + middle - low) % (high - low)]
+        text.words[place] = text.spare[low + (place - low + middle - low) % (high - low)]
     return True
 
 
@@ -193,30 +214,39 @@ def _swap_at(automaton: Automaton, text: _Text, guide: _Guide, menu: Menu, one: 
 @lean
 def _toggle_at(space: Space, text: _Text, place: int) -> bool:
     """Add or remove a sentence break, if their number is free and that raises the score."""
-    if place == len(text.path) or space.quota.count[0]:
+    if place == len(text.path) or space.quota.count[BREAKS]:
         return False
     symbol = text.path[place]
     for twin in (symbol - 1, symbol + 1):
         if 0 <= twin < len(space.label) and space.label[twin] == space.label[symbol]:
             weight, state = step(space.automaton, text.states[place], twin)
             if _gain(space.automaton, text, text.sums[place] + weight, state, place + 1) > 1e-7:
-                text.path[place] = twin
+                text.words[place].symbol, text.words[place].before = twin, NONE
                 return True
     return False
 
 
 @lean_kernel
 def _descend(space: Space, text: _Text, guide: _Guide, menu: Menu, halt: Halt) -> None:
-    changed = True
-    for _ in range(_SWEEPS):
-        moves = 0
-        for cut in range(len(text.path) + 1):
+    """Look at every cut, and again at those that a move changes. Repeat while that helps."""
+    length, sweeps, swept = len(text.path), 1, True
+    _read(space.automaton, text)
+    while sweeps <= _SWEEPS:
+        moved = False
+        for cut in range(length + 1):
+            if cut < length:
+                if not text.words[cut].unsettled:
+                    continue
+                text.words[cut].unsettled = False
             if halted(halt):
                 return
-            if changed:
+            if _toggle_at(space, text, cut) or _swap_at(space.automaton, text, guide, menu, cut):
                 _read(space.automaton, text)
-            changed = _toggle_at(space, text, as_int(cut))
-            changed = changed or _swap_at(space.automaton, text, guide, menu, as_int(cut))
-            moves += changed
-        if not moves:
-            return
+                moved = True
+        if not moved:
+            if swept:
+                return
+            sweeps += 1
+            for word in text.words:
+                word.unsettled = True
+        swept = not moved

@@ -16,7 +16,10 @@ from beamstar.recovery.automaton import NONE, Automaton, Floats, Indexes, step
 from beamstar.recovery.halting import Halt, halted
 from beamstar.recovery.quota import BREAKS, SPARE, Quota
 
-_TINY, _HUGE = 1e-140, 1e140
+_TINY, _HUGE = 1e-280, 1e280
+_COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each
+_FREEZING = ((0.15, 50), (0.1, 70))
+_LONG = range(60, 800)  # Smoothing costs each word a little. Longer bags settle too slowly.
 
 
 class _Network(NamedTuple):
@@ -29,8 +32,8 @@ class _Network(NamedTuple):
     end: Floats  # [states]
 
 
-class Flows(NamedTuple):
-    """The state of the iteration, from which a later call goes on."""
+class _Flows(NamedTuple):
+    """The state of the iteration."""
 
     inward: Floats  # [states] the weight of the walks that arrive, before the last word's factor
     onward: Floats  # [states] the weight of the walks that go on
@@ -41,30 +44,23 @@ class Flows(NamedTuple):
     scaled: Floats  # [states] scratch
 
 
-class Pricer:
-    """Prices for one bag, which get better as the temperature falls."""
-
-    def __init__(self, automaton: Automaton, quota: Quota) -> None:
-        self._automaton, self._quota = automaton, quota
-        states, edges = len(automaton.end), 2 * len(automaton.weight)
-        counters, symbols = len(quota.count), len(quota.own) + 1
-        self._temperature = 1.0
-        self._flows = Flows(
-            *map(np.ones, (states, states, counters, symbols, symbols, counters, states))
-        )
-        self._network = _Network(
-            np.empty(edges, np.uint32),
-            np.empty(edges, np.uint32),
-            *map(np.empty, (edges, states, states)),
-        )
-
-    def cool(self, temperature: float, rounds: int, halt: Halt) -> Floats:
-        """Iterate at `temperature`, and return the price of each counter."""
-        _sharpen(self._flows, self._temperature / temperature)
-        self._temperature = temperature
-        edges = _weigh(self._automaton, temperature, self._network)
-        _balance(self._automaton, self._quota, self._network, edges, self._flows, rounds, halt)
-        return -temperature * np.log(self._flows.factor)
+def find_prices(automaton: Automaton, quota: Quota, halt: Halt) -> Floats:
+    """The price of each counter."""
+    states, edges = len(automaton.end), 2 * len(automaton.weight)
+    counters, symbols = len(quota.count), len(quota.own) + 1
+    flows = _Flows(*map(np.ones, (states, states, counters, symbols, symbols, counters, states)))
+    network = _Network(
+        np.empty(edges, np.uint32),
+        np.empty(edges, np.uint32),
+        *map(np.empty, (edges, states, states)),
+    )
+    before = 1.0
+    for temperature, rounds in _COOLING + (_FREEZING if quota.length in _LONG else ()):
+        _sharpen(flows, before / temperature)
+        edges = _weigh(automaton, temperature, network)
+        _balance(automaton, quota, network, edges, flows, rounds, halt)
+        before = temperature
+    return -temperature * np.log(flows.factor)
 
 
 @lean
@@ -74,7 +70,7 @@ def _clamp(value: float) -> float:
 
 
 @lean_kernel
-def _sharpen(flows: Flows, power: float) -> None:
+def _sharpen(flows: _Flows, power: float) -> None:
     for state in range(len(flows.inward)):
         flows.inward[state] = _clamp(max(flows.inward[state], 0.0) ** power)
         flows.onward[state] = _clamp(flows.onward[state] ** power)
@@ -104,7 +100,7 @@ def _weigh(automaton: Automaton, temperature: float, network: _Network) -> int:
 
 
 @lean
-def _match_counts(automaton: Automaton, quota: Quota, flows: Flows) -> None:
+def _match_counts(automaton: Automaton, quota: Quota, flows: _Flows) -> None:
     """Set the factors so that the flow through each counter is its count."""
     flow, scale, demand, factor = flows.flow, flows.scale, flows.demand, flows.factor
     flow[:] = 0.0
@@ -134,7 +130,7 @@ def _match_counts(automaton: Automaton, quota: Quota, flows: Flows) -> None:
 
 
 @lean
-def _pull_onward(automaton: Automaton, network: _Network, edges: int, flows: Flows) -> None:
+def _pull_onward(automaton: Automaton, network: _Network, edges: int, flows: _Flows) -> None:
     onward, scaled = flows.onward, flows.scaled
     for state in range(len(onward)):
         scaled[state] = onward[state] * flows.scale[automaton.last[state]]
@@ -150,7 +146,7 @@ def _pull_onward(automaton: Automaton, network: _Network, edges: int, flows: Flo
 
 
 @lean
-def _push_inward(automaton: Automaton, network: _Network, edges: int, flows: Flows) -> None:
+def _push_inward(automaton: Automaton, network: _Network, edges: int, flows: _Flows) -> None:
     inward, scaled = flows.inward, flows.scaled
     ended = 0.0
     for state in range(len(inward)):
@@ -173,7 +169,7 @@ def _balance(
     quota: Quota,
     network: _Network,
     edges: int,
-    flows: Flows,
+    flows: _Flows,
     rounds: int,
     halt: Halt,
 ) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from beamstar.recovery.automaton import Flags, Integers
 from beamstar.recovery.options import Breaks
@@ -75,10 +75,6 @@ class Recovery(Result):
         return super().to_dict() | {"unknown": list(self.unknown), "notes": list(self.notes)}
 
 
-Purpose = Literal["bound", "steps"]
-"""Whether only whole documents must score right, or each step as well."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """What the searches need of one bag, whatever its kind."""
@@ -89,9 +85,11 @@ class Problem:
     breaks: Flags
     """[symbols] Whether it also scores a sentence end."""
     spell: Callable[[Integers], Iterator[Draft]]
-    """Each document that a path stands for. They differ in words that the model cannot tell apart."""
-    spellings: list[tuple[list[str], list[str]]]
-    """[labels] The tokens that must each be used once, and those that may fill spare places."""
+    """The documents of a path, which differ in tokens that the model cannot tell apart."""
+    texts: list[str]
+    """[labels] A token that each stands for; the only one, for a neural search."""
+    breaks_first: bool = False
+    """Whether a symbol's sentence end comes before its word."""
     unknown: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 

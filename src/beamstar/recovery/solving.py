@@ -10,26 +10,25 @@ from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery import heuristics
 from beamstar.recovery.astar import AStarRun, astar_run
-from beamstar.recovery.automaton import Floats, Integers, path_score
+from beamstar.recovery.automaton import Integers, path_score
 from beamstar.recovery.beam import BeamPass, beam_pass
-from beamstar.recovery.future import Future, estimate, lagrangian
+from beamstar.recovery.future import Future, estimate, priced
 from beamstar.recovery.halting import Halt, new_halt
 from beamstar.recovery.meeting import BothEnds
 from beamstar.recovery.options import MAX_PREFIXES, Options
 from beamstar.recovery.polishing import polish
-from beamstar.recovery.pricing import Pricer
-from beamstar.recovery.problem import Problem
+from beamstar.recovery.problem import Ordering, Problem, Recovery
+from beamstar.recovery.watching import replay
 
 TIE = 1e-9
 """Scores this close are equal: sums of the same terms in another order differ by less."""
 
 BEAM_WIDTH, MAX_STATES = 512, 100_000
-COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))
 _FIRST_WIDTH, _GROWTH, _ONE_END_WIDTH = 16, 8, 128
 _FIRST_DEPTH, _DEEPENING = 2.5, 3.5
-_NEAR = 10.0  # nats
+_NEAR, _FAR = 10.0, 60.0  # gaps to the bound, in nats
 _PROOF_PREFIXES, _PROOF_ARCS = 1_000_000, 400_000_000
-_FAIR_WIDTH, _FAIR_ARCS = 2048, 200_000_000
+_FAIR_WIDTH, _FAIR_ARCS = 1024, 400_000_000
 _ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
 _MEETING_ROOM = 2
 
@@ -40,35 +39,39 @@ class Solver:
     def __init__(self, problem: Problem, lm: NgramModel, options: Options, halt: Halt) -> None:
         self._problem, self._space = problem, problem.space
         self._lm, self._options, self._halt = lm, options, halt
-        self.best: list[tuple[float, Integers]] = []
-        self.expanded = 0
-        self._prices: Floats | None = None
+        self._best: list[tuple[float, Integers]] = []
+        self._expanded = 0
+        self._shown: tuple[Future, BeamPass | AStarRun] | None = None
+        """For an observer: the run of A*, or the widest one-ended beam that reached the end."""
         self._out_of_work = False
         self._ceiling = np.inf  # No document that is not in `best` scores higher.
 
-    @property
-    def optimal(self) -> bool:
-        """Whether the first document is proved to be the best."""
-        return bool(self._ceiling <= self.best[0][0] + TIE)
-
-    @property
-    def bound(self) -> float | None:
-        """A proved upper bound on the best score."""
-        if self.optimal:
-            return self.best[0][0]
-        return float(self._ceiling) if self._ceiling < np.inf else None
-
-    @property
-    def stop_reason(self) -> str:
-        """Why the search ended."""
-        if self.optimal:
-            return "proved"
-        if self._halt[0]:
-            return "time_limit"
-        return "budget" if self._out_of_work else "finished"
-
-    def run(self) -> None:
+    def run(self) -> Recovery:
         """Search as the options say. At least one document is found."""
+        self._search()
+        spelled = (
+            Ordering.of(draft, score, score)
+            for score, path in self._best
+            for draft in self._problem.spell(path)
+        )
+        distinct: dict[tuple[str, ...], Ordering] = {}
+        for ordering in islice(spelled, self._options.n_best):  # Fragments may join up alike.
+            distinct.setdefault(ordering.tokens, ordering)
+        hypotheses, best = list(distinct.values()), self._best[0][0]
+        if self._shown and self._options.observer is not None:
+            replay(self._problem, *self._shown, hypotheses, self._options.observer)
+        optimal = bool(self._ceiling <= best + TIE)
+        unproved = "time_limit" if self._halt[0] else "budget" if self._out_of_work else "finished"
+        return Recovery(
+            hypotheses=hypotheses,
+            optimal=optimal,
+            bound=best if optimal else float(self._ceiling) if self._ceiling < np.inf else None,
+            expanded=self._expanded,
+            seconds=0.0,
+            stop_reason="proved" if optimal else unproved,
+        )
+
+    def _search(self) -> None:
         search, length = self._options.search, self._space.quota.length
         if length == 0:
             self._admit([np.empty(0, np.int64)])
@@ -81,17 +84,14 @@ class Solver:
             self._admit(self._astar(future).paths)
         else:
             self._beam(future, 1 if search == "greedy" else self._options.beam_width or BEAM_WIDTH)
-        if not self.best:  # Halted too soon.
+        if not self._best:  # Halted too soon.
             self._admit(beam_pass(self._space, future, 1, 1, -np.inf, new_halt()).paths())
 
     def future(self) -> Future:
         """The heuristic that the options name."""
         name, space = self._options.future_cost, self._space
         if name == "lagrangian":
-            pricer = Pricer(space.automaton, space.quota)
-            for temperature, rounds in COOLING:
-                self._prices = prices = pricer.cool(temperature, rounds, self._halt)
-            future = lagrangian(space.automaton, space.quota, prices, self._halt)
+            future = priced(space.automaton, space.quota, self._halt)
         elif name == "empirical":
             first = self._astar(heuristics.admissible(self._problem, self._lm))
             future = heuristics.empirical(self._problem, self._lm, first.met)
@@ -103,8 +103,8 @@ class Solver:
 
     def _floor(self) -> float:
         """The score that a document must beat to be wanted."""
-        full = len(self.best) == self._options.n_best
-        return self.best[-1][0] + TIE if full else -np.inf
+        full = len(self._best) == self._options.n_best
+        return self._best[-1][0] + TIE if full else -np.inf
 
     def _admit(self, paths: Iterable[Integers]) -> None:
         """Take in documents, which come best first."""
@@ -114,11 +114,11 @@ class Solver:
             found.setdefault(label[path].tobytes(), (path_score(self._space.automaton, path), path))
             if len(found) == wanted:
                 break
-        for score, path in self.best:
+        for score, path in self._best:
             words = label[path].tobytes()
             if words not in found or found[words][0] <= score + TIE:
                 found[words] = score, path
-        self.best = sorted(found.values(), key=lambda entry: -entry[0])[:wanted]
+        self._best = sorted(found.values(), key=lambda entry: -entry[0])[:wanted]
 
     def _beam(self, future: Future, width: int) -> BeamPass:
         length = self._space.quota.length
@@ -131,8 +131,10 @@ class Solver:
             )
         floor = self._floor() if future.admissible else -np.inf
         done = beam_pass(self._space, future, width, self._options.n_best, floor, self._halt)
-        self.expanded += done.expanded
+        self._expanded += done.expanded
         self._admit(done.paths())
+        if self._options.observer is not None and len(done.scores):
+            self._shown = future, done
         if not done.halted and (future.admissible or done.dropped == -np.inf):
             self._ceiling = min(self._ceiling, done.dropped)
         return done
@@ -140,8 +142,9 @@ class Solver:
     def _astar(self, future: Future) -> AStarRun:
         options, automaton = self._options, self._space.automaton
         limit = options.max_states or MAX_STATES
-        run = astar_run(self._space, future, limit, options.prune, options.n_best, self._halt)
-        self.expanded += run.expanded
+        run = astar_run(self._space, future, limit, options, self._halt)
+        self._shown = future, run
+        self._expanded += run.expanded
         self._out_of_work |= run.gave_up
         if future.admissible:
             self._ceiling = min(
@@ -170,25 +173,34 @@ class Solver:
         enough = asked or max(_FIRST_WIDTH, min(_FAIR_WIDTH, _FAIR_ARCS // arcs_a_pass))
         width = min(_FIRST_WIDTH * options.n_best, max(widest, enough))
         has_two_ends = (
-            self._prices is not None and options.n_best == 1 and BothEnds.suits(self._space)
+            options.future_cost == "lagrangian"
+            and options.n_best == 1
+            and BothEnds.suits(self._space)
         )
+        unpolished: list[Integers] = []
         while True:
-            self._improve(future, islice(self._beam(future, width).paths(), 1))
+            found = self._beam(future, width)
+            gap = self._ceiling - self._floor()
+            limit = max(widest, enough) if gap < _NEAR else enough
+            if gap < _FAR or 2 * width > limit:
+                self._improve(future, list(islice(found.paths(), 1)) or unpolished)
+                unpolished = []
+            else:
+                unpolished = [path for _, path in self._best[:1]]
             if has_two_ends and width >= min(_ONE_END_WIDTH, widest) and not self._is_settled():
                 self._deepen(future, asked or _MEETING_ROOM * _PROOF_PREFIXES // length)
-                has_two_ends, widest = False, enough
+                has_two_ends, widest, limit = False, enough, enough
             if self._is_settled():
                 return
-            limit = max(widest, enough) if self._ceiling - self._floor() < _NEAR else enough
-            if width >= limit:
+            if width >= limit or (not asked and 2 * width > limit):
                 self._out_of_work = True
                 return
-            width = limit if width * _GROWTH * 2 > limit else width * _GROWTH
+            leaps = _FAR <= gap < np.inf or 2 * _GROWTH * width > limit
+            width = limit if leaps else _GROWTH * width
 
     def _deepen(self, future: Future, width: int) -> None:
         """Meet in the middle, reaching further below the bound each round."""
-        assert self._prices is not None
-        ends = BothEnds(self._space, self._prices, self._halt)
+        ends = BothEnds(self._space, future.prices, self._halt)
         if self._options.max_states:
             width = max(1, min(width, self._options.max_states // self._space.quota.length) // 2)
         budget = width * self._space.quota.length // _MEETING_ROOM
@@ -202,7 +214,7 @@ class Solver:
                 return
             depth += step
             met = ends.meet(width, self._floor() if depth >= gap - TIE else ends.bound - depth)
-            self.expanded += met.expanded
+            self._expanded += met.expanded
             for path in met.paths:
                 self._admit([path])
             self._ceiling = min(self._ceiling, met.ceiling)

@@ -1,8 +1,9 @@
 """Compile a bag of single words: counts, counts without stop words, or presence alone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from beamstar.recovery.compiling import compile_words
 from beamstar.recovery.junctions import NO_JUNCTIONS
 from beamstar.recovery.lexicon import Entry, look_up
 from beamstar.recovery.options import Options
-from beamstar.recovery.problem import Problem, Purpose, is_document
+from beamstar.recovery.problem import Problem, is_document
 from beamstar.recovery.quota import make_quota
 from beamstar.recovery.space import Space
 from beamstar.recovery.spelling import Group, Speller
@@ -26,7 +27,6 @@ def word_problem(
     stop_words: Sequence[str],
     length: int,
     options: Options,
-    purpose: Purpose,
 ) -> Problem:
     """The problem of putting `entries`, sorted, in a document of `length` tokens."""
     words = [entry for entry in entries if entry.word != NONE]
@@ -43,13 +43,11 @@ def word_problem(
     counted = not document or (marks > 1 and options.kind != "indicator")
     any_word_breaks = document and (not closers or (marks == 1 and options.kind != "indicator"))
 
-    groups = _group(words, closers)
+    fillers = [entry for entry in look_up(lm, stop_words) if entry.word != NONE]
+    groups = _group(words, closers, fillers, merge=options.neural is None)
     if options.kind == "indicator":
-        for (_, closes), group in groups.items():
-            group.extras.extend([] if closes and counted else group.required)
-    for entry in look_up(lm, stop_words):
-        if entry.word != NONE:
-            groups.setdefault((entry.word, False), Group([], [])).extras.append(entry.text)
+        for key, group in groups.items():
+            group.extras.extend([] if key.closes and counted else group.required)
     if spare and not any(group.extras for group in groups.values()):
         raise BeamstarError(
             f"no document of {length} tokens has this index: "
@@ -60,22 +58,22 @@ def word_problem(
 
     symbols = [
         (label, breaks)
-        for label, (_, closes) in enumerate(keys)
-        for breaks in ([True] if closes else [False, True] if any_word_breaks else [False])
+        for label, key in enumerate(keys)
+        for breaks in ([True] if key.closes else [False, True] if any_word_breaks else [False])
     ]
     label = np.array([label for label, _ in symbols], np.int64)
     breaks = np.array([breaks for _, breaks in symbols], np.bool_)
-    word = np.array([word for word, _ in keys], np.int64)
+    word = np.array([key.word for key in keys], np.int64)
     required = np.array([len(group.required) for group in ordered], np.int64)
     fills = np.array([bool(group.extras) for group in ordered], np.bool_)
 
-    ids, base = np.unique(word, return_inverse=True)
-    copies = np.bincount(base, required + spare * fills, len(ids)).astype(np.int64)
-    one_length = places if purpose == "bound" and not document else None
-    automaton = compile_words(lm.trie, ids, copies, sentence_length=one_length)
+    # The Lagrangian search needs only whole sentences to score right; the rest judge each step.
+    is_whole = options.future_cost == "lagrangian" and options.neural is None and not document
+    one_length = places if is_whole else None
+    automaton = compile_words(lm.trie, word, required + spare * fills, sentence_length=one_length)
     if breaks.any():
         open_end = not counted and not any_word_breaks
-        automaton = _with_breaks(automaton, base[label], breaks, open_end=open_end)
+        automaton = _with_breaks(automaton, label, breaks, open_end=open_end)
     sentences = min(marks, places) if counted else 0
     own = np.where(required > 0, np.cumsum(required > 0) + 1, NONE)
     count = np.concatenate([[sentences, spare], required[required > 0]])
@@ -87,20 +85,30 @@ def word_problem(
         word=word[label],
         breaks=breaks,
         spell=partial(Speller(ordered, skipped, inserts).drafts, space, breaks),
-        spellings=[(group.required, group.extras) for group in ordered],
+        texts=[(group.required or group.extras)[0] for group in ordered],
         unknown=tuple(dict.fromkeys(entry.text for entry in words if entry.word == UNKNOWN)),
     )
 
 
-def _group(words: Sequence[Entry], closers: Sequence[Entry]) -> dict[tuple[int, bool], Group]:
+class _Key(NamedTuple):
+    word: int
+    closes: bool
+    text: str
+
+
+def _group(
+    words: Sequence[Entry], closers: Sequence[Entry], fillers: Sequence[Entry], *, merge: bool
+) -> dict[_Key, Group]:
     """Merge the tokens that the model cannot tell apart, so that the search need not."""
-    groups: dict[tuple[int, bool], Group] = {}
+    groups: dict[_Key, Group] = defaultdict(lambda: Group([], []))
     closing = Counter(closers)
     for entry in words:
         closes = entry.is_final and closing[entry] > 0
         if closes:
             closing[entry] -= 1
-        groups.setdefault((entry.word, closes), Group([], [])).required.append(entry.text)
+        groups[_Key(entry.word, closes, "" if merge else entry.text)].required.append(entry.text)
+    for entry in fillers:
+        groups[_Key(entry.word, False, "" if merge else entry.text)].extras.append(entry.text)
     return groups
 
 

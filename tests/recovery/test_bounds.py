@@ -1,0 +1,128 @@
+"""The parts that proofs rest on, each against its slow twin."""
+
+import random
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import recovery_reference as slow
+from hypothesis import given
+from hypothesis import strategies as st
+from recovery_reference import models, texts
+
+from beamstar import recover
+from beamstar.recovery import future, heuristics, solving
+from beamstar.recovery.api import Recoverer
+from beamstar.recovery.automaton import path_score, walk
+from beamstar.recovery.halting import new_halt
+from beamstar.recovery.meeting import BothEnds
+from beamstar.recovery.options import Options
+from beamstar.recovery.polishing import polish
+
+
+def compiled(lm, words, **options):
+    """The problem, and the path of each ordering."""
+    problem = Recoverer(lm, Options(**options)).compile(words)
+    quota = problem.space.quota
+    symbols = [s for s, own in enumerate(quota.own) for _ in range(quota.count[own])]
+    return problem, [np.array(path) for path in sorted(slow.permutations(symbols))]
+
+
+def any_prices(quota, seed):
+    return np.append([0.0, 0.0], np.random.default_rng(seed).normal(-2, 3, len(quota.count) - 2))
+
+
+@given(lm=models, words=texts(5), seed=st.integers(0, 99), name=st.sampled_from("ABC"))
+def test_admissible_heuristics_never_underestimate_a_prefix(lm, words, seed, name):
+    problem, paths = compiled(lm, words, heuristic="admissible" if name == "A" else "lagrangian")
+    automaton, quota = problem.space[:2]
+    estimate = {
+        "A": lambda: heuristics.admissible(problem, lm),
+        "B": lambda: future.priced(automaton, quota, new_halt()),
+        "C": lambda: future.lagrangian(automaton, quota, any_prices(quota, seed), new_halt()),
+    }[name]()
+    assert estimate.admissible
+    for path in paths:
+        weights, states = np.empty(len(path)), np.empty_like(path)
+        total = walk(automaton, path, weights, states)
+        for done, state in enumerate([automaton.start, *states]):
+            h = future.estimate(estimate, state, len(path) - done)
+            h -= estimate.cost[2 * path[:done]].sum()
+            assert weights[:done].sum() + h >= total - 1e-9
+
+
+@given(lm=models, words=texts(16, least=8), kind=st.sampled_from(["counts", "bigrams"]))
+def test_a_table_that_is_cut_short_still_bounds(lm, words, kind):
+    bag = Counter(pairwise(words)) if kind == "bigrams" else words
+    exact = recover(bag, lm, kind=kind)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(future, "_TABLE_WORK", 0)
+        patch.setattr(future, "_LEAST_ROWS", 4)
+        rough = recover(bag, lm, kind=kind, beam_width=2)
+    assert rough.bound >= exact.hypotheses[0].score - 1e-7
+
+
+@given(
+    lm=models,
+    words=texts(7),
+    seed=st.integers(0, 99),
+    width=st.sampled_from([1, 3, 10_000]),
+    below=st.sampled_from([-1.0, 1e-6, 0.5, 20.0]),
+)
+def test_meeting_in_the_middle_misses_nothing_above_its_ceiling(lm, words, seed, width, below):
+    problem, paths = compiled(lm, words)
+    space = problem.space
+    best = max(path_score(space.automaton, path) for path in paths)
+    met = BothEnds(space, any_prices(space.quota, seed), new_halt()).meet(width, best - below)
+    assert all(sorted(path) == sorted(paths[0]) for path in met.paths)
+    found = [path_score(space.automaton, path) for path in met.paths]
+    assert max([met.ceiling, *found]) >= best - 1e-9
+    assert width < 10_000 or not met.was_cut
+
+
+@given(lm=models, words=texts(16, least=9), width=st.sampled_from([2, 8, None]))
+def test_both_ends_agree_with_an_exhaustive_beam(lm, words, width):
+    exact = recover(words, lm, search="beam", heuristic="none", beam_width=100_000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solving, "_FIRST_WIDTH", 1)
+        patch.setattr(solving, "_ONE_END_WIDTH", 1)
+        patch.setattr(solving, "_FIRST_DEPTH", 0.2)
+        result = recover(words, lm, beam_width=width)
+    assert exact.optimal and (result.optimal or width)
+    assert result.bound >= exact.bound - 1e-7
+    assert not result.optimal or result.bound == pytest.approx(exact.bound, abs=1e-7)
+
+
+def test_keys_of_several_slots_merge_only_equal_bags():
+    """A chain of 70 distinct pairs with two detours has four orders, and needs two slots."""
+    words = [f"w{number}" for number in range(70)]
+    words[10:10], words[50:50] = [*"abacad"], [*"ececd"]
+    lm = slow.arpa_model(1, 3)
+    result = recover(Counter(pairwise(words)), lm, kind="bigrams", n_best=50, breaks="off")
+    assert result.optimal and tuple(words) in [h.tokens for h in result.hypotheses]
+    for found in result.hypotheses:
+        assert Counter(pairwise(found.tokens)) == Counter(pairwise(words))
+        assert found.log_prob == pytest.approx(lm.score(found.text))
+
+
+def test_local_moves_raise_a_shuffled_document():
+    lm, chance = slow.stupid_backoff_model(3, 3), random.Random(0)
+    problem = Recoverer(lm, Options(breaks="off")).compile(chance.choices(slow.WORDS, k=60))
+    automaton, quota = problem.space[:2]
+    path = np.repeat(np.arange(len(quota.own)), quota.count[quota.own])
+    chance.shuffle(path)
+    better = polish(problem.space, future.priced(automaton, quota, new_halt()), path, new_halt())
+    assert sorted(better) == sorted(path)
+    assert path_score(automaton, better) > path_score(automaton, path) + 10
+
+
+@given(lm=models, words=texts(6))
+def test_greedy_appends_the_likeliest_unused_word(lm, words):
+    tokens = recover(words, lm, search="greedy").hypotheses[0].tokens
+    for place in range(len(tokens)):
+        scores = [
+            lm.word_scores(" ".join([*tokens[:place], word]))[place].log_prob
+            for word in tokens[place:]
+        ]
+        assert scores[0] == pytest.approx(max(scores))
