@@ -75,7 +75,7 @@ def lean_kernel(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """A helper that allocates no array, and that only kernels call."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 

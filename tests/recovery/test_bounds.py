@@ -25,12 +25,12 @@ def compiled(lm, words, **options):
     """The problem, and the path of each ordering."""
     problem = Recoverer(lm, Options(**options)).compile(words)
     quota = problem.space.quota
-    symbols = [s for s, own in enumerate(quota.own) for _ in range(quota.count[own])]
+    symbols = [s for s, own in enumerate(quota.own) for _ in range(quota.counts[own])]
     return problem, [np.array(path) for path in sorted(slow.permutations(symbols))]
 
 
 def any_prices(quota, seed):
-    return np.append([0.0, 0.0], np.random.default_rng(seed).normal(-2, 3, len(quota.count) - 2))
+    return np.append([0.0, 0.0], np.random.default_rng(seed).normal(-2, 3, len(quota.counts) - 2))
 
 
 @given(lm=models, words=texts(5), seed=st.integers(0, 99), name=st.sampled_from("ABC"))
@@ -110,7 +110,7 @@ def test_local_moves_raise_a_shuffled_document():
     lm, chance = slow.stupid_backoff_model(3, 3), random.Random(0)
     problem = Recoverer(lm, Options(breaks="off")).compile(chance.choices(slow.WORDS, k=60))
     automaton, quota = problem.space[:2]
-    path = np.repeat(np.arange(len(quota.own)), quota.count[quota.own])
+    path = np.repeat(np.arange(len(quota.own)), quota.counts[quota.own])
     chance.shuffle(path)
     better = polish(problem.space, future.priced(automaton, quota, new_halt()), path, new_halt())
     assert sorted(better) == sorted(path)

@@ -124,7 +124,7 @@ def test_a_stored_estimator_of_version_1_opens(request):
 
 
 def test_pairs_come_back_with_their_certain_runs():
-    words = "the cat saw the big dog".split()
+    words = ["the", "cat", "saw", "the", "big", "dog"]
     best = recover(list(pairwise(words)), kind="bigrams").hypotheses[0]
     assert (list(best.tokens), best.certain) == (words, ((0, 4), (3, 6)))
 

@@ -18,26 +18,47 @@ _PANELS: dict[str, Flags] = {
     "The models": {
         "lm": (str | None, _MODEL_HELP),
         "neural": (str | None, "Also use a causal Hugging Face model: hf:NAME or a folder."),
-        "ngram_weight": (float | None, f"The n-gram score's weight beside it (default {Options.ngram_weight})."),
+        "ngram_weight": (
+            float | None,
+            f"The n-gram score's weight beside it (default {Options.ngram_weight}).",
+        ),
     },
     "The index": {
-        "kind": (Kind | None, "What it keeps: all counts (the default), counts without stop words, presence, or pairs."),
+        "kind": (
+            Kind | None,
+            "What it keeps: counts (default), counts without stop words, presence, or pairs.",
+        ),
         "length": (int | None, "The document's length in tokens, instead of an estimate."),
-        "stop_words": (str | None, "The words left out: english (the default), sklearn, one-letter or a file. Join several with +."),
+        "stop_words": (
+            str | None,
+            "The words left out: english (default), sklearn, one-letter or a file; + joins lists.",
+        ),
         "estimator": (str | None, "A file from fit-length, to estimate lengths with."),
-        "breaks": (Breaks | None, "Search for sentence breaks. The default, auto, does past 80 words or with two end marks."),
+        "breaks": (
+            Breaks | None,
+            "Search for sentence breaks. The default, auto, does past 80 words or one end mark.",
+        ),
     },
     "The search": {
-        "search": (Search | None, "The default, auto, widens until it has a proof or its budget is spent."),
-        "heuristic": (Heuristic | None, "The future cost: by default lagrangian for auto, unigram for beam, admissible for astar."),
+        "search": (
+            Search | None,
+            "The default, auto, widens until it has a proof or its budget is spent.",
+        ),
+        "heuristic": (
+            Heuristic | None,
+            "The future cost (default: auto lagrangian, beam unigram, astar admissible).",
+        ),
         "prune": (Prune | None, "What A* drops when its queue is full (default shortest)."),
-        "beam_width": (int | None, "The beam's width (default 512; 32 with --neural), or auto's widest beam."),
+        "beam_width": (
+            int | None,
+            "The beam's width (default 512; 32 with --neural), or auto's widest beam.",
+        ),
         "max_states": (int | None, "The most prefixes held in memory (default 100,000 for astar)."),
         "n_best": (int | None, "How many distinct orderings to find (default 1)."),
         "time_limit": (float | None, "Seconds a document; then the best so far is given."),
         "jobs": (int | None, "Threads (default: one a core)."),
     },
-}  # fmt: skip
+}
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Recoverer:
         self.jobs = threads if options.neural is None else 1
         """Bags to work on at once. A neural model spends the cores on one bag."""
         self.stop_words = StopWords((), built_in=False)
-        self._estimator = options.estimator
+        self._estimator: Any = options.estimator
         if options.kind == "stopwords":
             self.stop_words = load_stop_words(options.stop_words)
         if options.kind in ("stopwords", "indicator") and self._estimator is None:

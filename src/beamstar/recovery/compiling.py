@@ -5,7 +5,15 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.jit import as_int, lean, lean_kernel
 from beamstar.ngram.trie import END, START, Trie, children, first_at_least
-from beamstar.recovery.automaton import NONE, Automaton, Integers, Records, arc_sources, first_arcs
+from beamstar.recovery.automaton import (
+    NONE,
+    Automaton,
+    Indexes,
+    Integers,
+    Records,
+    arc_sources,
+    first_arcs,
+)
 
 _ROOT, _START = 0, 1
 _NGRAM = np.dtype(
@@ -30,12 +38,14 @@ def compile_words(
 ) -> Automaton:
     """The automaton of sentences that hold word `ids[i]`, its symbol i, at most `copies[i]` times.
 
-    `ids` is sorted, and may hold a word twice. Without `sentence_length`, each arc weighs its word's log-probability. With it,
-    only whole sentences of that length score right, and the automaton is far smaller.
+    `ids` is sorted, and may hold a word twice. Without `sentence_length`, each arc weighs its
+    word's log-probability. With it, only whole sentences of that length score right, and the
+    automaton is far smaller.
     """
     order = len(trie.level_start) - 1
+    words = ids.astype(np.uint32)
     ngrams = np.empty(64 * len(ids) + 2, _NGRAM)
-    while (found := _find_ngrams(trie, ids, copies, ngrams)) == NONE:
+    while (found := _find_ngrams(trie, words, copies, ngrams)) == NONE:
         ngrams = np.empty(4 * len(ngrams), _NGRAM)
     ngrams = ngrams[:found]
     states = _choose_states(trie, ngrams, order if sentence_length is None else 1)
@@ -59,7 +69,7 @@ def compile_words(
     )
     if trie.log_factor == 0 or order < 3:
         return automaton
-    # The arcs charge stupid backoff for a full history. The first words have less, and get a refund.
+    # The arcs charge stupid backoff for a full history. The first words get a refund.
     refunds = [-trie.log_factor * missing for missing in range(order - 2, 0, -1)]
     if sentence_length is not None:
         return automaton._replace(end=automaton.end + sum(refunds[: sentence_length + 1]))
@@ -115,7 +125,7 @@ def _weight(trie: Trie, node: int, history: int) -> float:
 
 
 @lean_kernel
-def _find_ngrams(trie: Trie, ids: Integers, copies: Integers, ngrams: Records) -> int:
+def _find_ngrams(trie: Trie, ids: Indexes, copies: Integers, ngrams: Records) -> int:
     """List the n-grams of the bag, shortest first. Returns how many, or NONE if they do not fit."""
     order, symbols = len(trie.level_start) - 1, len(ids)
     root = ngrams[_ROOT]

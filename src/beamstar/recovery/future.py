@@ -50,7 +50,7 @@ def per_word(
     """The sum of the unused words' `prices`, plus `ending` for the last sentence end."""
     table = np.stack([automaton.end, np.full_like(automaton.end, ending)])
     return Future(
-        table, 0.0, _costs(quota, prices), prices, float(prices @ quota.count), admissible
+        table, 0.0, _costs(quota, prices), prices, float(prices @ quota.counts), admissible
     )
 
 
@@ -76,7 +76,7 @@ def lagrangian(
         if slope < np.inf:
             break
     table[0] = automaton.end
-    return Future(table[:rows], slope, cost, prices, float(prices @ quota.count), admissible=True)
+    return Future(table[:rows], slope, cost, prices, float(prices @ quota.counts), admissible=True)
 
 
 def _extend(table: Floats) -> float:
@@ -143,7 +143,7 @@ def _best_step(automaton: Automaton, state: int, scratch: _Scratch, visit: int) 
 def _relax(
     automaton: Automaton, quota: Quota, price: Floats, table: Floats, scratch: _Scratch, halt: Halt
 ) -> int:
-    """Fill in the table from its first row, and return its number of rows, which is lower after a halt."""
+    """Fill in the table from its first row. Returns its number of rows, fewer after a halt."""
     rows, states = table.shape
     for left in range(1, rows):
         for state in range(states):
@@ -151,7 +151,7 @@ def _relax(
             scratch.entering[state] = table[left - 1, state] - price[last]
             if (
                 left > 1
-                and quota.count[BREAKS] == 1
+                and quota.counts[BREAKS] == 1
                 and last < len(quota.own)
                 and quota.closes[last]
             ):

@@ -1,9 +1,9 @@
 """Stopping kernels from outside, for a time limit or Ctrl-C."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numba import types
@@ -21,16 +21,17 @@ def new_halt() -> Halt:
     return np.zeros(1, np.uint8)
 
 
-@intrinsic
-def halted(_typing: Any, halt: Any) -> Any:
-    """In a kernel, whether `halt` is set. The load is atomic, so it stays inside its loop."""
-
+def _halted(_typing: Any, halt: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         data = context.make_array(halt)(context, builder, arguments[0]).data
         value = builder.load_atomic(data, "monotonic", 1)
         return builder.icmp_unsigned("!=", value, value.type(RUNNING))
 
     return types.boolean(halt), generate
+
+
+halted = cast(Callable[[Halt], bool], intrinsic(_halted))
+"""In a kernel, whether the flag is set. The load is atomic, so it stays inside its loop."""
 
 
 @contextmanager

@@ -85,7 +85,7 @@ def _summed(
 ) -> Future:
     """Price each counter at the best of its symbols' `values`."""
     quota = problem.space.quota
-    prices = np.where(quota.count > 0, -np.inf, 0.0)
+    prices = np.where(quota.counts > 0, -np.inf, 0.0)
     prices[:SPARE] = 0.0
     np.maximum.at(prices, quota.own[quota.own != NONE], values[quota.own != NONE])
     if quota.spare.any():

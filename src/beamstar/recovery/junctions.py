@@ -10,7 +10,7 @@ from beamstar.recovery.quota import Key, Quota, has_left
 
 
 class Junctions(NamedTuple):
-    """The graph whose edges are sticks: runs of pairs with no choice inside. Empty for word bags."""
+    """The graph whose edges are sticks: runs of pairs with no choice inside. Empty for words."""
 
     at: Integers  # [states] the junction where a state stands, or NONE where any move is safe
     first_out: Integers  # [junctions + 1] sticks are sorted by their tail
@@ -35,7 +35,7 @@ class Survey(NamedTuple):
 def new_survey(quota: Quota, junctions: Junctions) -> Survey:
     """A survey that bars nothing."""
     size = len(junctions.first_out)
-    return Survey(np.zeros(len(quota.count), bool), np.zeros(size, bool), np.empty(size, np.int64))
+    return Survey(np.zeros(len(quota.counts), bool), np.zeros(size, bool), np.empty(size, np.int64))
 
 
 @lean

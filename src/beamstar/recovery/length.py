@@ -114,7 +114,7 @@ class LengthEstimator:
 
     def from_presence(self, lm: NgramModel, words: Sequence[int]) -> int:
         """The length of a document whose distinct words have these ids; at least their number."""
-        estimate = _features(lm, words, self.corpus_size) @ self.weights if words else 0
+        estimate = float(_features(lm, words, self.corpus_size) @ self.weights)
         return max(len(words), round(estimate))
 
 

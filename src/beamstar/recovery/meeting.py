@@ -39,7 +39,7 @@ class BothEnds:
     def suits(space: Space) -> bool:
         """Whether the space is a plain bag, small enough to reverse and to match keys by hash."""
         quota, arcs = space.quota, len(space.automaton.end) * len(space.label)
-        plain = not (quota.count[BREAKS] or quota.count[SPARE] or len(space.junctions.at))
+        plain = not (quota.counts[BREAKS] or quota.counts[SPARE] or len(space.junctions.at))
         return plain and len(quota.full) == 1 and arcs <= _MOST_ARCS
 
     def __init__(self, space: Space, prices: Floats, halt: Halt) -> None:
@@ -78,7 +78,7 @@ class BothEnds:
         if left.halted or right.halted:
             return Meeting([], np.inf, left.expanded + right.expanded)
         paths = list(islice(left.paths(), 1))
-        whole = np.sum(space.quota.fields["hash"] * space.quota.count.astype(np.uint64))
+        whole = np.sum(space.quota.fields["hash"] * space.quota.counts.astype(np.uint64))
         buckets = np.zeros(1 << (2 * len(right.prefixes)).bit_length(), np.uint32)
         prefix, suffix = _best_join(space.automaton, left.prefixes, right.prefixes, whole, buckets)
         if prefix != NONE:
@@ -136,9 +136,9 @@ def _turn(automaton: Automaton, weight: Floats, target: Indexes, turned: Automat
             ends = symbol == symbols
             source = states if ends else as_int(target[state, symbol])
             turned.first_arc[source] -= 1
-            arc = turned.first_arc[source]
-            turned.symbol[arc], turned.target[arc] = automaton.last[state], state
-            turned.weight[arc] = automaton.end[state] if ends else weight[state, symbol]
+            place = turned.first_arc[source]
+            turned.symbol[place], turned.target[place] = automaton.last[state], state
+            turned.weight[place] = automaton.end[state] if ends else weight[state, symbol]
     for symbol in range(symbols):
         turned.end[target[automaton.start, symbol]] = weight[automaton.start, symbol]
 

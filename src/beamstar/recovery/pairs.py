@@ -75,7 +75,8 @@ def _product(
     vertex = [*head.tolist(), hub]
     states = [(words.start, symbols)]
     numbers = {states[0]: 0}
-    first_arc, symbol, target, weights = [0], [], [], []
+    first_arc, target, weights = [0], [], []
+    symbol: list[int] = []
     for context, last in states:  # The list grows as states are found.
         first, stop = first_out[vertex[last] : vertex[last] + 2]
         weight, contexts = np.empty(stop - first), np.empty(stop - first, np.int64)

@@ -214,7 +214,7 @@ def _swap_at(automaton: Automaton, text: _Text, guide: _Guide, menu: Menu, one: 
 @lean
 def _toggle_at(space: Space, text: _Text, place: int) -> bool:
     """Add or remove a sentence break, if their number is free and that raises the score."""
-    if place == len(text.path) or space.quota.count[BREAKS]:
+    if place == len(text.path) or space.quota.counts[BREAKS]:
         return False
     symbol = text.path[place]
     for twin in (symbol - 1, symbol + 1):

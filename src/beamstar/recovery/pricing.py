@@ -47,7 +47,7 @@ class _Flows(NamedTuple):
 def find_prices(automaton: Automaton, quota: Quota, halt: Halt) -> Floats:
     """The price of each counter."""
     states, edges = len(automaton.end), 2 * len(automaton.weight)
-    counters, symbols = len(quota.count), len(quota.own) + 1
+    counters, symbols = len(quota.counts), len(quota.own) + 1
     flows = _Flows(*map(np.ones, (states, states, counters, symbols, symbols, counters, states)))
     network = _Network(
         np.empty(edges, np.uint32),
@@ -114,15 +114,15 @@ def _match_counts(automaton: Automaton, quota: Quota, flows: _Flows) -> None:
         if quota.spare[symbol]:
             demand[SPARE] += amount
     for counter in range(SPARE, len(factor)):
-        factor[counter] = _clamp(quota.count[counter] / demand[counter])
+        factor[counter] = _clamp(quota.counts[counter] / demand[counter])
     for symbol in range(len(quota.own)):
         scale[symbol] = factor[SPARE] if quota.spare[symbol] else 0.0
         if quota.own[symbol] != NONE:
             scale[symbol] += factor[quota.own[symbol]]
         if quota.closes[symbol]:
             demand[BREAKS] += flow[symbol] * scale[symbol]
-    if quota.count[BREAKS]:
-        factor[BREAKS] = _clamp(quota.count[BREAKS] / demand[BREAKS])
+    if quota.counts[BREAKS]:
+        factor[BREAKS] = _clamp(quota.counts[BREAKS] / demand[BREAKS])
         for symbol in range(len(quota.own)):
             if quota.closes[symbol]:
                 scale[symbol] *= factor[BREAKS]

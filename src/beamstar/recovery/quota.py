@@ -30,7 +30,7 @@ class Quota(NamedTuple):
     """
 
     length: int
-    count: Integers  # [counters]
+    counts: Integers  # [counters]
     own: Integers  # [symbols] a counter, or NONE
     spare: Flags  # [symbols] may fill a spare place
     closes: Flags  # [symbols] also draws on BREAKS
@@ -48,7 +48,7 @@ def make_quota(
     slots = _lay_out(count, fields, full)
     return Quota(
         length=int(count[SPARE:].sum()),
-        count=count,
+        counts=count,
         own=own,
         spare=spare if spare is not None and count[SPARE] else never,
         closes=closes if closes is not None and count[BREAKS] else never,
@@ -98,7 +98,7 @@ def is_open(quota: Quota, key: Key, move: int, left: int) -> bool:
             return False
     elif not has_left(quota, key, own):
         return False
-    if quota.count[BREAKS] == 0:
+    if quota.counts[BREAKS] == 0:
         return True
     breaks = as_int(key[0] & quota.fields[BREAKS].mask)
     if quota.closes[move >> 1]:

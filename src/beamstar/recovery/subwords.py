@@ -81,9 +81,11 @@ class Writer:
             batch = asked[start : start + _ROWS_A_CALL]
             table = self._scorer.table([handle for handle, _, _ in batch], [1 << 20] * len(batch))
             for answer, (_, row, subword) in enumerate(batch):
-                ids = self._first if subword == NONE else np.array([subword])
+                wanted = self._first if subword == NONE else np.array([subword])
                 any_end = np.logaddexp.reduce(table.pick(answer, self._end_marks))
-                log_probs = np.where(ids == self._end_marks[0], any_end, table.pick(answer, ids))
+                log_probs = np.where(
+                    wanted == self._end_marks[0], any_end, table.pick(answer, wanted)
+                )
                 if subword == NONE:
                     found.firsts[row] = np.where(self._sizes, np.maximum(log_probs, _NEVER), 0.0)
                 else:
@@ -92,11 +94,11 @@ class Writer:
 
     def _check_context(self) -> None:
         quota, context = self._problem.space.quota, self._scorer.context
-        fewest = np.zeros(len(quota.count), np.int64)
+        fewest = np.zeros(len(quota.counts), np.int64)
         owned = quota.own[self.symbol] != NONE
         fewest[quota.own[self.symbol][owned]] = self._sizes.max()
         np.minimum.at(fewest, quota.own[self.symbol][owned], self._sizes[owned])
-        needed = max(fewest @ quota.count, quota.length)
+        needed = max(fewest @ quota.counts, quota.length)
         if context and needed >= context:
             raise BeamstarError(
                 f"the bag needs at least {needed:,} subwords, and the neural model's context "
