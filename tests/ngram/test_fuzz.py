@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pocketsphinx
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from ngram_reference import exercise, zipf_lines
 
@@ -69,6 +69,7 @@ def overwrite(data, places, changes):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Unchecked scores may be NaN.
 @given(changes)
+@example([(5885, b"\x7f")])  # A signalling NaN among the backoffs.
 def test_our_arrays_unchecked(folder, changes):
     data = (folder / "ours").read_bytes()
     use(folder, overwrite(data, range(4096, len(data.rstrip(b"\0"))), changes))

@@ -34,6 +34,7 @@ def write_arpa(stream: BinaryIO, contents: Contents, progress: Progress) -> None
     offsets = np.maximum.accumulate(table.offsets.clip(0, len(table.text)))  # Even if damaged.
     table, word_bytes = table._replace(offsets=offsets), np.diff(offsets)
 
+    @np.errstate(invalid="ignore")  # An unchecked file may hold NaN.
     def format_rows(job: tuple[int, Span]) -> Array:
         length, (start, stop) = job
         nodes = slice(trie.level_start[length - 1] + start, trie.level_start[length - 1] + stop)

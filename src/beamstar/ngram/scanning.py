@@ -46,7 +46,7 @@ def _field(text: Array, place: int) -> tuple[int, int]:
     while True:  # Eight bytes at a time, to the first that is a space or a control character.
         eight = load_eight(text, stop)
         low = (eight - _EACH_BYTE * _u(33)) & ~eight & _EACH_BYTE * _u(128)
-        stop += np.int64(trailing_zeros(low) >> _u(3))
+        stop += as_int(trailing_zeros(low) >> _u(3))
         if low:
             if _is_space(text[_u(stop)]):
                 return place, stop

@@ -138,7 +138,8 @@ def _array_bytes(draft: Draft) -> Iterator[Any]:
 def _in_steps(parts: Iterable[Any]) -> Iterator[memoryview]:
     """The same bytes, `_STEP` at a time. Written so, Linux can cache and map them in huge pages."""
     step, filled = np.empty(_STEP, np.uint8).data, 0
-    for part in map(memoryview, parts):
+    for whole in parts:
+        part = memoryview(whole)
         while size := min(len(part), _STEP - filled):
             step[filled : filled + size], part = part[:size], part[size:]
             filled = (filled + size) % _STEP
