@@ -129,7 +129,8 @@ class Bench:
             ]
             print(
                 f"| {' | '.join(names)} | {bleu([r.text for r in results], lines):.1f} "
-                f"| {statistics.mean(missed):.0%} | {statistics.mean(r.optimal for r in results):.0%} "
+                f"| {statistics.mean(missed):.0%} "
+                f"| {statistics.mean(r.optimal for r in results):.0%} "
                 f"| {milliseconds:.1f} |"
             )
 

@@ -24,10 +24,13 @@ from beamstar.recovery.subwords import OPENING, Form, Writer
 from beamstar.recovery.watching import PRUNED_SHOWN, last_step, words_of
 from beamstar.search.observe import Prefix, Step
 
-WIDTH = 32
-NGRAM, BIGRAM, SCALE = 0.5, 0.5, 1.0
-TWINS = 2  # prefixes kept that differ only before their last two words
-PROMPT, NEUTRAL = "", "..."
+_WIDTH = 32
+_TWINS = 3  # prefixes kept that differ only before their last two words
+_NEUTRAL = "..."  # a context that favours no word
+
+# The future cost stands in for the neural score with this mix of n-grams and neural bigrams. It is
+# scaled down because a model with its whole context tells words apart less than either.
+_NGRAM_SHARE, _BIGRAM_SHARE, _SCALE = 0.35, 0.6, 0.9
 
 
 def load_causal(name: Any, threads: int | None) -> Any:
@@ -61,19 +64,19 @@ class NeuralSearch:
 
     def __init__(self, problem: Problem, scorer: Any, options: Options, halt: Halt) -> None:
         self._problem, self._options, self._halt = problem, options, halt
-        self._width = 1 if options.search == "greedy" else options.beam_width or WIDTH
+        self._width = 1 if options.search == "greedy" else options.beam_width or _WIDTH
         self._writer = Writer(problem, scorer)
-        self._root, self._neutral = scorer.start([PROMPT, PROMPT + NEUTRAL])
+        self._root, self._neutral = scorer.start(["", _NEUTRAL])
         self._later = later_subwords(self._writer, self._neutral)
         self._is_exhaustive, self._is_cancelled = True, False
 
     def run(self, future: Future | None) -> Recovery:
         """Search, guided by `future`, or without one by the Lagrangian future cost."""
         space, weight = self._problem.space, self._options.ngram_weight
-        scale = SCALE if future is None else 1 + weight
+        scale = _SCALE if future is None else 1 + weight
         if future is None:
             bigrams = neural_bigrams(self._writer, self._root, self._neutral, self._later)
-            guide = blended(space.automaton, NGRAM + weight, BIGRAM * bigrams)
+            guide = blended(space.automaton, _NGRAM_SHARE + weight, _BIGRAM_SHARE * bigrams)
             future = priced(guide, space.quota, self._halt)
         stepper, expanded = Stepper(space, future), 0
         [firsts] = self._writer.read([self._root], [()]).firsts
@@ -164,7 +167,7 @@ class NeuralSearch:
             taken.add((choice.row, symbol))
             ending = parent.place.key.tobytes(), parent.forms and parent.forms[-1].symbol, symbol
             twins[ending] += 1
-            if twins[ending] <= max(TWINS, self._options.n_best):
+            if twins[ending] <= max(_TWINS, self._options.n_best):
                 chosen.append(choice)
                 if len(chosen) == width:
                     break

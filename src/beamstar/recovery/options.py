@@ -57,7 +57,7 @@ class Options:
 
     neural: Any = None
     """A causal Hugging Face model, as `load_model` takes or returns it."""
-    ngram_weight: float = 0.3
+    ngram_weight: float = 0.4
     """The n-gram score's share in a neural search's objective."""
 
     observer: Any = None

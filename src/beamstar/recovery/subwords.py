@@ -15,7 +15,6 @@ OPENING, AFTER_BREAK, INSIDE = range(3)
 _CLINGING = (*".,;:!?)]}%…”", "'", "’", "n't")
 _END_MARKS = (".", "?", "!")
 _ROWS_A_CALL = 256
-LOWER = False
 _NEVER = -1e4  # Even a token that the model suppresses must be placed.
 
 
@@ -124,7 +123,7 @@ class Writer:
 
     def _written(self, text: str, place: int) -> list[tuple[int, ...]]:
         casings = [text]
-        if (self._lost_case or text == "i") and not LOWER:
+        if self._lost_case or text == "i":
             capitals = [text[:1].upper() + text[1:], text.upper()]
             casings = [text, *capitals] if place == INSIDE else capitals
         space = "" if place == OPENING or text.startswith(_CLINGING) else " "

@@ -1,0 +1,93 @@
+"""Neural recovery, with a small real model."""
+
+from collections import Counter
+from itertools import pairwise, permutations
+
+import pytest
+
+from beamstar import BeamstarError, Trace, load_model, recover
+
+NAME = "hf:distilbert/distilgpt2"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model(NAME, threads=1)
+
+
+@pytest.fixture(scope="module")
+def by_transformers(model):
+    """A sentence's log-probability, with any end mark after it."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    peer = AutoModelForCausalLM.from_pretrained(NAME.removeprefix("hf:"))
+
+    def score(text):
+        ids = torch.tensor([model.tokenizer.bos_token_id, *model.encode(text)])
+        with torch.no_grad():
+            rows = peer(ids[None]).logits[0].log_softmax(-1)
+        ending = rows[-1, [model.encode(mark)[0] for mark in ".?!"]].logsumexp(0)
+        return float(rows[:-1].gather(1, ids[1:, None]).sum() + ending)
+
+    return score
+
+
+@pytest.mark.parametrize("weight", [0, 0.5])
+def test_a_proof_holds_for_the_neural_score(model, by_transformers, weight):
+    words, lm = ["Zxqvell", "was", "asleep"], load_model("default")
+    texts = [" ".join(order) for order in permutations(words)]
+    scores = {text: by_transformers(text) + weight * lm.score(text) for text in texts}
+    result = recover(words, neural=model, ngram_weight=weight, n_best=6)
+    assert result.optimal and result.bound == pytest.approx(max(scores.values()), abs=1e-2)
+    assert {h.text: h.score for h in result.hypotheses} == pytest.approx(scores, abs=1e-2)
+    narrow = recover(words, neural=model, ngram_weight=weight, beam_width=2)
+    assert (narrow.optimal, narrow.bound) == (False, None)
+
+
+def test_a_lower_case_index_is_read_with_its_capitals(model, by_transformers):
+    best = recover("obama said barack so", neural=model, ngram_weight=0).hypotheses[0]
+    assert best.text == "barack obama said so"
+    assert best.log_prob == pytest.approx(by_transformers("Barack Obama said so"), abs=1e-2)
+
+
+@pytest.mark.parametrize("heuristic", ["lagrangian", "unigram"])
+@pytest.mark.parametrize("breaks", ["off", "on"])
+def test_every_kind_keeps_its_index(model, heuristic, breaks):
+    words = ["the", "end", "of", "the", "zxqv", "war"]
+
+    def best(bag, **options):
+        options |= {"beam_width": 3, "heuristic": heuristic, "breaks": breaks}
+        return recover(bag, neural=model, **options).hypotheses[0]
+
+    assert Counter(best([*words, ",", "."]).tokens) == Counter([*words, ",", "."])
+    repeated = best(words, kind="indicator", length=7).tokens
+    assert (set(repeated), len(repeated)) == (set(words), 7)
+    filled = best("end war", kind="stopwords", length=5)
+    assert {t for place, t in enumerate(filled.tokens) if place not in filled.inserted} == {
+        "end",
+        "war",
+    }
+    pairs = Counter([*pairwise(words), ("good", "night")])
+    assert not pairs - Counter(pairwise(best(pairs, kind="bigrams").tokens))
+
+
+def test_the_order_of_the_bag_and_an_observer_change_nothing(model):
+    trace = Trace()
+    one = recover("we won the long war", neural=model, beam_width=4)
+    other = recover("war long the won we", neural=model, beam_width=4, observer=trace)
+    assert one.hypotheses == other.hypotheses and trace.steps == 6
+
+
+def test_what_cannot_work_is_refused(model):
+    with pytest.raises(BeamstarError, match="context holds 1,024"):
+        recover({"the": 2000}, neural=model)
+    with pytest.raises(BeamstarError, match="needs a Hugging Face model"):
+        recover("a b", neural="default")
+    with pytest.raises(BeamstarError, match="not with astar"):
+        recover("a b", neural=model, search="astar")
+
+
+def test_the_command(cli):
+    done = cli("recover", "--neural", NAME, "--beam-width", 4, "you", "thank", "much", "very")
+    assert done.stdout == "thank you very much\n"
