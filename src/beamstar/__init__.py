@@ -4,10 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from beamstar import classic as classic
     from beamstar.errors import BeamstarError as BeamstarError
     from beamstar.errors import BeamstarWarning as BeamstarWarning
+    from beamstar.models import load_model as load_model
+    from beamstar.ngram.model import NgramModel as NgramModel
+    from beamstar.recovery.api import recover as recover
+    from beamstar.recovery.api import recover_all as recover_all
+    from beamstar.recovery.length import LengthEstimator as LengthEstimator
+    from beamstar.report.audit import audit as audit
+    from beamstar.report.trace import Trace as Trace
+    from beamstar.search.astar import astar_search as astar_search
+    from beamstar.search.beam import beam_search as beam_search
+    from beamstar.search.constraints import constrain as constrain
+    from beamstar.search.diagnosis import diagnose as diagnose
+    from beamstar.search.fusion import fuse as fuse
+    from beamstar.search.observe import Step as Step
     from beamstar.search.result import Hypothesis as Hypothesis
     from beamstar.search.result import Result as Result
+    from beamstar.search.scorer import FunctionScorer as FunctionScorer
+    from beamstar.search.scorer import Scorer as Scorer
+    from beamstar.search.tuning import tune as tune
 
 __version__ = "0.1.0"
 
@@ -16,23 +33,23 @@ _HOMES = {
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
     "FunctionScorer": "search.scorer",
+    "Hypothesis": "search.result",
+    "LengthEstimator": "recovery.length",
     "NgramModel": "ngram.model",
+    "Result": "search.result",
     "Scorer": "search.scorer",
+    "Step": "search.observe",
+    "Trace": "report.trace",
     "astar_search": "search.astar",
     "audit": "report.audit",
     "beam_search": "search.beam",
     "constrain": "search.constraints",
-    "fuse": "search.fusion",
     "diagnose": "search.diagnosis",
-    "tune": "search.tuning",
-    "Step": "search.observe",
-    "Trace": "report.trace",
-    "LengthEstimator": "recovery.length",
-    "recover_all": "recovery.api",
+    "fuse": "search.fusion",
     "load_model": "models",
     "recover": "recovery.api",
-    "Hypothesis": "search.result",
-    "Result": "search.result",
+    "recover_all": "recovery.api",
+    "tune": "search.tuning",
 }
 __all__ = list(_HOMES)
 
@@ -46,4 +63,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "__version__"])
+    return sorted([*__all__, "__version__", "classic"])

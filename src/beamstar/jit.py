@@ -27,7 +27,7 @@ class _CompileNotice(event.Listener):
         if not self.given and module.startswith("beamstar."):
             self.given = True
             logging.getLogger("beamstar").info(
-                "compiling for this machine; later runs start at once"
+                "Compiling for this machine (once, if a cache can be written; up to half a minute)."
             )
 
     def on_end(self, ended: Any) -> None:

@@ -27,8 +27,7 @@ def test_a_beam_shows_what_it_kept_and_pruned():
 
 
 def test_the_page_follows_a_reference(cli, tmp_path):
-    (tmp_path / "original.txt").write_text("<b> by friday\n")
-    flags = ["--trace", tmp_path / "page.html", "--references", tmp_path / "original.txt"]
-    cli("recover", "--search", "greedy", *flags, "friday", "by", "<b>")
+    flags = ["--trace", tmp_path / "page.html", "--reference", "please by friday"]
+    cli("recover", "--search", "greedy", *flags, "friday", "by", "please", "<b>")
     page = (tmp_path / "page.html").read_text()
     assert "The reference fell off" in page and "&lt;b&gt;" in page and "<b> by" not in page

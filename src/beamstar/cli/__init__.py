@@ -9,14 +9,12 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import beamstar
-from beamstar.cli import output
+from beamstar.cli import audit, decode, diagnose, evaluate, fit_length, lm, output, recover, tune
 from beamstar.errors import BeamstarError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -38,9 +36,8 @@ def _beamstar(
     """Find the most probable sequence under a language model, and say how sure that is."""
 
 
-for _name in ("recover", "evaluate", "fit_length", "audit", "decode", "diagnose", "tune", "lm"):
-    if find_spec(f"beamstar.cli.{_name}"):
-        import_module(f"beamstar.cli.{_name}").register(app)
+for _command in (recover, evaluate, fit_length, audit, decode, diagnose, tune, lm):
+    _command.register(app)
 
 
 def main() -> NoReturn:

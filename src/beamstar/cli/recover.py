@@ -48,9 +48,9 @@ def recover(
         str | None,
         typer.Option("--trace", metavar="PAGE", help="Draw the first searches on an HTML page."),
     ] = None,
-    references: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="The original of each bag, for --trace to follow."),
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(help="Show in the trace where this original fell off the beam; one a bag."),
     ] = None,
 ) -> None:
     """Put a bag of words back in order.
@@ -63,7 +63,7 @@ def recover(
     from beamstar.recovery.ordered import run_in_order
 
     recoverer = Recoverer(settings.lm, settings.options, settings.jobs)
-    traces = _traces(page, references)
+    traces = _traces(page, reference or [])
 
     def attempt(numbered: tuple[int, str], halt: "Halt") -> tuple[str, "Recovery"]:
         number, line = numbered
@@ -96,15 +96,14 @@ def recover(
         write_trace(page, traces[:done], done)
 
 
-def _traces(page: str | None, references: str | None) -> list["Trace"]:
+def _traces(page: str | None, references: list[str]) -> list["Trace"]:
     if page is None:
-        if references is not None:
-            raise BeamstarError("--references is for --trace")
+        if references:
+            raise BeamstarError("--reference is for --trace")
         return []
     from beamstar.report.trace import MAX_INPUTS, Trace
 
-    originals = [line.split() or None for line in read_lines(references)] if references else []
-    originals += [None] * MAX_INPUTS
+    originals = [text.split() or None for text in references] + [None] * MAX_INPUTS
     return [Trace(reference=words, ranked_by="score") for words in originals[:MAX_INPUTS]]
 
 

@@ -21,13 +21,14 @@ from beamstar.recovery.stop_words import StopWords, load_stop_words
 from beamstar.recovery.words import word_problem
 
 
-def recover(bag: Bag, lm: Any = None, **options: Any) -> Recovery:
+def recover(bag: Bag, lm: Any = None, *, jobs: int | None = None, **options: Any) -> Recovery:
     """Find the most probable document that has the index `bag`.
 
     `bag` is a line of words, the words, or `{word: count}`. `lm` is an `NgramModel`, a model's
     file, or None for the default English model. `options` are the fields of `Options`.
+    One bag uses several threads, `jobs`, only with a neural model.
     """
-    [result] = run_in_order(Recoverer(lm, Options(**options)), [bag], 1)
+    [result] = run_in_order(Recoverer(lm, Options(**options), jobs), [bag], 1)
     return result
 
 

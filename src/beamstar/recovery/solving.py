@@ -24,13 +24,16 @@ TIE = 1e-9
 """Scores this close are equal: sums of the same terms in another order differ by less."""
 
 BEAM_WIDTH, MAX_STATES = 512, 100_000
-_FIRST_WIDTH, _GROWTH, _ONE_END_WIDTH = 16, 8, 128
-_FIRST_DEPTH, _DEEPENING = 2.5, 3.5
-_NEAR, _FAR = 10.0, 60.0  # gaps to the bound, in nats
-_PROOF_PREFIXES, _PROOF_ARCS = 1_000_000, 400_000_000
-_FAIR_WIDTH, _FAIR_ARCS = 1024, 400_000_000
+
+# The schedule of `auto`. Its budgets count prefixes kept and arcs read, so results repeat.
+_FIRST_WIDTH, _GROWTH = 16, 8
+_ONE_END_WIDTH = 128  # After a beam this wide, a sentence is searched from both ends.
+_FIRST_DEPTH, _DEEPENING = 2.5, 3.5  # That starts so many nats deep; each round costs so much more.
+_MEETING_ROOM = 2  # Its layers may be this many times their mean size.
+_NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
+_PROOF_PREFIXES, _PASS_ARCS = 1_000_000, 400_000_000
+_FAIR_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
 _ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
-_MEETING_ROOM = 2
 
 
 class Solver:
@@ -44,7 +47,7 @@ class Solver:
         self._shown: tuple[Future, BeamPass | AStarRun] | None = None
         """For an observer: the run of A*, or the widest one-ended beam that reached the end."""
         self._out_of_work = False
-        self._ceiling = np.inf  # No document that is not in `best` scores higher.
+        self._ceiling = np.inf  # No document that is not in `_best` scores higher.
 
     def run(self) -> Recovery:
         """Search as the options say. At least one document is found."""
@@ -162,15 +165,12 @@ class Solver:
         return bool(self._ceiling <= self._floor() or self._halt[0])
 
     def _auto(self, future: Future) -> None:
-        """Run wider and wider beams, until one proves the answer or the budget is spent.
-
-        Far from a proof, wider beams gain little, so a smaller budget holds there.
-        """
+        """Run wider and wider beams, until one proves the answer or the budget is spent."""
         options, length = self._options, self._space.quota.length
         asked = options.beam_width or (options.max_states or 0) // length
-        arcs_a_pass = length * (len(self._space.label) + _ARCS_A_PREFIX)
-        widest = asked or max(1, min(_PROOF_PREFIXES // length, _PROOF_ARCS // arcs_a_pass))
-        enough = asked or max(_FIRST_WIDTH, min(_FAIR_WIDTH, _FAIR_ARCS // arcs_a_pass))
+        affordable = _PASS_ARCS // (length * (len(self._space.label) + _ARCS_A_PREFIX))
+        widest = asked or max(1, min(_PROOF_PREFIXES // length, affordable))
+        enough = asked or max(_FIRST_WIDTH, min(_FAIR_WIDTH, affordable))
         width = min(_FIRST_WIDTH * options.n_best, max(widest, enough))
         has_two_ends = (
             options.future_cost == "lagrangian"
