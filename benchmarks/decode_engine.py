@@ -35,12 +35,12 @@ def peak(data, engine):
 
 
 def growth(data):
-    """1,000 prompts of 200 tokens at width 32. Outputs of 4 tokens keep the run short."""
-    scorer = beamstar.load_model(f"hf:{tasks.GPT2}")
+    """1,000 prompts of 200 tokens at width 32. int8 and outputs of 2 tokens keep the run short."""
+    scorer = beamstar.load_model(f"hf:{tasks.GPT2}", int8=True)
     tokens = scorer.encode(" ".join(tasks.news(data)))
     for first in range(0, 1000, 100):
         prompts = [tokens[40 * i : 40 * i + 200] for i in range(first, first + 100)]
-        beamstar.beam_search(scorer, prompts, beam_width=32, max_length=4, batch_size=1)
+        beamstar.beam_search(scorer, prompts, beam_width=32, max_length=2, batch_size=1)
         used = psutil.Process().memory_info().rss / 2**20
         print(f"{first + 100} inputs: {used:.0f} MB, {scorer.engine.slots.size} slots", flush=True)
 
@@ -77,7 +77,7 @@ def share(data):
             for name in (tasks.T5, tasks.GPT2)
         }
         for setting, (make, count, batch, width) in SETTINGS.items():
-            task = make(data, count // 2)
+            task = make(data, count // 2 if batch == 1 else count)
             beamstar.beam_search(scorers[task.model], ["Warm up."], max_length=2)
             spent.clear()
             began = time.perf_counter()

@@ -16,7 +16,7 @@ import beamstar
 
 def astar(scorer, data):
     """How often beam search misses the proved best translation of a short line."""
-    lines = [line for line in tasks.news(data) if len(line.split()) <= 8][:50]
+    lines = [line for line in tasks.news(data) if len(line.split()) <= 8][:30]
     inputs = [tasks.TRANSLATE + line for line in lines]
     for alpha in (0, 0.7):
         options = {"alpha": alpha, "max_length": 32}

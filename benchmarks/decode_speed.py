@@ -23,8 +23,8 @@ import beamstar
 SETTINGS = {
     f"{model} batch {batch} width {width}": (task, count, batch, width)
     for model, task, count, batch in [
-        ("t5-small", tasks.translation, 6, 1),
-        ("t5-small", tasks.translation, 32, 16),
+        ("t5-small", tasks.translation, 4, 1),
+        ("t5-small", tasks.translation, 16, 16),
         ("distilgpt2", tasks.long_prompts, 2, 1),
     ]
     for width in (4, 10)

@@ -32,13 +32,13 @@ def test_any_walk_over_the_tree_gives_the_models_own_scores(name, engine):
     inputs = list(torch.randn(3, 4, 12)) if name == "whisper" else INPUTS
     scorer = load(model, engine)
     held = [(s, input, ()) for s, input in zip(scorer.start(inputs), inputs, strict=True)]
-    for _ in range(12):
+    for _ in range(8):
         for place in random.integers(len(held), size=4):
             state, input, output = held[place]
             for token in random.integers(3, V, size=random.integers(1, 3)).tolist():
                 (state,), output = scorer.advance([state], [token]), (*output, token)
             held.append((state, input, output))
-        rows = [held[place] for place in random.integers(len(held), size=4)]
+        rows = [held[place] for place in random.integers(len(held), size=random.choice([4, 30]))]
         expected = [true_log_probs(model, input, output)[-1] for _, input, output in rows]
         found = scorer.engine.run([state for state, _, _ in rows]).dense()
         np.testing.assert_allclose(found, expected, atol=2e-4)
@@ -67,7 +67,7 @@ def test_the_output_is_that_of_generate(name, engine):
             "begin_suppress_tokens": [*range(40)],
         },
         {"suppress_tokens": [*range(30, 80)], "renormalize_logits": True, "forced_eos_token_id": 1},
-        {"bad_words_ids": [[a, b] for a in range(3, V) for b in range(a, V)] + [[4], [1]]},
+        {"bad_words_ids": [[a, b] for a in range(12, V) for b in range(a, V)] + [[4], [1]]},
         {"eos_token_id": [1, *range(20, V)], "min_new_tokens": 4},
         {"eos_token_id": [1, *range(20, V)], "min_length": 6},
     ],

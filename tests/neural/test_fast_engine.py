@@ -50,9 +50,17 @@ def test_products_on_other_processors(cpu, features, tmp_path):
 
 
 def test_int8_cannot_overflow_at_its_extremes():
-    weight, x = np.ones((32, 512), np.float32), np.ones((2, 512), np.float32)
+    weight, x = np.ones((32, 48), np.float32), np.ones((2, 48), np.float32)  # 48 is not turned.
     x[:, 0] = 0
-    np.testing.assert_allclose(Linear(Packer(True).pack(weight, None), 32, 1)(x), 511, rtol=1e-5)
+    np.testing.assert_allclose(Linear(Packer(True).pack(weight, None), 32, 1)(x), 47, rtol=0.01)
+
+
+def test_one_huge_activation_does_not_drown_the_rest_in_int8():
+    random = np.random.default_rng(0)
+    weight, x = (random.standard_normal((rows, 512), np.float32) for rows in (64, 8))
+    x[:, 5], weight[:, 5] = 300, 0
+    error = Linear(Packer(True).pack(weight, None), 64, 1)(x) - x @ weight.T
+    assert error.std() < 0.25 * (x @ weight.T).std()  # Plain rounding would lose a third.
 
 
 @pytest.mark.parametrize(

@@ -81,9 +81,10 @@ def decode(
     inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
     tracer = None
     if trace is not None:
+        from beamstar.report.pages import check_writable
         from beamstar.report.trace import Tracer, write_trace
 
-        write_trace(trace, [])  # A page that cannot be written stops us before the work.
+        check_writable(trace)
         tracer = Tracer(scorer, inputs, reference or None)
     results = _in_order(scorer, inputs, replace(options, observer=tracer))
     traced = []

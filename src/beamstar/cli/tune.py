@@ -28,6 +28,7 @@ def tune(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Try beam widths and alphas on a development set, and recommend the cheapest good pair."""
+    from beamstar.report.pages import check_writable
     from beamstar.report.tuning import write_tuning
     from beamstar.search import tuning
     from beamstar.search.options import BeamOptions
@@ -37,6 +38,8 @@ def tune(
         "widths": _numbers("widths", widths, int),
         "alphas": _numbers("alphas", alphas, float),
     }
+    if plot is not None:
+        check_writable(plot)
     scorer, inputs, answers = shared.development_set(model, source, references, flags)
     with output.progress("Tuning", len(inputs)) as advance:
         found = tuning.tune(scorer, list(inputs.values()), answers, progress=advance, **options)

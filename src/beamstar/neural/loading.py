@@ -87,6 +87,7 @@ def _read(name: str, settings: Settings) -> tuple[Any, Any]:
             dtype=torch.float32,
             attn_implementation="eager" if settings.attention else None,
             output_loading_info=True,
+            use_safetensors=True,  # The older format is a pickle.
             **source,
         )
         has_words = not local or any(any(Path(place).glob(files)) for files in _TOKENIZER_FILES)

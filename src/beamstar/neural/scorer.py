@@ -14,7 +14,7 @@ from beamstar.neural.tree import Prefix, Slots, Source
 from beamstar.search.scorer import Limits, TableScorer
 from beamstar.search.table import Table
 
-_DEFAULT_CONTINUATION, _DEFAULT_ANSWER = 50, 256
+_DEFAULT_LENGTH = 50
 
 
 class Engine(Protocol):
@@ -68,7 +68,8 @@ class NeuralScorer(TableScorer):
         return table
 
     def limits(self, state: Prefix) -> Limits:
-        default = _DEFAULT_CONTINUATION if self.continues_input else _DEFAULT_ANSWER
+        # Far past an answer's natural length, a loop of sure tokens can get the best mean score.
+        default = max(_DEFAULT_LENGTH, 0 if self.continues_input else 2 * len(state.source.content))
         # The last token generated is never read, so it needs no position.
         room = self.context - state.length + 1 if self.context else None
         return self.rules.limits(state.length, default, room)

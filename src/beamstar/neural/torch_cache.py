@@ -15,6 +15,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from beamstar.neural.tree import Slots
 
 PAD = -1
+_CELLS_AT_ONCE = 256  # keeps the copy in between small
 
 
 class Store:
@@ -32,15 +33,17 @@ class Store:
     def open(self, paths: NDArray[np.int32], known: int) -> DynamicCache:
         """A cache with the slots `paths[:, :known]`, and space for the rest. `PAD` is masked."""
         rows, length = paths.shape
-        self._reserve(rows, length)
+        self._reserve(rows, length, growing=0 < known < length)
         past = paths[:, :known]
         row, column = np.nonzero((self._held[:rows, :known] != self._stamps[past]) & (past != PAD))
         self._held[:rows, known:length] = 0
-        if len(row):
-            slots = past[row, column]
-            cells = self.pool[self._tensor(slots)]
-            self.window[:, self._tensor(row), :, self._tensor(column)] = cells
-            self._held[row, column] = self._stamps[slots]
+        slots = past[row, column]
+        for first in range(0, len(slots), _CELLS_AT_ONCE):
+            r, c, s = (
+                self._tensor(a[first : first + _CELLS_AT_ONCE]) for a in (row, column, slots)
+            )
+            self.window[:, r, :, c] = self.pool[s]
+        self._held[row, column] = self._stamps[slots]
         cache = DynamicCache()
         views = self.window[:, :rows].unbind()
         cache.layers = [
@@ -58,14 +61,14 @@ class Store:
         self._writes += len(slots)
         self._held[row, column] = self._stamps[slots]
 
-    def _reserve(self, rows: int, length: int) -> None:
+    def _reserve(self, rows: int, length: int, growing: bool) -> None:
         if self.slots.size > len(self.pool):
             more = self.slots.size * 3 // 2 - len(self.pool)
             self.pool = torch.cat([self.pool, self.pool.new_zeros((more, *self.pool.shape[1:]))])
             self._stamps = np.pad(self._stamps, (0, more))
         held_rows, held_length = self._held.shape
         if rows > held_rows or length > held_length:
-            shape = rows, length + 32 + length // 4
+            shape = rows, length + 32 + length // 4 if growing else length
             layers, _, heads, _, size = self.window.shape
             self.window = self.pool.new_zeros(0)  # Frees the old one first.
             self.window = self.pool.new_zeros((layers, shape[0], heads, shape[1], size))

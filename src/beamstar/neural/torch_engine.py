@@ -15,8 +15,11 @@ from transformers.modeling_outputs import BaseModelOutput
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.device_table import DeviceTable
 from beamstar.neural.torch_cache import PAD, Store
+from beamstar.neural.torch_products import products_for
 from beamstar.neural.tree import Plan, Prefix, Slots, Source, planned
 from beamstar.search.table import Table
+
+_ENCODED_AT_ONCE = 4
 
 
 class _Row(NamedTuple):
@@ -102,7 +105,8 @@ class TorchEngine:
         caching = (
             {self._cache_name: cache, "use_cache": True} if self._own else {"use_cache": False}
         )
-        output = self.model(**arguments, **self._fixed, **caching, return_dict=True)
+        with products_for(tokens.size, self.model):
+            output = self.model(**arguments, **self._fixed, **caching, return_dict=True)
         if self._own:
             self._own.save(paths, known)
         if self._cross and fresh:
@@ -129,11 +133,16 @@ class TorchEngine:
         return mask | {"encoder_outputs": BaseModelOutput(last_hidden_state=hidden)}
 
     def _encode_text(self, contents: list[list[int]]) -> torch.Tensor:
-        tokens = _padded(contents, left=False)
-        return self.model.get_encoder()(
-            input_ids=self._tensor(np.maximum(tokens, 0)),
-            attention_mask=self._tensor(tokens != PAD),
-        )[0]
+        """A few neighbours at a time: they come sorted by length, so little is padding."""
+        outputs: list[torch.Tensor] = []
+        step = _ENCODED_AT_ONCE if self.on_host else len(contents)
+        for first in range(0, len(contents), step):
+            tokens = _padded(contents[first : first + step], left=False)
+            outputs += self.model.get_encoder()(
+                input_ids=self._tensor(np.maximum(tokens, 0)),
+                attention_mask=self._tensor(tokens != PAD),
+            )[0]
+        return torch.nn.utils.rnn.pad_sequence(outputs, batch_first=True)
 
     def _source_length(self, content: Any) -> int:
         return self.model.config.max_source_positions if torch.is_tensor(content) else len(content)

@@ -1,5 +1,6 @@
 """The one template environment. Everything is escaped, so users' text stays text."""
 
+from contextlib import suppress
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,6 +19,16 @@ ENVIRONMENT = Environment(
 def render(template: str, **values: Any) -> str:
     """Fill in a file of `templates/`."""
     return ENVIRONMENT.get_template(template).render(**values)
+
+
+class _Enough(Exception):
+    pass
+
+
+def check_writable(path: Source) -> None:
+    """Fail now, and not after the work, if a page cannot go there. An old page stays as it is."""
+    with suppress(_Enough), write_atomically(path):
+        raise _Enough
 
 
 def write_page(path: Source, template: str, **values: Any) -> None:

@@ -31,7 +31,8 @@ def beam_results(
     """Yield each input's index and result as soon as its search ends."""
     inputs = check_arguments(scorer, inputs)
     waiting = list(range(len(inputs)))
-    if len(inputs) > options.batch_size > 1:
+    if len(inputs) > 1 and options.batch_size > 1:
+        # Longest first: inputs then tend to end from the back, and leave other rows in place.
         waiting.sort(key=lambda index: -scorer.size(inputs[index]))
     waiting.reverse()
     searches: list[_Search] = []

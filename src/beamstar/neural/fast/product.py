@@ -38,6 +38,26 @@ def _activate(x: Any, activation: int) -> Any:
     return x / (1 + exp(0 - gate))
 
 
+@kernel
+def spread(x: Floats) -> Floats:
+    """The rows in a Hadamard basis, in which a few huge inputs no longer set everyone's scale.
+
+    Weights are turned alike, so products stay the same (Ashkboos et al. 2024). The transform mixes
+    entries 16 apart, so it needs no shuffle on any processor.
+    """
+    turned, width = x.copy(), x.shape[1]
+    for start in range(0, x.size, width):
+        gap = 16
+        while width % (2 * gap) == 0:
+            for block in range(start, start + width, 2 * gap):
+                for at in range(block, block + gap, LANES):
+                    a, b = load(turned, at), load(turned, at + gap)
+                    store(turned, at, (a + b) * 0.5**0.5)
+                    store(turned, at + gap, (a - b) * 0.5**0.5)
+            gap *= 2
+    return turned
+
+
 @lean
 def _quantize(x: Floats, row: int, levels: NDArray[np.uint8], ranges: Floats) -> None:
     """A row as bytes, on a scale of its own: x is about `ranges[row] @ (level, 1)`."""
@@ -62,6 +82,8 @@ def _stage(x: Floats, form: int) -> tuple[Floats, Floats]:
     staged, ranges = np.empty((rows, steps), np.float32), np.empty((rows, 2), np.float32)
     levels = np.empty(x.shape[1], np.uint8)
     tiles = -(-rows // ROWS)
+    if form == INT8:
+        x = spread(x)
     for index in range(tiles):
         first, stop = index * rows // tiles, (index + 1) * rows // tiles
         # A complex128 is `UNROLL` words, moved at once.

@@ -22,8 +22,8 @@ ROWS = 12 if LANES == 16 or platform.machine() in ("aarch64", "arm64") else 6
 """Two sums a row fill three quarters of the vector registers."""
 UNROLL = 4
 """Inputs are staged as [steps / UNROLL, rows, UNROLL] words."""
-INT8_LIMIT = 63
-"""x86 adds two byte products in 16 bits, and 2 × 255 × 63 cannot overflow them."""
+PAIR_LIMIT = 128
+"""x86 adds the products of two neighbouring bytes in 16 bits, which hold 255 × 128."""
 
 _LONG, _BYTE = ir.IntType(64), ir.IntType(8)
 _BYTES, _SHORTS = ir.VectorType(_BYTE, 4 * LANES), ir.VectorType(ir.IntType(16), 2 * LANES)

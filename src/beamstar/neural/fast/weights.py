@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar.neural.fast.product import spread
 from beamstar.neural.fast.simd import LANES, aligned
-from beamstar.neural.fast.tile import BFLOAT16, FLOAT32, INT8, INT8_LIMIT, PANEL
+from beamstar.neural.fast.tile import BFLOAT16, FLOAT32, INT8, PAIR_LIMIT, PANEL
 
 _CHUNK = 32 * PANEL  # rows converted at a time, to keep temporaries small
 _ARENA = 32 << 20
@@ -46,7 +47,7 @@ class Packer:
             rows: Any = np.zeros((len(chunk) + -len(chunk) % PANEL, inputs), np.float32)
             rows[: len(chunk)] = chunk
             if form == INT8:
-                rows = _quantized(rows, terms[1:, first : first + len(rows)])
+                rows = _quantized(spread(rows), terms[1:, first : first + len(rows)])
             cells = rows.view(np.uint32).reshape(len(rows) // PANEL, PANEL, -1)
             if form == BFLOAT16:
                 cells = cells[:, :LANES] >> 16 | cells[:, LANES:]
@@ -63,7 +64,8 @@ class Packer:
 
 def _quantized(rows: NDArray[np.float32], terms: NDArray[np.float32]) -> NDArray[np.int8]:
     """Each output channel on a scale of its own. Fills in the scales and the sums."""
-    terms[0] = np.abs(rows).max(axis=1) / INT8_LIMIT
+    reach = np.maximum(np.abs(rows).max(axis=1), np.abs(rows[:, ::2] + rows[:, 1::2]).max(axis=1))
+    terms[0] = reach / (PAIR_LIMIT - 1)  # Rounding adds at most 1 to a pair.
     levels = np.rint(rows / np.maximum(terms[0], 1e-30)[:, None])
     terms[1] = levels.sum(axis=1) * terms[0]
     return levels.astype(np.int8)
