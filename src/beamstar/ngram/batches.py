@@ -9,13 +9,12 @@ from itertools import islice
 from beamstar.errors import BeamstarError
 from beamstar.ngram.lookup import Lookup
 from beamstar.ngram.pieces import read_ids
-from beamstar.ngram.scanning import count_lines
 from beamstar.ngram.scoring import Scores, score_ids
 from beamstar.ngram.store import Contents
 from beamstar.ngram.text import TOKENIZERS, encode
 from beamstar.ngram.trie import UNKNOWN
 
-BATCH = 512
+BATCH = 1024
 """Sentences that are scored at once."""
 
 
@@ -39,19 +38,18 @@ class BatchScorer:
         traits, table, trie = self._contents
         settle = self._read_piece if traits.folds else None
         ids, starts = read_ids(table, _join(sentences), traits.tokenizer == "words", settle)
+        if len(starts) > len(sentences) + 1:  # A line end within a sentence is only a space.
+            return self([sentence.replace("\n", " ") for sentence in sentences])
         return score_ids(trie, ids, starts)
 
 
 def _join(sentences: list[str]) -> bytes:
     """The sentences, one a line."""
     try:
-        lines = encode("\n".join([*sentences, ""]))
+        return encode("\n".join([*sentences, ""]))
     except TypeError:
         other = next(type(each).__name__ for each in sentences if not isinstance(each, str))
         raise BeamstarError(f"a sentence must be a str, not a {other}") from None
-    if count_lines(lines) > len(sentences):
-        return _join([sentence.replace("\n", " ") for sentence in sentences])
-    return lines
 
 
 def perplexity(log_prob: float, tokens: int) -> float:

@@ -23,13 +23,12 @@ def read_ids(
     `settle` gives the ids of a piece that is not plainly one word of `table`; without it, such a
     piece is unknown. `renumber` maps the ids of `table` to those that are wanted.
     """
-    room = len(lines) // 2 + 2 * count_lines(lines) + 1
-    pieces = Pieces(*(np.empty(room, dtype) for dtype in ("i8", "i8", "i8", "u8")))
-    count = read_sentences(table, as_text(lines), is_prose, pieces)
-    ids, starts, stops = (column[:count] for column in pieces[:3])
-    line_starts = np.append(np.flatnonzero(starts == stops)[::2], count)
-    unsettled = np.flatnonzero(ids == NOT_FOUND)
-    ids[unsettled] = UNKNOWN
+    count = count_lines(lines)
+    ids, starts, stops = (np.empty(len(lines) // 2 + 2 * count + 1, np.int64) for _ in range(3))
+    pieces = Pieces(ids, starts, stops, line_starts := np.empty(count + 1, np.int64))
+    read_sentences(table, as_text(lines), is_prose, NOT_FOUND if settle else UNKNOWN, pieces)
+    ids = ids[: line_starts[-1]]
+    unsettled = np.flatnonzero(ids == NOT_FOUND) if settle else ids[:0]
     if renumber is not None:
         ids = renumber[ids]
     if settle is None or not len(unsettled):

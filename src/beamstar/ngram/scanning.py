@@ -97,9 +97,9 @@ class Pieces(NamedTuple):
     """Room for the pieces of a text between spaces, and for each line's two markers."""
 
     ids: Array  # int64
-    starts: Array
-    stops: Array  # A marker's span is empty.
-    hashes: Array
+    starts: Array  # int64
+    stops: Array  # int64; a marker's span is empty
+    line_starts: Array  # [lines + 1] in pieces
 
 
 @lean
@@ -112,32 +112,33 @@ def _is_plain(text: Array, start: int, stop: int) -> bool:
 
 
 @lean_kernel
-def read_sentences(table: WordTable, text: Array, is_prose: bool, pieces: Pieces) -> int:
-    """Look up each piece as it is spelled, and return how many there are with the markers.
-
-    A piece of prose that could be several tokens is `NOT_FOUND`.
-    """
-    ids, starts, stops, hashes = pieces
-    count, place, opens = 0, 0, True
-    while place < len(text) - len(PADDING):
-        if opens:
-            ids[count], starts[count], stops[count] = START, place, place
+def read_sentences(
+    table: WordTable, text: Array, is_prose: bool, missing: int, pieces: Pieces
+) -> None:
+    """Look up each piece as it is spelled. One that `table` lacks gets the id `missing`, and so
+    does a piece of prose that could be several tokens."""
+    ids, starts, stops, line_starts = pieces
+    count, place = 0, as_int(0)
+    for line in range(len(line_starts) - 1):
+        line_starts[line] = count
+        ids[count], starts[count], stops[count] = START, place, place
+        while True:
             count += 1
-        start, place = _field(text, place)
-        ids[count], starts[count], stops[count] = END, start, place
-        opens = start == place
-        if opens:
-            place += 1
-        else:
-            hashes[count] = _hash(text, start, place)
-        count += 1
+            start, place = _field(text, place)
+            starts[_u(count)], stops[_u(count)] = start, place
+            if start == place:
+                break
+            ids[_u(count)] = _hash(text, start, place)  # Until it is looked up.
+        ids[count], count, place = END, count + 1, place + 1
+    line_starts[-1] = count
     for piece in range(count):
-        prefetch(table.slots, 2 * np.int64(hashes[min(piece + 16, count - 1)] >> _u(table.shift)))
+        ahead = _u(ids[_u(min(piece + 16, count - 1))])
+        prefetch(table.slots, 2 * np.int64(ahead >> _u(table.shift)))
         start, stop = starts[piece], stops[piece]
         if start < stop:
-            trusted = not is_prose or _is_plain(text, start, stop)
-            ids[piece] = _find(table, text, start, stop, hashes[piece]) if trusted else NOT_FOUND
-    return count
+            word = _find(table, text, start, stop, _u(ids[piece]))
+            is_settled = word != NOT_FOUND and (not is_prose or _is_plain(text, start, stop))
+            ids[piece] = word if is_settled else missing
 
 
 @lean

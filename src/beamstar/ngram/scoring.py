@@ -69,6 +69,7 @@ def _score(trie: Trie, scores: Scores, matches: Array, searches: _Searches) -> N
         for search in range(count):
             searches.node[search] = scores.ids[_u(stop - count + search)]
             searches.place[search] = stop - count + search + 1
+            prefetch(trie.first_child, searches.node[search])
         for length in range(2, order + 1):
             _open(trie, scores, searches, count)
             _narrow(trie, searches, count)
@@ -84,6 +85,15 @@ def _score(trie: Trie, scores: Scores, matches: Array, searches: _Searches) -> N
 
 
 @lean
+def _prefetch_step(trie: Trie, low: int, size: int) -> None:
+    """Ask for the words that a search reads next: its quartiles, or all if they are few."""
+    is_wide = size > WIDTH
+    step = size >> 1 + is_wide
+    for probe in range(3):
+        prefetch(trie.word, low + (probe + is_wide) * step)
+
+
+@lean
 def _open(trie: Trie, scores: Scores, searches: _Searches, count: int) -> None:
     for search in range(count):
         place = _u(searches.place[search])
@@ -92,7 +102,7 @@ def _open(trie: Trie, scores: Scores, searches: _Searches, count: int) -> None:
         # Siblings are sorted, so word `w` is among the first `w + 1`.
         size = min(stop - start, (word + 1) * is_same_sentence)
         searches.word[search], searches.low[search], searches.size[search] = word, start, size
-        prefetch(trie.word, start + (size >> 1))
+        _prefetch_step(trie, start, size)
 
 
 @lean
@@ -110,8 +120,9 @@ def _narrow(trie: Trie, searches: _Searches, count: int) -> None:
             quarter, passed = size >> 2, 0
             for step in range(1, 4):  # A sum of signs, for LLVM would turn a choice into a branch.
                 passed -= (trie.word[_u(low + step * quarter)] - word - 1) >> 32
-            size -= 3 * quarter
-            searches.low[search], searches.size[search] = low + passed * quarter, size
+            low, size = low + passed * quarter, size - 3 * quarter
+            searches.low[search], searches.size[search] = low, size
+            _prefetch_step(trie, low, size)
             searches.waiting[_u(waiting)] = search
             waiting += size > WIDTH
 
@@ -129,6 +140,7 @@ def _close(
         searches.waiting[_u(found)] = searches.waiting[_u(failed - 1)] = search
         is_found = searches.size[search] < WIDTH
         found, failed = found + is_found, failed - (not is_found)
+        prefetch(trie.backoff, searches.node[search] * (not is_found and trie.log_factor == 0))
     if trie.log_factor == 0:
         for index in range(found, count):
             search = _u(searches.waiting[index])
