@@ -1,0 +1,1 @@
+"""Showing how much text a bag-of-words index gives away."""

@@ -1,0 +1,88 @@
+"""Auditing one document, here or on a cluster's worker."""
+
+import threading
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from beamstar.auditing import confidence
+from beamstar.auditing.measures import measure
+from beamstar.errors import BeamstarError
+from beamstar.ngram.model import NgramModel
+from beamstar.recovery.api import Recoverer, count_jobs
+from beamstar.recovery.halting import Halt
+from beamstar.recovery.options import Kind, Options
+from beamstar.recovery.problem import Recovery
+
+
+class Case(NamedTuple):
+    """A document that is ready to be recovered."""
+
+    id: int | str
+    kind: Kind
+    bag: Counter[str]
+    original: list[str] | None = None
+    problem: str | None = None  # Why it is skipped.
+
+
+class Examiner:
+    """Turns a case into its line of documents.jsonl, from any thread. It can be pickled."""
+
+    def __init__(self, lm: NgramModel, options: Options, jobs: int | None = None) -> None:
+        self.lm, self.options, self._jobs = lm, options, jobs
+        self._recoverers: dict[Kind, Recoverer] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Examiner, (self.lm, self.options)
+
+    @cached_property
+    def _neural(self) -> Any:
+        """The neural model, if there is one, which the kinds share."""
+        if self.options.neural is None:
+            return None
+        from beamstar.recovery.neural import load_causal
+
+        return load_causal(self.options.neural, count_jobs(self._jobs))
+
+    def recoverer(self, kind: Kind) -> Recoverer:
+        with self._lock:
+            if kind not in self._recoverers:
+                length = self.options.length if kind == self.options.kind else None
+                options = replace(self.options, kind=kind, length=length, neural=self._neural)
+                self._recoverers[kind] = Recoverer(self.lm, options, self._jobs)
+            return self._recoverers[kind]
+
+    def __call__(self, case: Case, halt: Halt | None = None) -> dict[str, Any]:
+        if case.problem:
+            return _skipped(case, case.problem)
+        recoverer = self.recoverer(case.kind)
+        try:
+            result = recoverer(case.bag, halt)
+        except BeamstarError as error:
+            return _skipped(case, str(error))
+        except MemoryError:
+            return _skipped(case, "its search ran out of memory")
+        if not result.hypotheses:
+            return _skipped(case, result.reason or f"its search ended early ({result.stop_reason})")
+        best, record = result.hypotheses[0], {"id": case.id, **result.to_dict()}
+        if case.original is None:
+            record["estimated_confidence"] = confidence.estimate(self.lm, best, case.kind, case.bag)
+        else:
+            record["original"] = " ".join(case.original)
+            record["measures"] = measure(best.tokens, best.inserted, case.original)
+        return record
+
+
+def _skipped(case: Case, reason: str) -> dict[str, Any]:
+    nothing = Recovery(
+        hypotheses=[],
+        optimal=False,
+        bound=None,
+        expanded=0,
+        seconds=0.0,
+        stop_reason="skipped",
+        reason=reason,
+    )
+    return {"id": case.id, **nothing.to_dict()}

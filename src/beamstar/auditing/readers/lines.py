@@ -1,0 +1,97 @@
+"""LDA-C and svmlight files: a document a line, as `id:value` entries after a first field."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from beamstar.auditing.index import (
+    Document,
+    Index,
+    Reading,
+    numbered_document,
+    quote,
+    to_number,
+    to_whole,
+)
+from beamstar.errors import BeamstarError
+from beamstar.files import Source, name_of, read_lines
+
+
+class _Line(NamedTuple):
+    number: int
+    ids: list[int]
+    values: list[float]
+    problem: str | None = None
+
+
+def content_lines(path: Source, comment: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank or comments, stripped and numbered."""
+    lines = enumerate(map(str.strip, read_lines(path)), 1)
+    return ((number, line) for number, line in lines if line and not line.startswith(comment))
+
+
+def _read_lines(path: Source, format: str | None) -> Iterator[_Line]:
+    for number, line in content_lines(path, "#"):
+        fields = line.partition("#")[0].split()
+        first = None if ":" in fields[0] else fields.pop(0)  # A label, or LDA-C's count.
+        found = _Line(number, [], [])
+        for field in fields:
+            key, _, text = field.partition(":")
+            id, value = to_whole(key), to_number(text)
+            if id is not None and value is not None:
+                found.ids.append(id)
+                found.values.append(value)
+            elif key != "qid":
+                found = _Line(number, [], [], f"line {number}: {quote(field)} is not id:value")
+                break
+        if format == "lda-c" and not found.problem and first != str(len(fields)):
+            found = _Line(number, [], [], f"line {number} has {len(fields)} entries, not {first}")
+        yield found
+
+
+def _find_first_id(path: Source, size: int, reading: Reading, notes: list[str]) -> int:
+    """The id of the vocabulary's first word, which the whole file must agree with."""
+    name, lowest, highest, where = name_of(path), size, -1, 0
+    for line in _read_lines(path, reading.format):
+        lowest = min([lowest, *line.ids])
+        if max(line.ids, default=-1) > highest:
+            highest, where = max(line.ids), line.number
+    first, heading = reading.first_id, " ".join(islice(read_lines(path), 5))
+    if first is None:
+        if reading.format == "lda-c" or lowest == 0 or "indices are zero-based" in heading:
+            first = 0
+        elif highest >= size or highest < 0 or "indices are one-based" in heading:
+            first = 1
+        else:
+            raise BeamstarError(
+                f"{name}: its ids run from {lowest:,} to {highest:,}, which fits a vocabulary of "
+                f"{size:,} words counted from 0 or from 1; pass --first-id 0 (as scikit-learn "
+                "writes them) or --first-id 1 (as svmlight and gensim do)"
+            )
+    if lowest < first:
+        raise BeamstarError(f"{name}: it uses the id 0, so its first id is not 1")
+    if highest - first >= size:
+        raise BeamstarError(
+            f"{name}, line {where}: the id {highest:,}, counted from {first}, is beyond the "
+            f"vocabulary of {size:,} words; it must be the one that the index was made with"
+        )
+    if unused := size - 1 - (highest - first):
+        notes.append(
+            f"no document uses the last {unused:,} of the vocabulary's words; check that it is "
+            "this index's, with no heading"
+        )
+    return first
+
+
+def read_entry_lines(path: Source, words: list[str], reading: Reading) -> Index:
+    notes: list[str] = []
+    first = _find_first_id(path, len(words), reading, notes)
+
+    def documents() -> Iterator[Document]:
+        for row, line in enumerate(_read_lines(path, reading.format)):
+            if line.problem:
+                yield Document(row, problem=line.problem)
+            else:
+                yield numbered_document(row, words, [id - first for id in line.ids], line.values)
+
+    return Index(name_of(path), str(reading.format), documents, notes)

@@ -1,0 +1,130 @@
+"""Matrices in memory, and SciPy's .npz files."""
+
+import io
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from typing import IO, Any
+
+import numpy as np
+
+from beamstar.auditing.index import Document, Index, Reading, numbered_document
+from beamstar.auditing.readers.vocabulary import check_size, refuse_pickle
+from beamstar.errors import BeamstarError
+from beamstar.files import Source, name_of, open_bytes
+
+_ROWS = 4096
+
+
+def as_rows(matrix: Any, transpose: bool = False) -> Any:
+    """A CSR matrix whose rows keep the order of their entries, which converting would sort."""
+    from scipy import sparse
+
+    try:
+        if not sparse.issparse(matrix):
+            matrix = sparse.csr_array(np.asarray(matrix, np.float64))
+        if matrix.ndim != 2:
+            raise ValueError("it does not have two dimensions")
+    except (TypeError, ValueError) as error:
+        raise BeamstarError(f"the index is not a file's name or a matrix: {error}") from error
+    matrix = matrix.T if transpose else matrix
+    if matrix.format == "csr":
+        return matrix
+    entries = matrix.tocoo()
+    order = np.argsort(entries.row, kind="stable")
+    starts = np.searchsorted(entries.row[order], np.arange(matrix.shape[0] + 1))
+    return sparse.csr_array((entries.data[order], entries.col[order], starts), shape=matrix.shape)
+
+
+def matrix_index(matrix: Any, words: list[str], name: str, format: str) -> Index:
+    """The index of a matrix from `as_rows`."""
+    check_size(words, matrix.shape[1], matrix.shape[0], name)
+
+    def documents() -> Iterator[Document]:
+        for row in range(matrix.shape[0]):
+            entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+            values = matrix.data[entries].astype(np.float64).tolist()
+            yield numbered_document(row, words, matrix.indices[entries].tolist(), values)
+
+    return Index(name, format, documents)
+
+
+class _Member:
+    """An array of an .npz file, read from the front."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        npy = np.lib.format
+        is_first = npy.read_magic(stream) == (1, 0)
+        shape, _, self._dtype = (
+            npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        )(stream)
+        if len(shape) != 1 or self._dtype.kind not in "biuf":
+            raise ValueError("an array is not a list of real numbers")
+
+    def take(self, count: int) -> Any:
+        return np.frombuffer(self._stream.read(count * self._dtype.itemsize), self._dtype, count)
+
+
+@contextmanager
+def _open_archive(path: Source) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
+    name = name_of(path)
+    try:
+        with ExitStack() as stack:
+            stream: Any = stack.enter_context(open_bytes(path))
+            if not isinstance(stream.raw, io.FileIO):
+                packed, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(packed, stream)  # A zip file is read out of order.
+            archive = stack.enter_context(zipfile.ZipFile(stream))
+            for member in archive.namelist()[:100]:
+                with archive.open(member) as array:
+                    refuse_pickle(array.read(64), f"{name} ({member})")
+            if not {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):
+                raise BeamstarError(
+                    f"{name}: a zip file, but not a matrix from scipy.sparse.save_npz; save a "
+                    "spreadsheet as CSV"
+                )
+            yield archive, stream
+    except BeamstarError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise BeamstarError(f"{name}: the .npz file is damaged or cut short ({error})") from error
+
+
+def read_npz(path: Source, words: list[str], reading: Reading) -> Index:
+    """A CSR matrix is streamed. One of another layout is loaded whole."""
+    name = name_of(path)
+    with _open_archive(path) as (archive, stream):
+        layout, shape = (
+            np.load(archive.open(f"{key}.npy")).tolist() for key in ("format", "shape")
+        )
+        if layout not in ("csr", b"csr") or reading.transpose:
+            from scipy import sparse
+
+            stream.seek(0)
+            matrix = sparse.load_npz(stream)
+            if hasattr(matrix, "check_format"):
+                matrix.check_format()
+            return matrix_index(as_rows(matrix, reading.transpose), words, name, "npz")
+        rows, columns = map(int, shape)
+    check_size(words, columns, rows, name)
+
+    def documents() -> Iterator[Document]:
+        with _open_archive(path) as (archive, _):
+            starts, indices, data = (
+                _Member(archive.open(f"{key}.npy")) for key in ("indptr", "indices", "data")
+            )
+            bounds = starts.take(1).tolist()
+            for first in range(0, rows, _ROWS):
+                bounds = [bounds[-1], *starts.take(min(_ROWS, rows - first)).tolist()]
+                for row, (start, stop) in enumerate(pairwise(bounds), first):
+                    if stop < start:
+                        raise ValueError(f"row {row} ends before it starts")
+                    values = data.take(stop - start).astype(np.float64).tolist()
+                    yield numbered_document(row, words, indices.take(stop - start).tolist(), values)
+
+    return Index(name, "npz", documents)

@@ -1,0 +1,130 @@
+"""JSON objects of counts, and HathiTrust's Extracted Features."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from beamstar.auditing.index import Document, Index, Reading, quote
+from beamstar.auditing.readers.columns import SAMPLE, Roles, find_roles
+from beamstar.errors import BeamstarError
+from beamstar.files import Source, name_of, read_lines
+
+_TREEBANK = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+
+
+def _parse(text: str) -> Any:
+    """A JSON value, or the error as a `ValueError`."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return ValueError(str(error))
+
+
+def _read_values(path: Source) -> Iterator[tuple[str, Any]]:
+    """Each line's value and where it stands; or, of a file that is one value, it or its items."""
+    top = [_parse(line) for line in islice(filter(str.strip, read_lines(path)), 3)]
+    if any(isinstance(value, dict) for value in top[:1]) or _is_lines_with_a_bad_first(top):
+        lines = enumerate(read_lines(path), 1)
+        yield from ((f"line {number}", _parse(line)) for number, line in lines if line.strip())
+        return
+    whole = _parse("\n".join(read_lines(path)))
+    if isinstance(whole, ValueError):
+        raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {whole}")
+    items = whole if isinstance(whole, list) else [whole]
+    yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
+
+
+def _is_lines_with_a_bad_first(top: list[Any]) -> bool:
+    return len(top) > 1 and all(isinstance(value, dict) for value in top[1:])
+
+
+def _pages_of(value: Any) -> list[Any] | None:
+    features = value.get("features") if isinstance(value, dict) else None
+    pages = features.get("pages") if isinstance(features, dict) else None
+    return pages if isinstance(pages, list) else None
+
+
+def read_records(path: Source, words: list[str] | None, reading: Reading) -> Index:
+    name, values = name_of(path), _read_values(path)
+    first = next(values, ("", None))[1]
+    if _pages_of(first) is not None and reading.format != "json":
+        notes = ["each page's body is a document; headers and footers are left out"]
+        return Index(
+            name, "hathitrust", lambda: _read_pages(path), notes, None, False, False, frozenset()
+        )
+    if reading.format == "hathitrust":
+        raise BeamstarError(f"{name}: not HathiTrust Extracted Features: it has no features.pages")
+    top = [first, *(value for _, value in islice(values, SAMPLE))]
+    sample = [value for value in top if isinstance(value, dict)]
+    if not sample:
+        raise BeamstarError(f"{name}: expected JSON objects of counts, one for each document")
+    nested = {key for record in sample for key, value in record.items() if isinstance(value, dict)}
+    nested -= set(reading.ignore_columns)
+    if len(nested) > 1:
+        nested &= {"counts"}
+        if not nested:
+            raise BeamstarError(
+                f"{name}: a record holds several objects; expected one object of counts a line, "
+                'or its counts under "counts"'
+            )
+    cells = defaultdict(list)
+    for record in sample:
+        for key, value in record.items():
+            if value is not None and key not in nested:
+                cells[key].append(value if isinstance(value, int | float) else str(value))
+    if nested:  # Whatever stands beside the counts is no word.
+        cells = defaultdict(list, {key: list(map(str, found)) for key, found in cells.items()})
+    # One odd value spoils its document, and does not make its word a column of text.
+    common = {key: found for key, found in cells.items() if 2 * len(found) > len(sample)}
+    roles = find_roles(
+        {key: key for key in (*cells, *reading.ignore_columns)}, common, len(sample), reading, name
+    )
+    holder = min(nested, default=None)
+
+    def documents() -> Iterator[Document]:
+        for place, (where, record) in enumerate(_read_values(path)):
+            yield _read_record(place, where, record, holder, roles)
+
+    return Index(name, "json", documents, [] if nested else roles.notes)
+
+
+def _read_record(place: int, where: str, record: Any, holder: str | None, roles: Roles) -> Document:
+    if not isinstance(record, dict):
+        cause = f": {record}" if isinstance(record, ValueError) else ""
+        return Document(place, problem=f"{where} is not a JSON object{cause}")
+    id = record.get(roles.id, place)
+    id = id if type(id) is int else str(id)
+    counts = record.get(holder) if holder else record
+    if not isinstance(counts, dict):
+        return Document(id, problem=f"{where} has no object {holder!r}")
+    entries = {
+        term: value
+        for term, value in counts.items()
+        if value and (holder or term not in roles.ignored)
+    }
+    for term, value in entries.items():
+        if not isinstance(value, int | float) or abs(value) > 1e300:
+            return Document(
+                id, problem=f"{where}: the count of {quote(term)} is {quote(str(value))}"
+            )
+    return Document(id, list(entries), list(map(float, entries.values())))
+
+
+def _read_pages(path: Source) -> Iterator[Document]:
+    for where, volume in _read_values(path):
+        pages = _pages_of(volume)
+        if pages is None:
+            yield Document(where, problem=f"{where} is not a volume")
+            continue
+        name = volume.get("htid") or volume.get("id")
+        for number, page in enumerate(pages, 1):
+            id = f"{name}/{page.get('seq', number) if isinstance(page, dict) else number}"
+            try:
+                tagged = (page["body"] or {}).get("tokenPosCount") or {}
+                values = [float(sum(counts.values())) for counts in tagged.values()]
+            except (AttributeError, KeyError, OverflowError, TypeError):
+                yield Document(id, problem="the page has no body with tokenPosCount")
+            else:
+                yield Document(id, [_TREEBANK.get(token, token) for token in tagged], values)

@@ -1,0 +1,88 @@
+import json
+import re
+import runpy
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from audit_corpus import TEXTS, vectorize
+
+import beamstar
+
+pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
+MARKUP = "<img/src=x/onerror=alert(1)> </script><b>bold</b> &amp; {{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("no Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report, and checks afterwards that it raised nothing and fetched nothing else."""
+    page, events = browser.new_page(), []
+    for name in ("pageerror", "dialog", "request"):
+        page.on(name, events.append)
+
+    def open_report(audit):
+        page.goto(audit.report.as_uri())
+        return page
+
+    yield open_report
+    assert len(events) == 1 and events[0].url.endswith("report.html")
+
+
+def test_the_report_can_be_read_searched_and_sorted(visit):
+    found = beamstar.audit(*vectorize(), TEXTS)
+    page = visit(found)
+    text = page.inner_text("body")
+    for wanted in ("word for word", "does not show that an index is safe", "holds recovered text"):
+        assert wanted in text[:700]
+    assert "sort_indices()" in text and page.locator("#defences tr").count() == 7
+    assert page.locator("#plot rect.recovered").count() == len(found.summary["by_length"])
+    assert sorted(page.locator(".recovery").all_inner_texts()) == sorted(
+        filter(None, found.texts())
+    )
+    marks = page.locator("article mark").all_inner_texts()
+    assert len(marks[0].split()) == found.summary["longest_run"]
+    assert all(any(mark in original for original in TEXTS) for mark in marks)
+    page.select_option("#sort", "length")
+    assert "party" in page.locator("article").first.inner_text()
+    page.fill("#search", "FRIDAY")
+    assert page.locator("article:visible .recovery").all_inner_texts() == [TEXTS[0]]
+    assert page.inner_text("#count") == "1 shown"
+
+
+@pytest.mark.parametrize("measured", [True, False])
+def test_markup_stays_text_even_on_a_phone(visit, tmp_path, measured):
+    texts = [f"{MARKUP} {'x' * 200}", *TEXTS[:2]]
+    records = [{"id": f"<b>{n}", "counts": Counter(text.split())} for n, text in enumerate(texts)]
+    (tmp_path / "<b>").write_text(
+        "\n".join(map(json.dumps, [*records, {"id": "<b>", "counts": {MARKUP: -1}}]))
+    )
+    found = beamstar.audit(tmp_path / "<b>", None, [*texts, ""] if measured else None)
+    page = visit(found)
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.locator("img, b").count() == 0 and page.locator("script").count() == 1
+    assert all(word in page.inner_text("#documents") for word in MARKUP.split())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert ("estimate" in page.inner_text("#findings")) != measured
+
+
+def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
+    tutorial = (Path(__file__).parents[2] / "docs" / "audit-tutorial.md").read_text()
+    blocks = [block.split("```")[0] for block in tutorial.split("```python\n")[1:]]
+    (tmp_path / "tutorial.py").write_text("\n".join(blocks))
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("tutorial.py")
+    printed = capsys.readouterr().out.splitlines()
+    assert len(printed) == 17
+    for line in printed:  # The figures may move as the search improves.
+        assert re.sub(r"[\d. ]+", " ", line).strip() in re.sub(r"[\d. ]+", " ", tutorial)
+    assert (tmp_path / "mail-audit" / "report.html").is_file()

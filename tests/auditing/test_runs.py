@@ -1,0 +1,175 @@
+"""Skipping, sampling, resuming, and clusters."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+from audit_corpus import BAGS, TEXTS, vectorize
+from filelock import FileLock
+
+import beamstar
+from beamstar import BeamstarError, NgramModel
+
+pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
+COMMAND = [sys.executable, "-m", "beamstar", "audit"]
+
+
+def without_timings(folder):
+    lines = (folder / "documents.jsonl").read_text().splitlines()
+    return [json.loads(line) | {"seconds": 0} for line in lines]
+
+
+def lines_in(folder):
+    path = folder / "documents.jsonl"
+    return path.read_bytes().count(b"\n") if path.exists() else 0
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.005)
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """An index that takes a few seconds, and its records."""
+    folder, chance, words = (
+        tmp_path_factory.mktemp("many"),
+        random.Random(0),
+        " ".join(TEXTS).split(),
+    )
+    with open(folder / "index", "w") as index:
+        for _ in range(600):
+            bag = dict.fromkeys(sorted(chance.sample(words, 5)), 1) | {"the": 2}
+            print(json.dumps(bag), file=index)
+    beamstar.audit(folder / "index", output=folder / "whole", jobs=1)
+    return folder / "index", without_timings(folder / "whole")
+
+
+def test_a_bad_or_oversized_document_is_skipped(cli, tmp_path):
+    bags = [BAGS[0], {"the": 5001}, {"the": -1}, {"the": 1.5}, "[", BAGS[1], BAGS[3], BAGS[4]]
+    lines = (bag if bag == "[" else json.dumps(bag) for bag in bags)
+    (tmp_path / "index").write_text("\n".join(lines))
+    done = cli("audit", tmp_path / "index", "-o", tmp_path / "out")
+    assert "its kind is counts" in done.stderr and "skipped document 1" in done.stderr
+    assert (
+        "Skipped 4 documents" in done.stdout
+        and "does not show that an index is safe" in done.stdout
+    )
+    records = without_timings(tmp_path / "out")
+    assert [record["id"] for record in records] == list(range(8))
+    assert [record["stop_reason"] == "skipped" for record in records] == [0, 1, 1, 1, 1, 0, 0, 0]
+    assert "limit is 5,000" in records[1]["reason"] and "is -1" in records[2]["reason"]
+    assert json.loads((tmp_path / "out" / "summary.json").read_text())["skipped"] == 4
+
+
+def test_a_sample_is_random_and_repeatable(many):
+    index, whole = many
+    first, again, other = (
+        [
+            record | {"seconds": 0}
+            for record in beamstar.audit(index, sample=5, seed=seed).documents()
+        ]
+        for seed in (0, 0, 1)
+    )
+    assert first == again != other and len(first) == 5
+    assert first == [whole[record["id"]] for record in first]
+
+
+def test_a_killed_audit_resumes(many, cli, tmp_path):
+    index, whole = many
+    for enough in (1, 200):
+        with subprocess.Popen([*COMMAND, index, "-o", tmp_path], stderr=subprocess.DEVNULL) as run:
+            wait_for(lambda enough=enough: lines_in(tmp_path) >= enough, run)
+            run.kill()
+    kept = (tmp_path / "documents.jsonl").read_bytes().splitlines()[:200]
+    assert lines_in(tmp_path) < len(whole)
+    assert "resuming" in cli("audit", index, "-o", tmp_path, "--jobs", 3).stderr
+    assert without_timings(tmp_path) == whole
+    assert (tmp_path / "documents.jsonl").read_bytes().splitlines()[:200] == kept
+
+
+def test_an_audit_resumes_from_any_byte(tmp_path):
+    arguments = {"matrix": vectorize()[0], "vectorizer": vectorize()[1], "output": tmp_path}
+    beamstar.audit(**arguments)
+    path, whole = tmp_path / "documents.jsonl", without_timings(tmp_path)
+    data = path.read_bytes()
+    line = data.index(b"\n")
+    for damaged in (
+        b"",
+        data[:9],
+        data[:line],
+        data[: line + 1],
+        data[:-1],
+        data,
+        data + data,
+        data[:900] + bytes(99) + data[999:],
+    ):
+        path.write_bytes(damaged)
+        beamstar.audit(**arguments)
+        assert without_timings(tmp_path) == whole
+
+
+def test_another_runs_folder_is_left_alone(tmp_path):
+    beamstar.audit(*vectorize(), output=tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for texts, settings, differing in [
+        (TEXTS[1:], {}, "index"),
+        (TEXTS, {"originals": TEXTS}, "originals"),
+        (TEXTS, {"lm": NgramModel.train(TEXTS)}, "model"),
+        (TEXTS, {"sample": 3}, "sample"),
+        (TEXTS, {"kind": "indicator", "beam_width": 4}, "kind, beam_width"),
+    ]:
+        with pytest.raises(BeamstarError, match=f"a different audit .they differ in: {differing}"):
+            beamstar.audit(*vectorize(texts), output=tmp_path, **settings)
+    with (
+        FileLock(tmp_path / ".lock"),
+        pytest.raises(BeamstarError, match="another audit is writing"),
+    ):
+        beamstar.audit(*vectorize(), output=tmp_path)
+    (tmp_path / "run.json").unlink()
+    with pytest.raises(BeamstarError, match="not of this audit"):
+        beamstar.audit(*vectorize(), output=tmp_path)
+    assert all(path.read_bytes() == before.get(path, b"") for path in tmp_path.iterdir())
+
+
+def test_without_a_folder_no_text_is_left_behind():
+    found = beamstar.audit(*vectorize())
+    folder = found.folder
+    assert found.report.is_file()
+    del found
+    assert not folder.exists()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_documents(many, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    index, whole = many
+    dask, local = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"]
+    local += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", tmp_path / "scheduler.json"]
+    with ExitStack() as stack:
+
+        def start(*command):
+            process = stack.enter_context(
+                subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path)
+            )
+            stack.callback(process.kill)
+            return process
+
+        start(*dask, "scheduler", "--port", "0", *local)
+        workers = [
+            start(*dask, "worker", "--nthreads", "1", "--no-nanny", *local) for _ in range(2)
+        ]
+        client = distributed.Client(scheduler_file=str(tmp_path / "scheduler.json"), timeout=120)
+        stack.enter_context(client).wait_for_workers(2)
+        run = start(*COMMAND, index, "-o", tmp_path / "out", "--cluster", client.scheduler.address)
+        wait_for(lambda: lines_in(tmp_path / "out"), run)
+        held = client.run(lambda dask_worker: [name[:8] for name in dask_worker.plugins])
+        assert [names.count("beamstar") for names in held.values()] == [1, 1]
+        workers[0].kill()
+        assert lines_in(tmp_path / "out") < len(whole)
+        assert run.wait() == 0
+    assert without_timings(tmp_path / "out") == whole
