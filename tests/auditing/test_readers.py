@@ -136,6 +136,8 @@ def test_documents_in_columns(tmp_path):
         "sep=;\na;b;c;\n2;0;0;\n\n0;1,0;1;\n",
         '"","a","b","c"\n"1",2,0,0\n"2",0,1,1\n',
         "a, b, c\n2, 0, 0\na, b, c\n0, True, 1e0\n",
+        "id, a, b, c\n, -, -, -\nx y, 2, 0, 0\nz, 0, 1, 1\nSource: mail\n",
+        '```json\n{"a": "2"}\n// next\n{"b": 1, "c": true}\n```',
         '[{"a": 2, "b": null},\n {"b": 1, "c": 1.0}]',
         '{"id": "x", "a": 2}\n\n{"id": "y", "b": 1, "c": 1}\n',
     ],

@@ -24,7 +24,7 @@ class _Line(NamedTuple):
     problem: str | None = None
 
 
-def content_lines(path: Source, comment: str) -> Iterator[tuple[int, str]]:
+def content_lines(path: Source, comment: str | tuple[str, ...]) -> Iterator[tuple[int, str]]:
     """The lines that are not blank or comments, stripped and numbered."""
     lines = enumerate(map(str.strip, read_lines(path)), 1)
     return ((number, line) for number, line in lines if line and not line.startswith(comment))

@@ -13,7 +13,7 @@ from beamstar.auditing.readers import vectorizers
 from beamstar.auditing.readers.coordinates import read_coordinates
 from beamstar.auditing.readers.lines import content_lines, read_entry_lines
 from beamstar.auditing.readers.matrices import as_rows, matrix_index, read_npz
-from beamstar.auditing.readers.records import read_records
+from beamstar.auditing.readers.records import REMARKS, read_records
 from beamstar.auditing.readers.tables import read_table
 from beamstar.auditing.readers.vocabulary import (
     NO_VOCABULARY,
@@ -107,13 +107,12 @@ def tell_format(path: Source, given: Format | None) -> str:
         return "npz"
     if head.startswith(b"\x93NUMPY"):
         raise BeamstarError(f"{name_of(path)}: a dense array; save it with scipy.sparse.save_npz")
-    lines = [line for _, line in islice(content_lines(path, "# "), 200)]
-    lines = [line for line in lines if line != "#"]
+    lines = [line for _, line in islice(content_lines(path, REMARKS), 200)]
     if not lines:
         raise BeamstarError(f"{name_of(path)}: the file is empty")
     if lines[0].lower().startswith("%%matrixmarket"):
         return "matrix-market"
-    if re.match(r'\{\s*("|\}|$)|\[\s*(\{|$)', lines[0]):
+    if re.match(r'\{\s*("|\}|$)|\[\s*(\{|$)', lines[0]) or lines[-1].startswith('{"'):
         return "json"
     entry_lines = [line.split() for line in lines if _ENTRY_LINE.match(line)]
     if entry_lines and 2 * len(entry_lines) >= sum(len(line.split()) > 1 for line in lines):

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from beamstar.auditing.index import Document, Index, Reading, quote
+from beamstar.auditing.index import Document, Index, Reading, quote, to_number
 from beamstar.auditing.readers.columns import SAMPLE, Roles, find_roles
+from beamstar.auditing.readers.lines import content_lines
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of, read_lines
+from beamstar.files import Source, name_of
+
+REMARKS = ("#", "//", "```")
+"""Lines that start so are not JSON."""
 
 _TREEBANK = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
@@ -24,12 +28,11 @@ def _parse(text: str) -> Any:
 
 def _read_values(path: Source) -> Iterator[tuple[str, Any]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
-    top = [_parse(line) for line in islice(filter(str.strip, read_lines(path)), 3)]
+    top = [_parse(line) for _, line in islice(content_lines(path, REMARKS), 3)]
     if any(isinstance(value, dict) for value in top[:1]) or _is_lines_with_a_bad_first(top):
-        lines = enumerate(read_lines(path), 1)
-        yield from ((f"line {number}", _parse(line)) for number, line in lines if line.strip())
+        yield from ((f"line {n}", _parse(line)) for n, line in content_lines(path, REMARKS))
         return
-    whole = _parse("\n".join(read_lines(path)))
+    whole = _parse("\n".join(line for _, line in content_lines(path, REMARKS)))
     if isinstance(whole, ValueError):
         raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {whole}")
     items = whole if isinstance(whole, list) else [whole]
@@ -38,6 +41,12 @@ def _read_values(path: Source) -> Iterator[tuple[str, Any]]:
 
 def _is_lines_with_a_bad_first(top: list[Any]) -> bool:
     return len(top) > 1 and all(isinstance(value, dict) for value in top[1:])
+
+
+def _read_value(value: Any) -> float | str:
+    """A number, even one in quotes; or else the value as text."""
+    number = float(value) if isinstance(value, bool) else to_number(str(value))
+    return str(value) if number is None else number
 
 
 def _pages_of(value: Any) -> list[Any] | None:
@@ -73,7 +82,7 @@ def read_records(path: Source, words: list[str] | None, reading: Reading) -> Ind
     for record in sample:
         for key, value in record.items():
             if value is not None and key not in nested:
-                cells[key].append(value if isinstance(value, int | float) else str(value))
+                cells[key].append(_read_value(value))
     if nested:  # Whatever stands beside the counts is no word.
         cells = defaultdict(list, {key: list(map(str, found)) for key, found in cells.items()})
     # One odd value spoils its document, and does not make its word a column of text.
@@ -100,15 +109,13 @@ def _read_record(place: int, where: str, record: Any, holder: str | None, roles:
     if not isinstance(counts, dict):
         return Document(id, problem=f"{where} has no object {holder!r}")
     entries = {
-        term: value
+        term: _read_value(value)
         for term, value in counts.items()
         if value and (holder or term not in roles.ignored)
     }
     for term, value in entries.items():
-        if not isinstance(value, int | float) or abs(value) > 1e300:
-            return Document(
-                id, problem=f"{where}: the count of {quote(term)} is {quote(str(value))}"
-            )
+        if isinstance(value, str):
+            return Document(id, problem=f"{where}: the count of {quote(term)} is {quote(value)}")
     return Document(id, list(entries), list(map(float, entries.values())))
 
 

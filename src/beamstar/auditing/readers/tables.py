@@ -12,8 +12,8 @@ from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
 from beamstar.files import Source, name_of, read_lines
 
-DELIMITERS = "\t,;| "
-
+# A comma may stand within the cells of a higher rank, and a space within any.
+_DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}
 _BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"])
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -47,18 +47,17 @@ def _read_cell(cell: str) -> float | str | None:
 
 
 def _find_delimiter(path: Source) -> str:
-    """The delimiter that cuts the first rows into the most numbers."""
+    """The delimiter that cuts the first rows into numbers."""
 
     def numbers(delimiter: str) -> tuple[int, int]:
         try:
             rows = [cells for _, cells in islice(_read_rows(path, delimiter), _TITLE_LINES)]
         except BeamstarError:
             return 0, 0
-        is_spreadsheets = delimiter in "\t;"  # A comma within their cells is a decimal one.
         found = sum(isinstance(_read_cell(c), float) for cells in rows for c in cells[1:100])
-        return (found > 0) * (1 + is_spreadsheets), found
+        return (found > 0) * _DELIMITER_RANKS[delimiter], found
 
-    best = max(DELIMITERS, key=numbers)
+    best = max(_DELIMITER_RANKS, key=numbers)
     if not numbers(best)[1]:
         list(islice(read_lines(path), _TITLE_LINES))  # It may not be text at all.
         raise BeamstarError(
@@ -132,14 +131,18 @@ def read_table(path: Source, words: list[str] | None, reading: Reading) -> Index
             "word; pivot a list of documents, words and counts first"
         )
     roles.ignored.update(unnamed)
-    # Where zeros are written out, a row of blanks is a spacer. Elsewhere it is an empty document.
-    has_spacers = roles.id is not None or any(0 in values for values in cells.values())
+    has_zeros = any(0 in values for key, values in cells.items() if key not in roles.ignored)
+
+    def is_document(row: Row) -> bool:
+        """Where zeros are written out, a row with no number is a spacer or a remark."""
+        if has_zeros:
+            counts = (cell for key, cell in enumerate(row[1]) if key not in roles.ignored)
+            return any(isinstance(_read_cell(cell), float) for cell in counts) and row[1] != heading
+        return row[1] != heading and (roles.id is None or any(map(str.strip, row[1])))
 
     def documents() -> Iterator[Document]:
-        rows = (row for row in table.body() if row[1] != heading)
-        rows = (row for row in rows if not has_spacers or any(map(str.strip, row[1])))
-        for place, (line, cells) in enumerate(rows):
-            yield _read_document(place, line, cells, heading, roles, has_spacers)
+        for place, (line, cells) in enumerate(filter(is_document, table.body())):
+            yield _read_document(place, line, cells, heading, roles, has_zeros)
 
     return Index(name, "table", documents, roles.notes)
 
