@@ -54,7 +54,7 @@ def closest_call(scorer, input, width, max_length):
 
 
 def compare(label, scorer, task, width, theirs):
-    ours = tasks.search(scorer, task, width, 8)
+    ours = tasks.search(scorer, task, width, 16)
     differing = [i for i, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b]
     print(f"{label}, width {width}: {len(ours) - len(differing)} of {len(ours)}", flush=True)
     for i in differing:
@@ -98,7 +98,7 @@ def whisper(paths, name="openai/whisper-tiny"):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--only", default="", help="run the models whose name holds this")
+    parser.add_argument("--only", default="", help="run the models whose name holds one of these")
     parser.add_argument("--engines", default="torch,fast")
     parser.add_argument("--cache", help="a folder that keeps generate's outputs between runs")
     parser.add_argument("--audio", nargs="*", help="16-bit mono WAV files of speech, for Whisper")
@@ -107,7 +107,7 @@ def main():
     if arguments.audio:
         whisper(arguments.audio)
     for task, widths in runs(arguments.data):
-        if arguments.only not in task.model:
+        if not any(part in task.model for part in arguments.only.split(",")):
             continue
         model, tokenizer = tasks.load(task.model)
         outputs = {w: expected(model, tokenizer, task, w, arguments.cache) for w in widths}

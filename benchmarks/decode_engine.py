@@ -35,8 +35,10 @@ def peak(data, engine):
 
 
 def growth(data):
-    """1,000 prompts of 200 tokens at width 32. int8 and outputs of 2 tokens keep the run short."""
-    scorer = beamstar.load_model(f"hf:{tasks.GPT2}", int8=True)
+    """1,000 prompts of 200 tokens at width 32. Two layers, int8 and two steps keep it short."""
+    model, tokenizer = tasks.load(tasks.GPT2)
+    del model.transformer.h[2:]
+    scorer = beamstar.load_model(model, tokenizer=tokenizer, int8=True)
     tokens = scorer.encode(" ".join(tasks.news(data)))
     for first in range(0, 1000, 100):
         prompts = [tokens[40 * i : 40 * i + 200] for i in range(first, first + 100)]

@@ -51,10 +51,11 @@ def steered(scorer, data, lines):
     return inputs, references, words, beamstar.constrain(scorer, require=words.get)
 
 
-def required(scorer, data):
+def required(scorer, data, width=10):
     inputs, references, words, constrained = steered(scorer, data, 100)
-    for name, each in (("free", scorer), ("required", constrained)):
-        outputs = [result.text for result in beamstar.beam_search(each, inputs, max_length=128)]
+    options = {"beam_width": width, "max_length": 128, "stop": "transformers"}
+    for name, each in (("required", constrained), ("free", scorer)):
+        outputs = [result.text for result in beamstar.beam_search(each, inputs, **options)]
         pairs = zip(inputs, outputs, strict=True)
         held = sum(set(words[input]) <= set(re.findall(r"\w+", text)) for input, text in pairs)
         bleu = sacrebleu.corpus_bleu(outputs, [references]).score

@@ -50,7 +50,7 @@ def test_the_page_draws_the_search_step_by_step(visit):
     assert labels(page, ".best") == ["a", "b", "⟨end⟩"]
     assert labels(page, ".pruned") == labels(page, ".lost") == ["d"]
     assert "fell off at token 2 of 3, “d”" in page.locator(".verdict").inner_text()
-    page.locator(".lost").click()
+    page.locator(".lost text").first.click()
     assert page.locator(".detail").inner_text().startswith("“a d”: pruned; log-probability -1.743")
     page.get_by_label("Step").fill("1")
     assert labels(page, ".node:not(.later)") == ["a", "⟨end⟩"]
@@ -74,7 +74,7 @@ def test_text_stays_text(visit):
     scorer.vocabulary = ["$", ATTACK, '"></g></svg></script>', *WORDS[3:]]
     trace = traced(scorer, ATTACK, [1, 2], alpha=1)
     page = visit(trace)
-    page.locator(".best").nth(1).click()
+    page.locator(".best").nth(1).focus()
     assert page.locator("h2").inner_text() == ATTACK
     assert f'{ATTACK} "></g>' in page.locator(".detail").inner_text()
     assert page.locator("img").count() == 0
