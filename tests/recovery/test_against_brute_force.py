@@ -102,7 +102,7 @@ class TestEachKind:
         lm, bag, options, scores = data.draw(cases([kind]))
         result = recover(bag, lm, n_best=n_best, **options, **search)
         check_sound(lm, result, scores)
-        assert result.optimal
+        assert result.optimal and result.stop_reason == "proved"
         wanted = len(result.hypotheses) if result.notes else n_best  # Fragments give fewer.
         expected = sorted(scores.values(), reverse=True)[:wanted]
         assert [h.log_prob for h in result.hypotheses] == pytest.approx(expected, abs=CLOSE)

@@ -48,6 +48,29 @@ def test_a_word_typed_with_an_end_mark_goes_last_but_an_abbreviation_need_not():
     assert recover("smith Mr. here is").hypotheses[0].tokens[-1] != "Mr."
 
 
+def test_full_stops_typed_on_words_end_sentences():
+    assert recover("friday by report. the me send please").text.endswith("report.")
+    best = recover("thank you. good morning.").hypotheses[0]
+    assert sorted(best.sentences) == ["good morning.", "thank you."]
+    best = recover("(see above) . (see below) . yes .").hypotheses[0]
+    assert [sentence.count(".") for sentence in best.sentences] == [1, 1, 1]
+    assert "how are you ?" in recover("hello! goodbye! how are you ?").hypotheses[0].sentences
+
+
+def test_only_a_whole_proved_list_is_called_proved():
+    assert recover(SENTENCE, n_best=50).stop_reason == "proved"
+    assert recover(SENTENCE, n_best=50, beam_width=2).stop_reason == "budget"
+
+
+def test_a_built_in_list_inserts_only_known_words(tmp_path):
+    lm = NgramModel.train(["<unk> <unk> cat <unk>", "the dog"], order=2, tokenizer="whitespace")
+    (tmp_path / "mine.txt").write_text("the")
+    found = recover(
+        "cat", lm, kind="stopwords", stop_words=f"{tmp_path}/mine.txt+english", length=3
+    )
+    assert set(found.text.split()) == {"the", "cat"}
+
+
 def test_a_capital_goes_to_the_start():
     assert recover("the of end The day").text == "The end of the day"
 

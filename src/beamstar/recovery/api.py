@@ -72,7 +72,7 @@ class Recoverer:
         self._fillers = [
             entry.text
             for entry in look_up(self.lm, self.stop_words.words)
-            if entry.word > 0 or not self.stop_words.built_in
+            if entry.word > 0 or not self.stop_words.built_in or entry.text in self.stop_words.own
         ]
         self._ratio = self._estimator.ratio(self.lm, self.stop_words) if self._fillers else 1.0
 

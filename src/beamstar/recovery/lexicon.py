@@ -1,6 +1,7 @@
 """Look up tokens as people type them."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from beamstar.ngram.model import NgramModel
@@ -32,17 +33,28 @@ def split_line(lm: NgramModel, line: str) -> list[str]:
 
 def look_up(lm: NgramModel, tokens: Sequence[str]) -> list[Entry]:
     """The entry of each token."""
-    return [
-        Entry(token, word, not token.strip(_END_MARKS)) if word > UNKNOWN else _search(lm, token)
-        for token, word in zip(tokens, lm.word_ids(tokens).tolist(), strict=True)
-    ]
+    entries = []
+    for token, word in zip(tokens, lm.word_ids(tokens).tolist(), strict=True):
+        if word > UNKNOWN and (lm.tokenizer != "words" or token[-1] not in _END_MARKS):
+            entries.append(Entry(token, word, not token.strip(_END_MARKS)))
+        else:
+            entries.append(_search(lm, token))
+    return entries
+
+
+def has_end_mark(token: str) -> bool:
+    """Whether `token` ends in an end mark, quotes and brackets aside. `Mr.` does not."""
+    closing = takewhile(_is_mark, reversed(split_words(token)))
+    return any(not mark.strip(_END_MARKS) for mark in closing)
+
+
+def _is_mark(part: str) -> bool:
+    return not any(map(str.isalnum, part))
 
 
 def _search(lm: NgramModel, token: str) -> Entry:
-    """The entry of a token that the model does not hold as it stands."""
-    parts = split_words(token)
-    marks = [part for part in parts if not any(map(str.isalnum, part))]
-    is_final = any(not mark.strip(_END_MARKS) for mark in marks) and parts[-1] in marks
+    """The entry of a token that the model may not hold as it stands."""
+    parts, is_final = split_words(token), has_end_mark(token)
     if lm.tokenizer == "words":
         scored = [word for word in lm.word_ids(parts).tolist() if word != NONE]
         return Entry(
@@ -50,8 +62,9 @@ def _search(lm: NgramModel, token: str) -> Entry:
         )
     # A model of prepared text scores literally, but its users still type capitals and commas.
     spellings = [token]
-    if not lm.knows_punctuation and len(parts) == len(marks) + 1:
-        spellings += [part for part in parts if part not in marks]
+    bare = [part for part in parts if not _is_mark(part)]
+    if not lm.knows_punctuation and len(bare) == 1:
+        spellings += bare
     tries = [form for text in spellings for form in (text, fold(text), fold(text).upper())]
     known = (word for word in lm.word_ids(tries).tolist() if word > UNKNOWN)
     return Entry(token, next(known, UNKNOWN), is_final)

@@ -24,6 +24,7 @@ TIE = 1e-9
 """Scores this close are equal: sums of the same terms in another order differ by less."""
 
 BEAM_WIDTH, MAX_STATES = 512, 100_000
+_SPELLED_AFTER_A_HALT = 20
 
 # The schedule of `auto`. Its budgets count prefixes kept and arcs read, so results repeat.
 _FIRST_WIDTH, _GROWTH = 16, 8
@@ -60,6 +61,8 @@ class Solver:
         distinct: dict[tuple[str, ...], Ordering] = {}
         for ordering in islice(spelled, self._options.n_best):  # Fragments may join up alike.
             distinct.setdefault(ordering.tokens, ordering)
+            if self._halt[0] and len(distinct) >= _SPELLED_AFTER_A_HALT:
+                break
         hypotheses, best = list(distinct.values()), self._best[0][0]
         if self._shown and self._options.observer is not None:
             replay(self._problem, *self._shown, hypotheses, self._options.observer)
@@ -71,7 +74,7 @@ class Solver:
             bound=best if optimal else float(self._ceiling) if self._ceiling < np.inf else None,
             expanded=self._expanded,
             seconds=0.0,
-            stop_reason="proved" if optimal else unproved,
+            stop_reason="proved" if self._ceiling <= self._floor() else unproved,
         )
 
     def _search(self) -> None:
@@ -97,6 +100,8 @@ class Solver:
             future = priced(space.automaton, space.quota, self._halt)
         elif name == "empirical":
             first = self._astar(heuristics.admissible(self._problem, self._lm))
+            # That run's documents are not kept, so the ceiling must cover them.
+            self._ceiling = max(self._ceiling, path_score(space.automaton, first.paths[0]))
             future = heuristics.empirical(self._problem, self._lm, first.met)
         else:
             future = getattr(heuristics, name)(self._problem, self._lm)
@@ -149,10 +154,10 @@ class Solver:
         self._shown = future, run
         self._expanded += run.expanded
         self._out_of_work |= run.gave_up
-        if future.admissible:
-            self._ceiling = min(
-                self._ceiling, max(run.dropped, path_score(automaton, run.paths[0]))
-            )
+        if future.admissible:  # What is still queued scores no more than the last one found.
+            is_full = len(run.paths) == options.n_best
+            queued = path_score(automaton, run.paths[-1]) if is_full else -np.inf
+            self._ceiling = min(self._ceiling, max(run.dropped, queued))
         return run
 
     def _improve(self, future: Future, paths: Iterable[Integers]) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar.recovery.automaton import Flags, Integers, walk
-from beamstar.recovery.lexicon import Entry
+from beamstar.recovery.lexicon import Entry, has_end_mark
 from beamstar.recovery.problem import Draft, Token
 from beamstar.recovery.space import Space
 
@@ -59,22 +59,16 @@ def punctuate(
     gaps = sorted(inner, key=lambda place: weights[place + 1]) or [last]
     for number, entry in enumerate(entry for entry in skipped if not entry.is_final):
         after[gaps[number % len(gaps)]].append(entry.text)
-    ends = [
-        place
-        for place in range(last)
-        if tokens[place].ends_sentence and not _is_marked(tokens[place])
-    ]
-    for number, entry in enumerate(entry for entry in skipped if entry.is_final):
-        after[ends[number - 1] if 0 < number <= len(ends) else last].append(entry.text)
+    ends = [last, *(place for place in range(last) if tokens[place].ends_sentence)]
+    bare = (place for place in ends if tokens and not has_end_mark(tokens[place].text))
+    for entry in skipped:
+        if entry.is_final:
+            after[next(bare, last)].append(entry.text)
     marked = [Token(text) for text in after[-1]]
     for place, token in enumerate(tokens):
         run = [token._replace(ends_sentence=False), *map(Token, after[place])]
         marked += [*run[:-1], run[-1]._replace(ends_sentence=token.ends_sentence)]
     return marked
-
-
-def _is_marked(token: Token) -> bool:
-    return not token.text[-1].isalnum()
 
 
 def _spellings(choices: list[tuple[Group, list[int]]]) -> Iterator[dict[int, tuple[str, bool]]]:

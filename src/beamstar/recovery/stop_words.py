@@ -25,6 +25,8 @@ class StopWords(NamedTuple):
 
     words: tuple[str, ...]
     built_in: bool
+    """Whether to leave out the words that the model lacks, except for the user's `own`."""
+    own: tuple[str, ...] = ()
 
 
 def load_stop_words(source: str | os.PathLike[str] | Iterable[str]) -> StopWords:
@@ -34,20 +36,21 @@ def load_stop_words(source: str | os.PathLike[str] | Iterable[str]) -> StopWords
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         names = [name] if os.path.isfile(name) else name.split("+")
-        lists = [_built_in(part) for part in names]
-        built_in = all(words is not None for words in lists)
-        words = [w for part, ws in zip(names, lists, strict=True) for w in ws or _read(part)]
+        lists = {part: _built_in(part) for part in names}
+        built_in = {word for listed in lists.values() for word in listed or ()}
+        words = [word for part, listed in lists.items() if not listed for word in _read(part)]
     else:
-        words, built_in = list(source), False
+        words, built_in = list(source), set()
     for word in words:
         if not isinstance(word, str) or len(word.split()) != 1:
             raise BeamstarError(f"the stop word {word!r} is not one word")
-    folded = sorted({fold(word.strip()) for word in words})
+    own = {fold(word.strip()) for word in words}
+    folded = sorted(own | built_in)
     if len(folded) > MAX_STOP_WORDS:
         raise BeamstarError(
             f"there are {len(folded):,} stop words, and the limit is {MAX_STOP_WORDS:,}"
         )
-    return StopWords(tuple(folded), built_in)
+    return StopWords(tuple(folded), bool(built_in), tuple(sorted(own)))
 
 
 def _built_in(name: str) -> list[str] | None:

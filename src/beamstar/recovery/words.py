@@ -38,10 +38,12 @@ def word_problem(
     if not document:  # A model that knows end marks places one itself.
         closers = [] if lm.knows_punctuation else closers[:1]
 
-    # Marks give the number of sentences, unless the index hides how many there are.
-    marks = len(closers) or (sum(entry.is_final for entry in skipped) if document else 0)
-    counted = not document or (marks > 1 and options.kind != "indicator")
-    any_word_breaks = document and (not closers or (marks == 1 and options.kind != "indicator"))
+    # Marks give the number of sentences, unless the index hides it or they are of two sorts.
+    loose = sum(entry.is_final for entry in skipped) if document else 0
+    marks, is_mixed = len(closers) + loose, bool(closers and loose)
+    counted = not document or (marks > 1 and options.kind != "indicator" and not is_mixed)
+    only_closers = closers and not is_mixed and (marks > 1 or options.kind == "indicator")
+    any_word_breaks = document and not only_closers
 
     fillers = [entry for entry in look_up(lm, stop_words) if entry.word != NONE]
     groups = _group(words, closers, fillers, merge=options.neural is None)
