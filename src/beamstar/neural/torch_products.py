@@ -14,9 +14,9 @@ class _WeightsFirst(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is not torch.nn.functional.linear or kwargs or not _plain(*args[:2]):
             return func(*args, **kwargs or {})
-        x, weight, bias = (*args, None)[:3]
+        x, weight, *bias = args
         y = (weight @ x.reshape(-1, x.shape[-1]).T).T.contiguous().view(*x.shape[:-1], -1)
-        return y if bias is None else y.add_(bias)
+        return y.add_(bias[0]) if bias and bias[0] is not None else y
 
 
 def _plain(x: Any, weight: Any) -> bool:

@@ -49,7 +49,7 @@ class Diagnosis:
     @property
     def shares(self) -> dict[str, float]:
         """Of all inputs, 0 to 1. The verdicts sum to 1, and so do the outcomes of A*."""
-        names = [name for case in self.cases for name in (case.verdict, case.astar)]
+        names: list[str] = [name for case in self.cases for name in (case.verdict, case.astar)]
         return {name: names.count(name) / len(self.cases) for name in VERDICTS + OUTCOMES}
 
     @property
