@@ -5,6 +5,7 @@ python benchmarks/recover_sentences.py --data DIR [--models DIR] speed|cores|qua
 
 import argparse
 import json
+import math
 import os
 import resource
 import statistics
@@ -19,18 +20,22 @@ from recover_baseline import order_words
 
 from beamstar import NgramModel, recover_all
 from beamstar.files import read_lines
+from beamstar.recovery.api import Recoverer
+from beamstar.recovery.beam import beam_pass
 from beamstar.recovery.evaluation import bleu
+from beamstar.recovery.halting import new_halt
+from beamstar.recovery.heuristics import unigram
+from beamstar.recovery.options import Options
+from beamstar.recovery.watching import words_of
 
 COMMAND = [sys.executable, "-m", "beamstar"]
 METHODS = [
     {"search": "greedy"},
     *({"search": "beam", "heuristic": name} for name in ("none", "unigram", "admissible")),
+    {"search": "beam", "heuristic": "empirical", "max_states": 20_000},
+    {"search": "beam", "heuristic": "lagrangian"},
     *(
-        {"search": "beam", "heuristic": name, "max_states": 20_000}
-        for name in ("empirical", "lagrangian")
-    ),
-    *(
-        {"search": "astar", "heuristic": name, "prune": rule, "max_states": 10_000}
+        {"search": "astar", "heuristic": name, "prune": rule, "max_states": 5_000}
         for name in ("none", "admissible", "empirical", "unigram", "lagrangian")
         for rule in ("total", "normalized", "shortest")
     ),
@@ -56,15 +61,15 @@ class Bench:
             subprocess.run([*COMMAND, "lm", "convert", self.model("kneser-ney"), path], check=True)
         return kenlm.Model(str(path))
 
-    def recover(self, smoothing, lines, jobs=1, **options):
+    def recover(self, smoothing, lines, clock=time.perf_counter, **options):
         """The results, and the mean milliseconds that one took."""
         lm = NgramModel.load(self.model(smoothing))
         list(
-            recover_all(sorted(lines, key=len)[-len(lines) // 10 :: 9][:5], lm, **options)
+            recover_all(sorted(lines, key=len)[-len(lines) // 10 :: 9][:2], lm, **options)
         )  # compile
-        started = time.perf_counter()
-        results = list(recover_all(lines, lm, jobs=jobs, **options))
-        return results, (time.perf_counter() - started) * 1000 / len(lines)
+        started = clock()
+        results = list(recover_all(lines, lm, jobs=1, **options))
+        return results, (clock() - started) * 1000 / len(lines)
 
     def report(self, name, results, milliseconds):
         short = [r for r in results if len(r.hypotheses[0].tokens) <= 20]
@@ -101,10 +106,15 @@ class Bench:
         print(f"{seconds[0]:.1f} s on one core, {seconds[1]:.1f} s on two; peak {peak:.0f} MB")
 
     def quality(self):
-        """A beam whose n-best is its width merges nothing, so it is the baseline, compiled."""
-        twin = {"search": "beam", "beam_width": 512, "n_best": 512}
+        """The baseline's BLEU. A beam whose n-best is its width merges nothing, so it is the
+        baseline, compiled; a sample checks that.
+        """
         lm, peer = NgramModel.load(self.model("kneser-ney")), self.peer()
-        texts = [result.text for result in recover_all(self.lines, lm, **twin)]
+        recoverer, texts = Recoverer(lm, Options(search="beam")), []
+        for line in self.lines:
+            problem = recoverer.compile(line)
+            found = beam_pass(problem.space, unigram(problem, lm), 512, 512, -math.inf, new_halt())
+            texts.append(" ".join(words_of(problem, next(found.paths()))))
         sample = range(0, len(texts), 80)
         theirs = [" ".join(order_words(peer, self.lines[i].split())) for i in sample]
         same = sum(
@@ -114,11 +124,12 @@ class Bench:
         print(
             f"baseline: BLEU {bleu(texts, self.lines):.1f}; as in Python on {same} of {len(sample)}"
         )
-        self.report("default", *self.recover("kneser-ney", self.lines, jobs=None))
 
     def methods(self):
-        lines = self.lines[::34]
-        runs = [self.recover("stupid-backoff", lines, **method) for method in METHODS]
+        lines = [line for line in self.lines if len(line.split()) <= 30][::28]
+        runs = [
+            self.recover("stupid-backoff", lines, time.process_time, **method) for method in METHODS
+        ]
         best = [
             max(results[i].hypotheses[0].score for results, _ in runs) for i in range(len(lines))
         ]
