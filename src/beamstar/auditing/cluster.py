@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
-import beamstar
 from beamstar.auditing.examiner import Case, Examiner
 from beamstar.errors import BeamstarError
 
@@ -26,12 +26,12 @@ class _Holder(distributed.WorkerPlugin):
     """The scheduler sends a plugin to each worker once, also to one that joins later."""
 
     def __init__(self, examiner: Examiner) -> None:
-        self.examiner, self.version = examiner, beamstar.__version__
+        self.examiner, self.version = examiner, version("beamstar")
 
 
 def _examine(plugin: str, cases: list[Case]) -> list[dict[str, Any]]:
     holder: Any = distributed.get_worker().plugins.get(plugin)
-    if holder is None or holder.version != beamstar.__version__:
+    if holder is None or holder.version != version("beamstar"):
         raise BeamstarError("a worker could not load the model; install this beamstar on each")
     return list(map(holder.examiner, cases))
 

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields, replace
+from importlib.metadata import version
 from itertools import islice, repeat
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import beamstar
 from beamstar.auditing import defences, journal
 from beamstar.auditing.examiner import Case, Examiner
 from beamstar.auditing.index import Document, Index, Reading
@@ -85,7 +85,7 @@ def run_audit(request: Request, folder: Path) -> dict[str, Any]:
         chosen = set(chance.sample(range(found.documents), request.sample))
     total = found.documents if chosen is None else len(chosen)
     run = {
-        "beamstar": beamstar.__version__,
+        "beamstar": version("beamstar"),
         "index": [found.digest, plan.has_pairs, plan.idf and zlib.crc32(ascii(plan.idf).encode())],
         "originals": originals and originals.digest,
         "model": _fingerprint(lm),
