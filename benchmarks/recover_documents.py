@@ -116,7 +116,8 @@ def long(arguments):
     usual = statistics.mean(result.seconds for result in ours)
     print(
         f"250 words: {usual:.2f} s (most {max(result.seconds for result in ours):.2f}); above "
-        f"unigram on {sum(gain > 0 for gain in gains)} of {len(bags)}, by {statistics.mean(gains):.0f}"
+        f"unigram on {sum(gain > 0 for gain in gains)} of {len(bags)}, "
+        f"by {statistics.mean(gains):.0f}"
     )
     seconds = [recover(words[start : start + 2_500]).seconds for start in (0, 15_000, 30_000)]
     print(f"2,500 words: {statistics.mean(seconds):.1f} s, {statistics.mean(seconds) / usual:.1f}x")
