@@ -24,7 +24,7 @@ def test_text_as_people_save_it(tmp_path, pack, encoding, end):
     [
         (b"a\nb\0\n", "line 2: this is binary data"),
         ("a\né".encode("latin-1"), "line 2: byte 0xe9 is not UTF-8"),
-        (gzip.compress(b"a\n" * 99)[:-9], "damaged or cut short"),
+        (gzip.compress(b"a\n" * 99, mtime=0)[:-9], "damaged or cut short"),
         (lzma.compress(b"a\n" * 99)[:-9], "damaged or cut short"),
         ("a".encode("utf-16") + b"x", "not valid utf-16"),
     ],
