@@ -67,7 +67,7 @@ def test_an_ngram_whose_history_has_no_count_is_left_out(tmp_path):
         (b"a b c\t1\n", "line 1: expected a 2-gram and a count"),
         (b"a zz\t1\n", "line 1: 'zz' is not among the 1-grams"),
         (b"b c\t1\n", r"2gm-0001.gz, line \d: this 2-gram is listed twice"),
-        (gzip.compress(b"a b\t1\n")[:-4], "2gm-0000.gz: damaged or cut short"),
+        (gzip.compress(b"a b\t1\n", mtime=0)[:-4], "2gm-0000.gz: damaged or cut short"),
         (None, "2gms/2gm-0000.gz is missing"),
     ],
 )
