@@ -60,7 +60,12 @@ def test_a_bad_line_keeps_the_lines_before_it(cli):
 def test_ctrl_c_ends_a_kernel_and_keeps_what_was_printed(search):
     endless = ["--search", search, "--beam-width", "200000", "--max-states", "200000000"]
     with subprocess.Popen(
-        [*COMMAND, *endless], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        [*COMMAND, *endless],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A test run in the background ignores Ctrl-C, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stdin.write(f"{BAG}\n{' '.join([STORY] * 25)}\n".encode())
         process.stdin.flush()
