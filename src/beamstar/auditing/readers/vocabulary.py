@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +14,7 @@ from beamstar.errors import BeamstarError
 from beamstar.files import Source, name_of, open_bytes, read_lines
 
 _PICKLE = re.compile(
-    rb"\x80[\x02-\x05]|\(dp0\n|\(lp0\n|ccopy_reg\n|x[\x01\x5e\x9c\xda].{0,30}[\x00\xf8-\xff]"
+    rb"\x80[\x02-\x05]|\(dp0\n|\(lp0\n|ccopy_reg\n"
     rb"|\x93NUMPY.{0,40}'\|O'",
     re.DOTALL,
 )
@@ -26,6 +28,8 @@ NO_VOCABULARY = (
 
 
 def refuse_pickle(head: bytes, name: str) -> None:
+    with suppress(zlib.error):  # joblib compresses its pickles with bare zlib.
+        head = zlib.decompressobj().decompress(head, 64) or head
     if _PICKLE.match(head):
         raise BeamstarError(
             f"{name}: this is a pickle, which can run code when it is read, so beamstar never "
@@ -112,7 +116,8 @@ def check_size(words: list[str], columns: int, rows: int, name: str) -> None:
 
 
 def read_idf(source: Any, words: list[str] | None) -> dict[str, float]:
-    """Each word's idf, from a mapping, or from numbers in the order of `words`."""
+    """Each word's idf, from a mapping, or from contextlib import suppress
+    from numbers in the order of `words`."""
     name = name_of(source) if _is_path(source) else "the idf"
     found = _read(source) if _is_path(source) else source
     if _is_path(source) and isinstance(found, tuple):
