@@ -51,29 +51,32 @@ def steered(scorer, data, lines):
     return inputs, references, words, beamstar.constrain(scorer, require=words.get)
 
 
-def required(scorer, data, width=10):
+def required(scorer, data):
     inputs, references, words, constrained = steered(scorer, data, 100)
-    options = {"beam_width": width, "max_length": 128, "stop": "transformers"}
-    for name, each in (("required", constrained), ("free", scorer)):
-        outputs = [result.text for result in beamstar.beam_search(each, inputs, **options)]
-        pairs = zip(inputs, outputs, strict=True)
-        held = sum(set(words[input]) <= set(re.findall(r"\w+", text)) for input, text in pairs)
-        bleu = sacrebleu.corpus_bleu(outputs, [references]).score
-        print(f"{name}: BLEU {bleu:.1f}; {held} of 100 hold both words", flush=True)
+    for options in ({}, {"stop": "transformers"}, {"beam_width": 10}):
+        for name, each in (("free", scorer), ("required", constrained)):
+            outputs = [result.text for result in beamstar.beam_search(each, inputs, **options)]
+            pairs = zip(inputs, outputs, strict=True)
+            held = sum(set(words[input]) <= set(re.findall(r"\w+", text)) for input, text in pairs)
+            bleu = sacrebleu.corpus_bleu(outputs, [references]).score
+            print(f"{options or 'defaults'}, {name}: BLEU {bleu:.1f}; {held} hold both", flush=True)
 
 
 def step(scorer, data):
     """The time of one step of one input, with and without required words."""
-    inputs, _, _, constrained = steered(scorer, data, 16)
-    beamstar.beam_search(constrained, inputs[:1])
-    for batch_size, count in ((1, 6), (16, 16)):
-        times = []
-        for each in (scorer, constrained):
-            steps, began = [], time.perf_counter()
-            options = {"batch_size": batch_size, "max_length": 128, "stop": "transformers"}
-            beamstar.beam_search(each, inputs[:count], observer=steps.append, **options)
-            times.append((time.perf_counter() - began) / len(steps))
-        free, held = (1e3 * seconds for seconds in times)
+    inputs, _, _, constrained = steered(scorer, data, 100)
+    steps = [[], []]
+    for place, each in enumerate((scorer, constrained)):  # Untimed: an observer has a cost.
+        beamstar.beam_search(each, inputs, observer=steps[place].append)
+    for batch_size in (16, 1):
+        seconds = [0.0, 0.0]
+        part = len(inputs) // 2 if batch_size > 1 else 1
+        for first in range(0, len(inputs), part):  # They take turns, as the machine's speed drifts.
+            for place, each in enumerate((scorer, constrained)):
+                began = time.perf_counter()
+                beamstar.beam_search(each, inputs[first : first + part], batch_size=batch_size)
+                seconds[place] += time.perf_counter() - began
+        free, held = (1e3 * spent / len(seen) for spent, seen in zip(seconds, steps, strict=True))
         print(f"batch {batch_size}: {free:.1f} ms free, {held:.1f} ms required: {held / free:.2f}")
 
 
@@ -83,4 +86,4 @@ if __name__ == "__main__":
     parser.add_argument("--data", required=True)
     parser.add_argument("measure", choices=measures)
     given = parser.parse_args()
-    measures[given.measure](beamstar.load_model(f"hf:{tasks.T5}", threads=1), given.data)
+    measures[given.measure](beamstar.load_model(f"hf:{tasks.T5}"), given.data)

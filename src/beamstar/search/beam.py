@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any, TypeAlias
 
 from beamstar.errors import BeamstarError
+from beamstar.search.banks import BankedBeam
 from beamstar.search.frontier import Beam, Outcome
 from beamstar.search.observe import Observer, Step, common_prefix
 from beamstar.search.options import BeamOptions
@@ -99,7 +100,9 @@ class _Search:
 
     def __init__(self, problem: Problem, options: BeamOptions) -> None:
         self.problem, self.options = problem, options
-        kind, width = SamplingBeam if options.sample else Beam, options.beam_width // options.groups
+        owes = problem.scorer.owed(problem.start) > 0
+        kind = SamplingBeam if options.sample else BankedBeam if owes else Beam
+        width = options.beam_width // options.groups
         self.beams = [kind(problem, options, width) for _ in range(options.groups)]
         self.open = self.beams
         self.cancelled = False

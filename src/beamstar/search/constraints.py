@@ -155,5 +155,12 @@ class Constrained(Wrapper):
     def owed(self, state: State) -> int:
         return super().owed(state) + sum(rule.owed(own) for rule, own in state[1])
 
+    def missing(self, state: State) -> tuple[int, int]:
+        phrases, left = self.inner.missing(state[0])
+        for rule, own in state[1]:
+            own_phrases, own_left = rule.missing(own)
+            phrases, left = phrases + own_phrases, left + own_left
+        return phrases, left
+
     def wanted(self, state: State) -> Sequence[int]:
         return [*super().wanted(state), *(t for rule, own in state[1] for t in rule.wanted(own))]

@@ -1,9 +1,9 @@
 """One beam: its live prefixes, its finished sequences, and how a step replaces them."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from itertools import compress, zip_longest
+from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,7 +41,6 @@ class Beam:
         self._unseen = -math.inf  # bounds the log-probability of this step's other extensions
         # Enough candidates that `width` of them go on, however many end.
         self._count = max(2, 1 + len(problem.end_ids)) * width
-        self._banked = problem.scorer.owed(problem.start) > 0
 
     def read(self, table: Table, at: int, rows: range) -> None:
         """Take the candidates of some live `rows`, which stand in the table from row `at`."""
@@ -55,10 +54,10 @@ class Beam:
 
     def step(self, taken: Counter[int] | None = None) -> Outcome:
         """Extend the beam. `taken` counts the tokens that earlier groups chose at this step."""
-        ranked = self._rank(taken)
+        ranked, dropped = self._rank(taken)
         parents, end_ids, extra = self.live, self.problem.end_ids, self._extras.get
         live: list[Node] = []
-        states, ended, dropped = [], [], []
+        states, ended = [], []
         for rank, candidate in enumerate(ranked):
             _, row, token, log_prob = candidate
             if token in end_ids and rank < self.width:
@@ -108,64 +107,28 @@ class Beam:
         totals = [node.log_prob for node in self.live[rows.start : rows.stop]]
         count = self._count + self._spare(len(rows))
         top = table.top(at, np.array(totals), count)
-        found = [
+        return [
             (-(totals[row] + log_prob), rows.start + row, token, log_prob)
             for row, token, log_prob in zip(*map(np.ndarray.tolist, top), strict=True)
         ]
-        if self._banked:
-            for offset, row in enumerate(rows):
-                found += self._toward_constraints(table, at + offset, row)
-        return found
 
     def _spare(self, rows: int) -> int:
         """Further candidates, in place of those that other groups' choices may push down."""
         return (self.options.beam_width - self.width) * rows
 
-    def _toward_constraints(self, table: Table, at: int, row: int) -> list[Candidate]:
-        """A row's best token and its required ones, which the overall best may leave out."""
-        total = self.live[row].log_prob
-        tokens = table.top(at, np.zeros(1), 1).tokens.tolist()
-        tokens += self.problem.scorer.wanted(self.states[row])
-        return [
-            (-(total + log_prob), row, token, log_prob)
-            for token, log_prob in zip(tokens, table.pick(at, tokens).tolist(), strict=True)
-            if log_prob > -math.inf
-        ]
-
-    def _rank(self, taken: Counter[int] | None) -> list[Candidate]:
-        """The candidates in the order in which they get a slot, whatever calls they came from."""
-        candidates, self._candidates = self._candidates, []
-        candidates = sorted(set(candidates) if self._banked else candidates)
-        count = self._count + self._spare(len(self.live))
-        self._unseen = -candidates[count - 1][0] if len(candidates) >= count else -math.inf
-        candidates[count:] = self._reserved(candidates, count) if self._banked else ()
+    def _rank(self, taken: Counter[int] | None) -> tuple[list[Candidate], list[Candidate]]:
+        """The candidates in the order in which they get a slot, and those that may get none."""
+        ranked = self._take_best(sorted(self._candidates))
         if taken:  # Hamming diversity (Vijayakumar et al. 2018)
             cost = self.options.diversity
-            candidates.sort(key=lambda candidate: candidate[0] + cost * taken[candidate[2]])
-        return self._share_out(candidates) if self._banked else candidates
+            ranked.sort(key=lambda candidate: candidate[0] + cost * taken[candidate[2]])
+        return ranked, []
 
-    def _reserved(self, candidates: list[Candidate], count: int) -> list[Candidate]:
-        """Those after the best `count` that are their row's best, or required."""
-        wanted = [self.problem.scorer.wanted(state) for state in self.states]
-        best = {candidate[1]: candidate for candidate in reversed(candidates)}
-        return [c for c in candidates[count:] if c is best[c[1]] or c[2] in wanted[c[1]]]
-
-    def _share_out(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Dynamic beam allocation (Post and Vilar 2018): levels of progress take slots in turn.
-
-        The furthest level goes first, so that some prefix always gains on the constraints. The
-        others follow by their best score, so that a narrow beam keeps its likeliest prefix.
-        """
-        scorer, end_ids = self.problem.scorer, self.problem.end_ids
-        going_on = [candidate for candidate in candidates if candidate[2] not in end_ids]
-        parents, tokens = [self.states[c[1]] for c in going_on], [c[2] for c in going_on]
-        states = scorer.advance(parents, tokens) if tokens else []
-        owed = dict(zip(going_on, map(scorer.owed, states), strict=True))
-        banks: dict[int, list[Candidate]] = defaultdict(list)
-        for candidate in candidates:
-            banks[owed.get(candidate, 0)].append(candidate)
-        order = [banks.pop(min(banks)), *banks.values()] if banks else []
-        return [c for turn in zip_longest(*order) for c in turn if c is not None]
+    def _take_best(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Of this step's sorted candidates, those that one model call would have given."""
+        count, self._candidates = self._count + self._spare(len(self.live)), []
+        self._unseen = -candidates[count - 1][0] if len(candidates) >= count else -math.inf
+        return candidates[:count]
 
     def _go_on(self, live: list[Node], parent_states: list[Any]) -> None:
         tokens = [node.token for node in live]

@@ -93,6 +93,10 @@ class Fusion(Wrapper):
     def owed(self, state: State) -> int:
         return sum(member.owed(own) for member, own in self._pairs(state))
 
+    def missing(self, state: State) -> tuple[int, int]:
+        phrases, left = zip(*(m.missing(own) for m, own in self._pairs(state)), strict=True)
+        return sum(phrases), sum(left)
+
     def wanted(self, state: State) -> Sequence[int]:
         return [token for member, own in self._pairs(state) for token in member.wanted(own)]
 

@@ -20,6 +20,7 @@ class _Entry:
         self.children: dict[int, State] = {}
         self.tokens: NDArray[np.int64] | None = None  # in order of id, as ties are broken
         self.log_probs = np.empty(0)
+        self.withheld = -math.inf
 
 
 class Memo(Wrapper):
@@ -33,9 +34,7 @@ class Memo(Wrapper):
         ends = len(inner.end_ids)
         self.count = max(2, 1 + ends) * width + ends  # `min_length` may ban the ends among them.
         self.asked: list[int] = []  # the rows of each call
-        self.calls: list[
-            tuple[int, float]
-        ] = []  # the rows and seconds of each that reached `inner`
+        self.calls: list[tuple[int, float]] = []  # the rows and seconds of each call of `inner`
         self._root: State = None
         self._width = 0
 
@@ -66,12 +65,15 @@ class Memo(Wrapper):
         for row, (_, entry) in enumerate(states):
             known = len(entry.log_probs)
             values[row, :known], tokens[row, :known] = entry.log_probs, entry.tokens
-        return _SparseTable(values, tokens, self._width, self.max_log_prob)
+        sparse = _SparseTable(values, tokens, self._width, self.max_log_prob)
+        sparse.withheld = {row: entry.withheld for row, (_, entry) in enumerate(states)}
+        return sparse
 
     def _remember(self, state: State, table: Table, at: int) -> None:
         best = table.top(at, np.zeros(1), self.count).tokens
         state[1].tokens = np.union1d(best, np.array(self.wanted(state), np.int64))
         state[1].log_probs = table.pick(at, state[1].tokens)
+        state[1].withheld = table.withheld.get(at, -math.inf)
 
 
 class _SparseTable(Table):

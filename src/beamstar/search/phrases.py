@@ -22,6 +22,7 @@ class _Progress(NamedTuple):
     tail: tuple[int, ...]  # the longest end of the output with which an unmet phrase starts
     closing: bool  # a phrase has just been met, and its last word must end here
     owed: int
+    missing: tuple[int, int]
     wanted: tuple[int, ...]
 
 
@@ -56,7 +57,7 @@ class Required(Rule):
 
     def restrict(self, state: _Progress, table: Table, row: int) -> None:
         if state.unmet:
-            table.ban(row, self.speller.scorer.end_ids)
+            table.withhold(row, self.speller.scorer.end_ids)
         if state.closing:
             table.ban(row, self.speller.inside_words)
 
@@ -65,6 +66,9 @@ class Required(Rule):
 
     def owed(self, state: _Progress) -> int:
         return state.owed
+
+    def missing(self, state: _Progress) -> tuple[int, int]:
+        return state.missing
 
     def wanted(self, state: _Progress) -> Sequence[int]:
         return state.wanted
@@ -89,11 +93,13 @@ class Required(Rule):
             if tail[len(tail) - count :] == tokens[:count] and tokens[count] != _START
         ]
         gain = max((self.costs[i] - len(tokens) + count for i, tokens, count in begun), default=0)
+        left = min((len(tokens) - count for _, tokens, count in begun if count), default=0)
         self._known[unmet, tail, closing] = progress = _Progress(
             unmet,
             tail[len(tail) - max((count for _, _, count in begun), default=0) :],
             closing,
             sum(self.costs[i] for i in unmet) - gain,
+            (len(unmet) - bool(left), left),
             tuple(dict.fromkeys(tokens[count] for _, tokens, count in begun)),
         )
         return progress

@@ -32,6 +32,9 @@ class Rule:
     def owed(self, state: Any) -> int:
         return 0
 
+    def missing(self, state: Any) -> tuple[int, int]:
+        return 0, 0
+
     def wanted(self, state: Any) -> Sequence[int]:
         return ()
 

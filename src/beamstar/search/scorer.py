@@ -94,8 +94,15 @@ class Scorer(ABC):
         return []
 
     def owed(self, state: State) -> int:
-        """About how many required tokens are still missing. Beam slots are shared out by it."""
+        """About how many required tokens are still missing."""
         return 0
+
+    def missing(self, state: State) -> tuple[int, int]:
+        """The required phrases not yet begun, and the tokens left of one that is under way.
+
+        Beam slots are shared out by it. By default, each token that is owed counts as a phrase.
+        """
+        return self.owed(state), 0
 
     def wanted(self, state: State) -> Sequence[int]:
         """The next tokens that would lower `owed`."""

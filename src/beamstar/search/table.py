@@ -15,6 +15,8 @@ Tokens: TypeAlias = Sequence[int] | NDArray[np.integer] | NDArray[np.bool_]
 ROUNDING = 1e-4
 """A score this little above the scorer's maximum is rounding, and is read as the maximum."""
 
+_FEW = 8  # Python checks this many tokens sooner than NumPy does.
+
 
 class Candidates(NamedTuple):
     """One-token extensions of some prefixes."""
@@ -58,6 +60,8 @@ class Table:
         self.ceiling = ceiling
         self.extras = extras
         self.owned = owned
+        self.withheld: dict[int, float] = {}
+        """By row, the best score among the tokens given to `withhold`."""
 
     @staticmethod
     def checked(
@@ -123,6 +127,14 @@ class Table:
         if len(tokens):
             self._edit()[row, self._index(tokens)] = -math.inf
 
+    def withhold(self, row: int, tokens: Sequence[int]) -> None:
+        """Forbid some tokens, and remember how much the model wanted them."""
+        if len(tokens):
+            index = self._index(tokens)
+            best = float(self._read(row, index).max() - self.shift[row])
+            self.withheld[row] = max(best, self.withheld.get(row, -math.inf))
+            self._edit()[row, index] = -math.inf
+
     def allow(self, row: int, tokens: Tokens) -> None:
         """Forbid all but some tokens."""
         values, index = self._edit(), self._index(tokens)
@@ -154,7 +166,10 @@ class Table:
 
     def _index(self, tokens: Tokens) -> Any:
         index = np.asarray(tokens)
-        if index.dtype == np.bool_:
+        if index.dtype == np.int64 and 0 < index.size <= _FEW and index.ndim == 1:
+            if all(0 <= token < self.width for token in index.tolist()):
+                return index
+        elif index.dtype == np.bool_:
             if len(index) != self.width:
                 raise BeamstarError(f"a mask of {len(index)} for a vocabulary of {self.width}")
             return index

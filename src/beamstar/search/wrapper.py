@@ -41,5 +41,8 @@ class Wrapper(TableScorer):
     def owed(self, state: State) -> int:
         return self.inner.owed(state[0])
 
+    def missing(self, state: State) -> tuple[int, int]:
+        return self.inner.missing(state[0])
+
     def wanted(self, state: State) -> Sequence[int]:
         return self.inner.wanted(state[0])
