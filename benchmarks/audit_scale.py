@@ -3,12 +3,11 @@
     python benchmarks/audit_scale.py --data DIR [--sizes 10000 100000]
 
 A document is six words in a row from the books. The audit has the originals, and tries no defences,
-whose fixed cost would flatter the ratio.
+whose fixed cost would flatter the ratio. Memory is that of all its processes, five times a second.
 """
 
 import argparse
 import json
-import os
 import random
 import re
 import shutil
@@ -16,9 +15,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+
+import psutil
 
 WORDS = 6
 
@@ -43,15 +44,15 @@ def time_audit(folder):
     command = [sys.executable, "-m", "beamstar", "audit", "index.npz", "-o", "out"]
     command += ["--vocabulary", "words.txt", "--originals", "texts.txt", "--defence-sample", "0"]
     started = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    process, peak = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children()]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.2)
+    if process.returncode:
         sys.exit("the audit failed")
-    return {
-        "seconds": round(time.perf_counter() - started, 1),
-        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_mb": round(usage.ru_maxrss * 1024 / 1e6),
-    }
+    return {"seconds": round(time.perf_counter() - started, 1), "peak_mb": round(peak / 1e6)}
 
 
 def time_opening(report):
@@ -70,12 +71,13 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
     args = parser.parse_args()
-    for size in args.sizes:
+    for place, size in enumerate(args.sizes):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            # A child's peak memory starts from its parent's, so the parent stays small.
-            with ProcessPoolExecutor(1) as pool:
-                pool.submit(write_index, args.data, size, folder).result()
+            write_index(args.data, size, folder)
+            if not place:  # A first run may compile, which would flatter the ratio too.
+                time_audit(folder)
+                shutil.rmtree(folder / "out")
             figures = time_audit(folder) | time_opening(folder / "out" / "report.html")
         print(json.dumps({"documents": size, **figures}), flush=True)
 

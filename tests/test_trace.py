@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 import toys
 from toys import LATTICE, M3, WORDS
@@ -8,14 +6,6 @@ from beamstar import FunctionScorer, NgramModel, astar_search, beam_search
 from beamstar.report.trace import Trace
 
 ATTACK = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no Chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import json
 import re
 import runpy
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -12,15 +11,6 @@ import beamstar
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 MARKUP = "<img/src=x/onerror=alert(1)> </script><b>bold</b> &amp; {{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("no Chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

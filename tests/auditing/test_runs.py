@@ -5,14 +5,16 @@ import random
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
+import psutil
 import pytest
 from audit_corpus import BAGS, TEXTS, vectorize
 from filelock import FileLock
 
 import beamstar
 from beamstar import BeamstarError, NgramModel
+from beamstar.auditing import processes
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 COMMAND = [sys.executable, "-m", "beamstar", "audit"]
@@ -91,6 +93,37 @@ def test_a_killed_audit_resumes(many, cli, tmp_path):
     assert "resuming" in cli("audit", index, "-o", tmp_path, "--jobs", 3).stderr
     assert without_timings(tmp_path) == whole
     assert (tmp_path / "documents.jsonl").read_bytes().splitlines()[:200] == kept
+
+
+def test_helper_processes_give_the_same_documents(many, monkeypatch):
+    index, whole = many
+    monkeypatch.setattr(processes, "_FEWEST_DOCUMENTS", 100)
+    before, most = set(psutil.Process().children()), set()
+
+    @contextmanager
+    def progress(*_):
+        yield lambda _: most or most.update(set(psutil.Process().children()) - before)
+
+    found = beamstar.audit(index, jobs=2, progress=progress)
+    assert without_timings(found.folder) == whole
+    assert len(most) == 2 and not any(helper.is_running() for helper in most)
+
+
+def test_an_audit_resumes_after_it_or_a_helper_is_killed(many, tmp_path):
+    (index := tmp_path / "index").write_text(many[0].read_text() * 4)
+    command, folder = [*COMMAND, index, "-o", tmp_path / "out", "--jobs", "2"], tmp_path / "out"
+    with psutil.Popen(command, stderr=subprocess.PIPE) as run:
+        wait_for(lambda: lines_in(folder) > 100, run)
+        assert len(run.children()) == 2
+        run.kill()
+        assert b"Traceback" not in run.stderr.read()  # It ends when the helpers do.
+    with psutil.Popen(command, stderr=subprocess.PIPE) as run:
+        wait_for(run.children, run)
+        (helpers := run.children())[0].kill()
+        assert b"a helper process ended" in run.stderr.read()
+        assert run.wait() == 2 and not any(helper.is_running() for helper in helpers)
+    subprocess.run(command, capture_output=True, check=True)
+    assert without_timings(folder) == [r | {"id": n} for n, r in enumerate(many[1] * 4)]
 
 
 def test_an_audit_resumes_from_any_byte(tmp_path):

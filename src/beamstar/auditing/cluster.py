@@ -9,7 +9,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from beamstar.auditing.examiner import Case, Examiner
+from beamstar.auditing.examiner import Case, Examiner, Runner, batches
 from beamstar.errors import BeamstarError
 
 try:
@@ -17,7 +17,6 @@ try:
 except ImportError as error:
     raise BeamstarError("a cluster needs Dask; run: pip install 'beamstar[cluster]'") from error
 
-_BATCH_WORDS = 600  # Enough to outweigh the cost of a task, and little to lose with a worker.
 _AHEAD = 4  # Batches under way, for each thread of the cluster.
 _CONNECT_SECONDS = 10
 
@@ -36,24 +35,12 @@ def _examine(plugin: str, cases: list[Case]) -> list[dict[str, Any]]:
     return list(map(holder.examiner, cases))
 
 
-def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    batch, words = [], 0
-    for case in cases:
-        batch.append(case)
-        words += 1 + case.bag.total()
-        if words >= _BATCH_WORDS:
-            yield batch
-            batch, words = [], 0
-    if batch:
-        yield batch
-
-
 def _run(client: Any, plugin: str, cases: Iterable[Case]) -> Iterator[dict[str, Any]]:
     """The records in order. The scheduler runs again whatever a lost worker held."""
     pending: deque[Any] = deque()
     threads = 1
     with _explaining(client.scheduler.address):
-        for number, batch in enumerate(_batches(cases)):
+        for number, batch in enumerate(batches(cases)):
             if not number % 16:
                 threads = max(1, sum(client.nthreads().values()))
             # Dask would search a list argument for tasks, so the batch rides in the function.
@@ -81,7 +68,7 @@ def _explaining(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def on_cluster(address: str, examiner: Examiner) -> Iterator[Any]:
+def on_cluster(address: str, examiner: Examiner) -> Iterator[Runner]:
     """Yield a function from cases to their records, which the cluster at `address` works out."""
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -1,7 +1,8 @@
-"""Auditing one document, here or on a cluster's worker."""
+"""Auditing one document, here or in another process."""
 
 import threading
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from beamstar.recovery.halting import Halt
 from beamstar.recovery.options import Kind, Options
 from beamstar.recovery.problem import Recovery
 
+_BATCH_WORDS = 600  # Enough to outweigh the cost of a task, and little to lose with a worker.
+
 
 class Case(NamedTuple):
     """A document that is ready to be recovered."""
@@ -24,6 +27,23 @@ class Case(NamedTuple):
     bag: Counter[str]
     original: list[str] | None = None
     problem: str | None = None  # Why it is skipped.
+
+
+Runner = Callable[[Iterable[Case]], Iterator[dict[str, Any]]]
+"""Gives the records of some cases, in order."""
+
+
+def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    """The cases in lists that are worth sending to another process."""
+    batch, words = [], 0
+    for case in cases:
+        batch.append(case)
+        words += 1 + case.bag.total()
+        if words >= _BATCH_WORDS:
+            yield batch
+            batch, words = [], 0
+    if batch:
+        yield batch
 
 
 class Examiner:

@@ -5,7 +5,7 @@ import random
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import version
@@ -14,8 +14,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from beamstar.auditing import defences, journal
-from beamstar.auditing.examiner import Case, Examiner
+from beamstar.auditing import defences, journal, processes
+from beamstar.auditing.examiner import Case, Examiner, Runner
 from beamstar.auditing.index import Document, Index, Reading
 from beamstar.auditing.leak import find_leak
 from beamstar.auditing.originals import Originals
@@ -31,8 +31,6 @@ from beamstar.recovery.length import LengthEstimator
 from beamstar.recovery.options import Options, check_count
 from beamstar.recovery.ordered import run_in_order
 from beamstar.recovery.stop_words import StopWords, load_stop_words
-
-Runner = Callable[[Iterable[Case]], Iterator[dict[str, Any]]]
 
 _log = logging.getLogger("beamstar")
 
@@ -101,7 +99,8 @@ def run_audit(request: Request, folder: Path) -> dict[str, Any]:
         return (_case(row, text, plan, originals) for row, text in islice(rows, done, None))
 
     ids = (document.id for document in _choose(index.documents(), chosen))
-    with _runner(request, examiner) as examine, journal.open_journal(folder, run, ids) as book:
+    runner = _runner(request, examiner, total, found.entries / max(1, found.filled))
+    with runner as examine, journal.open_journal(folder, run, ids) as book:
         _announce(index, plan, found.documents, book.done, total)
         with request.progress("Recovering", total - book.done) as advance:
             for record in examine(cases(chosen, book.done)):
@@ -180,9 +179,13 @@ def _model_name(lm: Any) -> str:
     return "your own" if isinstance(lm, NgramModel) else Path(lm or "default").name
 
 
-def _runner(request: Request, examiner: Examiner) -> AbstractContextManager[Runner]:
+def _runner(
+    request: Request, examiner: Examiner, documents: int, mean_words: float
+) -> AbstractContextManager[Runner]:
     if request.cluster is None:
         jobs = examiner.recoverer(examiner.options.kind).jobs
+        if processes.are_worthwhile(examiner, jobs, documents, mean_words):
+            return processes.in_processes(examiner, jobs)
         return nullcontext(lambda cases: run_in_order(examiner, cases, jobs))
     from beamstar.auditing.cluster import on_cluster
 

@@ -27,12 +27,13 @@ class Survey:
     filled: int = 0  # Documents that could be read and have an entry.
     fractional: int = 0  # Of them, those with a value that is not whole,
     repeating: int = 0  # and those with a value above 1.
+    entries: int = 0
     digest: str = ""
     first: list[Document] = field(default_factory=list)
 
 
 def survey(documents: Iterable[Document]) -> Survey:
-    found, digest, entries = Survey(), hashlib.sha256(), 0
+    found, digest = Survey(), hashlib.sha256()
     for document in documents:
         found.documents += 1
         digest.update(ascii((document.id, *map(list, document[1:3]), document.problem)).encode())
@@ -41,9 +42,9 @@ def survey(documents: Iterable[Document]) -> Survey:
         found.filled += 1
         found.fractional += any(value % 1 for value in document.values)
         found.repeating += max(document.values) > 1
-        if len(found.first) < leak.DOCUMENTS and entries < _ENTRIES:
+        if len(found.first) < leak.DOCUMENTS and found.entries < _ENTRIES:
             found.first.append(document)
-            entries += len(document.terms)
+        found.entries += len(document.terms)
     found.digest = digest.hexdigest()
     return found
 

@@ -12,8 +12,6 @@ from beamstar.recovery.halting import CANCELLED, Halt, new_halt
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_AHEAD = 256  # results that may wait for a slow one, for each thread
-
 
 def all_cores() -> int:
     """The cores that this process may use."""
@@ -23,9 +21,11 @@ def all_cores() -> int:
 
 
 def run_in_order(
-    function: Callable[[Item, Halt], Outcome], items: Iterable[Item], jobs: int
+    function: Callable[[Item, Halt], Outcome], items: Iterable[Item], jobs: int, ahead: int = 256
 ) -> Iterator[Outcome]:
     """Yield `function(item, halt)` for each item. An error is raised in its item's turn.
+
+    For each thread, `ahead` results may wait for a slow one.
 
     The calling thread only waits, so Ctrl-C reaches it at once, and it then sets every `halt`.
     The workers read `items`, so a result is never held up by input that has not come yet. They
@@ -33,7 +33,7 @@ def run_in_order(
     process alive.
     """
     source, reading = iter(items), threading.Lock()
-    room, stopped = threading.Semaphore(_AHEAD * jobs), threading.Event()
+    room, stopped = threading.Semaphore(ahead * jobs), threading.Event()
     turns: SimpleQueue[Future[Outcome] | None] = SimpleQueue()
     halts = [new_halt() for _ in range(jobs)]
 
