@@ -46,6 +46,13 @@ def test_the_reference_is_scored_under_the_searchs_objective():
     assert diagnose(LATTICE, [M3], ["a d"], max_length=2).cases[0].verdict == "out_of_reach"
 
 
+def test_a_better_output_is_found_where_the_budget_is_too_small_to_reach_its_end():
+    long_trap = TRAP | {"b" + "a" * count: {"a": 1} for count in range(20)}
+    found = diagnose(LATTICE, [long_trap], ["a d"], beam_width=1, alpha=0, max_expanded=3)
+    assert found.cases[0].better == "b" + " a" * 20
+    assert "mostly a much longer one" in found.advice[-1]
+
+
 def test_a_spent_budget_decides_nothing():
     model = toys.random_model(10, vocabulary=WORDS)
     found = diagnose(model, [1], ["a b c d"], min_length=4, max_expanded=1, max_length=9)

@@ -13,7 +13,7 @@ from beamstar.errors import BeamstarError
 from beamstar.search.astar import improve
 from beamstar.search.beam import beam_results
 from beamstar.search.forcing import forced_log_probs, paired, reference_tokens
-from beamstar.search.options import AStarOptions, BeamOptions
+from beamstar.search.options import MAX_WIDTH, AStarOptions, BeamOptions
 from beamstar.search.problem import Problem, check_arguments
 from beamstar.search.result import Result
 from beamstar.search.scorer import Scorer
@@ -21,6 +21,8 @@ from beamstar.search.spelling import Phrase
 
 VERDICTS = ("correct", "search_error", "model_error", "out_of_reach")
 OUTCOMES = ("better_found", "proved_best", "undecided")
+_WIDER = 4
+"""A*'s first pass is this many times as wide as the beam that is judged."""
 _TIE = 1e-4
 """Scores this close are equal: a neural model's last digits vary with the shape of a call."""
 
@@ -55,9 +57,7 @@ class Diagnosis:
     @property
     def advice(self) -> list[str]:
         """What to do, the largest cause first."""
-        share, wider = self.shares, 4 * self.options.beam_width
-        better = [case for case in self.cases if case.better is not None]
-        shorter = sum(len(case.better or "") < 0.8 * len(case.output) for case in better)
+        share, wider = self.shares, _WIDER * self.options.beam_width
         texts = {
             "search_error": "the model prefers the reference to the output, so the search is at "
             f"fault: try a beam width of {wider}"
@@ -66,19 +66,32 @@ class Diagnosis:
             "can return the reference: improve the model, or steer it with constraints or fusion",
             "out_of_reach": "the search could never return the reference: check the limits on "
             "length, the constraints and the vocabulary",
-            "better_found": "A* found an output that scores higher than the beam's"
-            + (
-                ", mostly a much shorter one: raise alpha or the minimum length before you widen "
-                "the beam"
-                if 2 * shorter > len(better)
-                else ": a wider beam would raise scores, and `tune` shows whether quality follows"
-            ),
+            "better_found": f"A* found an output that scores higher than the beam's{self._cure()}",
             "proved_best": "the output is proved to be the model's best: a wider beam is wasted",
-            "undecided": "A* found nothing better and no proof within its budget: a lower maximum "
-            "length or a larger budget would settle more",
+            "undecided": f"neither a beam of {wider} nor A* found anything better, and there is no "
+            "proof: a lower maximum length or a larger budget would settle more",
         }
         ranked = sorted(texts, key=lambda name: (name in OUTCOMES, -share[name]))
         return [f"For {share[n]:.0%} of inputs, {texts[n]}." for n in ranked if share[n]]
+
+    def _cure(self) -> str:
+        """What the lengths of A*'s better outputs suggest."""
+        ratios = [
+            len(case.better) / len(case.output)
+            for case in self.cases
+            if case.better is not None and case.output
+        ]
+        if 2 * sum(ratio < 0.8 for ratio in ratios) > len(ratios):
+            return (
+                ", mostly a much shorter one: raise alpha or the minimum length before you widen "
+                "the beam"
+            )
+        if 2 * sum(ratio > 1.5 for ratio in ratios) > len(ratios):
+            return (
+                ", mostly a much longer one: if it loops, lower alpha or the maximum length before "
+                "you widen the beam"
+            )
+        return ": a wider beam would raise scores, and `tune` shows whether quality follows"
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as `--json` prints them."""
@@ -97,17 +110,24 @@ def diagnose(
 ) -> Diagnosis:
     """Run `beam_search` with `options`, and judge each output against its reference.
 
-    A* then tries to beat each output, with `max_expanded` prefixes an input.
+    A* then tries to beat each output: first with a wider beam, then with `max_expanded` prefixes.
     """
     inputs, beam = check_arguments(scorer, inputs), BeamOptions.of(options)
     references = paired(inputs, references)
     if beam.sample:
         raise BeamstarError("a sample does not try to be the best, so it cannot be diagnosed")
     astar = AStarOptions.like(beam, n_best=1, observer=None, max_expanded=max_expanded)
-    cases = {}
-    for index, result in beam_results(scorer, inputs, beam):
+    wide = BeamOptions.like(
+        astar,
+        beam_width=min(_WIDER * beam.beam_width, MAX_WIDTH),
+        batch_size=max(1, beam.batch_size // _WIDER),
+    )
+    results, cases = dict(beam_results(scorer, inputs, beam)), {}
+    for index, wider in beam_results(scorer, inputs, wide):
+        result = results.pop(index)
         problem = Problem(scorer, inputs[index], index, scorer.start([inputs[index]])[0], beam)
-        deeper = improve(scorer, inputs[index], index, astar, result)
+        first = max(result, wider, key=lambda each: (_finished_score(each), each.optimal))
+        deeper = improve(scorer, inputs[index], index, astar, first)
         cases[index] = _judge(problem, references[index], result, deeper)
         progress(1)
     return Diagnosis([cases[index] for index in range(len(cases))], beam)
