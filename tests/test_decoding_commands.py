@@ -6,10 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import typer
 
 from beamstar import NgramModel
-from beamstar.cli import app
 
 CORPUS = ["the cat sat on the mat"] * 3 + ["the dog ran", "a dog sat on the rug", "a dog ran"]
 
@@ -109,12 +107,6 @@ def test_files_of_different_lengths_are_refused_with_both_counts(cli, developmen
     development[-1].write_text("one\n")
     assert "has 3 lines and" in (message := cli(command, *development, status=2).stderr)
     assert "has 1;" in message
-
-
-@pytest.mark.parametrize("command", ["decode", "diagnose", "tune"])
-def test_help_explains_every_option(command):
-    parameters = typer.main.get_command(app).commands[command].params
-    assert len(parameters) > 20 and all(parameter.help for parameter in parameters)
 
 
 @pytest.mark.parametrize(

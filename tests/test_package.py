@@ -4,8 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import beamstar
+from beamstar.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,8 +35,22 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/recovery.md"])
-def test_python_examples_run(name):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)
+@pytest.mark.parametrize(
+    "name", ["../README", "constraints", "ngram-models", "recovery", "scorers", "search", "tracing"]
+)
+def test_python_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / f"docs/{name}.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert blocks
-    exec("\n".join(blocks), {})
+    for block in blocks:
+        exec(block, {})
+
+
+def test_help_explains_every_command_and_option():
+    commands = [typer.main.get_command(app)]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+    parameters = [parameter for command in commands for parameter in command.params]
+    assert len(commands) > 10 and len(parameters) > 100
+    assert [each.name for each in commands + parameters if not each.help] == []

@@ -64,7 +64,10 @@ def decode(
     ] = None,
     reference: Annotated[
         list[str] | None,
-        typer.Option(help="Show in the trace where this output fell off the beam; one an input."),
+        typer.Option(
+            metavar="TEXT",
+            help="Show in the trace where this output fell off the beam. Give one for each input.",
+        ),
     ] = None,
 ) -> None:
     """Find the most probable output of a model for each input."""

@@ -10,6 +10,18 @@ import typer
 Flags: TypeAlias = dict[str, tuple[Any, str]]
 """Each flag's type and help. A flag has no default here: the library's own applies."""
 
+_VALUES = {
+    "MODEL": ("lm", "neural", "fuse"),
+    "FILE": ("allowed", "estimator"),
+    "PHRASE": ("require", "ban"),
+    "A|B": ("one_of",),
+    "TEXT": ("prompt", "prefix", "stop_at"),
+    "WEIGHT": ("fuse_weight",),
+    "SECONDS": ("time_limit",),
+}
+_METAVARS = {name: value for value, names in _VALUES.items() for name in names}
+"""What help calls a flag's value, where its type says too little."""
+
 
 def with_flags(panels: dict[str, Flags]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add the flags of each help panel. The command gets those that were given, as `flags`."""
@@ -20,7 +32,12 @@ def with_flags(panels: dict[str, Flags]) -> Callable[[Callable[..., None]], Call
             default=False if kind is bool else None,
             annotation=Annotated[
                 kind,
-                typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=panel),
+                typer.Option(
+                    f"--{name.replace('_', '-')}",
+                    help=text,
+                    metavar=_METAVARS.get(name),
+                    rich_help_panel=panel,
+                ),
             ],
         )
         for panel, flags in panels.items()

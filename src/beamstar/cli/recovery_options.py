@@ -56,7 +56,7 @@ _PANELS: dict[str, Flags] = {
         "max_states": (int | None, "The most prefixes held in memory (default 100,000 for astar)."),
         "n_best": (int | None, "How many distinct orderings to find (default 1)."),
         "time_limit": (float | None, "Seconds a document; then the best so far is given."),
-        "jobs": (int | None, "Threads (default: one a core)."),
+        "jobs": (int | None, "Cores to use (default: all)."),
     },
 }
 

@@ -35,6 +35,7 @@ class Memo(Wrapper):
         self.count = max(2, 1 + ends) * width + ends  # `min_length` may ban the ends among them.
         self.asked: list[int] = []  # the rows of each call
         self.calls: list[tuple[int, float]] = []  # the rows and seconds of each call of `inner`
+        self.seconds = 0.0  # spent on those calls and on remembering their answers
         self._root: State = None
         self._width = 0
 
@@ -60,6 +61,7 @@ class Memo(Wrapper):
             self._width = table.width
             for at, row in enumerate(new):
                 self._remember(states[row], table, at)
+            self.seconds += time.perf_counter() - began
         size = max(max(len(entry.log_probs) for _, entry in states), 1)
         values, tokens = np.full((len(states), size), -math.inf), np.full((len(states), size), -1)
         for row, (_, entry) in enumerate(states):

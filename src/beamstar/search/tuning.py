@@ -117,9 +117,9 @@ def tune(
 
 
 def _search(memo: Memo, input: Any, run: _Run) -> None:
-    memo.asked, before, began = run.rows, len(memo.calls), time.perf_counter()
+    memo.asked, before, began = run.rows, memo.seconds, time.perf_counter()
     ((_, result),) = beam_results(memo, [input], run.options)
-    run.own_seconds += time.perf_counter() - began - sum(s for _, s in memo.calls[before:])
+    run.own_seconds += time.perf_counter() - began - (memo.seconds - before)
     run.outputs.append(result.text.strip())
 
 
