@@ -95,8 +95,10 @@ def test_a_killed_audit_resumes(many, cli, tmp_path):
     assert (tmp_path / "documents.jsonl").read_bytes().splitlines()[:200] == kept
 
 
-def test_helper_processes_give_the_same_documents(many, monkeypatch):
+def test_helper_processes_give_the_same_documents(many, monkeypatch, tmp_path):
     index, whole = many
+    (tmp_path / "sitecustomize.py").write_text("print('a greeting', flush=True)")
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(processes, "_FEWEST_DOCUMENTS", 100)
     before, most = set(psutil.Process().children()), set()
 

@@ -26,6 +26,7 @@ _MOST_WORDS = 20  # Longer documents, on average, keep threads busy in kernels.
 _MOST_NGRAMS = 16_000_000  # Each helper holds a copy of the model.
 _MOST_HELPERS = 16  # The main process can feed about so many.
 _AT_HOME = 20  # Documents that are run first and here, so that kernels are compiled only once.
+_READY = b"beamstar: answers follow\n"
 
 
 def are_worthwhile(examiner: Examiner, jobs: int, documents: int, mean_words: float) -> bool:
@@ -57,9 +58,11 @@ class _Helper:
             for message in [cases] if self._has_model else [examiner, cases]:
                 pickle.dump(message, self._process.stdin)
             self._process.stdin.flush()
-            self._has_model = True
+            while not self._has_model and (line := self._process.stdout.readline()):
+                self._has_model = line.endswith(_READY)  # A site's start-up code may print first.
             return pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
+            self._process.kill()
             raise BeamstarError(
                 f"a helper process ended with status {self._process.wait()}; the same command "
                 "resumes the audit, and with --jobs 1 it needs no helper"
@@ -111,6 +114,7 @@ def _serve() -> None:
     os.dup2(2, 1)  # Nothing that is printed may pass for an answer.
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         examiner = pickle.load(requests)
+        answers.write(_READY)
         while True:
             pickle.dump(list(map(examiner, pickle.load(requests))), answers)
             answers.flush()
