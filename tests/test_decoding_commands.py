@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from beamstar import NgramModel
+from beamstar import NgramModel, beam_search
+from beamstar.cli.decoding_options import load_scorer
 
 CORPUS = ["the cat sat on the mat"] * 3 + ["the dog ran", "a dog sat on the rug", "a dog ran"]
 
@@ -66,11 +67,22 @@ def test_an_output_keeps_to_its_line(cli):
     assert "cut at 3 tokens" in done.stderr
 
 
+def test_a_flag_without_effect_gets_a_note(cli, model):
+    done = cli("decode", "the", "--model", model, "--sample", "--alpha", 1)
+    assert "--alpha has no effect with --sample" in done.stderr
+
+
+def test_a_stop_string_may_be_typed_as_outputs_show_it():
+    scorer = load_scorer("hf:distilbert/distilgpt2", {"prefix": "one\n", "stop_at": ["\\n"]})
+    assert beam_search(scorer, ["Count:"], max_length=5)[0].text == " one\n"
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         (["--beam-width", 0], "beam_width must be"),
         (["--search", "astar", "--groups", 2], "--groups does not apply to --search astar"),
+        (["--reward", 1e308], "reward must be from"),
         (["--seed", 1], "--seed does nothing without --sample"),
         (["--engine", "fast"], "only for Hugging Face models"),
         (["--require", "zebra"], "cannot spell 'zebra'"),

@@ -8,7 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import LATTICE, M3, SEEDS, WORDS, outcome, texts
 
-from beamstar import BeamstarError, FunctionScorer, astar_search, beam_search
+from beamstar import (
+    BeamstarError,
+    FunctionScorer,
+    astar_search,
+    beam_search,
+    fuse,
+    load_model,
+    tune,
+)
 from beamstar.search.constraints import constrain
 
 SEARCHES = [beam_search, astar_search]
@@ -125,6 +133,8 @@ def test_required_phrases_land_where_they_belong():
 def test_each_input_can_have_its_own_constraints():
     scorer = constrain(toys.random_model(10, vocabulary=WORDS), prefix=lambda seed: WORDS[seed])
     assert [result.text[0] for result in beam_search(scorer, [1, 2, 3])] == ["a", "b", "c"]
+    some = constrain(LATTICE, require=lambda model: ["d"] if model is M3 else None)
+    assert [result.text for result in beam_search(some, [M3, toys.M2])] == ["a d", "a b"]
 
 
 class Subwords(FunctionScorer):
@@ -142,7 +152,7 @@ class Subwords(FunctionScorer):
         return b"".join(self.PIECES[token] for token in tokens).decode(errors="replace")
 
     def encode(self, text):
-        return {" cat": [1], " é": [6, 7], " cats": [1, 4]}.get(text, [0])
+        return {" cat": [1], " é": [6, 7], " cats": [1, 4], " cat é": [1, 6, 7]}.get(text, [0])
 
 
 def every_text(scorer, max_length=4):
@@ -162,10 +172,51 @@ def test_a_ban_spares_longer_words():
     assert " catat" in every_text(constrain(Subwords(), ban="at"))
 
 
-def test_a_required_word_stays_a_whole_word():
-    found = every_text(constrain(Subwords(), require="cat"))
-    assert {" cat", " cat.", " c cat"} <= found
-    assert all(re.search(r"\bcat\b", text) for text in found)
+@pytest.mark.parametrize(
+    "sets", [[["cat"]], [["é"]], [["cat", "cats"]], [["cat"], ["cats"]], [["cat é"], ["cat"]]]
+)
+def test_a_required_text_is_met_by_whole_words_in_any_spelling(sets):
+    def holds(text):
+        return all(any(re.search(rf"\b{word}\b", text) for word in each) for each in sets)
+
+    model, scorer = Subwords(), constrain(Subwords(), one_of=sets)
+    truth = toys.brute_force(model, 0, max_length=5, keep=lambda tokens: holds(model.text(tokens)))
+    assert len(truth) > 10
+    (wide,) = beam_search(scorer, [0], beam_width=40_000, n_best=5000, max_length=5)
+    assert {found.tokens for found in wide.hypotheses} == {tokens for _, tokens in truth}
+    toys.assert_exact(astar_search(scorer, [0], n_best=3, max_length=5)[0], truth, 3)
+
+
+@pytest.mark.parametrize("wrap", [lambda scorer: scorer, lambda scorer: fuse([(scorer, 1)])])
+def test_a_narrow_beam_closes_a_word_that_the_model_would_lengthen(wrap):
+    model = Subwords()
+    row = np.log([0.001, 0.001, 0.001, 0.3, 0.4, 0.002, 0.001, 0.2, 0.001])
+    model.next_log_probs = lambda _, prefixes: np.tile(row, (len(prefixes), 1))
+    scorer, options = wrap(constrain(model, require="cat")), {"max_length": 4}
+    assert beam_search(scorer, [0], beam_width=1, **options)[0].text == " cat.ss"
+    assert tune(scorer, [0], ["cat.ss"], widths=[1], **options).best.chrf == 100
+
+
+def test_with_whole_words_a_phrase_is_not_met_by_part_of_one():
+    scorer = constrain(toys.random_model(3, vocabulary=["$", "can", "can't"]), require="can")
+    assert every_text(scorer, 3) == {"can", "can can", "can can't", "can't can"}
+
+
+def test_another_constraint_does_not_strand_a_required_phrase():
+    scorer = constrain(load_model("default"), require="go to bed", no_repeat=1)
+    assert "go to bed" in beam_search(scorer, ["i would like"])[0].text
+
+
+@given(SEEDS)
+def test_a_sample_takes_its_phrases_before_room_runs_out(seed):
+    scorer = constrain(toys.random_model(50), require=[[1, 2], [3]])
+    (result,) = beam_search(scorer, [seed], sample=True, max_length=8)
+    assert meets(result.hypotheses[0].tokens, require=[(1, 2), (3,)])
+
+
+def test_a_stop_string_ends_an_output_once_whatever_the_end_tokens():
+    scorer = constrain(toys.random_model(10, (0, 9), vocabulary=WORDS), prefix="a", stop_at="a")
+    assert texts(beam_search(scorer, [0], n_best=2)[0]) == ["a"]
 
 
 @pytest.mark.parametrize("find", SEARCHES)
@@ -187,6 +238,8 @@ def test_a_stop_string_may_be_split_across_tokens(find):
         ({"one_of": ["cat", "é"]}, "list of sets"),
         ({"no_repeat": -1}, "no_repeat must be"),
         ({"stop_at": ""}, "not empty"),
+        ({"function": 3}, "must be a function"),
+        ({"function": lambda *_: ["cat"]}, "expected token ids"),
     ],
 )
 def test_a_bad_constraint_is_named(rules, cause):

@@ -53,6 +53,16 @@ def test_a_better_output_is_found_where_the_budget_is_too_small_to_reach_its_end
     assert "mostly a much longer one" in found.advice[-1]
 
 
+def test_a_reference_ends_with_its_likeliest_end_token():
+    model = FunctionScorer(LATTICE.next_log_probs, [9, 0], vocabulary=WORDS)
+    assert diagnose(model, [M3], ["a d"]).cases[0].verdict == "model_error"
+
+
+def test_a_cut_output_is_named_first():
+    found = diagnose(LATTICE, [toys.chain(5)], ["a"], max_length=3)
+    assert found.cases[0].cut and "cut at the maximum length" in found.advice[0]
+
+
 def test_a_spent_budget_decides_nothing():
     model = toys.random_model(10, vocabulary=WORDS)
     found = diagnose(model, [1], ["a b c d"], min_length=4, max_expanded=1, max_length=9)

@@ -89,3 +89,13 @@ def test_what_cannot_be_fused_is_named(arpa):
     raw = FunctionScorer(lambda _, prefixes: np.full((len(prefixes), 3), 1 / 3), 0)
     with pytest.raises(BeamstarError, match=r"step 1.*no log-probability"):
         beam_search(fuse([(three, 1), (raw, 0.01)]), [0])
+
+
+def test_constraints_that_fusion_would_lose_are_refused():
+    words = constrain(toys.random_model(3, vocabulary=["$", "cat", "cats"]), ban="cats")
+    held = constrain(Even(), no_repeat=1)
+    for members in ([(Even(), 1), (words, 0.5)], [(Even(), 1), (fuse([(held, 1)]), 0)]):
+        with pytest.raises(BeamstarError, match="constrain the fused scorer"):
+            fuse(members)
+    with pytest.raises(BeamstarError, match="stop_at would overrule"):
+        constrain(fuse([(held, 1)]), stop_at="s")

@@ -116,6 +116,14 @@ def _options(model: str, flags: dict[str, Any]) -> "Options":
     for name, needed in (("seed", "sample"), ("diversity", "groups")):
         if name in flags and needed not in flags:
             raise BeamstarError(f"--{name} does nothing without --{needed}")
+    idle = {
+        "--sample": "sample" in flags and ("alpha", "normalization", "reward", "stop"),
+        "--search greedy": search == "greedy" and ("n_best",),
+        "--groups 1": flags.get("groups") == 1 and ("diversity",),
+    }
+    for cause, names in idle.items():
+        for name in (name for name in names or () if name in flags):
+            output.note(f"note: --{name.replace('_', '-')} has no effect with {cause}")
     kind = AStarOptions if search == "astar" else BeamOptions
     return kind(
         **shared.options_of(kind, model, flags | ({"beam_width": 1} if search == "greedy" else {}))
@@ -144,7 +152,8 @@ def _print(result: Result, where: str, as_json: bool) -> None:
     if result.reason:
         output.note(f"note: {where}{result.reason}")
     elif result.hypotheses and not result.hypotheses[0].finished and not as_json:
-        output.note(f"note: {where}cut at {len(result.hypotheses[0].tokens)} tokens (--max-length)")
+        length = len(result.hypotheses[0].tokens)
+        output.note(f"note: {where}cut at {length} token{'s' * (length != 1)} (--max-length)")
     elif result.hypotheses and not result.text and not as_json:
         output.note(f"note: {where}the best output is empty; raise --alpha or --min-length")
     if as_json:

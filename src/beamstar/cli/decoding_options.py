@@ -42,7 +42,7 @@ CONSTRAINTS: Flags = {
     "prefix": (str | None, "Text that the output must start with."),
     "allowed": (str | None, "A file of the allowed outputs, one a line."),
     "no_repeat": (int | None, "Repeat no run of this many tokens."),
-    "stop_at": (Texts, "End the output once it holds this text. Repeat it for more."),
+    "stop_at": (Texts, "End the output once it holds this text; \\n is a line break. Repeatable."),
 }
 OBJECTIVE: Flags = {
     "normalization": (
@@ -121,6 +121,11 @@ def load_scorer(name: str, flags: dict[str, Any]) -> "Scorer":
     constraints = {key: flags[key] for key in CONSTRAINTS if key in flags}
     if "one_of" in constraints:
         constraints["one_of"] = [phrases.split("|") for phrases in flags["one_of"]]
+    if "stop_at" in constraints:  # Outputs show their line breaks and tabs so.
+        typed = flags["stop_at"]
+        constraints["stop_at"] = list(
+            dict.fromkeys([*typed, *(t.replace("\\n", "\n").replace("\\t", "\t") for t in typed)])
+        )
     if "allowed" in constraints:
         constraints["allowed"] = list(filter(None, map(str.strip, read_lines(flags["allowed"]))))
     settings = {key: flags[key] for key in ("engine", "device", "int8", "threads") if key in flags}

@@ -39,6 +39,8 @@ def tune(
         "alphas": _numbers("alphas", alphas, float),
     }
     if plot is not None:
+        if plot.lower().endswith((".png", ".jpg", ".jpeg", ".pdf")):
+            raise BeamstarError(f"--plot writes SVG or HTML: end {plot} in .svg or .html")
         check_writable(plot)
     scorer, inputs, answers = shared.development_set(model, source, references, flags)
     with output.progress("Tuning", len(inputs)) as advance:

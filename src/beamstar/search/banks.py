@@ -48,26 +48,34 @@ class BankedBeam(Beam):
 
     def __init__(self, problem: Problem, options: BeamOptions, width: int) -> None:
         super().__init__(problem, options, width)
+        self._reserved: list[Candidate] = []
         self._pasts = _Pasts()
         self._withheld: dict[int, float] = {}  # a row's end token, where a phrase forbids it
         self._fewest_overruns = math.inf  # among the finished
-        self._all_owed = problem.scorer.owed(problem.start)
+        # From this length on, no token of a phrase may be given up for a fresh start on it. Beside
+        # another constraint, a fresh start may be a dead end.
+        self._hurry = problem.max_length - problem.scorer.owed(problem.start) - 1
+        if len(problem.scorer.conditions(problem.start)) > 1:
+            self._hurry = 0
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
-        """Adds each row's best token and its required ones, which the overall best may lack."""
+        """Also reserves each row's best and required tokens, which the overall best may lack."""
         found, may_end = super()._propose(table, at, rows), self.length >= self.problem.min_length
         for place, row in enumerate(rows, at):
             total = self.live[row].log_prob
             best = table.top(place, np.zeros(1), 1)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
-            if wanted := self.problem.scorer.wanted(self.states[row]):
+            if wanted := [*self.problem.scorer.wanted(self.states[row]), *table.best_closer(place)]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
-            found += [(-(total + s), row, token, s) for token, s in scores.items() if s > -math.inf]
+            self._reserved += [
+                (-(total + s), row, t, s) for t, s in scores.items() if s > -math.inf
+            ]
             self._withheld[row] = table.withheld.get(place, -math.inf) if may_end else -math.inf
         return found
 
     def _rank(self, taken: Counter[int] | None) -> tuple[list[Candidate], list[Candidate]]:
-        candidates, end_ids = self._gather(), self.problem.end_ids
+        candidates = sorted({*self._take_best(sorted(self._candidates)), *self._reserved})
+        self._reserved, end_ids = [], self.problem.end_ids
         pasts = [self._pasts.get((node.parent, node.token), _Past()) for node in self.live]
         going_on = [candidate for candidate in candidates if candidate[2] not in end_ids]
         self._pasts = self._extend(pasts, candidates)
@@ -90,17 +98,7 @@ class BankedBeam(Beam):
             padded = {c for c in going_on if self._past(c).overruns > self._fewest_overruns}
             entries = [entry for entry in entries if entry.candidate not in padded]
             barred += sorted(padded)
-        hurried = self.problem.max_length - self.length <= self._all_owed + 1
-        return ending + _share_out(entries, hurried), barred
-
-    def _gather(self) -> list[Candidate]:
-        """The overall best, each row's best and the required, whatever calls they came from."""
-        candidates = sorted(set(self._candidates))
-        count = len(self._take_best(candidates))
-        wanted = [self.problem.scorer.wanted(state) for state in self.states]
-        best = {candidate[1]: candidate for candidate in reversed(candidates)}
-        rest = [c for c in candidates[count:] if c is best[c[1]] or c[2] in wanted[c[1]]]
-        return candidates[:count] + rest
+        return ending + _share_out(entries, self.length >= self._hurry), barred
 
     def _extend(self, pasts: list[_Past], candidates: list[Candidate]) -> _Pasts:
         """The past of each candidate that goes on. `candidates` come best first."""
@@ -137,10 +135,9 @@ class BankedBeam(Beam):
 def _share_out(entries: list[_Entry], hurried: bool) -> list[Candidate]:
     """The order in which `entries`, best first, get a slot.
 
-    The furthest goes first: by phrases, or by tokens where the length limit has it `hurried`. A
-    leader is between phrases, and beats all such that are as far along. The best leader goes
-    second, so that a narrow beam keeps its likeliest prefix. The rest go by how they compare with
-    their level's leader.
+    The furthest goes first: by phrases, or if `hurried` by tokens. A leader is between phrases,
+    and beats all such that are as far along. The best leader goes second, so that a narrow beam
+    keeps its likeliest prefix. The rest go by how they compare with their level's leader.
     """
     if not entries:
         return []

@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 
 from beamstar.errors import BeamstarError
 from beamstar.search import rules
-from beamstar.search.phrases import BannedText, BannedTokens, Required
+from beamstar.search.bans import BannedText, BannedTokens
 from beamstar.search.problem import check_arguments
+from beamstar.search.required import Required
 from beamstar.search.rules import Allowed, Rule
 from beamstar.search.scorer import Scorer, State
 from beamstar.search.spelling import Phrase, Speller
 from beamstar.search.table import Table
-from beamstar.search.wrapper import Wrapper
+from beamstar.search.wrapper import Wrapper, constrains
 
 Phrases: TypeAlias = str | Iterable[Phrase]
 RulesOf: TypeAlias = Callable[[Any], list[Rule]]
@@ -35,13 +36,20 @@ def constrain(
 
     A phrase is text or a list of token ids. `require` lists phrases that must all appear;
     `one_of` lists sets, of each of which one must; `ban` lists phrases that must not; `allowed`
-    lists whole outputs. Each of these, `prefix` and `stop_at` may be a function of the input.
+    lists whole outputs. Each of these, `prefix` and `stop_at` may be a function of the input,
+    which returns None for no constraint.
     `function(input, prefix)` returns the allowed next tokens, a mask of them, or None for all.
     """
     check_arguments(scorer, [])
     inherited = scorer.sources if isinstance(scorer, Constrained) else []
     inner = scorer.inner if isinstance(scorer, Constrained) else scorer
     speller = scorer.speller if isinstance(scorer, Constrained) else Speller(scorer)
+    if stop_at is not None and constrains(inner):
+        raise BeamstarError(
+            "stop_at would overrule a fused member's constraints: put them beside it"
+        )
+    if function is not None and not callable(function):
+        raise BeamstarError(f"function must be a function, not {function!r:.60}")
     given: list[tuple[Callable[[Speller, Any], list[Rule]], Any]] = [
         (_required, require),
         (_one_of, one_of),
@@ -59,7 +67,7 @@ def constrain(
 
 def _source(make: Callable[[Any], list[Rule]], value: Any) -> RulesOf:
     if callable(value):
-        return lambda input: make(value(input))
+        return lambda input: [] if (own := value(input)) is None else make(own)
     fixed = make(value)
     return lambda _: fixed
 
@@ -120,7 +128,7 @@ class Constrained(Wrapper):
 
     def __init__(self, inner: Scorer, speller: Speller, sources: list[RulesOf]) -> None:
         super().__init__(inner)
-        self.speller, self.sources = speller, sources
+        self.speller, self.sources, self.has_rules = speller, sources, True
         self.max_log_prob = max(inner.max_log_prob, 0.0)  # A stop string's end is free.
 
     def start(self, inputs: Sequence[Any]) -> list[State]:
@@ -140,10 +148,12 @@ class Constrained(Wrapper):
         table = self.inner.table([state[0] for state in states], room)
         table.ceiling = self.max_log_prob
         for row, (inner, own_rules) in enumerate(states):
-            if any(rule.stops(own) for rule, own in own_rules):
+            if stops := any(rule.stops(own) for rule, own in own_rules):
                 table.force(row, self.end_ids if self.inner.complete(inner) else ())
             for rule, own in own_rules:
                 rule.restrict(own, table, row)
+            if stops and len(self.end_ids) > 1:  # Several free ends would repeat one output.
+                table.allow(row, [self.end_ids[table.pick(row, self.end_ids).argmax()]])
         return table
 
     def complete(self, state: State) -> bool:

@@ -23,6 +23,10 @@ VERDICTS = ("correct", "search_error", "model_error", "out_of_reach")
 OUTCOMES = ("better_found", "proved_best", "undecided")
 _WIDER = 4
 """A*'s first pass is this many times as wide as the beam that is judged."""
+_CUT = (
+    "the output was cut at the maximum length, and so loses to anything that ends, whatever its "
+    "score: raise that limit first"
+)
 _TIE = 1e-4
 """Scores this close are equal: a neural model's last digits vary with the shape of a call."""
 
@@ -41,6 +45,8 @@ class Case:
     better: str | None
     """What A* found above the output."""
     better_score: float | None
+    cut: bool = False
+    """Whether the output met the length limit. It then loses to anything that ends."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Diagnosis:
 
     @property
     def advice(self) -> list[str]:
-        """What to do, the largest cause first."""
+        """What to do: about cut outputs, and then the largest cause first."""
         share, wider = self.shares, _WIDER * self.options.beam_width
         texts = {
             "search_error": "the model prefers the reference to the output, so the search is at "
@@ -72,7 +78,10 @@ class Diagnosis:
             "proof: a lower maximum length or a larger budget would settle more",
         }
         ranked = sorted(texts, key=lambda name: (name in OUTCOMES, -share[name]))
-        return [f"For {share[n]:.0%} of inputs, {texts[n]}." for n in ranked if share[n]]
+        parts = [(share[name], texts[name]) for name in ranked]
+        cut = sum(case.cut for case in self.cases) / len(self.cases)
+        parts.insert(0, (cut, _CUT))
+        return [f"For {part:.0%} of inputs, {text}." for part, text in parts if part]
 
     def _cure(self) -> str:
         """What the lengths of A*'s better outputs suggest."""
@@ -156,6 +165,7 @@ def _judge(problem: Problem, reference: Phrase, result: Result, deeper: Result) 
         reference_score=wanted if wanted > -math.inf else None,
         better=deeper.text if improved else None,
         better_score=best if improved else None,
+        cut=bool(result.hypotheses) and not result.hypotheses[0].finished,
     )
 
 

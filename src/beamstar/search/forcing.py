@@ -1,7 +1,7 @@
 """Scoring sequences that are given, as a search would have scored them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from beamstar.errors import BeamstarError
@@ -12,7 +12,7 @@ from beamstar.search.spelling import Phrase, output_tokens
 
 def paired(inputs: Sequence[Any], references: Sequence[Any]) -> list[Any]:
     """The references as a list, if there is one for each input."""
-    if isinstance(references, str):
+    if isinstance(references, str) or not isinstance(references, Iterable):
         raise BeamstarError("references must be a list, with one for each input")
     references = list(references)
     if len(inputs) != len(references):
@@ -31,7 +31,10 @@ def reference_tokens(scorer: Scorer, reference: Phrase) -> list[int]:
 
 
 def forced_log_probs(problem: Problem, tokens: Sequence[int]) -> list[float]:
-    """Each token's log-probability, up to `max_length` or the first that has no chance."""
+    """Each token's log-probability, up to `max_length` or the first that has no chance.
+
+    An end token stands for the likeliest of them.
+    """
     scorer, tokens = problem.scorer, tokens[: problem.max_length]
     rows = problem.options.max_rows if scorer.continuous else 1
     states = [problem.start]
@@ -43,7 +46,8 @@ def forced_log_probs(problem: Problem, tokens: Sequence[int]) -> list[float]:
         room = [problem.max_length - place for place in places]
         table = scorer.table(states[first : first + rows], room)
         for row, place in enumerate(places):
-            log_probs.append(float(table.pick(row, [tokens[place]])[0]))
+            choices = scorer.end_ids if tokens[place] in scorer.end_ids else [tokens[place]]
+            log_probs.append(float(table.pick(row, choices).max()))
             if log_probs[-1] == -math.inf:
                 return log_probs
     return log_probs

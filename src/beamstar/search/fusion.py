@@ -14,7 +14,9 @@ from beamstar.errors import BeamstarError
 from beamstar.search.problem import check_arguments
 from beamstar.search.scorer import Limits, Scorer, State
 from beamstar.search.table import Table
-from beamstar.search.wrapper import Wrapper
+from beamstar.search.wrapper import Wrapper, constrains
+
+_CONSTRAIN_THE_WHOLE = "this member's constraints would be lost: constrain the fused scorer instead"
 
 
 def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) -> Scorer:
@@ -23,13 +25,17 @@ def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) ->
     The first gives the tokens and the text. Each other one has the same tokens, or has whole
     words: then it scores each word as the word ends, with `unknown` for those that it lacks.
     """
-    pairs = list(weighted)
+    pairs = list(weighted) if isinstance(weighted, Iterable) else []
     if not pairs or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
         raise BeamstarError("fuse takes a list of pairs: [(scorer, weight), ...]")
     for scorer, weight in pairs:
         check_arguments(scorer, [])
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise BeamstarError(f"a weight must be a finite number from 0 up, not {weight!r}")
+        if not weight and constrains(scorer):
+            raise BeamstarError(_CONSTRAIN_THE_WHOLE)
+    if not isinstance(unknown, Real) or not math.isfinite(unknown):
+        raise BeamstarError(f"unknown must be a finite log-probability, not {unknown!r}")
     (main, weight), *others = pairs
     if not weight:
         raise BeamstarError("the first scorer's weight must be above 0")
@@ -45,6 +51,8 @@ def _over_tokens_of(main: Scorer, other: Scorer, unknown: float) -> Scorer:
     if ours == theirs:
         return other
     if all(piece.startswith(b" ") for piece in theirs if piece):
+        if constrains(other):
+            raise BeamstarError(_CONSTRAIN_THE_WHOLE)
         return WordScorer(other, main, unknown)
     raise BeamstarError("fused models need the same tokens, or all but the first need whole words")
 
@@ -57,6 +65,7 @@ class Fusion(Wrapper):
         self.members, self.weights = zip(*weighted, strict=True)
         self.max_log_prob = sum(weight * scorer.max_log_prob for scorer, weight in weighted)
         self.continuous = all(member.continuous for member in self.members)
+        self.has_rules = any(map(constrains, self.members))
 
     def start(self, inputs: Sequence[Any]) -> list[State]:
         def inputs_of(member: Scorer) -> Sequence[Any]:
@@ -78,7 +87,9 @@ class Fusion(Wrapper):
         for table in tables:
             table.top(0, np.zeros(len(states)), 1)  # A sum could hide one member's bad score.
         total = sum(w * table.dense() for w, table in zip(self.weights, tables, strict=True))
-        return Table(total, ceiling=self.max_log_prob, extras=tables[0].extras)
+        fused = Table(total, ceiling=self.max_log_prob, extras=tables[0].extras)
+        fused.closers = {row: tokens for table in tables for row, tokens in table.closers.items()}
+        return fused
 
     def limits(self, state: State) -> Limits:
         rooms = [member.limits(own).room for member, own in self._pairs(state)]

@@ -21,6 +21,7 @@ class _Entry:
         self.tokens: NDArray[np.int64] | None = None  # in order of id, as ties are broken
         self.log_probs = np.empty(0)
         self.withheld = -math.inf
+        self.closer: list[int] = []
 
 
 class Memo(Wrapper):
@@ -69,11 +70,13 @@ class Memo(Wrapper):
             values[row, :known], tokens[row, :known] = entry.log_probs, entry.tokens
         sparse = _SparseTable(values, tokens, self._width, self.max_log_prob)
         sparse.withheld = {row: entry.withheld for row, (_, entry) in enumerate(states)}
+        sparse.closers = {row: np.array(e.closer) for row, (_, e) in enumerate(states) if e.closer}
         return sparse
 
     def _remember(self, state: State, table: Table, at: int) -> None:
         best = table.top(at, np.zeros(1), self.count).tokens
-        state[1].tokens = np.union1d(best, np.array(self.wanted(state), np.int64))
+        state[1].closer = table.best_closer(at)
+        state[1].tokens = np.union1d(best, np.array([*self.wanted(state), *state[1].closer], int))
         state[1].log_probs = table.pick(at, state[1].tokens)
         state[1].withheld = table.withheld.get(at, -math.inf)
 

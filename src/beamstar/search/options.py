@@ -75,8 +75,10 @@ class Options(Checked):
         self._whole(1, "n_best", "batch_size", "max_rows")
         self._whole(0, "beam_width")
         self._number("alpha", -10, 10)
-        self._number("reward")
+        self._number("reward", -1_000_000, 1_000_000)
         self._one_of("normalization", get_args(Normalization))
+        if self.observer is not None and not callable(self.observer):
+            raise BeamstarError(f"observer must be a function of a Step, not {self.observer!r:.60}")
         if self.beam_width > MAX_WIDTH:
             raise BeamstarError(f"beam_width is at most {MAX_WIDTH:,}, not {self.beam_width:,}")
         if self.min_length is not None:

@@ -134,11 +134,12 @@ class Problem:
             stop_reason = "infeasible" if proved else "not_found"
             rules = self.scorer.conditions(self.start) or ["has a probability above zero"]
             if self.min_length:
-                rules.append(f"has at least {self.min_length} tokens")
+                least = self.min_length
+                rules.append(f"has at least {least} tokens" if least > 1 else "is not empty")
             reason = (
                 f"no output of up to {self.max_length} tokens "
                 f"{'exists' if proved else 'was found'} that {' and '.join(rules)}"
-                f"{'' if proved else '; a wider search may find one'}"
+                f"{'' if proved else '; a wider beam or A* may find one'}"
             )
         return Result(
             hypotheses=hypotheses,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from beamstar.errors import BeamstarError
 from beamstar.search.repeats import repeating
 from beamstar.search.spelling import Phrase, Speller
 from beamstar.search.table import Table, Tokens
@@ -104,8 +105,16 @@ class UserFunction(Rule):
 
     def restrict(self, state: tuple[int, ...], table: Table, row: int) -> None:
         allowed = self.function(self.input, state)
-        if allowed is not None:
+        if allowed is None:
+            return
+        try:
             table.allow(row, allowed if hasattr(allowed, "shape") else list(allowed))
+        except BeamstarError:
+            raise
+        except (TypeError, ValueError):
+            raise BeamstarError(
+                f"the function returned {allowed!r:.60}; expected token ids, a mask or None"
+            ) from None
 
 
 class StopStrings(Rule):

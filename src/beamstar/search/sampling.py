@@ -33,6 +33,9 @@ class SamplingBeam(Beam):
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
         found: list[Candidate] = []
         for offset, row in enumerate(rows):
+            scorer, state = self.problem.scorer, self.states[row]
+            if scorer.owed(state) >= max(self.problem.max_length - self.length - 1, 1):
+                table.allow(at + offset, scorer.wanted(state))  # It would be lost otherwise.
             tokens, log_probs = table.above(at + offset, -math.inf)
             if not len(tokens):
                 continue

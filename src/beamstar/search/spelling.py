@@ -50,12 +50,16 @@ class Speller:
         return self.scorer.pieces()
 
     @cached_property
-    def inside_words(self) -> NDArray[np.bool_]:
-        """The tokens that would make the word before them longer, or let the next one do so."""
+    def has_whole_words(self) -> bool:
+        return all(piece.startswith(b" ") for piece in self.pieces if piece)
+
+    @cached_property
+    def word_closers(self) -> NDArray[np.int64]:
+        """The tokens that show that the word before them has ended."""
         firsts = (piece.decode(errors="replace")[:1] for piece in self.pieces)
-        mask = np.array([first in ("", "\ufffd") or bool(is_letter(first)) for first in firsts])
-        mask[list(self.scorer.end_ids)] = False
-        return mask
+        mask = np.array([first not in ("", "\ufffd") and not is_letter(first) for first in firsts])
+        mask[list(self.scorer.end_ids)] = True
+        return np.flatnonzero(mask)
 
     @cached_property
     def _sorted(self) -> list[tuple[bytes, int]]:
@@ -67,6 +71,12 @@ class Speller:
         while place < len(self._sorted) and self._sorted[place][0].startswith(start):
             yield self._sorted[place][1]
             place += 1
+
+    def readings(self, phrase: str) -> set[str]:
+        """A phrase as it is written, and as the model folds it."""
+        pieces = [self.pieces[token] for token in self.scorer.encode(f" {phrase.strip()}")]
+        folded = b"".join(pieces).decode(errors="replace") if all(pieces) else ""
+        return {phrase.strip(), folded.strip()} - {""}
 
     def output(self, phrase: Phrase) -> list[int]:
         """`output_tokens`, for a phrase that must come out as it is written."""

@@ -62,6 +62,8 @@ class Table:
         self.owned = owned
         self.withheld: dict[int, float] = {}
         """By row, the best score among the tokens given to `withhold`."""
+        self.closers: dict[int, NDArray[np.int64]] = {}
+        """For a row that ends on a required word, the tokens that keep that word whole."""
 
     @staticmethod
     def checked(
@@ -117,6 +119,11 @@ class Table:
             place = int(sound.argmin())
             raise BadScore(row, int(tokens[place]), float(log_probs[place]))
         return np.minimum(log_probs, self.ceiling)
+
+    def best_closer(self, row: int) -> list[int]:
+        """The best of a row's `closers`, if it has any."""
+        tokens = self.closers.get(row)
+        return [] if tokens is None else [int(tokens[self.pick(row, tokens).argmax()])]
 
     def dense(self) -> NDArray[np.floating]:
         """Every score, in a new array on the host."""

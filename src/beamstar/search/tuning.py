@@ -1,7 +1,7 @@
 """`tune`: which beam width and alpha to use."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -87,6 +87,10 @@ def tune(
         raise BeamstarError(f"tune sweeps widths and alphas of a plain beam: drop {min(clash)}")
     if not all(isinstance(reference, str) for reference in references):
         raise BeamstarError("BLEU needs references that are text")
+    if not any(map(str.strip, references)):
+        raise BeamstarError("every reference is blank")
+    if not isinstance(widths, Iterable) or not isinstance(alphas, Iterable):
+        raise BeamstarError("widths and alphas are lists, such as [1, 4] and [0.7]")
     settings = [(width, alpha) for width in sorted(set(widths)) for alpha in sorted(set(alphas))]
     runs = [_Run(replace(base, beam_width=width, alpha=alpha)) for width, alpha in settings]
     if not runs:

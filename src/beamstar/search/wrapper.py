@@ -6,11 +6,18 @@ from typing import Any
 from beamstar.search.scorer import Limits, Scorer, State, TableScorer
 
 
+def constrains(scorer: Scorer) -> bool:
+    """Whether `constrain` made the scorer, or a part of it."""
+    return isinstance(scorer, Wrapper) and scorer.has_rules
+
+
 class Wrapper(TableScorer):
     """Takes its vocabulary, limits and constraints from `inner`, whose state is `state[0]`."""
 
+    has_rules: bool
+
     def __init__(self, inner: Scorer) -> None:
-        self.inner = inner
+        self.inner, self.has_rules = inner, constrains(inner)
         self.end_ids, self.max_log_prob = inner.end_ids, inner.max_log_prob
         self.continuous, self.continues_input = inner.continuous, inner.continues_input
 
