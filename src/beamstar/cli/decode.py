@@ -116,14 +116,14 @@ def _options(model: str, flags: dict[str, Any]) -> "Options":
     for name, needed in (("seed", "sample"), ("diversity", "groups")):
         if name in flags and needed not in flags:
             raise BeamstarError(f"--{name} does nothing without --{needed}")
-    idle = {
-        "--sample": "sample" in flags and ("alpha", "normalization", "reward", "stop"),
-        "--search greedy": search == "greedy" and ("n_best",),
-        "--groups 1": flags.get("groups") == 1 and ("diversity",),
-    }
-    for cause, names in idle.items():
-        for name in (name for name in names or () if name in flags):
-            output.note(f"note: --{name.replace('_', '-')} has no effect with {cause}")
+    for cause, holds, idle in (
+        ("--sample", "sample" in flags, {"alpha", "normalization", "reward", "stop"}),
+        ("--search greedy", search == "greedy", {"n_best"}),
+        ("--groups 1", flags.get("groups") == 1, {"diversity"}),
+    ):
+        if holds:
+            for name in sorted(idle & flags.keys()):
+                output.note(f"note: --{name.replace('_', '-')} has no effect with {cause}")
     kind = AStarOptions if search == "astar" else BeamOptions
     return kind(
         **shared.options_of(kind, model, flags | ({"beam_width": 1} if search == "greedy" else {}))

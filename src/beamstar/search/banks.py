@@ -67,9 +67,9 @@ class BankedBeam(Beam):
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
             if wanted := [*self.problem.scorer.wanted(self.states[row]), *table.best_closer(place)]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
-            self._reserved += [
-                (-(total + s), row, t, s) for t, s in scores.items() if s > -math.inf
-            ]
+            for token, log_prob in scores.items():
+                if log_prob > -math.inf:
+                    self._reserved.append((-(total + log_prob), row, token, log_prob))
             self._withheld[row] = table.withheld.get(place, -math.inf) if may_end else -math.inf
         return found
 

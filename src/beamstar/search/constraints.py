@@ -45,9 +45,7 @@ def constrain(
     inner = scorer.inner if isinstance(scorer, Constrained) else scorer
     speller = scorer.speller if isinstance(scorer, Constrained) else Speller(scorer)
     if stop_at is not None and constrains(inner):
-        raise BeamstarError(
-            "stop_at would overrule a fused member's constraints: put them beside it"
-        )
+        raise BeamstarError("stop_at would overrule a member's constraints: move them out of fuse")
     if function is not None and not callable(function):
         raise BeamstarError(f"function must be a function, not {function!r:.60}")
     given: list[tuple[Callable[[Speller, Any], list[Rule]], Any]] = [

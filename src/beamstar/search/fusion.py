@@ -34,8 +34,8 @@ def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) ->
             raise BeamstarError(f"a weight must be a finite number from 0 up, not {weight!r}")
         if not weight and constrains(scorer):
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
-    if not isinstance(unknown, Real) or not math.isfinite(unknown):
-        raise BeamstarError(f"unknown must be a finite log-probability, not {unknown!r}")
+    if not isinstance(unknown, Real) or math.isnan(unknown):
+        raise BeamstarError(f"unknown must be a log-probability, not {unknown!r}")
     (main, weight), *others = pairs
     if not weight:
         raise BeamstarError("the first scorer's weight must be above 0")
