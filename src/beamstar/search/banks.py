@@ -49,6 +49,7 @@ class BankedBeam(Beam):
     def __init__(self, problem: Problem, options: BeamOptions, width: int) -> None:
         super().__init__(problem, options, width)
         self._reserved: list[Candidate] = []
+        self._kept = max(1, min(options.n_best, width // 2))  # slots for those that owe nothing
         self._pasts = _Pasts()
         self._withheld: dict[int, float] = {}  # a row's end token, where a phrase forbids it
         self._fewest_overruns = math.inf  # among the finished
@@ -63,7 +64,8 @@ class BankedBeam(Beam):
         found, may_end = super()._propose(table, at, rows), self.length >= self.problem.min_length
         for place, row in enumerate(rows, at):
             total = self.live[row].log_prob
-            best = table.top(place, np.zeros(1), 1)
+            count = 1 if self.problem.scorer.owed(self.states[row]) else self._kept
+            best = table.top(place, np.zeros(1), count)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
             if wanted := [*self.problem.scorer.wanted(self.states[row]), *table.best_closer(place)]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
@@ -98,7 +100,7 @@ class BankedBeam(Beam):
             padded = {c for c in going_on if self._past(c).overruns > self._fewest_overruns}
             entries = [entry for entry in entries if entry.candidate not in padded]
             barred += sorted(padded)
-        return ending + _share_out(entries, self.length >= self._hurry), barred
+        return ending + _share_out(entries, self.length >= self._hurry, self._kept), barred
 
     def _extend(self, pasts: list[_Past], candidates: list[Candidate]) -> _Pasts:
         """The past of each candidate that goes on. `candidates` come best first."""
@@ -132,12 +134,13 @@ class BankedBeam(Beam):
         return sorted(entries)
 
 
-def _share_out(entries: list[_Entry], hurried: bool) -> list[Candidate]:
+def _share_out(entries: list[_Entry], hurried: bool, kept: int) -> list[Candidate]:
     """The order in which `entries`, best first, get a slot.
 
     The furthest goes first: by phrases, or if `hurried` by tokens. A leader is between phrases,
     and beats all such that are as far along. The best leader goes second, so that a narrow beam
-    keeps its likeliest prefix. The rest go by how they compare with their level's leader.
+    keeps its likeliest prefix. Then come `kept` that owe nothing, to fill an n-best list. The rest
+    go by how they compare with their level's leader.
     """
     if not entries:
         return []
@@ -151,5 +154,6 @@ def _share_out(entries: list[_Entry], hurried: bool) -> list[Candidate]:
         leader = next((each for each in leaders if each.level <= entry.level), furthest)
         return -_LEAD if entry is leader else entry.cost - leader.cost
 
-    order = [furthest, *leaders[:1], *sorted(entries, key=behind)]
+    done = [entry for entry in entries if not entry.owed]
+    order = [furthest, *leaders[:1], *done[:kept], *sorted(entries, key=behind)]
     return list(dict.fromkeys(entry.candidate for entry in order))
