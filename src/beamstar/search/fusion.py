@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from beamstar.errors import BeamstarError
 from beamstar.search.problem import check_arguments
 from beamstar.search.scorer import Limits, Scorer, State
+from beamstar.search.spelling import Speller
 from beamstar.search.table import Table
 from beamstar.search.wrapper import Wrapper, constrains
 
@@ -50,7 +51,7 @@ def _over_tokens_of(main: Scorer, other: Scorer, unknown: float) -> Scorer:
         return other
     if ours == theirs:
         return other
-    if all(piece.startswith(b" ") for piece in theirs if piece):
+    if Speller(other).has_whole_words:
         if constrains(other):
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
         return WordScorer(other, main, unknown)

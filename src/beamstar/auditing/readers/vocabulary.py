@@ -116,8 +116,7 @@ def check_size(words: list[str], columns: int, rows: int, name: str) -> None:
 
 
 def read_idf(source: Any, words: list[str] | None) -> dict[str, float]:
-    """Each word's idf, from a mapping, or from contextlib import suppress
-    from numbers in the order of `words`."""
+    """Each word's idf, from a mapping, or from numbers in the order of `words`."""
     name = name_of(source) if _is_path(source) else "the idf"
     found = _read(source) if _is_path(source) else source
     if _is_path(source) and isinstance(found, tuple):
