@@ -57,7 +57,8 @@ def int8(data):
 
 
 def share(data):
-    from beamstar.neural.fast import kernels, parts
+    from beamstar.neural.fast import layers
+    from beamstar.neural.fast.kernels import ops
 
     spent = Counter()
 
@@ -71,7 +72,7 @@ def share(data):
 
         setattr(module, name, timed)
 
-    for module, name in ((parts, "product"), (kernels, "attend"), (kernels, "log_sums")):
+    for module, name in ((layers, "product"), (ops, "attend"), (ops, "log_sums")):
         time_calls(module, name)
     for in_bytes in (False, True):
         scorers = {

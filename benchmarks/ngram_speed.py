@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from beamstar import NgramModel
-from beamstar.ngram.arpa_writing import ngrams_of
+from beamstar.ngram.formats.arpa_writer import ngrams_of
 
 BEAMSTAR = [sys.executable, "-m", "beamstar"]
 KNESER_NEY = ["--smoothing", "kneser-ney", "--tokenizer", "whitespace"]

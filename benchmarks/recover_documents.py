@@ -11,15 +11,19 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 
 from beamstar import recover, recover_all
-from beamstar.files import read_lines
+from beamstar._support.bleu import corpus_bleu
+from beamstar._support.files import read_lines
 from beamstar.ngram.text import break_sentences, fold, split_words
 from beamstar.recovery.api import Recoverer
-from beamstar.recovery.evaluation import Document, bleu, options_for, run_trials
-from beamstar.recovery.options import Options
+from beamstar.recovery.evaluate import SourceText, options_for, run_trials
+from beamstar.recovery.options import RecoveryOptions
+
+bleu = partial(corpus_bleu, tokenized=True)
 
 DOCUMENTS = {1: 24, 2: 12, 5: 5, 10: 3, 20: 2}  # from each domain, by number of sentences
 INDEXES = {
@@ -56,19 +60,20 @@ def experiment(arguments):
     corpora, trials = dict(domains(arguments.data)), defaultdict(list)
     for index, method, size in product(INDEXES, METHODS, DOCUMENTS):
         kind, true_length = INDEXES[index]
-        options = options_for(Options(kind=kind, **METHODS[method]), size)
+        options = options_for(RecoveryOptions(kind=kind, **METHODS[method]), size)
         recoverer = Recoverer(None, options, arguments.jobs)
         for domain, sentences in corpora.items():
             stride = (len(sentences) - size) // (DOCUMENTS[size] + 1)
             starts = range(stride, stride * DOCUMENTS[size] + 1, stride)
-            documents = [Document(" ".join(sentences[start : start + size])) for start in starts]
+            documents = [SourceText(" ".join(sentences[start : start + size])) for start in starts]
             for trial in run_trials(documents, recoverer, true_length=true_length):
                 for part in (size, domain, "all"):
                     trials[index, method, part].append(trial)
 
     def measure(*key):
         return bleu(
-            [t.result.text for t in trials[key]], [" ".join(t.original) for t in trials[key]]
+            [t.result.text for t in trials[key]],
+            [" ".join(t.original) for t in trials[key]],
         )
 
     for index, method in product(INDEXES, METHODS):
@@ -134,14 +139,15 @@ def neural(arguments):
     for heuristic in arguments.heuristics:
         runs[f"neural, {heuristic}"] = {"neural": arguments.model, "heuristic": heuristic}
     for name, options in runs.items():
-        recoverer = Recoverer(None, Options(**options), arguments.jobs)
+        recoverer = Recoverer(None, RecoveryOptions(**options), arguments.jobs)
         recoverer(lines[0])
         started = time.perf_counter()
         texts = [recoverer(line).text for line in lines]
         seconds = (time.perf_counter() - started) / len(lines)
         exact = statistics.mean(map(str.__eq__, texts, lines))
         print(
-            f"{name}: BLEU {bleu(texts, lines):.1f}, exact {exact:.1%}, {seconds:.2f} s", flush=True
+            f"{name}: BLEU {bleu(texts, lines):.1f}, exact {exact:.1%}, {seconds:.2f} s",
+            flush=True,
         )
 
 

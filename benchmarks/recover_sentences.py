@@ -13,20 +13,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import kenlm
 from recover_baseline import order_words
 
 from beamstar import NgramModel, recover_all
-from beamstar.files import read_lines
+from beamstar._support.bleu import corpus_bleu
+from beamstar._support.files import read_lines
 from beamstar.recovery.api import Recoverer
-from beamstar.recovery.beam import beam_pass
-from beamstar.recovery.evaluation import bleu
-from beamstar.recovery.halting import new_halt
-from beamstar.recovery.heuristics import unigram
-from beamstar.recovery.options import Options
-from beamstar.recovery.watching import words_of
+from beamstar.recovery.bounds.per_word import unigram
+from beamstar.recovery.cancellation import new_halt
+from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.solvers.beam import beam_pass
+from beamstar.recovery.solvers.replay import words_of
+
+bleu = partial(corpus_bleu, tokenized=True)
 
 COMMAND = [sys.executable, "-m", "beamstar"]
 METHODS = [
@@ -110,7 +113,7 @@ class Bench:
         baseline, compiled; a sample checks that.
         """
         lm, peer = NgramModel.load(self.model("kneser-ney")), self.peer()
-        recoverer, texts = Recoverer(lm, Options(search="beam")), []
+        recoverer, texts = Recoverer(lm, RecoveryOptions(search="beam")), []
         for line in self.lines:
             problem = recoverer.compile(line)
             found = beam_pass(problem.space, unigram(problem, lm), 512, 512, -math.inf, new_halt())

@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from beamstar.auditing import confidence
-from beamstar.files import read_lines
+from beamstar._support.files import read_lines
+from beamstar.auditing.measures import confidence
 from beamstar.ngram.default import default_model
 from beamstar.ngram.text import break_sentences, fold, split_words
 from beamstar.recovery.api import Recoverer
-from beamstar.recovery.index import index_of
-from beamstar.recovery.options import Options
+from beamstar.recovery.bag.index import index_of
+from beamstar.recovery.options import RecoveryOptions
 
 KINDS = ("counts", "stopwords", "indicator")
 DOCUMENTS = {1: 220, 3: 20, 9: 4}  # From each text, by their number of sentences.
@@ -87,7 +87,7 @@ def main():
     weights = {} if args.write else json.loads(confidence.WEIGHTS.read_text())
     print("Estimated / found (pairs), by fifths of the estimate and then in all")
     for kind in KINDS:
-        recoverer = Recoverer(default_model(), Options(kind=kind))
+        recoverer = Recoverer(default_model(), RecoveryOptions(kind=kind))
         if args.write:
             weights[kind] = fit(*examples(fitting, recoverer))
             confidence.WEIGHTS.write_text(json.dumps(weights) + "\n")

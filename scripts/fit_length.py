@@ -10,10 +10,10 @@ import random
 from itertools import islice
 from pathlib import Path
 
-from beamstar.files import read_lines
+from beamstar._support.files import read_lines
 from beamstar.ngram.default import default_model
 from beamstar.ngram.text import break_sentences, fold
-from beamstar.recovery.length import LengthEstimator
+from beamstar.recovery.bag.length import LengthEstimator
 
 TARGET = Path(__file__).parents[1] / "src/beamstar/recovery/length.json"
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 from hypothesis import strategies as st
 
-from beamstar.ngram.arpa_writing import ngrams_of
+from beamstar.ngram.formats.arpa_writer import ngrams_of
 
 C1 = ["a b", "a c", "b c"]
 sentences = st.lists(st.sampled_from(["a", "b", "c", "d", "<unk>"]), min_size=1, max_size=9).map(

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from beamstar import BeamstarError, files
-from beamstar.files import compressing, read_lines, write_atomically
+from beamstar._support.files import compressing, read_lines, write_atomically
 
 LINES = ["naïve a", "", "日本 \u2028 b"]
 

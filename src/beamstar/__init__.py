@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beamstar import classic as classic
+    from beamstar.analysis.diagnose import diagnose as diagnose
+    from beamstar.analysis.tune import tune as tune
     from beamstar.errors import BeamstarError as BeamstarError
     from beamstar.errors import BeamstarWarning as BeamstarWarning
     from beamstar.models import load_model as load_model
     from beamstar.ngram.model import NgramModel as NgramModel
     from beamstar.recovery.api import recover as recover
     from beamstar.recovery.api import recover_all as recover_all
-    from beamstar.recovery.length import LengthEstimator as LengthEstimator
+    from beamstar.recovery.bag.length import LengthEstimator as LengthEstimator
     from beamstar.report.audit import audit as audit
     from beamstar.report.trace import Trace as Trace
-    from beamstar.search.astar import astar_search as astar_search
-    from beamstar.search.beam import beam_search as beam_search
-    from beamstar.search.constraints import constrain as constrain
-    from beamstar.search.diagnosis import diagnose as diagnose
-    from beamstar.search.fusion import fuse as fuse
-    from beamstar.search.observe import Step as Step
+    from beamstar.search.astar.search import astar_search as astar_search
+    from beamstar.search.beam.search import beam_search as beam_search
+    from beamstar.search.observer import Step as Step
     from beamstar.search.result import Hypothesis as Hypothesis
     from beamstar.search.result import Result as Result
     from beamstar.search.scorer import FunctionScorer as FunctionScorer
     from beamstar.search.scorer import Scorer as Scorer
-    from beamstar.search.tuning import tune as tune
+    from beamstar.steering.constrain import constrain as constrain
+    from beamstar.steering.fuse import fuse as fuse
 
 __version__ = "0.1.0"
 
@@ -34,22 +34,22 @@ _HOMES = {
     "BeamstarWarning": "errors",
     "FunctionScorer": "search.scorer",
     "Hypothesis": "search.result",
-    "LengthEstimator": "recovery.length",
+    "LengthEstimator": "recovery.bag.length",
     "NgramModel": "ngram.model",
     "Result": "search.result",
     "Scorer": "search.scorer",
-    "Step": "search.observe",
+    "Step": "search.observer",
     "Trace": "report.trace",
-    "astar_search": "search.astar",
+    "astar_search": "search.astar.search",
     "audit": "report.audit",
-    "beam_search": "search.beam",
-    "constrain": "search.constraints",
-    "diagnose": "search.diagnosis",
-    "fuse": "search.fusion",
+    "beam_search": "search.beam.search",
+    "constrain": "steering.constrain",
+    "diagnose": "analysis.diagnose",
+    "fuse": "steering.fuse",
     "load_model": "models",
     "recover": "recovery.api",
     "recover_all": "recovery.api",
-    "tune": "search.tuning",
+    "tune": "analysis.tune",
 }
 __all__ = list(_HOMES)
 

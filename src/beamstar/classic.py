@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamstar.errors import BeamstarError
-from beamstar.search import beam
+from beamstar.search.beam import search as beam
 from beamstar.search.scorer import TableScorer
 from beamstar.search.table import ROUNDING, Table
 

@@ -11,3 +11,7 @@ class BeamstarError(ValueError):
 
 class BeamstarWarning(UserWarning):
     """The work went on, in a way that the caller should know about."""
+
+
+class UnknownOptionError(BeamstarError, TypeError):
+    """A keyword that the function does not take. It is a `TypeError` too, as Python's own is."""

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import beamstar
 from beamstar import BeamstarError, BeamstarWarning
-from beamstar.auditing.weights import to_counts
+from beamstar.auditing.inference.weights import to_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 

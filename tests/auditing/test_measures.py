@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import beamstar
 from beamstar import BeamstarError
-from beamstar.auditing.measures import Tally, compare
-from beamstar.recovery.evaluation import bleu
+from beamstar._support.bleu import corpus_bleu
+from beamstar.auditing.measures.overlap import Tally, compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 texts = st.lists(st.sampled_from("abc"), min_size=4, max_size=14)
@@ -33,7 +33,7 @@ def test_measures_equal_sacrebleus_and_difflibs(pairs):
         if found["longest_run"] >= 3:
             assert found["longest_run"] == max(stop - start for start, stop in found["runs"])
     outputs, originals = ([" ".join(pair[side]) for pair in pairs] for side in (0, 1))
-    assert tally.bleu() == pytest.approx(bleu(outputs, originals))
+    assert tally.bleu() == pytest.approx(corpus_bleu(outputs, originals, tokenized=True))
 
 
 def test_the_summary_measures_against_the_originals():
@@ -41,7 +41,7 @@ def test_the_summary_measures_against_the_originals():
     summary, pairs = found.summary, [p for p in zip(found.texts(), TEXTS, strict=True) if p[1]]
     assert (summary["documents"], summary["recovered"], summary["empty"]) == (14, 12, 2)
     assert summary["exact"] == sum(text == original for text, original in pairs) / 12
-    assert summary["bleu"] == pytest.approx(bleu(*zip(*pairs, strict=True)))
+    assert summary["bleu"] == pytest.approx(corpus_bleu(*zip(*pairs, strict=True), tokenized=True))
     assert summary["bleu"] > 50 > 20 > summary["baseline"]["bleu"]
     groups = [(g["shortest"], g["longest"], g["documents"]) for g in summary["by_length"]]
     assert groups == [(1, 5, 1), (6, 10, 10), (11, 15, 1)]

@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 import beamstar
 from beamstar import BeamstarError
-from beamstar.auditing.index import Reading
+from beamstar.auditing.index import ReadOptions
 from beamstar.auditing.readers.opening import open_index
 from beamstar.auditing.readers.vocabulary import read_vocabulary
 
@@ -35,7 +35,7 @@ def bags(source, **reading):
     """Each document's counts, or why it could not be read."""
     return [
         document.problem or +Counter(dict(zip(document.terms, document.values, strict=True)))
-        for document in open_index(source, Reading(**reading)).documents()
+        for document in open_index(source, ReadOptions(**reading)).documents()
     ]
 
 

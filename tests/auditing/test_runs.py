@@ -14,7 +14,7 @@ from filelock import FileLock
 
 import beamstar
 from beamstar import BeamstarError, NgramModel
-from beamstar.auditing import processes
+from beamstar.auditing.runners import processes
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 COMMAND = [sys.executable, "-m", "beamstar", "audit"]

@@ -7,7 +7,7 @@ import torch
 from tiny_models import FAST, INPUTS, TORCH_ONLY, V, generate, tiny, true_log_probs
 
 from beamstar import BeamstarError, BeamstarWarning, astar_search, beam_search, load_model
-from beamstar.search.constraints import constrain
+from beamstar.steering.constrain import constrain
 
 ENGINES = ["torch", "fast"]
 PAIRS = [(name, engine) for name in FAST for engine in ENGINES]

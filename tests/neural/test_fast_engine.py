@@ -9,9 +9,9 @@ import torch
 from tiny_models import INPUTS, tiny, true_log_probs
 
 from beamstar import BeamstarError, BeamstarWarning, beam_search, load_model
-from beamstar.neural.fast import product
-from beamstar.neural.fast.parts import Linear
-from beamstar.neural.fast.tile import BFLOAT16, FLOAT32, INT8
+from beamstar.neural.fast.kernels import matmul
+from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT32, INT8
+from beamstar.neural.fast.layers import Linear
 from beamstar.neural.fast.weights import Packer
 
 
@@ -39,7 +39,7 @@ def test_products_equal_numpys(form):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 @pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma")])
 def test_products_on_other_processors(cpu, features, tmp_path):
-    from beamstar.neural.fast.simd import FEATURES
+    from beamstar.neural.fast.kernels.simd import FEATURES
 
     if not set(filter(None, features.split(","))) <= FEATURES:
         pytest.skip("this processor cannot run that code")
@@ -66,10 +66,10 @@ def test_one_huge_activation_does_not_drown_the_rest_in_int8():
 @pytest.mark.parametrize(
     ("code", "function"),
     [
-        (product.RELU, torch.relu),
-        (product.GELU, torch.nn.GELU()),
-        (product.GELU_TANH, torch.nn.GELU("tanh")),
-        (product.SILU, torch.nn.SiLU()),
+        (matmul.RELU, torch.relu),
+        (matmul.GELU, torch.nn.GELU()),
+        (matmul.GELU_TANH, torch.nn.GELU("tanh")),
+        (matmul.SILU, torch.nn.SiLU()),
     ],
 )
 def test_activations_equal_torchs(code, function):

@@ -10,8 +10,8 @@ import transformers
 from tiny_models import generate, tiny
 
 from beamstar import BeamstarError, astar_search, beam_search, load_model, models
-from beamstar.search.constraints import constrain
-from beamstar.search.fusion import fuse
+from beamstar.steering.constrain import constrain
+from beamstar.steering.fuse import fuse
 
 T5, GPT2, WHISPER = "google-t5/t5-small", "distilbert/distilgpt2", "openai/whisper-tiny"
 HOUSE = "translate English to German: The house is small."

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from ngram_reference import C1, arpa_text, backoff_score, entries_of, sentences, zipf_lines
 
 from beamstar import BeamstarError, BeamstarWarning, NgramModel
-from beamstar.ngram import rows
-from beamstar.ngram.scanning import Rows, as_text, read_arpa_rows
+from beamstar.ngram.formats import rows
+from beamstar.ngram.formats.scanner import Rows, as_text, read_arpa_rows
 
 LOG_TEN = math.log(10)
 SMALL = """\\data\\

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from ngram_reference import exercise, zipf_lines
 
 from beamstar import BeamstarError, NgramModel
-from beamstar.ngram import rows, store
-from beamstar.ngram.arpa_writing import write_arpa
-from beamstar.ngram.threads import no_progress
+from beamstar._support.progress import no_progress
+from beamstar.ngram.formats import rows, store
+from beamstar.ngram.formats.arpa_writer import write_arpa
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning", "error::RuntimeWarning")
 SPHINX_TABLES = range(36, 36 + 3 * 4 * 2**16)

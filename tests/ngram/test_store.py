@@ -5,7 +5,7 @@ import pytest
 from ngram_reference import C1, entries_of
 
 from beamstar import BeamstarError, NgramModel
-from beamstar.ngram import store
+from beamstar.ngram.formats import store
 from beamstar.ngram.loading import load_ngram
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.ngram.gz"

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from ngram_reference import C1, corpora, entries_of, sentences, zipf_lines
 
 from beamstar import BeamstarError, BeamstarWarning, NgramModel
-from beamstar.ngram import corpus, keys, smoothing, training
+from beamstar.ngram.train import corpus, keys, smoothing, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:the text is too small")
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -5,7 +5,7 @@ import pytest
 from ngram_reference import C1, count_ngrams, entries_of, zipf_lines
 
 from beamstar import BeamstarError, BeamstarWarning, NgramModel
-from beamstar.ngram import rows
+from beamstar.ngram.formats import rows
 
 LINES = [*zipf_lines(300), "w1 <unk> w2"]
 

@@ -12,18 +12,20 @@ from hypothesis import strategies as st
 from recovery_reference import models, texts
 
 from beamstar import recover
-from beamstar.recovery import future, heuristics, solving
 from beamstar.recovery.api import Recoverer
-from beamstar.recovery.automaton import path_score, walk
-from beamstar.recovery.halting import new_halt
-from beamstar.recovery.meeting import BothEnds
-from beamstar.recovery.options import Options
-from beamstar.recovery.polishing import polish
+from beamstar.recovery.bounds import lagrangian as future
+from beamstar.recovery.bounds import per_word
+from beamstar.recovery.cancellation import new_halt
+from beamstar.recovery.graph.automaton import path_score, walk
+from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.solvers import auto
+from beamstar.recovery.solvers.bidirectional import BothEnds
+from beamstar.recovery.solvers.local_search import polish
 
 
 def compiled(lm, words, **options):
     """The problem, and the path of each ordering."""
-    problem = Recoverer(lm, Options(**options)).compile(words)
+    problem = Recoverer(lm, RecoveryOptions(**options)).compile(words)
     quota = problem.space.quota
     symbols = [s for s, own in enumerate(quota.own) for _ in range(quota.counts[own])]
     return problem, [np.array(path) for path in sorted(slow.permutations(symbols))]
@@ -38,7 +40,7 @@ def test_admissible_heuristics_never_underestimate_a_prefix(lm, words, seed, nam
     problem, paths = compiled(lm, words, heuristic="admissible" if name == "A" else "lagrangian")
     automaton, quota = problem.space[:2]
     estimate = {
-        "A": lambda: heuristics.admissible(problem, lm),
+        "A": lambda: per_word.admissible(problem, lm),
         "B": lambda: future.priced(automaton, quota, new_halt()),
         "C": lambda: future.lagrangian(automaton, quota, any_prices(quota, seed), new_halt()),
     }[name]()
@@ -85,9 +87,9 @@ def test_meeting_in_the_middle_misses_nothing_above_its_ceiling(lm, words, seed,
 def test_both_ends_agree_with_an_exhaustive_beam(lm, words, width):
     exact = recover(words, lm, search="beam", heuristic="none", beam_width=100_000)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(solving, "_FIRST_WIDTH", 1)
-        patch.setattr(solving, "_ONE_END_WIDTH", 1)
-        patch.setattr(solving, "_FIRST_DEPTH", 0.2)
+        patch.setattr(auto, "_FIRST_WIDTH", 1)
+        patch.setattr(auto, "_ONE_END_WIDTH", 1)
+        patch.setattr(auto, "_FIRST_DEPTH", 0.2)
         result = recover(words, lm, beam_width=width)
     assert exact.optimal and (result.optimal or width)
     assert result.bound >= exact.bound - 1e-7
@@ -108,7 +110,7 @@ def test_keys_of_several_slots_merge_only_equal_bags():
 
 def test_local_moves_raise_a_shuffled_document():
     lm, chance = slow.stupid_backoff_model(3, 3), random.Random(0)
-    problem = Recoverer(lm, Options(breaks="off")).compile(chance.choices(slow.WORDS, k=60))
+    problem = Recoverer(lm, RecoveryOptions(breaks="off")).compile(chance.choices(slow.WORDS, k=60))
     automaton, quota = problem.space[:2]
     path = np.repeat(np.arange(len(quota.own)), quota.counts[quota.own])
     chance.shuffle(path)

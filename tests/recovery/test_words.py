@@ -8,7 +8,7 @@ import pytest
 from recovery_reference import STORY
 
 from beamstar import BeamstarError, LengthEstimator, NgramModel, load_model, recover, recover_all
-from beamstar.recovery.evaluation import bleu
+from beamstar._support.bleu import corpus_bleu
 
 SENTENCE = "please send me the report by friday"
 
@@ -220,6 +220,6 @@ def test_bad_input_is_named(bag, options, message):
 
 def test_news_comes_back(data):
     lines = (data / "text/news-short.txt").read_text().splitlines()
-    assert bleu([result.text for result in recover_all(lines)], lines) >= 38
+    assert corpus_bleu([result.text for result in recover_all(lines)], lines, tokenized=True) >= 38
     results = recover_all([list(pairwise(line.split())) for line in lines], kind="bigrams")
     assert sum(result.text == line for result, line in zip(results, lines, strict=True)) >= 475

@@ -17,7 +17,7 @@ from beamstar import (
     load_model,
     tune,
 )
-from beamstar.search.constraints import constrain
+from beamstar.steering.constrain import constrain
 
 SEARCHES = [beam_search, astar_search]
 PHRASE = st.lists(st.integers(1, 3), min_size=1, max_size=3).map(tuple)

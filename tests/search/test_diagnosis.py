@@ -6,9 +6,9 @@ import toys
 from toys import LATTICE, M2, M3, WORDS
 
 from beamstar import BeamstarError, FunctionScorer, beam_search
-from beamstar.search.constraints import constrain
-from beamstar.search.diagnosis import diagnose
-from beamstar.search.tuning import tune
+from beamstar.analysis.diagnose import diagnose
+from beamstar.analysis.tune import tune
+from beamstar.steering.constrain import constrain
 
 # Greedy search takes `a`, and ends at .3; `b` ends at .4.
 TRAP = {"": {"a": 0.6, "b": 0.4}, "a": {"c": 0.5, "d": 0.3, "x": 0.2}}

@@ -7,8 +7,8 @@ from hypothesis import given
 from toys import SEEDS
 
 from beamstar import BeamstarError, FunctionScorer, astar_search, beam_search, load_model
-from beamstar.search.constraints import constrain
-from beamstar.search.fusion import fuse
+from beamstar.steering.constrain import constrain
+from beamstar.steering.fuse import fuse
 
 ARPA = """\\data\\
 ngram 1=4

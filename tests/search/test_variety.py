@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from toys import LATTICE, M3, SEEDS, outcome, texts
 
 from beamstar import beam_search
-from beamstar.search.constraints import constrain
+from beamstar.steering.constrain import constrain
 
 
 def test_diverse_groups_do_not_collapse():

@@ -7,19 +7,20 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from beamstar.auditing import confidence
-from beamstar.auditing.measures import measure
+from beamstar._support.parallel import count_jobs
+from beamstar.auditing.measures import confidence
+from beamstar.auditing.measures.overlap import measure
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
-from beamstar.recovery.api import Recoverer, count_jobs
-from beamstar.recovery.halting import Halt
-from beamstar.recovery.options import Kind, Options
+from beamstar.recovery.api import Recoverer
+from beamstar.recovery.cancellation import Halt
+from beamstar.recovery.options import Kind, RecoveryOptions
 from beamstar.recovery.problem import Recovery
 
 _BATCH_WORDS = 600  # Enough to outweigh the cost of a task, and little to lose with a worker.
 
 
-class Case(NamedTuple):
+class AuditCase(NamedTuple):
     """A document that is ready to be recovered."""
 
     id: int | str
@@ -29,11 +30,11 @@ class Case(NamedTuple):
     problem: str | None = None  # Why it is skipped.
 
 
-Runner = Callable[[Iterable[Case]], Iterator[dict[str, Any]]]
+Runner = Callable[[Iterable[AuditCase]], Iterator[dict[str, Any]]]
 """Gives the records of some cases, in order."""
 
 
-def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+def batches(cases: Iterable[AuditCase]) -> Iterator[list[AuditCase]]:
     """The cases in lists that are worth sending to another process."""
     batch, words = [], 0
     for case in cases:
@@ -49,7 +50,7 @@ def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
 class Examiner:
     """Turns a case into its line of documents.jsonl, from any thread. It can be pickled."""
 
-    def __init__(self, lm: NgramModel, options: Options, jobs: int | None = None) -> None:
+    def __init__(self, lm: NgramModel, options: RecoveryOptions, jobs: int | None = None) -> None:
         self.lm, self.options, self._jobs = lm, options, jobs
         self._recoverers: dict[Kind, Recoverer] = {}
         self._lock = threading.Lock()
@@ -62,7 +63,7 @@ class Examiner:
         """The neural model, if there is one, which the kinds share."""
         if self.options.neural is None:
             return None
-        from beamstar.recovery.neural import load_causal
+        from beamstar.recovery.neural.search import load_causal
 
         return load_causal(self.options.neural, count_jobs(self._jobs))
 
@@ -74,7 +75,7 @@ class Examiner:
                 self._recoverers[kind] = Recoverer(self.lm, options, self._jobs)
             return self._recoverers[kind]
 
-    def __call__(self, case: Case, halt: Halt | None = None) -> dict[str, Any]:
+    def __call__(self, case: AuditCase, halt: Halt | None = None) -> dict[str, Any]:
         if case.problem:
             return _skipped(case, case.problem)
         recoverer = self.recoverer(case.kind)
@@ -95,7 +96,7 @@ class Examiner:
         return record
 
 
-def _skipped(case: Case, reason: str) -> dict[str, Any]:
+def _skipped(case: AuditCase, reason: str) -> dict[str, Any]:
     nothing = Recovery(
         hypotheses=[],
         optimal=False,

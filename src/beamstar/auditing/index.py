@@ -15,7 +15,7 @@ Tokenizer: TypeAlias = Callable[[str], list[str]]
 _WHOLE = re.compile(r"[0-9]{1,18}")
 
 
-class Document(NamedTuple):
+class IndexedDocument(NamedTuple):
     """One row of an index, with its entries in the order in which they are stored."""
 
     id: int | str
@@ -31,7 +31,7 @@ class Index:
 
     name: str
     format: str
-    documents: Callable[[], Iterator[Document]]  # Each call starts from the first.
+    documents: Callable[[], Iterator[IndexedDocument]]  # Each call starts from the first.
     notes: list[str] = field(default_factory=list)
     idf: dict[str, float] | None = None
     binary: bool | None = None  # None where it must be inferred,
@@ -41,7 +41,7 @@ class Index:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """What a user can say about an index's file. See docs/audit-formats.md."""
 
     vocabulary: Any = None
@@ -62,12 +62,14 @@ class Reading:
 
 def numbered_document(
     id: int, words: Sequence[str], columns: Sequence[int], values: Sequence[float]
-) -> Document:
+) -> IndexedDocument:
     """The document with these entries of a matrix, whose columns count from 0."""
     if columns and not 0 <= min(columns) <= max(columns) < len(words):
-        return Document(id, problem=f"it has a word id outside the vocabulary of {len(words):,}")
+        return IndexedDocument(
+            id, problem=f"it has a word id outside the vocabulary of {len(words):,}"
+        )
     shuffled = any(left > right for left, right in pairwise(columns))
-    return Document(id, [words[column] for column in columns], values, shuffled=shuffled)
+    return IndexedDocument(id, [words[column] for column in columns], values, shuffled=shuffled)
 
 
 def to_whole(text: str) -> int | None:

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
+from beamstar._support.files import write_atomically
 from beamstar.errors import BeamstarError
-from beamstar.files import write_atomically
 
 RUN, DOCUMENTS, SUMMARY, REPORT = "run.json", "documents.jsonl", "summary.json", "report.html"
 VERSION = 1

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from beamstar._support.files import name_of, read_lines
 from beamstar.auditing.index import Index, Tokenizer
 from beamstar.auditing.readers.opening import check_is_file
 from beamstar.errors import BeamstarError
-from beamstar.files import name_of, read_lines
 from beamstar.ngram.text import fold, split_words
 
 _SAMPLE = 200

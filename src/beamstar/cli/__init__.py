@@ -14,6 +14,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import beamstar
+from beamstar._support.parallel import THREAD_NAME
 from beamstar.cli import audit, decode, diagnose, evaluate, fit_length, lm, output, recover, tune
 from beamstar.errors import BeamstarError
 
@@ -55,7 +56,7 @@ def main() -> NoReturn:
         status = 2
     except SystemExit as stop:
         status = stop.code
-    if status and any(thread.name == "beamstar-worker" for thread in threading.enumerate()):
+    if status and any(thread.name == THREAD_NAME for thread in threading.enumerate()):
         # A worker may be compiling or reading a pipe, and Python cannot shut down around that.
         with suppress(OSError):
             sys.stdout.flush()

@@ -6,7 +6,7 @@ import typer
 
 from beamstar.auditing.index import Format
 from beamstar.cli import output
-from beamstar.cli.recovery_options import Settings, with_recovery_options
+from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 
 
 def register(app: typer.Typer) -> None:
@@ -19,7 +19,7 @@ def _about_file(text: str, *names: str, metavar: str | None = None) -> Any:
 
 @with_recovery_options
 def audit(
-    settings: Settings,
+    settings: RecoveryFlags,
     index: Annotated[
         str,
         typer.Argument(

@@ -14,7 +14,7 @@ from beamstar.errors import BeamstarError
 from beamstar.search.result import Result
 
 if TYPE_CHECKING:
-    from beamstar.search.options import Options
+    from beamstar.search.options import SearchOptions
     from beamstar.search.scorer import Scorer
 
 _BEAM_ONLY: Flags = {
@@ -101,7 +101,7 @@ def decode(
         write_trace(trace, tracer.finish(traced, options), len(inputs))
 
 
-def _options(model: str, flags: dict[str, Any]) -> "Options":
+def _options(model: str, flags: dict[str, Any]) -> "SearchOptions":
     from beamstar.search.options import AStarOptions, BeamOptions
 
     search = flags.get("search", "beam")
@@ -131,8 +131,8 @@ def _options(model: str, flags: dict[str, Any]) -> "Options":
 
 
 def _in_order(scorer: "Scorer", inputs: list[str], options: Any) -> Generator[Result, None, None]:
-    from beamstar.search.astar import astar_results
-    from beamstar.search.beam import beam_results
+    from beamstar.search.astar.search import astar_results
+    from beamstar.search.beam.search import beam_results
     from beamstar.search.options import AStarOptions
 
     search: Any = astar_results if isinstance(options, AStarOptions) else beam_results

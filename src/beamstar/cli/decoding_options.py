@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from beamstar._support.files import name_of, read_lines
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
-from beamstar.files import name_of, read_lines
 
 if TYPE_CHECKING:
-    from beamstar.search.options import Options
+    from beamstar.search.options import SearchOptions
     from beamstar.search.scorer import Scorer
 
 Texts = list[str] | None
@@ -97,7 +97,7 @@ def with_decoding_flags(search: Flags) -> Callable[[Callable[..., None]], Callab
     return with_flags(panels)
 
 
-def options_of(kind: "type[Options]", model: str, flags: dict[str, Any]) -> dict[str, Any]:
+def options_of(kind: "type[SearchOptions]", model: str, flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that are options of a search, checked before the model is loaded."""
     from beamstar.models import is_ngram
 
@@ -111,8 +111,8 @@ def options_of(kind: "type[Options]", model: str, flags: dict[str, Any]) -> dict
 def load_scorer(name: str, flags: dict[str, Any]) -> "Scorer":
     """The model, fused and constrained as the flags say."""
     from beamstar.models import load_model
-    from beamstar.search.constraints import constrain
-    from beamstar.search.fusion import fuse
+    from beamstar.steering.constrain import constrain
+    from beamstar.steering.fuse import fuse
 
     others = flags.get("fuse", [])
     weights = flags.get("fuse_weight", [0.3] * len(others))

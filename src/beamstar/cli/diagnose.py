@@ -39,7 +39,7 @@ def diagnose(
     ] = False,
 ) -> None:
     """Find out whether the search or the model is at fault for wrong outputs."""
-    from beamstar.search import diagnosis
+    from beamstar.analysis import diagnose as diagnosis
     from beamstar.search.options import BeamOptions
 
     options = shared.options_of(BeamOptions, model, flags)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from beamstar._support.files import name_of, read_lines
 from beamstar.cli import output
-from beamstar.cli.recovery_options import Settings, with_recovery_options
+from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
-from beamstar.files import name_of, read_lines
 from beamstar.recovery.options import MAX_WORDS, check_count
 
 
@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
 
 @with_recovery_options
 def evaluate(
-    settings: Settings,
+    settings: RecoveryFlags,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="A sentence on each line, or -.")],
     sentences: Annotated[int, typer.Option(help="Join this many lines into each document.")] = 1,
     true_length: Annotated[
@@ -31,7 +31,7 @@ def evaluate(
 
     A low score does not show that an index is safe.
     """
-    from beamstar.recovery import evaluation
+    from beamstar.recovery import evaluate as evaluation
     from beamstar.recovery.api import Recoverer
 
     check_count("sentences", sentences, MAX_WORDS)
@@ -43,7 +43,7 @@ def evaluate(
     )
     with output.progress("Recovering", len(documents)) as advance:
         trials = evaluation.run_trials(documents, recoverer, true_length=true_length)
-        found = evaluation.evaluate(trials, lambda: advance(1))
+        found = evaluation.evaluate(trials, advance)
     if as_json:
         output.print_json(asdict(found))
         return

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from beamstar._support.files import read_lines
 from beamstar.cli import output
 from beamstar.cli.recovery_options import Model
-from beamstar.files import read_lines
 
 
 def register(app: typer.Typer) -> None:
@@ -22,7 +22,7 @@ def fit_length(
 ) -> None:
     """Fit the estimators of a document's length to your own text, for recover's --estimator."""
     from beamstar.ngram.loading import load_ngram
-    from beamstar.recovery.length import LengthEstimator
+    from beamstar.recovery.bag.length import LengthEstimator
 
     LengthEstimator.fit(read_lines(text), load_ngram(lm), [stop_words]).save(target)
     output.note(f"wrote {target}")

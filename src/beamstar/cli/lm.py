@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from beamstar._support.files import open_bytes, read_lines
 from beamstar.cli import output
 from beamstar.errors import BeamstarError
-from beamstar.files import open_bytes, read_lines
 
 if TYPE_CHECKING:
     from beamstar.ngram.model import NgramModel
-    from beamstar.ngram.scoring import Scores
+    from beamstar.ngram.query.scoring import Scores
 
 _MODEL = "A model's file (beamstar's, ARPA or Sphinx), a folder of Web 1T counts, or `default`."
 _TARGET = "ARPA if the name ends in .arpa, else beamstar's format; .gz, .bz2 or .xz compresses it."
@@ -151,7 +151,7 @@ def score(
     ] = False,
 ) -> None:
     """Print each line's natural-log probability, and the perplexity on standard error."""
-    from beamstar.ngram.batches import BATCH, Totals
+    from beamstar.ngram.query.batches import BATCH, Totals
 
     model, totals = _open(name), Totals()
     is_typed = source == "-" and sys.stdin.isatty()
@@ -182,7 +182,7 @@ def _batches(lines: Iterable[str], size: int) -> Iterator[list[str]]:
 
 
 def _describe(lines: list[str], scores: "Scores", as_json: bool) -> Iterator[str]:
-    from beamstar.ngram.batches import perplexity
+    from beamstar.ngram.query.batches import perplexity
 
     columns = (column.tolist() for column in (scores.totals(), scores.unknown(), scores.tokens()))
     for line, log_prob, unknown, tokens in zip(lines, *columns, strict=True):
@@ -213,13 +213,13 @@ def convert(
     factor: Factor = None,
 ) -> None:
     """Write a model in another format, or cut it down to some words."""
-    from beamstar.files import write_atomically
-    from beamstar.ngram import formats
+    from beamstar._support.files import write_atomically
+    from beamstar.ngram.formats import dispatch
     from beamstar.ngram.model import NgramModel
-    from beamstar.ngram.options import DEFAULT_FACTOR
     from beamstar.ngram.text import split_whitespace, tokenizer_named
+    from beamstar.ngram.train.options import DEFAULT_FACTOR
 
-    format, is_counts = formats.choose_format(target, format), os.path.isdir(source)
+    format, is_counts = dispatch.choose_format(target, format), os.path.isdir(source)
     if factor is not None and not is_counts:
         raise BeamstarError("--factor is for a folder of counts; a model has its scores already")
     if tokenizer is not None and format == "arpa":
@@ -238,7 +238,7 @@ def convert(
         model = model.with_tokenizer(tokenizer or model.tokenizer)
         if text is not None:
             model = model.restrict(split_whitespace(text))
-        formats.write_model(stream, target, format, model.contents, output.progress)
+        dispatch.write_model(stream, target, format, model.contents, output.progress)
     _note_written(model, target)
 
 

@@ -7,9 +7,11 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from beamstar._support.progress import Advance, no_advance
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -58,10 +60,10 @@ def print_json(record: dict[str, Any]) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int | None) -> Iterator[Advance]:
     """Show a bar with the time left on a terminal. Yields the function that advances it."""
     if not sys.stderr.isatty():
-        yield lambda _: None
+        yield no_advance
         return
     from rich.console import Console
     from rich.progress import Progress

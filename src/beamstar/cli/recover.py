@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from beamstar._support.files import name_of, read_lines
 from beamstar.cli import output
-from beamstar.cli.recovery_options import Settings, with_recovery_options
+from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
-from beamstar.files import name_of, read_lines
 
 if TYPE_CHECKING:
-    from beamstar.recovery.halting import Halt
+    from beamstar.recovery.cancellation import Halt
     from beamstar.recovery.problem import Ordering, Recovery
     from beamstar.report.trace import Trace
 
@@ -27,7 +27,7 @@ def register(app: typer.Typer) -> None:
 
 @with_recovery_options
 def recover(
-    settings: Settings,
+    settings: RecoveryFlags,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[WORD]...", help="One bag.", show_default=False)
     ] = None,
@@ -59,8 +59,8 @@ def recover(
     """
     lines = _lines(words, source)
     from beamstar.recovery.api import Recoverer
-    from beamstar.recovery.index import parse_line
-    from beamstar.recovery.ordered import run_in_order
+    from beamstar.recovery.bag.index import parse_line
+    from beamstar.recovery.cancellation import map_cancellable
 
     recoverer = Recoverer(settings.lm, settings.options, settings.jobs)
     traces = _traces(page, reference or [])
@@ -78,7 +78,10 @@ def recover(
         return where, result
 
     done = 0
-    for where, result in run_in_order(attempt, enumerate(lines, 1), recoverer.jobs):
+    numbered = enumerate(lines, 1)
+    for where, result in map_cancellable(
+        attempt, numbered, recoverer.jobs, read_in_background=True
+    ):
         done += 1
         if result.unknown:
             output.note(f"note: {where}unknown words: {' '.join(result.unknown)}")

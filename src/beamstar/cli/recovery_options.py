@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from beamstar.cli.flags import Flags, with_flags
-from beamstar.recovery.options import Breaks, Heuristic, Kind, Options, Prune, Search
+from beamstar.recovery.options import Breaks, Heuristic, Kind, Prune, RecoveryOptions, Search
 
 _MODEL_HELP = "An n-gram model's file: ours, ARPA or Sphinx (default: the English model)."
 Model = Annotated[str | None, typer.Option("--lm", metavar="MODEL", help=_MODEL_HELP)]
@@ -20,7 +20,7 @@ _PANELS: dict[str, Flags] = {
         "neural": (str | None, "Also use a causal Hugging Face model: hf:NAME or a folder."),
         "ngram_weight": (
             float | None,
-            f"The n-gram score's weight beside it (default {Options.ngram_weight}).",
+            f"The n-gram score's weight beside it (default {RecoveryOptions.ngram_weight}).",
         ),
     },
     "The index": {
@@ -62,12 +62,12 @@ _PANELS: dict[str, Flags] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class RecoveryFlags:
     """What the shared flags say."""
 
     lm: str | None
     jobs: int | None
-    options: Options
+    options: RecoveryOptions
     given: frozenset[str]
     """The names of the flags that the user set."""
 
@@ -78,7 +78,7 @@ def with_recovery_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(flags: dict[str, Any], **arguments: Any) -> None:
         given, lm, jobs = frozenset(flags), flags.pop("lm", None), flags.pop("jobs", None)
-        command(settings=Settings(lm, jobs, Options(**flags), given), **arguments)
+        command(settings=RecoveryFlags(lm, jobs, RecoveryOptions(**flags), given), **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
     run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]

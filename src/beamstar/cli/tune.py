@@ -28,9 +28,9 @@ def tune(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Try beam widths and alphas on a development set, and recommend the cheapest good pair."""
+    from beamstar.analysis import tune as tuning
     from beamstar.report.pages import check_writable
     from beamstar.report.tuning import write_tuning
-    from beamstar.search import tuning
     from beamstar.search.options import BeamOptions
 
     options = shared.options_of(BeamOptions, model, flags)

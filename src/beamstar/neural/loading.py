@@ -11,7 +11,7 @@ import transformers
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.scorer import Engine, NeuralScorer
 from beamstar.neural.settings import Settings
-from beamstar.neural.torch_engine import TorchEngine
+from beamstar.neural.torch.engine import TorchEngine
 from beamstar.neural.whisper import WhisperScorer
 
 _TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from beamstar.errors import BeamstarError
-from beamstar.neural.pieces import pieces_of
-from beamstar.neural.rules import Rules, ids
-from beamstar.neural.tree import Prefix, Slots, Source
+from beamstar.neural.generation_config import Rules, ids
+from beamstar.neural.prefix_tree import PrefixNode, SharedInput, Slots
+from beamstar.neural.token_bytes import pieces_of
 from beamstar.search.scorer import Limits, TableScorer
 from beamstar.search.table import Table
 
@@ -24,7 +24,7 @@ class Engine(Protocol):
     continuous: bool
     slots: Slots
 
-    def run(self, prefixes: Sequence[Prefix]) -> Table:
+    def run(self, prefixes: Sequence[PrefixNode]) -> Table:
         """The model's own next-token scores, a row for each prefix."""
         ...
 
@@ -49,15 +49,17 @@ class NeuralScorer(TableScorer):
         )
         self._lock = threading.Lock()
 
-    def start(self, inputs: Sequence[Any]) -> list[Prefix]:
+    def start(self, inputs: Sequence[Any]) -> list[PrefixNode]:
         return [self._start(input) for input in inputs]
 
-    def advance(self, states: Sequence[Prefix], tokens: Sequence[int]) -> list[Prefix]:
+    def advance(self, states: Sequence[PrefixNode], tokens: Sequence[int]) -> list[PrefixNode]:
         if len(tokens) and not 0 <= min(tokens) <= max(tokens) < self.width:
             raise BeamstarError(f"a token id is outside the model's vocabulary of {self.width}")
-        return [Prefix(s.source, s, int(token)) for s, token in zip(states, tokens, strict=True)]
+        return [
+            PrefixNode(s.source, s, int(token)) for s, token in zip(states, tokens, strict=True)
+        ]
 
-    def table(self, states: Sequence[Prefix], room: Sequence[int]) -> Table:
+    def table(self, states: Sequence[PrefixNode], room: Sequence[int]) -> Table:
         if not len(states):
             return Table(np.empty((0, self.width), np.float32))
         if self.context and (longest := max(state.length for state in states)) > self.context:
@@ -67,7 +69,7 @@ class NeuralScorer(TableScorer):
         self.rules.apply(table, states, room)
         return table
 
-    def limits(self, state: Prefix) -> Limits:
+    def limits(self, state: PrefixNode) -> Limits:
         # Far past an answer's natural length, a loop of sure tokens can get the best mean score.
         default = max(_DEFAULT_LENGTH, 0 if self.continues_input else 2 * len(state.source.content))
         # The last token generated is never read, so it needs no position.
@@ -110,7 +112,7 @@ class NeuralScorer(TableScorer):
             tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
 
-    def _start(self, input: Any) -> Prefix:
+    def _start(self, input: Any) -> PrefixNode:
         tokens, config = self._ids(input), self.rules.config
         if self.continues_input:
             tokens = tokens or ids(config.bos_token_id) or list(self.end_ids[:1])
@@ -123,11 +125,11 @@ class NeuralScorer(TableScorer):
                 f"the input has {len(tokens)} tokens, and the model's context holds {limit}"
             )
         if self.continues_input:
-            return chain(Source(None, len(tokens)), tokens)
+            return chain(SharedInput(None, len(tokens)), tokens)
         first = ids(config.decoder_start_token_id) or ids(config.bos_token_id)
         if not first:
             raise BeamstarError("the model's generation config has no decoder_start_token_id")
-        return chain(Source(tokens, 1), first[:1])
+        return chain(SharedInput(tokens, 1), first[:1])
 
     def _ids(self, input: Any) -> list[int]:
         if isinstance(input, str):
@@ -144,9 +146,11 @@ class NeuralScorer(TableScorer):
         return array.tolist()
 
 
-def chain(source: Source, tokens: Sequence[int], prefix: Prefix | None = None) -> Prefix:
+def chain(
+    source: SharedInput, tokens: Sequence[int], prefix: PrefixNode | None = None
+) -> PrefixNode:
     """The prefix that some tokens lead to."""
     for token in tokens:
-        prefix = Prefix(source, prefix, token)
+        prefix = PrefixNode(source, prefix, token)
     assert prefix
     return prefix

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
+from beamstar._support.options import Checked, check_choice, check_whole
 from beamstar.errors import BeamstarError
-from beamstar.search.options import Checked
 
 EngineName: TypeAlias = Literal["auto", "torch", "fast"]
 
@@ -29,10 +29,10 @@ class Settings(Checked):
     """For Whisper."""
 
     def __post_init__(self) -> None:
-        self._one_of("engine", get_args(EngineName))
+        check_choice("engine", self.engine, get_args(EngineName))
         if self.threads is not None:
-            self._whole(1, "threads")
+            check_whole("threads", self.threads, 1)
         if self.task is not None:
-            self._one_of("task", ("transcribe", "translate"))
+            check_choice("task", self.task, ("transcribe", "translate"))
         if self.int8 and self.engine == "torch":
             raise BeamstarError("int8 needs the fast engine")

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from beamstar.errors import BeamstarError
+from beamstar.neural.prefix_tree import PrefixNode, SharedInput
 from beamstar.neural.scorer import Engine, NeuralScorer, chain
 from beamstar.neural.settings import Settings
-from beamstar.neural.tree import Prefix, Source
 
 
 class WhisperScorer(NeuralScorer):
@@ -49,7 +49,7 @@ class WhisperScorer(NeuralScorer):
             raise BeamstarError(f"this Whisper model does not know the language {language!r}")
         return self._languages[name]
 
-    def _start(self, input: Any) -> Prefix:
+    def _start(self, input: Any) -> PrefixNode:
         features = torch.as_tensor(input).squeeze(0) if hasattr(input, "shape") else None
         if features is None or features.shape != self._shape:
             given = type(input).__name__ if features is None else tuple(features.shape)
@@ -57,7 +57,7 @@ class WhisperScorer(NeuralScorer):
                 f"Whisper reads audio features of shape {self._shape}, not {given}: "
                 "make them in Python with the model's processor"
             )
-        source = Source(features, 1 + bool(self._languages) + len(self._rest))
+        source = SharedInput(features, 1 + bool(self._languages) + len(self._rest))
         start = chain(source, [self.rules.config.decoder_start_token_id])
         if not self._languages:
             return chain(source, self._rest, start)

@@ -11,11 +11,16 @@ from typing import IO, Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from beamstar.ngram.threads import ordered_map
+from beamstar._support.parallel import count_jobs, ordered_map
 
 Array: TypeAlias = NDArray[Any]
 Span: TypeAlias = tuple[int, int]
 Outcome = TypeVar("Outcome")
+
+
+def default_jobs() -> int:
+    """The threads that n-gram work uses. Beyond eight, memory is the bottleneck."""
+    return count_jobs(most=8)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram import store
+from beamstar.ngram.formats import store
 from beamstar.ngram.model import NgramModel
 
 _lock = threading.Lock()

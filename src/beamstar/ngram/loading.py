@@ -2,13 +2,13 @@
 
 import os
 
+from beamstar._support.files import FilePath
 from beamstar.errors import BeamstarError
-from beamstar.files import Source
 from beamstar.ngram.default import default_model
 from beamstar.ngram.model import NgramModel
 
 
-def load_ngram(name: Source | NgramModel | None = None) -> NgramModel:
+def load_ngram(name: FilePath | NgramModel | None = None) -> NgramModel:
     """The model that `name` stands for: None or `default`, a path, or a model itself."""
     if isinstance(name, NgramModel):
         return name

@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar._support.files import FilePath, write_atomically
+from beamstar._support.progress import Progress, no_progress
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, write_atomically
-from beamstar.ngram import formats, store
-from beamstar.ngram.lookup import SKIPPED, Lookup
-from beamstar.ngram.next_word import NextWord
+from beamstar.ngram.formats import dispatch, store
+from beamstar.ngram.query.lookup import SKIPPED, Lookup
+from beamstar.ngram.query.next_word import NextWord
 from beamstar.ngram.text import MARKERS, TOKENIZERS, encode, tokenizer_named
-from beamstar.ngram.threads import Progress, no_progress
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import Vocabulary
 from beamstar.search.scorer import Scorer, State
 
 if TYPE_CHECKING:
-    from beamstar.ngram.batches import BatchScorer
-    from beamstar.ngram.scoring import Scores
+    from beamstar.ngram.query.batches import BatchScorer
+    from beamstar.ngram.query.scoring import Scores
 
 
 class WordScore(NamedTuple):
@@ -76,7 +76,7 @@ class NgramModel(Scorer):
         smoothing: str = "stupid-backoff",
         tokenizer: str = "words",
         *,
-        output: Source | None = None,
+        output: FilePath | None = None,
         progress: Progress = no_progress,
         **options: Any,
     ) -> Self:
@@ -85,15 +85,15 @@ class NgramModel(Scorer):
         `options` are `lowercase`, `factor`, `prune`, `max_vocabulary`, `memory` and `jobs`.
         With `output`, the model is written straight to that file.
         """
-        from beamstar.ngram.options import TrainingOptions
-        from beamstar.ngram.training import train
+        from beamstar.ngram.train.options import TrainingOptions
+        from beamstar.ngram.train.training import train
 
         settings = TrainingOptions(order, smoothing, tokenizer, **options)
         return cls(train(check_many(lines, "lines"), settings, output, progress))
 
     @classmethod
     def load(
-        cls, path: Source, *, verify: bool | None = None, progress: Progress = no_progress
+        cls, path: FilePath, *, verify: bool | None = None, progress: Progress = no_progress
     ) -> Self:
         """Open a model: ours, ARPA or Sphinx, plain or compressed, or a folder of Web 1T counts.
 
@@ -101,33 +101,33 @@ class NgramModel(Scorer):
         """
         if os.path.isdir(path):
             return cls.from_web1t(path, progress=progress)
-        return cls(formats.read_model(path, verify, progress))
+        return cls(dispatch.read_model(path, verify, progress))
 
     @classmethod
     def from_web1t(
         cls,
-        folder: Source,
+        folder: FilePath,
         keep_words: Iterable[str] | None = None,
         *,
         factor: float = 0.4,
         progress: Progress = no_progress,
     ) -> Self:
         """A stupid-backoff model of Web 1T counts, or of those that are made of `keep_words`."""
-        from beamstar.ngram.web1t import read_web1t
+        from beamstar.ngram.formats.web1t import read_web1t
 
         kept = None if keep_words is None else check_many(keep_words, "words")
         return cls(read_web1t(Path(folder), kept, factor, progress))
 
     def save(
-        self, path: Source, *, format: str | None = None, progress: Progress = no_progress
+        self, path: FilePath, *, format: str | None = None, progress: Progress = no_progress
     ) -> None:
         """Write the model: as ARPA if the name ends in `.arpa`, and else in our own format.
 
         A further `.gz`, `.bz2` or `.xz` compresses it. `format` is `arpa` or `beamstar`.
         """
-        format = formats.choose_format(path, format)
+        format = dispatch.choose_format(path, format)
         with write_atomically(path) as stream:
-            formats.write_model(stream, path, format, self.contents, progress)
+            dispatch.write_model(stream, path, format, self.contents, progress)
 
     def restrict(self, words: Iterable[str]) -> Self:
         """A model of only these words, in which text made of them scores as it does here."""
@@ -177,7 +177,7 @@ class NgramModel(Scorer):
 
     def perplexity(self, sentences: Iterable[str], *, with_unknown: bool = True) -> float:
         """The perplexity of the words and each `</s>`. Sentences with no word are left out."""
-        from beamstar.ngram.batches import Totals
+        from beamstar.ngram.query.batches import Totals
 
         totals = Totals()
         for scores in self.scan(sentences):
@@ -186,18 +186,18 @@ class NgramModel(Scorer):
 
     def scan(self, sentences: Iterable[str]) -> Iterator["Scores"]:
         """Every word's id, score and matched order, in arrays, a batch of sentences at a time."""
-        from beamstar.ngram.batches import in_batches
+        from beamstar.ngram.query.batches import in_batches
 
         return map(self._score_sentences, in_batches(check_many(sentences, "sentences")))
 
     @cached_property
     def _score_sentences(self) -> "BatchScorer":
-        from beamstar.ngram.batches import BatchScorer
+        from beamstar.ngram.query.batches import BatchScorer
 
         return BatchScorer(self.contents, self._lookup)
 
     def _score_ids(self, words: list[int]) -> "Scores":
-        from beamstar.ngram.scoring import score_ids
+        from beamstar.ngram.query.scoring import score_ids
 
         return score_ids(self.trie, np.array([START, *words, END]), np.array([0, len(words) + 2]))
 

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from beamstar.ngram.listing import SortedLevel, build_trie
-from beamstar.ngram.store import Contents
+from beamstar.ngram.formats.store import Contents
+from beamstar.ngram.formats.trie_builder import SortedLevel, build_trie
 from beamstar.ngram.text import MARKERS
 from beamstar.ngram.vocabulary import Vocabulary, build_table
 

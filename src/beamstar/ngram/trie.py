@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.jit import inline
+from beamstar._support.jit import inline
 
 UNKNOWN, START, END = 0, 1, 2
 """The ids of `<unk>`, `<s>` and `</s>` in every model."""

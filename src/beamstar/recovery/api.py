@@ -5,30 +5,30 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from beamstar._support.parallel import count_jobs
 from beamstar.errors import BeamstarError
 from beamstar.ngram.loading import load_ngram
-from beamstar.recovery.automaton import NONE
-from beamstar.recovery.halting import Halt, new_halt, time_limit
-from beamstar.recovery.index import Bag, pair_counts, word_counts
-from beamstar.recovery.length import LengthEstimator, default_estimator
-from beamstar.recovery.lexicon import Entry, look_up, split_line
-from beamstar.recovery.options import MAX_WORDS, Options, check_count
-from beamstar.recovery.ordered import all_cores, run_in_order
-from beamstar.recovery.pairs import pair_problem
-from beamstar.recovery.problem import Problem, Recovery
-from beamstar.recovery.solving import Solver
-from beamstar.recovery.stop_words import StopWords, load_stop_words
-from beamstar.recovery.words import word_problem
+from beamstar.recovery.bag.index import Bag, pair_counts, word_counts
+from beamstar.recovery.bag.length import LengthEstimator, default_estimator
+from beamstar.recovery.bag.lexicon import Entry, look_up, split_line
+from beamstar.recovery.bag.stop_words import StopWords, load_stop_words
+from beamstar.recovery.cancellation import Halt, map_cancellable, new_halt, time_limit
+from beamstar.recovery.graph.automaton import NONE
+from beamstar.recovery.graph.pair_problem import pair_problem
+from beamstar.recovery.graph.word_problem import word_problem
+from beamstar.recovery.options import MAX_WORDS, RecoveryOptions
+from beamstar.recovery.problem import Recovery, RecoveryProblem
+from beamstar.recovery.solvers.auto import Solver
 
 
 def recover(bag: Bag, lm: Any = None, *, jobs: int | None = None, **options: Any) -> Recovery:
     """Find the most probable document that has the index `bag`.
 
     `bag` is a line of words, the words, or `{word: count}`. `lm` is an `NgramModel`, a model's
-    file, or None for the default English model. `options` are the fields of `Options`.
+    file, or None for the default English model. `options` are the fields of `RecoveryOptions`.
     One bag uses several threads, `jobs`, only with a neural model.
     """
-    [result] = run_in_order(Recoverer(lm, Options(**options), jobs), [bag], 1)
+    [result] = map_cancellable(Recoverer(lm, RecoveryOptions(**options), jobs), [bag], 1)
     return result
 
 
@@ -36,22 +36,14 @@ def recover_all(
     bags: Iterable[Bag], lm: Any = None, *, jobs: int | None = None, **options: Any
 ) -> Iterator[Recovery]:
     """Recover each bag on `jobs` threads, by default one a core, and yield the results in order."""
-    recoverer = Recoverer(lm, Options(**options), jobs)
-    return run_in_order(recoverer, bags, recoverer.jobs)
-
-
-def count_jobs(jobs: int | None) -> int:
-    """The number of threads to use."""
-    if jobs is None:
-        return all_cores()
-    check_count("jobs", jobs, 1024)
-    return jobs
+    recoverer = Recoverer(lm, RecoveryOptions(**options), jobs)
+    return map_cancellable(recoverer, bags, recoverer.jobs)
 
 
 class Recoverer:
     """A model and options, loaded once. Call it on a bag, from any thread."""
 
-    def __init__(self, lm: Any, options: Options, jobs: int | None = None) -> None:
+    def __init__(self, lm: Any, options: RecoveryOptions, jobs: int | None = None) -> None:
         self.options, threads = options, count_jobs(jobs)
         self.jobs = threads if options.neural is None else 1
         """Bags to work on at once. A neural model spends the cores on one bag."""
@@ -66,7 +58,7 @@ class Recoverer:
         self.lm = load_ngram(lm)
         self._neural = None
         if options.neural is not None:
-            from beamstar.recovery.neural import load_causal
+            from beamstar.recovery.neural.search import load_causal
 
             self._neural = load_causal(options.neural, threads)
         self._fillers = [
@@ -92,7 +84,7 @@ class Recoverer:
             if self._neural is None or problem.space.quota.length == 0:
                 outcome = solver.run()
             else:
-                from beamstar.recovery.neural import NeuralSearch
+                from beamstar.recovery.neural.search import NeuralSearch
 
                 guide = None if options.future_cost == "lagrangian" else solver.future()
                 outcome = NeuralSearch(problem, self._neural, options, halt).run(guide)
@@ -101,7 +93,7 @@ class Recoverer:
             outcome, seconds=seconds, unknown=problem.unknown, notes=tuple(problem.notes)
         )
 
-    def compile(self, bag: Bag, options: Options | None = None) -> Problem:
+    def compile(self, bag: Bag, options: RecoveryOptions | None = None) -> RecoveryProblem:
         """The problem that `bag` poses."""
         options = options or self.options
         if options.kind == "bigrams":
@@ -116,7 +108,7 @@ class Recoverer:
         length = self._length(entries, options)
         return word_problem(self.lm, entries, self._fillers, length, options)
 
-    def _length(self, entries: list[Entry], options: Options) -> int:
+    def _length(self, entries: list[Entry], options: RecoveryOptions) -> int:
         """The document's number of tokens: known, given or estimated."""
         size = len(entries)
         if not size:

@@ -34,7 +34,7 @@ _DEFAULT_HEURISTICS: dict[str, Heuristic] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RecoveryOptions:
     """The keyword arguments of `recover`. The command's flags have the same names."""
 
     kind: Kind = "counts"

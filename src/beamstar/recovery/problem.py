@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from beamstar.recovery.automaton import Flags, Integers
+from beamstar.recovery.graph.automaton import Flags, Integers
+from beamstar.recovery.graph.space import Space
 from beamstar.recovery.options import Breaks
-from beamstar.recovery.space import Space
 from beamstar.search.result import Hypothesis, Result
 
 _LONGEST_SENTENCE = 80
@@ -76,7 +76,7 @@ class Recovery(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class RecoveryProblem:
     """What the searches need of one bag, whatever its kind."""
 
     space: Space

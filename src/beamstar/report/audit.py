@@ -9,12 +9,13 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-from beamstar.auditing import journal, summary
-from beamstar.auditing.index import Reading
-from beamstar.auditing.running import Request, run_audit
+from beamstar._support.files import FilePath
+from beamstar.auditing import journal
+from beamstar.auditing.index import ReadOptions
+from beamstar.auditing.measures import summary
+from beamstar.auditing.run import Request, run_audit
 from beamstar.errors import BeamstarError
-from beamstar.files import Source
-from beamstar.recovery.options import Options
+from beamstar.recovery.options import RecoveryOptions
 from beamstar.report.pages import write_page
 
 _DOCUMENTS = 200  # The report shows the most exposed, up to this many,
@@ -50,7 +51,7 @@ def audit(
     vectorizer: Any = None,
     originals: Any = None,
     *,
-    output: Source | None = None,
+    output: FilePath | None = None,
     **settings: Any,
 ) -> Audit:
     """Show how much text an index gives away.
@@ -62,13 +63,17 @@ def audit(
     """
     parts: list[dict[str, Any]] = [
         {field.name: settings.pop(field.name) for field in fields(part) if field.name in settings}
-        for part in (Reading, Options)
+        for part in (ReadOptions, RecoveryOptions)
     ]
     if vectorizer is not None and parts[0].setdefault("vocabulary", vectorizer) is not vectorizer:
         raise BeamstarError("give a vectorizer or a vocabulary, not both")
     options = {name: value for name, value in parts[1].items() if value is not None}
     request = Request(
-        index=matrix, reading=Reading(**parts[0]), originals=originals, options=options, **settings
+        index=matrix,
+        reading=ReadOptions(**parts[0]),
+        originals=originals,
+        options=options,
+        **settings,
     )
     folder = Path(tempfile.mkdtemp(prefix="beamstar-audit-") if output is None else output)
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from beamstar.files import Source, write_atomically
+from beamstar._support.files import FilePath, write_atomically
 
 ENVIRONMENT = Environment(
     loader=PackageLoader("beamstar.report"),
@@ -25,13 +25,13 @@ class _Enough(Exception):
     pass
 
 
-def check_writable(path: Source) -> None:
+def check_writable(path: FilePath) -> None:
     """Fail now, and not after the work, if a page cannot go there. An old page stays as it is."""
     with suppress(_Enough), write_atomically(path):
         raise _Enough
 
 
-def write_page(path: Source, template: str, **values: Any) -> None:
+def write_page(path: FilePath, template: str, **values: Any) -> None:
     """Write a filled-in template, whole or not at all."""
     page = render(template, **values)
     with write_atomically(path) as stream:

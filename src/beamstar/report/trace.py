@@ -6,16 +6,16 @@ from html import escape
 from itertools import accumulate
 from typing import Any, Literal
 
-from beamstar.files import Source
+from beamstar._support.files import FilePath
+from beamstar.analysis.forced_decoding import forced_log_probs, paired, reference_tokens
 from beamstar.report.pages import render, write_page
 from beamstar.report.tree import Branch, Drawing, draw, fall_off
-from beamstar.search.forcing import forced_log_probs, paired, reference_tokens
-from beamstar.search.observe import Step
-from beamstar.search.options import Options
-from beamstar.search.problem import Problem
+from beamstar.search.observer import Step
+from beamstar.search.options import SearchOptions
+from beamstar.search.problem import SearchProblem
 from beamstar.search.result import Result
 from beamstar.search.scorer import Scorer
-from beamstar.search.spelling import Phrase
+from beamstar.search.tokenizer import Phrase
 
 MAX_INPUTS = 10
 """A page draws this many searches."""
@@ -55,7 +55,7 @@ class Trace:
             for prefix in getattr(step, fate):
                 self.root.find(prefix.tokens, step.number).note(fate, prefix, step.number)
 
-    def save(self, path: Source) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the page."""
         write_trace(path, [self])
 
@@ -88,7 +88,7 @@ class Trace:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def write_trace(path: Source, traces: Sequence[Trace], total: int | None = None) -> None:
+def write_trace(path: FilePath, traces: Sequence[Trace], total: int | None = None) -> None:
     """One page for the first `MAX_INPUTS` traces, out of `total` searches."""
     write_page(path, "trace.html", traces=traces[:MAX_INPUTS], total=total or len(traces))
 
@@ -107,12 +107,14 @@ class Tracer:
         if step.input < len(self.traces):
             self.traces[step.input](step)
 
-    def finish(self, results: Sequence[Result], options: Options) -> list[Trace]:
+    def finish(self, results: Sequence[Result], options: SearchOptions) -> list[Trace]:
         """The traces, with their results and the scores of their references."""
         for trace, input, result in zip(self.traces, self.inputs, results, strict=False):
             trace.result = result
             if trace.reference:
-                problem = Problem(self.scorer, input, 0, self.scorer.start([input])[0], options)
+                problem = SearchProblem(
+                    self.scorer, input, 0, self.scorer.start([input])[0], options
+                )
                 log_probs = forced_log_probs(problem, trace.reference)
                 trace.reference_log_probs = list(accumulate(log_probs))
         return self.traces

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from beamstar.search.observe import Prefix
+from beamstar.search.observer import Prefix
 
 MAX_DEPTH = 200
 _SHOWN = {"kept": 8, "finished": 3, "pruned": 3}

@@ -4,16 +4,16 @@ import math
 import os
 from typing import Any
 
-from beamstar.files import Source
+from beamstar._support.files import FilePath
+from beamstar.analysis.tune import Trial, Tuning
 from beamstar.report.pages import write_page
-from beamstar.search.tuning import Trial, Tuning
 
 _MEASURES = {"bleu": "BLEU", "chrf": "chrF", "length_ratio": "Length ratio", "seconds": "Seconds"}
 _COLOURS = ("#1b63b7", "#d97a00", "#247a3d", "#8e44ad", "#c2281d", "#566173")
 _WIDTH, _HEIGHT = 330, 170
 
 
-def write_tuning(path: Source, tuning: Tuning) -> None:
+def write_tuning(path: FilePath, tuning: Tuning) -> None:
     """A page with the plot and the table; for a name that ends in `.svg`, the plot alone."""
     alphas = sorted({trial.alpha for trial in tuning.trials})
     colours = {alpha: _COLOURS[i % len(_COLOURS)] for i, alpha in enumerate(alphas)}

@@ -1,15 +1,21 @@
 """The settings of the searches, checked where they are made."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 from numpy.typing import ArrayLike
 
+from beamstar._support.options import (
+    Checked,
+    check_callable,
+    check_choice,
+    check_flag,
+    check_number,
+    check_whole,
+)
 from beamstar.errors import BeamstarError
-from beamstar.search.observe import Observer
+from beamstar.search.observer import Observer
 
 Stop: TypeAlias = Literal["safe", "transformers", "first"]
 Prune: TypeAlias = Literal["total", "normalized", "shortest"]
@@ -20,39 +26,7 @@ MAX_WIDTH = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checked:
-    """Options that travel together, and the checks that name a bad one."""
-
-    @classmethod
-    def of(cls, settings: dict[str, Any]) -> Self:
-        """Options from keyword arguments. An unknown one is an error, never ignored."""
-        known = [field.name for field in fields(cls)]
-        if unknown := settings.keys() - known:
-            raise BeamstarError(
-                f"unknown option {', '.join(sorted(unknown))}; the options are {', '.join(known)}"
-            )
-        return cls(**settings)
-
-    def _whole(self, least: int, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise BeamstarError(f"{name} must be a whole number from {least} up, not {value!r}")
-
-    def _number(self, name: str, least: float = -math.inf, most: float = math.inf) -> None:
-        value = getattr(self, name)
-        if not isinstance(value, Real) or not math.isfinite(value):
-            raise BeamstarError(f"{name} must be a finite number, not {value!r}")
-        if not least <= float(value) <= most:
-            raise BeamstarError(f"{name} must be from {least} to {most}, not {value!r}")
-
-    def _one_of(self, name: str, choices: Sequence[str]) -> None:
-        if (value := getattr(self, name)) not in choices:
-            raise BeamstarError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options(Checked):
+class SearchOptions(Checked):
     """What both searches take. T tokens score `log_prob / divisor(T) + reward * T`."""
 
     alpha: float = 0.7
@@ -72,29 +46,28 @@ class Options(Checked):
     observer: Observer | None = None
 
     def __post_init__(self) -> None:
-        self._whole(1, "n_best", "batch_size", "max_rows")
-        self._whole(0, "beam_width")
-        self._number("alpha", -10, 10)
-        self._number("reward", -1_000_000, 1_000_000)
-        self._one_of("normalization", get_args(Normalization))
-        if self.observer is not None and not callable(self.observer):
-            raise BeamstarError(f"observer must be a function of a Step, not {self.observer!r:.60}")
-        if self.beam_width > MAX_WIDTH:
-            raise BeamstarError(f"beam_width is at most {MAX_WIDTH:,}, not {self.beam_width:,}")
+        check_whole("n_best", self.n_best, 1)
+        check_whole("batch_size", self.batch_size, 1)
+        check_whole("max_rows", self.max_rows, 1)
+        check_whole("beam_width", self.beam_width, 0, MAX_WIDTH)
+        check_number("alpha", self.alpha, -10, 10)
+        check_number("reward", self.reward, -1_000_000, 1_000_000)
+        check_choice("normalization", self.normalization, get_args(Normalization))
+        check_callable("observer", self.observer)
         if self.min_length is not None:
-            self._whole(0, "min_length")
+            check_whole("min_length", self.min_length, 0)
         if self.max_length is not None:
-            self._whole(1, "max_length")
+            check_whole("max_length", self.max_length, 1)
             if (self.min_length or 0) > self.max_length:
                 raise BeamstarError(
                     f"min_length ({self.min_length}) is over max_length ({self.max_length})"
                 )
 
     @classmethod
-    def like(cls, other: "Options", **changes: Any) -> Self:
+    def like(cls, other: "SearchOptions", **changes: Any) -> Self:
         """The other search's options, as far as both searches have them."""
         return cls(
-            **{field.name: getattr(other, field.name) for field in fields(Options)} | changes
+            **{field.name: getattr(other, field.name) for field in fields(SearchOptions)} | changes
         )
 
     def divisor(self, length: Any) -> Any:
@@ -107,7 +80,7 @@ class Options(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BeamOptions(Options):
+class BeamOptions(SearchOptions):
     """The options of `beam_search`."""
 
     stop: Stop = "safe"
@@ -120,11 +93,13 @@ class BeamOptions(Options):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        self._whole(1, "beam_width", "groups")
+        check_whole("beam_width", self.beam_width, 1, MAX_WIDTH)
+        check_whole("groups", self.groups, 1)
+        check_flag("sample", self.sample)
         super().__post_init__()
-        self._whole(0, "seed")
-        self._number("diversity", 0)
-        self._one_of("stop", get_args(Stop))
+        check_whole("seed", self.seed, 0)
+        check_number("diversity", self.diversity, 0)
+        check_choice("stop", self.stop, get_args(Stop))
         if self.beam_width % self.groups:
             raise BeamstarError(
                 f"beam_width ({self.beam_width}) must be a multiple of groups ({self.groups})"
@@ -134,7 +109,7 @@ class BeamOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AStarOptions(Options):
+class AStarOptions(SearchOptions):
     """The options of `astar_search`. `beam_width` is that of the first pass; 0 skips it."""
 
     heuristic: Heuristic | None = None
@@ -151,5 +126,13 @@ class AStarOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._whole(1, "max_states", "max_expanded", "expand_batch")
-        self._one_of("prune", get_args(Prune))
+        check_whole("max_states", self.max_states, 1)
+        check_whole("max_expanded", self.max_expanded, 1)
+        check_whole("expand_batch", self.expand_batch, 1)
+        check_choice("prune", self.prune, get_args(Prune))
+        check_callable("heuristic", self.heuristic)
+        check_flag("admissible", self.admissible)
+
+
+Options = SearchOptions
+"""The name that the first release gave it."""

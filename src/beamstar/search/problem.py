@@ -8,26 +8,30 @@ from typing import Any
 import numpy as np
 
 from beamstar.errors import BeamstarError
-from beamstar.search.observe import Prefix
-from beamstar.search.options import Options
+from beamstar.search.observer import Prefix
+from beamstar.search.options import SearchOptions
 from beamstar.search.result import Hypothesis, Result
 from beamstar.search.scorer import Scorer, State
 from beamstar.search.table import BadScore
 
 
-class Node:
+class SearchNode:
     """A prefix. It holds no model state, so that the tree keeps no model memory alive."""
 
     __slots__ = ("extra", "length", "log_prob", "parent", "token", "token_log_prob")
 
     def __init__(
-        self, parent: "Node | None" = None, token: int = -1, log_prob: float = 0, extra: Any = None
+        self,
+        parent: "SearchNode | None" = None,
+        token: int = -1,
+        log_prob: float = 0,
+        extra: Any = None,
     ) -> None:
         self.parent, self.token, self.token_log_prob, self.extra = parent, token, log_prob, extra
         self.length: int = parent.length + 1 if parent else 0
         self.log_prob: float = parent.log_prob + log_prob if parent else 0.0
 
-    def path(self) -> list["Node"]:
+    def path(self) -> list["SearchNode"]:
         """The nodes from the first token to this one."""
         nodes, node = [], self
         while node.parent:
@@ -51,10 +55,12 @@ def check_arguments(scorer: Scorer, inputs: Any) -> list[Any]:
     return list(inputs)
 
 
-class Problem:
+class SearchProblem:
     """One input under one set of options."""
 
-    def __init__(self, scorer: Scorer, input: Any, index: int, start: State, options: Options):
+    def __init__(
+        self, scorer: Scorer, input: Any, index: int, start: State, options: SearchOptions
+    ):
         self.scorer, self.input, self.index, self.start = scorer, input, index, start
         self.options = options
         self.end_ids = frozenset(scorer.end_ids)
@@ -68,7 +74,7 @@ class Problem:
         self.expanded = 0
         self.began = time.perf_counter()
 
-    def score(self, node: Node) -> float:
+    def score(self, node: SearchNode) -> float:
         return float(self.options.score(node.log_prob, node.length))
 
     def headroom(self, length: Any) -> Any:
@@ -98,7 +104,7 @@ class Problem:
         score -= reward * (longest if reward > 0 else length)
         return float(min(score * divisor(length), score * divisor(longest)) - self.headroom(length))
 
-    def explain(self, error: BadScore, node: Node) -> BeamstarError:
+    def explain(self, error: BadScore, node: SearchNode) -> BeamstarError:
         """The error, with the step and the prefix at which it arose."""
         tokens = node.tokens()
         shown = ("..., " if len(tokens) > 20 else "") + ", ".join(map(str, tokens[-20:]))
@@ -106,11 +112,11 @@ class Problem:
             f"input {self.index + 1}, step {node.length + 1}, after the prefix [{shown}]: {error}"
         )
 
-    def prefixes(self, nodes: Sequence[Node]) -> list[Prefix]:
+    def prefixes(self, nodes: Sequence[SearchNode]) -> list[Prefix]:
         """Nodes as an observer sees them."""
         return [Prefix(n.tokens(), n.log_prob, self.score(n) if n.length else 0.0) for n in nodes]
 
-    def hypothesis(self, node: Node, score: float) -> Hypothesis:
+    def hypothesis(self, node: SearchNode, score: float) -> Hypothesis:
         path = node.path()
         tokens = tuple(step.token for step in path)
         extras = tuple(step.extra for step in path)

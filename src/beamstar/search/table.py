@@ -96,7 +96,7 @@ class Table:
         They come best first, ties in order of row and token, and none is -inf. Rows are numbered
         from `first`.
         """
-        from beamstar.search.top import best_extensions  # Numba takes a while to import.
+        from beamstar.search.top_k import best_extensions
 
         rows, tokens, log_probs, sound = best_extensions(
             self.values, self.shift, first, totals, count, self.ceiling, ROUNDING

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from beamstar.auditing.index import Reading, quote
+from beamstar.auditing.index import ReadOptions, quote
 from beamstar.errors import BeamstarError
 
 SAMPLE = 200
@@ -26,7 +26,7 @@ def find_roles(
     names: Mapping[Any, str],
     cells: Mapping[Any, Sequence[Any]],
     rows: int,
-    reading: Reading,
+    reading: ReadOptions,
     file: str,
 ) -> Roles:
     """`cells` holds each column's values in the first `rows`: numbers or text, without blanks."""

@@ -5,10 +5,11 @@ from itertools import chain, groupby, islice, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
-    Document,
     Index,
-    Reading,
+    IndexedDocument,
+    ReadOptions,
     numbered_document,
     quote,
     to_number,
@@ -17,7 +18,6 @@ from beamstar.auditing.index import (
 from beamstar.auditing.readers.lines import content_lines
 from beamstar.auditing.readers.vocabulary import check_size
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of, read_lines
 
 _MOST_EMPTY = 10**7  # Documents that a header may claim beyond those that have entries.
 
@@ -32,7 +32,7 @@ class _Entry(NamedTuple):
 class _File:
     """Lines of `row column value`, which count from 1."""
 
-    def __init__(self, path: Source, format: str, transpose: bool) -> None:
+    def __init__(self, path: FilePath, format: str, transpose: bool) -> None:
         self.path, self.name, self.transpose = path, name_of(path), transpose
         self.layout, self.field, self.symmetry = "coordinate", "real", "general"
         if format == "matrix-market":
@@ -104,7 +104,7 @@ class _File:
         return _Entry(row - 1, column - 1, value)
 
 
-def read_coordinates(path: Source, words: list[str], reading: Reading) -> Index:
+def read_coordinates(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
     """A file in order of document is streamed. Another is sorted in memory."""
     format = reading.format or "matrix-market"
     file = _File(path, format, reading.transpose)
@@ -112,16 +112,16 @@ def read_coordinates(path: Source, words: list[str], reading: Reading) -> Index:
     is_grouped = all(left.row <= right.row for left, right in pairwise(file.entries()))
     held = None if is_grouped else sorted(file.entries(), key=attrgetter("row"))
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[IndexedDocument]:
         groups = groupby(held or file.entries(), attrgetter("row"))
         done = 0
         for row, group in chain(groups, [(file.rows, iter(()))]):
-            yield from map(Document, range(done, row))  # An empty document has no lines.
+            yield from map(IndexedDocument, range(done, row))  # An empty document has no lines.
             if entries := list(group):
                 _, columns, values, problems = zip(*entries, strict=True)
                 problem = next(filter(None, problems), None)
                 yield (
-                    Document(row, problem=problem)
+                    IndexedDocument(row, problem=problem)
                     if problem
                     else numbered_document(row, words, columns, values)
                 )

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
-    Document,
     Index,
-    Reading,
+    IndexedDocument,
+    ReadOptions,
     numbered_document,
     quote,
     to_number,
     to_whole,
 )
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of, read_lines
 
 
 class _Line(NamedTuple):
@@ -24,13 +24,13 @@ class _Line(NamedTuple):
     problem: str | None = None
 
 
-def content_lines(path: Source, comment: str | tuple[str, ...]) -> Iterator[tuple[int, str]]:
+def content_lines(path: FilePath, comment: str | tuple[str, ...]) -> Iterator[tuple[int, str]]:
     """The lines that are not blank or comments, stripped and numbered."""
     lines = enumerate(map(str.strip, read_lines(path)), 1)
     return ((number, line) for number, line in lines if line and not line.startswith(comment))
 
 
-def _read_lines(path: Source, format: str | None) -> Iterator[_Line]:
+def _read_lines(path: FilePath, format: str | None) -> Iterator[_Line]:
     for number, line in content_lines(path, "#"):
         fields = line.partition("#")[0].split()
         first = None if ":" in fields[0] else fields.pop(0)  # A label, or LDA-C's count.
@@ -49,7 +49,7 @@ def _read_lines(path: Source, format: str | None) -> Iterator[_Line]:
         yield found
 
 
-def _find_first_id(path: Source, size: int, reading: Reading, notes: list[str]) -> int:
+def _find_first_id(path: FilePath, size: int, reading: ReadOptions, notes: list[str]) -> int:
     """The id of the vocabulary's first word, which the whole file must agree with."""
     name, lowest, highest, where = name_of(path), size, -1, 0
     for line in _read_lines(path, reading.format):
@@ -83,14 +83,14 @@ def _find_first_id(path: Source, size: int, reading: Reading, notes: list[str]) 
     return first
 
 
-def read_entry_lines(path: Source, words: list[str], reading: Reading) -> Index:
+def read_entry_lines(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
     notes: list[str] = []
     first = _find_first_id(path, len(words), reading, notes)
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[IndexedDocument]:
         for row, line in enumerate(_read_lines(path, reading.format)):
             if line.problem:
-                yield Document(row, problem=line.problem)
+                yield IndexedDocument(row, problem=line.problem)
             else:
                 yield numbered_document(row, words, [id - first for id in line.ids], line.values)
 

@@ -12,10 +12,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from beamstar.auditing.index import Document, Index, Reading, numbered_document
+from beamstar._support.files import FilePath, name_of, open_bytes
+from beamstar.auditing.index import Index, IndexedDocument, ReadOptions, numbered_document
 from beamstar.auditing.readers.vocabulary import check_size, refuse_pickle
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of, open_bytes
 
 _ROWS = 4096
 
@@ -44,7 +44,7 @@ def matrix_index(matrix: Any, words: list[str], name: str, format: str) -> Index
     """The index of a matrix from `as_rows`."""
     check_size(words, matrix.shape[1], matrix.shape[0], name)
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[IndexedDocument]:
         for row in range(matrix.shape[0]):
             entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
             values = matrix.data[entries].astype(np.float64).tolist()
@@ -71,7 +71,7 @@ class _Member:
 
 
 @contextmanager
-def _open_archive(path: Source) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
+def _open_archive(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
     name = name_of(path)
     try:
         with ExitStack() as stack:
@@ -95,7 +95,7 @@ def _open_archive(path: Source) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
         raise BeamstarError(f"{name}: the .npz file is damaged or cut short ({error})") from error
 
 
-def read_npz(path: Source, words: list[str], reading: Reading) -> Index:
+def read_npz(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
     """A CSR matrix is streamed. One of another layout is loaded whole."""
     name = name_of(path)
     with _open_archive(path) as (archive, stream):
@@ -113,7 +113,7 @@ def read_npz(path: Source, words: list[str], reading: Reading) -> Index:
         rows, columns = map(int, shape)
     check_size(words, columns, rows, name)
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[IndexedDocument]:
         with _open_archive(path) as (archive, _):
             starts, indices, data = (
                 _Member(archive.open(f"{key}.npy")) for key in ("indptr", "indices", "data")

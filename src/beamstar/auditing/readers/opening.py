@@ -8,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from beamstar.auditing.index import Format, Index, Reading
+from beamstar._support.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes
+from beamstar.auditing.index import Format, Index, ReadOptions
 from beamstar.auditing.readers import vectorizers
 from beamstar.auditing.readers.coordinates import read_coordinates
 from beamstar.auditing.readers.lines import content_lines, read_entry_lines
@@ -22,9 +23,8 @@ from beamstar.auditing.readers.vocabulary import (
     refuse_pickle,
 )
 from beamstar.errors import BeamstarError
-from beamstar.files import COMPRESSED_SUFFIXES, Source, name_of, open_bytes
 
-_NUMBERED: dict[str, Callable[[Source, list[str], Reading], Index]] = {
+_NUMBERED: dict[str, Callable[[FilePath, list[str], ReadOptions], Index]] = {
     "npz": read_npz,
     "matrix-market": read_coordinates,
     "uci": read_coordinates,
@@ -41,7 +41,7 @@ _APPLIES_TO = {
 _ENTRY_LINE = re.compile(r"([-+\d.,eE]+\s+)?(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)")
 
 
-def open_index(source: Any, reading: Reading) -> Index:
+def open_index(source: Any, reading: ReadOptions) -> Index:
     """The index in a file or a matrix. `reading.vocabulary` may be a fitted vectorizer."""
     is_file = isinstance(source, str | os.PathLike)
     vectorizer = reading.vocabulary if vectorizers.is_vectorizer(reading.vocabulary) else None
@@ -89,14 +89,14 @@ def _vocabulary_beside(path: Path) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-def check_is_file(path: Source) -> None:
+def check_is_file(path: FilePath) -> None:
     """An audit reads its files several times, which a pipe does not allow."""
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
         what = "a folder" if os.path.isdir(path) else "a stream, and is read more than once"
         raise BeamstarError(f"{name_of(path)} is {what}; give a file")
 
 
-def tell_format(path: Source, given: Format | None) -> str:
+def tell_format(path: FilePath, given: Format | None) -> str:
     check_is_file(path)
     with open_bytes(path) as stream:
         head = stream.peek(64)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from beamstar.auditing.index import Document, Index, Reading, quote, to_number
+from beamstar._support.files import FilePath, name_of
+from beamstar.auditing.index import Index, IndexedDocument, ReadOptions, quote, to_number
 from beamstar.auditing.readers.columns import SAMPLE, Roles, find_roles
 from beamstar.auditing.readers.lines import content_lines
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of
 
 REMARKS = ("#", "//", "```")
 """Lines that start so are not JSON."""
@@ -26,7 +26,7 @@ def _parse(text: str) -> Any:
         return ValueError(str(error))
 
 
-def _read_values(path: Source) -> Iterator[tuple[str, Any]]:
+def _read_values(path: FilePath) -> Iterator[tuple[str, Any]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
     top = [_parse(line) for _, line in islice(content_lines(path, REMARKS), 3)]
     if any(isinstance(value, dict) for value in top[:1]) or _is_lines_with_a_bad_first(top):
@@ -55,7 +55,7 @@ def _pages_of(value: Any) -> list[Any] | None:
     return pages if isinstance(pages, list) else None
 
 
-def read_records(path: Source, words: list[str] | None, reading: Reading) -> Index:
+def read_records(path: FilePath, words: list[str] | None, reading: ReadOptions) -> Index:
     name, values = name_of(path), _read_values(path)
     first = next(values, ("", None))[1]
     if _pages_of(first) is not None and reading.format != "json":
@@ -92,22 +92,24 @@ def read_records(path: Source, words: list[str] | None, reading: Reading) -> Ind
     )
     holder = min(nested, default=None)
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[IndexedDocument]:
         for place, (where, record) in enumerate(_read_values(path)):
             yield _read_record(place, where, record, holder, roles)
 
     return Index(name, "json", documents, [] if nested else roles.notes)
 
 
-def _read_record(place: int, where: str, record: Any, holder: str | None, roles: Roles) -> Document:
+def _read_record(
+    place: int, where: str, record: Any, holder: str | None, roles: Roles
+) -> IndexedDocument:
     if not isinstance(record, dict):
         cause = f": {record}" if isinstance(record, ValueError) else ""
-        return Document(place, problem=f"{where} is not a JSON object{cause}")
+        return IndexedDocument(place, problem=f"{where} is not a JSON object{cause}")
     id = record.get(roles.id, place)
     id = id if type(id) is int else str(id)
     counts = record.get(holder) if holder else record
     if not isinstance(counts, dict):
-        return Document(id, problem=f"{where} has no object {holder!r}")
+        return IndexedDocument(id, problem=f"{where} has no object {holder!r}")
     entries = {
         term: _read_value(value)
         for term, value in counts.items()
@@ -115,15 +117,17 @@ def _read_record(place: int, where: str, record: Any, holder: str | None, roles:
     }
     for term, value in entries.items():
         if isinstance(value, str):
-            return Document(id, problem=f"{where}: the count of {quote(term)} is {quote(value)}")
-    return Document(id, list(entries), list(map(float, entries.values())))
+            return IndexedDocument(
+                id, problem=f"{where}: the count of {quote(term)} is {quote(value)}"
+            )
+    return IndexedDocument(id, list(entries), list(map(float, entries.values())))
 
 
-def _read_pages(path: Source) -> Iterator[Document]:
+def _read_pages(path: FilePath) -> Iterator[IndexedDocument]:
     for where, volume in _read_values(path):
         pages = _pages_of(volume)
         if pages is None:
-            yield Document(where, problem=f"{where} is not a volume")
+            yield IndexedDocument(where, problem=f"{where} is not a volume")
             continue
         name = volume.get("htid") or volume.get("id")
         for number, page in enumerate(pages, 1):
@@ -132,6 +136,6 @@ def _read_pages(path: Source) -> Iterator[Document]:
                 tagged = (page["body"] or {}).get("tokenPosCount") or {}
                 values = [float(sum(counts.values())) for counts in tagged.values()]
             except (AttributeError, KeyError, OverflowError, TypeError):
-                yield Document(id, problem="the page has no body with tokenPosCount")
+                yield IndexedDocument(id, problem="the page has no body with tokenPosCount")
             else:
-                yield Document(id, [_TREEBANK.get(token, token) for token in tagged], values)
+                yield IndexedDocument(id, [_TREEBANK.get(token, token) for token in tagged], values)

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 
-from beamstar.auditing.index import Document, Index, Reading, quote, to_number
+from beamstar._support.files import FilePath, name_of, read_lines
+from beamstar.auditing.index import Index, IndexedDocument, ReadOptions, quote, to_number
 from beamstar.auditing.readers.columns import SAMPLE, Roles, find_roles
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of, read_lines
 
 # A comma may stand within the cells of a higher rank, and a space within any.
 _DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}
@@ -23,7 +23,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 Row = tuple[int, list[str]]
 
 
-def _read_rows(path: Source, delimiter: str) -> Iterator[Row]:
+def _read_rows(path: FilePath, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(
         (f"{line}\n" for line in read_lines(path)), delimiter=delimiter, skipinitialspace=True
     )
@@ -46,7 +46,7 @@ def _read_cell(cell: str) -> float | str | None:
     return cell.strip() if number is None else number
 
 
-def _find_delimiter(path: Source) -> str:
+def _find_delimiter(path: FilePath) -> str:
     """The delimiter that cuts the first rows into numbers."""
 
     def numbers(delimiter: str) -> tuple[int, int]:
@@ -74,7 +74,7 @@ def _filled(cells: list[str]) -> int:
 class _Table:
     """A table's heading and body, without the titles above them."""
 
-    def __init__(self, path: Source, transpose: bool) -> None:
+    def __init__(self, path: FilePath, transpose: bool) -> None:
         self._path, self._delimiter, self._held = path, _find_delimiter(path), None
         top = [cells for _, cells in islice(_read_rows(path, self._delimiter), _TITLE_LINES)]
         fullest = max(map(_filled, top))
@@ -110,7 +110,7 @@ class _Table:
         return iter(self._held or islice(rows, self._titles + self._has_heading, None))
 
 
-def read_table(path: Source, words: list[str] | None, reading: Reading) -> Index:
+def read_table(path: FilePath, words: list[str] | None, reading: ReadOptions) -> Index:
     name, table = name_of(path), _Table(path, reading.transpose)
     table.name_columns(words)
     heading = table.heading
@@ -140,7 +140,7 @@ def read_table(path: Source, words: list[str] | None, reading: Reading) -> Index
             return any(isinstance(_read_cell(cell), float) for cell in counts) and row[1] != heading
         return row[1] != heading and (roles.id is None or any(map(str.strip, row[1])))
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[IndexedDocument]:
         for place, (line, cells) in enumerate(filter(is_document, table.body())):
             yield _read_document(place, line, cells, heading, roles, has_zeros)
 
@@ -149,19 +149,21 @@ def read_table(path: Source, words: list[str] | None, reading: Reading) -> Index
 
 def _read_document(
     place: int, line: int, cells: list[str], heading: list[str], roles: Roles, is_full: bool
-) -> Document:
+) -> IndexedDocument:
     label = cells[roles.id].strip() if roles.id is not None and roles.id < len(cells) else ""
     id = label if label and label != str(place) else place
     if label.lower() in _TOTALS:
-        return Document(id, problem=f"line {line} holds totals")
+        return IndexedDocument(id, problem=f"line {line} holds totals")
     if _filled(cells[len(heading) :]) or (is_full and any(heading[len(cells) :])):
-        return Document(id, problem=f"line {line} has {len(cells):,} cells, not {len(heading):,}")
+        return IndexedDocument(
+            id, problem=f"line {line} has {len(cells):,} cells, not {len(heading):,}"
+        )
     terms, values = [], []
     for key in [key for key, cell in enumerate(cells) if cell not in ("0", "0.0", "")]:
         if key not in roles.ignored and (value := _read_cell(cells[key])):
             if isinstance(value, str):
                 cause = f"the count of {quote(heading[key])} is {quote(value)}"
-                return Document(id, problem=f"line {line}: {cause}")
+                return IndexedDocument(id, problem=f"line {line}: {cause}")
             terms.append(heading[key])
             values.append(value)
-    return Document(id, terms, values)
+    return IndexedDocument(id, terms, values)

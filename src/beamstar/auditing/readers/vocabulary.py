@@ -9,9 +9,9 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
+from beamstar._support.files import FilePath, name_of, open_bytes, read_lines
 from beamstar.auditing.index import quote, to_number, to_whole
 from beamstar.errors import BeamstarError
-from beamstar.files import Source, name_of, open_bytes, read_lines
 
 _PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\(dp0\n|\(lp0\n|ccopy_reg\n"
@@ -37,7 +37,7 @@ def refuse_pickle(head: bytes, name: str) -> None:
         )
 
 
-def _read(path: Source) -> Any:
+def _read(path: FilePath) -> Any:
     """The JSON value in a file, or else the tuple of its lines that are not blank."""
     with open_bytes(path) as stream:
         refuse_pickle(stream.peek(64), name_of(path))

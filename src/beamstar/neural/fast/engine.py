@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast import kernels
 from beamstar.neural.fast.families import network_of
-from beamstar.neural.fast.parts import Seen, Stack, Tokens
-from beamstar.neural.tree import Plan, Prefix, Slots, planned
+from beamstar.neural.fast.kernels import ops
+from beamstar.neural.fast.layers import Seen, Stack, TokenBatch
+from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, Slots, planned
 from beamstar.search.table import Table
 
 
@@ -26,7 +26,7 @@ class FastEngine:
             # An encoder's keys are needed within their layer only, so the layers share one pool.
             self._scratch = encoder.blocks[0].own
 
-    def run(self, prefixes: Sequence[Prefix]) -> Table:
+    def run(self, prefixes: Sequence[PrefixNode]) -> Table:
         decoder, head, encoder = self.network
         with planned(prefixes, self.slots, self.source_slots) as plan:
             if encoder and plan.sources:
@@ -36,12 +36,12 @@ class FastEngine:
             logits = head(decoder(self._tokens(prefixes, plan)))
         shift = np.empty(len(logits))
         if self.threads == 1:
-            kernels.log_sums(logits, shift, 0, 1)
+            ops.log_sums(logits, shift, 0, 1)
         else:
-            kernels.shared_log_sums(logits, shift, self.threads)
+            ops.shared_log_sums(logits, shift, self.threads)
         return Table(logits, shift)
 
-    def _tokens(self, prefixes: Sequence[Prefix], plan: Plan) -> Tokens:
+    def _tokens(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> TokenBatch:
         own = _seen(list(plan.paths.values()))
         source = wanted = None
         if self.network.encoder:
@@ -50,9 +50,9 @@ class FastEngine:
             row_of = {prefix: row for row, prefix in enumerate(plan.paths)}
             wanted = np.array([row_of[prefix] for prefix in prefixes])
         ids = np.array([prefix.token for prefix in plan.paths])
-        return Tokens(ids, own.slots[own.spans[:, 0] + own.spans[:, 2]], own, source, wanted)
+        return TokenBatch(ids, own.slots[own.spans[:, 0] + own.spans[:, 2]], own, source, wanted)
 
-    def _encode(self, encoder: Stack, plan: Plan) -> None:
+    def _encode(self, encoder: Stack, plan: ForwardPlan) -> None:
         """Read the new inputs, and store each decoder layer's keys and values for them."""
         ids = np.concatenate([source.content for source in plan.sources])
         lengths = np.array([len(path) for path in plan.sources.values()])
@@ -62,12 +62,12 @@ class FastEngine:
         self._scratch.reserve(len(ids))
         for block in encoder.blocks:
             block.own.pool = self._scratch.pool
-        hidden = encoder(Tokens(ids, slots, Seen(slots, spans)))
+        hidden = encoder(TokenBatch(ids, slots, Seen(slots, spans)))
         slots = np.concatenate(list(plan.sources.values()))
         for _, _, cross in self.network.decoder.blocks:
             assert cross and cross.project_source
             cross.reserve(self.source_slots.size)
-            kernels.remember(cross.project_source(hidden), cross.pool, slots)
+            ops.remember(cross.project_source(hidden), cross.pool, slots)
 
 
 def _seen(paths: list[NDArray[np.int32]]) -> Seen:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from beamstar.neural.fast.parts import Attention, Block, Network, Stack
+from beamstar.neural.fast.layers import Attention, Block, Network, Stack
 from beamstar.neural.fast.reader import Reader, Unsupported, array
 
 

@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from beamstar.neural.fast import product
-from beamstar.neural.fast.parts import Attention, FeedForward, Linear, Norm
-from beamstar.neural.fast.product import Floats
+from beamstar.neural.fast.kernels import matmul
+from beamstar.neural.fast.kernels.matmul import Float32s
+from beamstar.neural.fast.layers import Attention, FeedForward, Linear, Norm
 from beamstar.neural.fast.weights import Packer
 
 _MULTIPLE = 16
 _ACTIVATIONS = {
-    "relu": product.RELU,
-    "gelu": product.GELU,
-    "gelu_new": product.GELU_TANH,
-    "gelu_pytorch_tanh": product.GELU_TANH,
-    "silu": product.SILU,
-    "swish": product.SILU,
+    "relu": matmul.RELU,
+    "gelu": matmul.GELU,
+    "gelu_new": matmul.GELU_TANH,
+    "gelu_pytorch_tanh": matmul.GELU_TANH,
+    "silu": matmul.SILU,
+    "swish": matmul.SILU,
 }
 
 
@@ -26,7 +26,7 @@ class Unsupported(Exception):
     """The model has something that the fast engine lacks. The message names it."""
 
 
-def array(tensor: torch.Tensor) -> Floats:
+def array(tensor: torch.Tensor) -> Float32s:
     """A view where the tensor is float32, else a copy."""
     return tensor.detach().float().numpy()
 
@@ -44,7 +44,7 @@ class Reader:
         if weight.shape[1] % _MULTIPLE:
             raise Unsupported(f"a layer of width {weight.shape[1]}, no multiple of {_MULTIPLE}")
         offsets = np.concatenate(biases) + (0 if bias is None else array(bias).ravel())
-        code = _ACTIVATIONS.get(activation or "", product.IDENTITY)
+        code = _ACTIVATIONS.get(activation or "", matmul.IDENTITY)
         return Linear(self.packer.pack(weight, offsets), len(weight), self.threads, code)
 
     def norm(self, module: Any, scale: float = 1.0) -> Norm:
@@ -75,7 +75,7 @@ class Reader:
         up = self.linear(layers[0], activation=activation)
         return FeedForward(self.norm(norm), up, self.linear(layers[-1]), gated)
 
-    def _weight_and_bias(self, module: Any) -> tuple[Floats, Floats]:
+    def _weight_and_bias(self, module: Any) -> tuple[Float32s, Float32s]:
         if type(module) not in (torch.nn.Linear, Conv1D):
             raise Unsupported(f"layers of type {type(module).__name__}")
         weight = array(module.weight).T if type(module) is Conv1D else array(module.weight)

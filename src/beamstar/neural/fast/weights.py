@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast.product import spread
-from beamstar.neural.fast.simd import LANES, aligned
-from beamstar.neural.fast.tile import BFLOAT16, FLOAT32, INT8, PAIR_LIMIT, PANEL
+from beamstar.neural.fast.kernels.matmul import spread
+from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT32, INT8, PAIR_LIMIT, PANEL
+from beamstar.neural.fast.kernels.simd import LANES, aligned
 
 _CHUNK = 32 * PANEL  # rows converted at a time, to keep temporaries small
 _ARENA = 32 << 20

@@ -1,0 +1,1 @@
+"""Studying a search on a development set: `diagnose` and `tune`."""

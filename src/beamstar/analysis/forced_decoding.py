@@ -1,0 +1,53 @@
+"""Scoring sequences that are given, as a search would have scored them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from beamstar.errors import BeamstarError
+from beamstar.search.problem import SearchProblem
+from beamstar.search.scorer import Scorer
+from beamstar.search.tokenizer import Phrase, output_tokens
+
+
+def paired(inputs: Sequence[Any], references: Sequence[Any]) -> list[Any]:
+    """The references as a list, if there is one for each input."""
+    if isinstance(references, str) or not isinstance(references, Iterable):
+        raise BeamstarError("references must be a list, with one for each input")
+    references = list(references)
+    if len(inputs) != len(references):
+        raise BeamstarError(
+            f"there are {len(inputs):,} inputs and {len(references):,} references; "
+            "each input needs one"
+        )
+    if not references:
+        raise BeamstarError("there are no inputs")
+    return references
+
+
+def reference_tokens(scorer: Scorer, reference: Phrase) -> list[int]:
+    """A whole output, with its end token."""
+    return output_tokens(scorer, reference) + list(scorer.end_ids[:1])
+
+
+def forced_log_probs(problem: SearchProblem, tokens: Sequence[int]) -> list[float]:
+    """Each token's log-probability, up to `max_length` or the first that has no chance.
+
+    An end token stands for the likeliest of them.
+    """
+    scorer, tokens = problem.scorer, tokens[: problem.max_length]
+    rows = problem.options.max_rows if scorer.continuous else 1
+    states = [problem.start]
+    for token in tokens[:-1]:
+        states += scorer.advance(states[-1:], [token])
+    log_probs: list[float] = []
+    for first in range(0, len(tokens), rows):
+        places = range(first, min(first + rows, len(tokens)))
+        room = [problem.max_length - place for place in places]
+        table = scorer.table(states[first : first + rows], room)
+        for row, place in enumerate(places):
+            choices = scorer.end_ids if tokens[place] in scorer.end_ids else [tokens[place]]
+            log_probs.append(float(table.pick(row, choices).max()))
+            if log_probs[-1] == -math.inf:
+                return log_probs
+    return log_probs

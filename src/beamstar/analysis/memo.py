@@ -1,0 +1,104 @@
+"""A Scorer that remembers another's best tokens, so that many beam searches share its calls."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar.search.scorer import Scorer, State
+from beamstar.search.table import Candidates, Table, Tokens
+from beamstar.steering.wrapper import Wrapper
+
+
+class _Entry:
+    """What is known of one prefix."""
+
+    def __init__(self) -> None:
+        self.children: dict[int, State] = {}
+        self.tokens: NDArray[np.int64] | None = None  # in order of id, as ties are broken
+        self.log_probs = np.empty(0)
+        self.withheld = -math.inf
+        self.closer: list[int] = []
+
+
+class Memo(Wrapper):
+    """Serves one input at a time, under one `max_length`, to beams up to `width` wide.
+
+    It holds every state of that input until `start` is called with another.
+    """
+
+    def __init__(self, inner: Scorer, width: int) -> None:
+        super().__init__(inner)
+        ends = len(inner.end_ids)
+        self.count = max(2, 1 + ends) * width + ends  # `min_length` may ban the ends among them.
+        self.asked: list[int] = []  # the rows of each call
+        self.calls: list[tuple[int, float]] = []  # the rows and seconds of each call of `inner`
+        self.seconds = 0.0  # spent on those calls and on remembering their answers
+        self._root: State = None
+        self._width = 0
+
+    def turn_to(self, input: Any) -> None:
+        """Forget the last input."""
+        self._root = (self.inner.start([input])[0], _Entry())
+
+    def start(self, inputs: Sequence[Any]) -> list[State]:
+        return [self._root for _ in inputs]
+
+    def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
+        for (inner, entry), token in zip(states, tokens, strict=True):
+            if token not in entry.children:
+                entry.children[token] = (self.inner.advance([inner], [token])[0], _Entry())
+        return [entry.children[token] for (_, entry), token in zip(states, tokens, strict=True)]
+
+    def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
+        self.asked.append(len(states))
+        if new := [row for row, (_, entry) in enumerate(states) if entry.tokens is None]:
+            began = time.perf_counter()
+            table = self.inner.table([states[row][0] for row in new], [room[row] for row in new])
+            self.calls.append((len(new), time.perf_counter() - began))
+            self._width = table.width
+            for at, row in enumerate(new):
+                self._remember(states[row], table, at)
+            self.seconds += time.perf_counter() - began
+        size = max(max(len(entry.log_probs) for _, entry in states), 1)
+        values, tokens = np.full((len(states), size), -math.inf), np.full((len(states), size), -1)
+        for row, (_, entry) in enumerate(states):
+            known = len(entry.log_probs)
+            values[row, :known], tokens[row, :known] = entry.log_probs, entry.tokens
+        sparse = _SparseTable(values, tokens, self._width, self.max_log_prob)
+        sparse.withheld = {row: entry.withheld for row, (_, entry) in enumerate(states)}
+        sparse.closers = {row: np.array(e.closer) for row, (_, e) in enumerate(states) if e.closer}
+        return sparse
+
+    def _remember(self, state: State, table: Table, at: int) -> None:
+        best = table.top(at, np.zeros(1), self.count).tokens
+        state[1].closer = table.best_closer(at)
+        state[1].tokens = np.union1d(best, np.array([*self.wanted(state), *state[1].closer], int))
+        state[1].log_probs = table.pick(at, state[1].tokens)
+        state[1].withheld = table.withheld.get(at, -math.inf)
+
+
+class _SparseTable(Table):
+    """Each row has columns of its own, named by `tokens`. It does what a plain beam asks."""
+
+    def __init__(self, values: Any, tokens: NDArray[np.int64], width: int, ceiling: float) -> None:
+        super().__init__(values, ceiling=ceiling)
+        self.tokens, self._width = tokens, width
+
+    @property
+    def width(self) -> int:
+        return self._width
+
+    def top(self, first: int, totals: NDArray[np.float64], count: int) -> Candidates:
+        found = super().top(first, totals, count)
+        return found._replace(tokens=self.tokens[first + found.rows, found.tokens])
+
+    def pick(self, row: int, tokens: Sequence[int] | NDArray[np.integer]) -> NDArray[np.float64]:
+        known = dict(zip(self.tokens[row].tolist(), self.values[row].tolist(), strict=True))
+        return np.array([known.get(token, -math.inf) for token in tokens])
+
+    def ban(self, row: int, tokens: Tokens) -> None:
+        self.values[row, np.isin(self.tokens[row], tokens)] = -math.inf

@@ -1,0 +1,1 @@
+"""What a recipient can work out about an index before any search."""

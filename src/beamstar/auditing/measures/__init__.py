@@ -1,0 +1,1 @@
+"""How much an index gives away."""

@@ -1,0 +1,100 @@
+"""How much of an original came back. Tokens are compared without case."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from beamstar._support.bleu import bleu_of
+from beamstar.ngram.text import fold
+
+SHORTEST_RUN = 3
+"""Matching runs of fewer words are not listed."""
+
+_ORDERS = range(1, 5)
+
+
+def matching_lengths(tokens: Sequence[str], original: Sequence[str]) -> list[int]:
+    """For each place, how many tokens from there on stand in a row in `original`."""
+    places = defaultdict(list)
+    for place, token in enumerate(original):
+        places[token].append(place)
+    lengths, after = [], {}  # type: ignore[var-annotated]
+    for token in reversed(tokens):
+        after = {place: after.get(place + 1, 0) + 1 for place in places.get(token, ())}
+        lengths.append(max(after.values(), default=0))
+    return lengths[::-1]
+
+
+def _ngrams(tokens: Sequence[str], order: int) -> Counter[tuple[str, ...]]:
+    return Counter(zip(*(tokens[start:] for start in range(order)), strict=False))
+
+
+def compare(tokens: Sequence[str], original: Sequence[str]) -> dict[str, Any]:
+    """The measures of one folded text. `matches` are BLEU's, for n-grams of 1 to 4 words."""
+    lengths, runs, end = matching_lengths(tokens, original), [], 0
+    longest = max(lengths, default=0)
+    peak = lengths.index(longest) if lengths else 0
+    for place, length in enumerate(lengths):
+        length = min(length, peak - place) if place < peak else length  # The longest stays whole.
+        if place >= end and length >= min(SHORTEST_RUN, max(len(original), 1)):
+            runs.append([place, end := place + length])
+    return {
+        "exact": list(tokens) == list(original),
+        "longest_run": longest,
+        "runs": runs,
+        "matches": [(_ngrams(tokens, n) & _ngrams(original, n)).total() for n in _ORDERS],
+        "length": len(tokens),
+    }
+
+
+def measure(
+    tokens: Sequence[str], inserted: Sequence[int], original: Sequence[str]
+) -> dict[str, Any]:
+    """A recovery's measures, and as `baseline` those of the index's words in a random order."""
+    tokens, original, guessed = list(map(fold, tokens)), list(map(fold, original)), set(inserted)
+    shuffled = sorted(token for place, token in enumerate(tokens) if place not in guessed)
+    random.Random(ascii(shuffled)).shuffle(shuffled)
+    found, baseline = compare(tokens, original), compare(shuffled, original)
+    del baseline["runs"]
+    alone = Tally()
+    alone.add(found, len(original))
+    return {"bleu": alone.bleu(), **found, "original_length": len(original), "baseline": baseline}
+
+
+@dataclass
+class Tally:
+    """Sums of `compare`'s measures over documents."""
+
+    documents: int = 0
+    exact: int = 0
+    longest_run: int = 0
+    sum_of_runs: int = 0
+    original_length: int = 0
+    matches: list[int] = field(default_factory=lambda: [0] * len(_ORDERS))
+    ngrams: list[int] = field(default_factory=lambda: [0] * len(_ORDERS))
+
+    def add(self, measures: dict[str, Any], original_length: int) -> None:
+        self.documents += 1
+        self.exact += measures["exact"]
+        self.longest_run = max(self.longest_run, measures["longest_run"])
+        self.sum_of_runs += measures["longest_run"]
+        self.original_length += original_length
+        for place, matches in enumerate(measures["matches"]):
+            self.matches[place] += matches
+            self.ngrams[place] += max(0, measures["length"] - place)
+
+    def bleu(self) -> float:
+        """sacrebleu's corpus BLEU, over as many orders as the texts are long enough for."""
+        sums = [self.ngrams[0], self.original_length, *self.matches, *self.ngrams]
+        return bleu_of(sums, effective_order=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        documents = max(1, self.documents)
+        return {
+            "bleu": self.bleu(),
+            "exact": self.exact / documents,
+            "longest_run": self.longest_run,
+            "mean_longest_run": self.sum_of_runs / documents,
+        }

@@ -1,0 +1,123 @@
+"""Summing up documents.jsonl in one pass and in constant memory."""
+
+import heapq
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from beamstar.auditing.measures.overlap import SHORTEST_RUN, Tally
+
+CAUTION = (
+    "A failed recovery does not show that an index is safe: a better model, or knowledge of the "
+    "texts, recovers more."
+)
+LIKELY = 0.5
+"""Without originals, a run is made of pairs whose estimated confidence is at least this."""
+
+_LENGTHS = (5, 10, 15, 20, 30, 50, 100, 250, 1000)  # The most words of each group but the last.
+_MOST_SKIPS = 20
+
+Record = dict[str, Any]
+
+
+@dataclass
+class _Group:
+    """Some documents, measured against their originals or else estimated."""
+
+    documents: int = 0
+    recovered: Tally = field(default_factory=Tally)
+    baseline: Tally = field(default_factory=Tally)
+    pairs: int = 0
+    expected_right: float = 0.0
+    right_by_chance: float = 0.0
+
+    def add(self, record: Record) -> None:
+        self.documents += 1
+        if measures := record.get("measures"):
+            self.recovered.add(measures, measures["original_length"])
+            self.baseline.add(measures["baseline"], measures["original_length"])
+        else:
+            chances = record["estimated_confidence"]
+            self.pairs += len(chances)
+            self.expected_right += sum(chances)
+            self.right_by_chance += len(chances) / (len(chances) + 1)
+
+    def to_dict(self, measured: bool) -> Record:
+        if measured:
+            return {**self.recovered.to_dict(), "baseline": self.baseline.to_dict()}
+        pairs = max(1, self.pairs)
+        return {
+            "estimated_pairs_right": self.expected_right / pairs,
+            "baseline": {"estimated_pairs_right": self.right_by_chance / pairs},
+        }
+
+
+def length_of(record: Record) -> int:
+    if measures := record.get("measures"):
+        return measures["original_length"] or measures["length"]
+    return len(record["hypotheses"][0]["tokens"]) if record["hypotheses"] else 0
+
+
+def summarize(records: Iterable[Record], measured: bool) -> Record:
+    whole, by_length = _Group(), defaultdict[int, _Group](_Group)
+    documents = skipped = proved = 0
+    seconds, skips = 0.0, list[Record]()
+    for record in records:
+        documents, seconds = documents + 1, seconds + record["seconds"]
+        if not record["hypotheses"]:
+            skipped += 1
+            if len(skips) < _MOST_SKIPS:
+                skips.append({"id": record["id"], "reason": record["reason"]})
+        elif length := length_of(record):
+            proved += record["optimal"]
+            whole.add(record)
+            by_length[bisect_left(_LENGTHS, length)].add(record)
+    return {
+        "documents": documents,
+        "recovered": whole.documents,
+        "empty": documents - skipped - whole.documents,
+        "skipped": skipped,
+        "first_skipped": skips,
+        "proved": proved / max(1, whole.documents),
+        "seconds": seconds,
+        "measured": measured,
+        **whole.to_dict(measured),
+        "by_length": [
+            {
+                "shortest": (0, *_LENGTHS)[place] + 1,
+                "longest": (*_LENGTHS, None)[place],
+                "documents": group.documents,
+                **group.to_dict(measured),
+            }
+            for place, group in sorted(by_length.items())
+        ],
+    }
+
+
+def runs_of(record: Record) -> list[list[int]]:
+    """The spans of recovered tokens that match the original, or else that are likely to."""
+    if measures := record.get("measures"):
+        return measures["runs"]
+    runs, start = [], 0
+    for is_likely, pairs in groupby(chance >= LIKELY for chance in record["estimated_confidence"]):
+        count = len(list(pairs))
+        if is_likely and count + 1 >= SHORTEST_RUN:
+            runs.append([start, start + count + 1])
+        start += count
+    return runs
+
+
+def exposure(record: Record) -> tuple[int, float]:
+    """The longest run, and BLEU or else the mean confidence, from 0 to 100."""
+    if measures := record.get("measures"):
+        return measures["longest_run"], measures["bleu"]
+    chances = record["estimated_confidence"]
+    longest = max((stop - start for start, stop in runs_of(record)), default=0)
+    return longest, 100 * sum(chances) / max(1, len(chances))
+
+
+def most_exposed(records: Iterable[Record], count: int) -> list[Record]:
+    return heapq.nlargest(count, filter(length_of, records), key=exposure)

@@ -1,0 +1,1 @@
+"""Spreading an audit's documents over processes or a cluster."""

@@ -1,0 +1,87 @@
+"""Running an audit's documents on a Dask cluster."""
+
+import logging
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from beamstar.auditing.examiner import AuditCase, Examiner, Runner, batches
+from beamstar.errors import BeamstarError
+
+try:
+    import distributed
+except ImportError as error:
+    raise BeamstarError("a cluster needs Dask; run: pip install 'beamstar[cluster]'") from error
+
+_AHEAD = 4  # Batches under way, for each thread of the cluster.
+_CONNECT_SECONDS = 10
+
+
+class _Holder(distributed.WorkerPlugin):
+    """The scheduler sends a plugin to each worker once, also to one that joins later."""
+
+    def __init__(self, examiner: Examiner) -> None:
+        self.examiner, self.version = examiner, version("beamstar")
+
+
+def _examine(plugin: str, cases: list[AuditCase]) -> list[dict[str, Any]]:
+    holder: Any = distributed.get_worker().plugins.get(plugin)
+    if holder is None or holder.version != version("beamstar"):
+        raise BeamstarError("a worker could not load the model; install this beamstar on each")
+    return list(map(holder.examiner, cases))
+
+
+def _run(client: Any, plugin: str, cases: Iterable[AuditCase]) -> Iterator[dict[str, Any]]:
+    """The records in order. The scheduler runs again whatever a lost worker held."""
+    pending: deque[Any] = deque()
+    threads = 1
+    with _explaining(client.scheduler.address):
+        for number, batch in enumerate(batches(cases)):
+            if not number % 16:
+                threads = max(1, sum(client.nthreads().values()))
+            # Dask would search a list argument for tasks, so the batch rides in the function.
+            task = partial(_examine, plugin, batch)
+            pending.append(
+                client.submit(task, key=f"audit-{secrets.token_hex(8)}", priority=-number)
+            )
+            while len(pending) > _AHEAD * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+@contextmanager
+def _explaining(address: str) -> Iterator[None]:
+    try:
+        yield
+    except BeamstarError:
+        raise
+    except Exception as error:  # Dask raises whatever the network, the scheduler or a worker did.
+        raise BeamstarError(
+            f"the cluster at {address} failed ({type(error).__name__}: {error}); each worker needs "
+            "beamstar, and the same command resumes the audit"
+        ) from error
+
+
+@contextmanager
+def on_cluster(address: str, examiner: Examiner) -> Iterator[Runner]:
+    """Yield a function from cases to their records, which the cluster at `address` works out."""
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BeamstarError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    plugin = f"beamstar-{secrets.token_hex(8)}"
+    with client:
+        with _explaining(address):
+            client.register_plugin(_Holder(examiner), name=plugin)
+            if not client.nthreads():
+                logging.getLogger("beamstar").info("waiting for a worker to join %s", address)
+        try:
+            yield partial(_run, client, plugin)
+        finally:
+            with suppress(Exception):
+                client.unregister_worker_plugin(plugin)

@@ -1,0 +1,121 @@
+"""The states of both engines: a tree of prefixes, each owning one slot of keys and values."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Slots:
+    """Hands out places in a pool. A freed place is reused before the pool grows."""
+
+    def __init__(self) -> None:
+        self.free: list[int] = []
+        self.size = 0
+
+    def take(self, count: int) -> list[int]:
+        taken = [self.free.pop() for _ in range(min(count, len(self.free)))]
+        grown = self.size + count - len(taken)
+        taken += range(self.size, grown)
+        self.size = grown
+        return taken
+
+    @property
+    def used(self) -> int:
+        return self.size - len(self.free)
+
+
+class SharedInput:
+    """What all the prefixes of one input share. `content` is what an encoder reads, if any."""
+
+    def __init__(self, content: Any, prompt_length: int) -> None:
+        self.content, self.prompt_length = content, prompt_length
+        self.path: NDArray[np.int32] | None = None  # the slots of the encoder's output
+        self.slots: Slots | None = None
+
+    def __del__(self) -> None:
+        if self.slots and self.path is not None:
+            self.slots.free += self.path.tolist()
+
+
+class PrefixNode:
+    """A prompt and the tokens after it. Making one runs nothing; scoring it does."""
+
+    __slots__ = ("length", "parent", "path", "slots", "source", "token")
+
+    def __init__(self, source: SharedInput, parent: "PrefixNode | None", token: int) -> None:
+        self.slots: Slots | None = None
+        self.source, self.parent, self.token = source, parent, token
+        self.length: int = parent.length + 1 if parent else 1
+        self.path: NDArray[np.int32] | None = None  # a slot for each token, once it has been run
+
+    def __del__(self) -> None:
+        if self.slots and self.path is not None:
+            self.slots.free.append(int(self.path[-1]))
+
+    def tokens(self) -> list[int]:
+        """Every token, the prompt's included."""
+        tokens = [self.token]
+        prefix = self.parent
+        while prefix:
+            tokens.append(prefix.token)
+            prefix = prefix.parent
+        return tokens[::-1]
+
+
+class ForwardPlan(NamedTuple):
+    """What one model call must run."""
+
+    paths: dict[PrefixNode, NDArray[np.int32]]
+    """Each token to run, parents first, with its slots: the asked-for and their unrun ancestors."""
+    sources: dict[SharedInput, NDArray[np.int32]]
+    """Each input to encode, with the slots for its output."""
+
+    def source_path(self, source: SharedInput) -> NDArray[np.int32]:
+        return self.sources[source] if source.path is None else source.path
+
+
+@contextmanager
+def planned(
+    prefixes: Sequence[PrefixNode], slots: Slots, source_slots: Slots, source_length: Any = len
+) -> Iterator[ForwardPlan]:
+    """Give out the slots for scoring `prefixes`. They count as filled only if the block ends well.
+
+    A prefix that was scored before runs its last token again, into the same slot.
+    """
+    plan = ForwardPlan({}, {})
+    try:
+        for prefix in prefixes:
+            _place(prefix, plan.paths, slots)
+            source = prefix.source
+            if source.content is not None and source.path is None and source not in plan.sources:
+                taken = source_slots.take(source_length(source.content))
+                plan.sources[source] = np.array(taken, np.int32)
+        yield plan
+    except BaseException:
+        slots.free += [int(path[-1]) for p, path in plan.paths.items() if p.path is None]
+        source_slots.free += [slot for path in plan.sources.values() for slot in path.tolist()]
+        raise
+    for prefix, path in plan.paths.items():
+        prefix.path, prefix.slots = path, slots
+    for source, path in plan.sources.items():
+        source.path, source.slots = path, source_slots
+
+
+def _place(prefix: PrefixNode, paths: dict[PrefixNode, NDArray[np.int32]], slots: Slots) -> None:
+    if prefix.path is not None:
+        paths[prefix] = prefix.path
+        return
+    unrun: list[PrefixNode] = []
+    known: PrefixNode | None = prefix
+    while known and known.path is None and known not in paths:
+        unrun.append(known)
+        known = known.parent
+    path = np.empty(prefix.length, np.int32)
+    if known:
+        path[: known.length] = paths[known] if known.path is None else known.path
+    path[prefix.length - len(unrun) :] = slots.take(len(unrun))
+    for link in reversed(unrun):
+        paths[link] = path[: link.length]

@@ -1,0 +1,1 @@
+"""The files that n-gram models are kept in."""

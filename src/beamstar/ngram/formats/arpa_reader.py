@@ -1,0 +1,209 @@
+"""Reading ARPA files, in the dialects of KenLM, SRILM, IRSTLM and the CMU toolkits."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from beamstar._support.parallel import ordered_map
+from beamstar._support.progress import Progress
+from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.ngram.columns import default_jobs
+from beamstar.ngram.formats.rows import (
+    Places,
+    RowReader,
+    Stretch,
+    join_rows,
+    quote,
+    read_stretches,
+    read_unigrams,
+)
+from beamstar.ngram.formats.scanner import Rows, count_lines, read_arpa_rows
+from beamstar.ngram.formats.store import MAX_ORDER, Contents, Traits, describe_words
+from beamstar.ngram.formats.trie_builder import Listing, backoff_trie, by_id, number_words
+from beamstar.ngram.trie import END, START
+from beamstar.ngram.vocabulary import build_table
+
+LOG_TEN = math.log(10)
+MISSING_LOG10 = -100
+"""The score of a marker that the file lacks. It is KenLM's for `<unk>`."""
+
+_NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_COUNT = re.compile(rb"ngram ?(\d{1,3}) ?= ?(\d{1,30})", re.IGNORECASE)
+_LARGEST = 1e30
+_PREAMBLE = 2**20  # Bytes of other text that may come before \data\.
+
+
+class _Sections:
+    """Splits a file at its headings: the lines that start with a backslash."""
+
+    def __init__(self, stretches: Iterator[Stretch], name: str) -> None:
+        self.heading: bytes | None = None  # What ended the last section; None for the file's end.
+        self._stretches = stretches
+        self._rest = Stretch(name, 1, b"")
+
+    def error(self, cause: str) -> BeamstarError:
+        """An error on the last line that was read."""
+        return self._rest.error(-1, cause)
+
+    def section(self) -> Iterator[Stretch]:
+        """The lines up to the next heading."""
+        self.heading = None
+        while self.heading is None:
+            stretch = self._rest if self._rest.text else next(self._stretches, None)
+            if stretch is None:
+                return
+            start, stop = _find_heading(stretch.text)
+            body = stretch._replace(text=stretch.text[:start])
+            lines = count_lines(body.text) + (start < stop)
+            self._rest = Stretch(stretch.name, stretch.first_line + lines, stretch.text[stop:])
+            if start < stop:
+                self.heading = stretch.text[start:stop].strip()
+            yield body
+
+    def expect(self, heading: str) -> None:
+        if self.heading is None:
+            raise self.error(f"the file is cut short: it ends before {heading}")
+        if self.heading.lower() != heading.encode():
+            found = self.heading[:40].decode("utf-8", "replace")
+            raise self.error(f"expected {heading}, found {found}")
+
+
+def _find_heading(text: bytes) -> tuple[int, int]:
+    """The span of the first heading's line, or an empty one at the end."""
+    stop = 0
+    while (place := text.find(b"\\", stop)) >= 0:
+        start, stop = text.rfind(b"\n", 0, place) + 1, text.index(b"\n", place) + 1
+        if not text[start:place].strip():
+            return start, stop
+    return len(text), len(text)
+
+
+def _read_number(field: bytes, what: str) -> float:
+    if field.lower() in (b"-inf", b"-infinity"):
+        return -99.0
+    if not _NUMBER.fullmatch(field):
+        raise ValueError(f"expected {what}, found {quote(field)}")
+    if abs(value := float(field)) > _LARGEST:
+        raise ValueError(f"{quote(field)} is out of range for {what}")
+    return value
+
+
+def _read_line(fields: list[bytes], length: int) -> tuple[list[bytes], tuple[float, float]]:
+    score = _read_number(fields[0], "a log-probability")
+    if not length < len(fields) <= length + 2:
+        raise ValueError(
+            f"a {length}-gram's line has a log-probability, {length} word{'s' * (length > 1)} and "
+            f"maybe a backoff, but this one has {len(fields)} field{'s' * (len(fields) > 1)}"
+        )
+    backoff = _read_number(fields[-1], "a backoff") if len(fields) == length + 2 else 0.0
+    return fields[1 : length + 1], (score, backoff)
+
+
+def _read_header(sections: _Sections, name: str) -> list[int]:
+    """The number of n-grams that the file claims for each order."""
+    skipped = 0
+    while (sections.heading or b"").lower() != b"\\data\\":
+        for stretch in sections.section():
+            skipped += len(stretch.text) + 1
+            if skipped > _PREAMBLE:
+                break
+        if sections.heading is None or skipped > _PREAMBLE:
+            raise BeamstarError(
+                f"{name}: not an n-gram model: not beamstar's or Sphinx's, and without the line "
+                f"\\data\\ that starts an ARPA file; `beamstar lm train` makes one from text"
+            )
+    counts: list[int] = []
+    for stretch in sections.section():
+        for line, fields in stretch.fields():
+            found = _COUNT.fullmatch(text := b" ".join(fields))
+            if not found or int(found[1]) != len(counts) + 1:
+                wanted = f"ngram {len(counts) + 1}=COUNT"
+                raise stretch.error(line, f"expected {wanted!r}, found {quote(text)}")
+            if len(counts) == MAX_ORDER:
+                raise stretch.error(line, f"the highest order that beamstar reads is {MAX_ORDER}")
+            counts.append(int(found[2]))
+    if not counts or not counts[0]:
+        raise sections.error("the header lists no 1-grams")
+    return counts
+
+
+def _check_count(sections: _Sections, length: int, claimed: int, found: int) -> None:
+    if found < claimed and sections.heading is None:
+        raise sections.error(
+            f"the file is cut short: it ends after {found:,} of its {claimed:,} {length}-grams"
+        )
+    if found != claimed:
+        raise sections.error(
+            f"the header promises {claimed:,} {length}-grams, but their section holds {found:,}"
+        )
+
+
+def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Contents:
+    sections = _Sections(read_stretches(stream, name), name)
+    counts = _read_header(sections, name)
+    sections.expect("\\1-grams:")
+    unigrams = read_unigrams(sections.section(), _read_line)
+    _check_count(sections, 1, counts[0], len(unigrams))
+    words, ids = number_words(list(unigrams))
+    log_probs, backoffs = (LOG_TEN * np.array(list(unigrams.values()))).astype(np.float32).T
+    listing = Listing(
+        [],
+        [by_id(ids, log_probs, len(words), LOG_TEN * MISSING_LOG10)],
+        [by_id(ids, backoffs, len(words), 0)],
+    )
+    spelled = [w.upper() if w.upper() in unigrams and w not in unigrams else w for w in words[:3]]
+    reader = RowReader(spelled + words[3:], read_arpa_rows, _read_line, numbers=2)
+    del unigrams
+    places = {}
+    with progress("Reading", sum(counts[1:])) as advance:
+        for length, claimed in enumerate(counts[1:], 2):
+            places[length] = Places()
+            blocks = []
+            if claimed or sections.heading == b"\\%d-grams:" % length:
+                sections.expect(f"\\{length}-grams:")
+                for stretch, rows in _read_section(sections, reader, length):
+                    places[length].add(stretch, rows.lines)
+                    blocks.append((rows.ids, (LOG_TEN * rows.values).astype(np.float32)))
+                    advance(len(rows.lines))
+                _check_count(sections, length, claimed, places[length].rows)
+            listing.ngrams.append(join_rows((block[0] for block in blocks), length, np.uint32))
+            values = join_rows((block[1] for block in blocks), 2, np.float32)
+            listing.log_probs.append(values[0])
+            listing.backoffs.append(values[1])
+            del blocks, values
+    sections.expect("\\end\\")
+    for _ in sections.section():  # A compressed file has its checksum at the end.
+        pass
+    _warn_of_oddities(name, words, ids, listing)
+    with progress("Sorting", None):
+        trie = backoff_trie(
+            listing,
+            lambda length, row: places[length].error(row, f"this {length}-gram is listed twice"),
+        )
+    casing, knows_punctuation = describe_words(words)
+    traits = Traits("backoff", "whitespace", casing, False, knows_punctuation)
+    return Contents(traits, build_table(words), trie)
+
+
+def _read_section(
+    sections: _Sections, reader: RowReader, length: int
+) -> Iterator[tuple[Stretch, Rows]]:
+    return ordered_map(
+        lambda stretch: (stretch, reader.read(stretch, length)), sections.section(), default_jobs()
+    )
+
+
+def _warn_of_oddities(name: str, words: list[bytes], ids: np.ndarray, listing: Listing) -> None:
+    notes = [f"it has no {words[marker].decode()}" for marker in (START, END) if marker not in ids]
+    if positive := sum(int((log_probs > 0).sum()) for log_probs in listing.log_probs):
+        notes.append(f"{positive:,} of its log-probabilities are above 0, and were kept")
+    try:
+        b" ".join(words).decode()
+    except UnicodeDecodeError:
+        notes.append("some of its words are not UTF-8, so no text matches them; save it as UTF-8")
+    for note in notes:
+        warnings.warn(f"{name}: {note}", BeamstarWarning, stacklevel=3)

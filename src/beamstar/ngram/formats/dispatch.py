@@ -1,0 +1,78 @@
+"""Telling a model's format by its content, and a new file's by its name."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+from beamstar._support.files import COMPRESSED_SUFFIXES, FilePath, compressing, name_of, open_bytes
+from beamstar._support.progress import Progress
+from beamstar.errors import BeamstarError
+from beamstar.ngram.formats import store
+
+FORMATS = ("beamstar", "arpa")
+
+_SPHINX = b"Trie Language Model"
+_REFUSED = {
+    b"mmap lm http://kheafield.com/code": (
+        "a KenLM binary, which only KenLM reads; give the ARPA file that it was built from"
+    ),
+    b"Darpa Trigram LM": (
+        "a Sphinx DMP file; turn it into an ARPA or trie file with pocketsphinx_lm_convert"
+    ),
+}
+
+
+def read_model(path: FilePath, verify: bool | None, progress: Progress) -> store.Contents:
+    """Read a model's file in any format. Each reader is imported when it is needed."""
+    name = name_of(path)
+    with open_bytes(path) as stream:
+        head = stream.peek(64)[:64]
+        if head.startswith(store.MAGIC):
+            return store.read(store.view(stream), name, verify)
+        if head.startswith(_SPHINX):
+            from beamstar.ngram.formats.sphinx import read_sphinx
+
+            return read_sphinx(store.view(stream)[len(_SPHINX) :], name)
+        for magic, cause in _REFUSED.items():
+            if magic in head[: len(magic) + 4]:
+                raise BeamstarError(f"{name}: this is {cause}")
+        if not head:
+            raise BeamstarError(f"{name}: not an n-gram model: the file is empty")
+        from beamstar.ngram.formats.arpa_reader import read_arpa
+
+        return read_arpa(stream, name, progress)
+
+
+def choose_format(path: FilePath, format: str | None) -> str:
+    """`format`, or else ARPA for a name such as `x.arpa` or `x.arpa.gz`, and ours for any other."""
+    if path == "-":
+        raise BeamstarError("a model is written to a file, not to standard output")
+    if format is None:
+        plain = Path(Path(path).stem if is_compressed(path) else path)
+        return "arpa" if plain.suffix.lower() == ".arpa" else "beamstar"
+    if format not in FORMATS:
+        raise BeamstarError(f"the format must be {' or '.join(FORMATS)}, not {format!r}")
+    return format
+
+
+def is_compressed(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in COMPRESSED_SUFFIXES
+
+
+def write_model(
+    stream: BinaryIO, path: FilePath, format: str, contents: store.Contents, progress: Progress
+) -> None:
+    """Write to the stream that will become `path`, compressed if its name says so."""
+    with compressing(stream, path) as target:
+        if format == "arpa":
+            from beamstar.ngram.formats.arpa_writer import write_arpa
+
+            write_arpa(target, contents, progress)
+        elif target is stream:
+            store.write(stream, store.draft_of(contents))
+        else:
+            with tempfile.TemporaryFile(dir=Path(path).parent) as plain:
+                store.write(plain, store.draft_of(contents))
+                plain.seek(0)
+                shutil.copyfileobj(plain, target)

@@ -1,0 +1,1 @@
+"""Scoring words and sentences with an n-gram model."""

@@ -1,0 +1,1 @@
+"""From text to an n-gram model: counting and smoothing within a memory cap."""

@@ -1,0 +1,170 @@
+"""Turning lines of text into one stream of word ids."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.ngram.columns import Array, Column, Workspace
+from beamstar.ngram.text import MARKERS, break_sentences, encode, fold, normalize, split_words
+from beamstar.ngram.train.options import TrainingOptions
+from beamstar.ngram.trie import END, START, UNKNOWN
+from beamstar.ngram.vocabulary import WordTable, build_table
+
+_BATCH = 2**19  # Characters
+_CACHED_PIECES = 2**16
+_SPACE = re.compile(r"[ \t\n]")
+_COMMON_WORDS = 2**17
+_WORTH_COMPILING = 2**20  # Tokens
+_DROPPED = -2  # The id of a marker that was typed in the text.
+
+
+class Corpus(NamedTuple):
+    words: list[bytes]  # The markers, then the words from the commonest down.
+    counts: Array  # [words]
+    tokens: Column  # Each sentence between its markers.
+    arrival: Array  # [words] rises with the place where the word first stands.
+
+
+class _Reader:
+    """Reads text as ids, and gives each new word the next one. A line's end is `END`.
+
+    Once a text proves long, a kernel looks up its commonest words.
+    """
+
+    def __init__(self, options: TrainingOptions) -> None:
+        self.words = [marker.encode() for marker in MARKERS]
+        self.counts = np.zeros(0, np.int64)
+        self.dropped = 0  # Markers that were typed in the text.
+        self._options = options
+        self._ids = {b"<unk>": (UNKNOWN,), b"<s>": (_DROPPED,), b"</s>": (_DROPPED,)}
+        self._is_prose = options.tokenizer == "words"
+        self._read_piece = (
+            lru_cache(_CACHED_PIECES)(self._read_prose) if self._is_prose else self._read_word
+        )
+        self._common: tuple[WordTable, Array] | None = None
+        self._last = END
+        self._tokens, self._tokens_at_refresh = 0, _WORTH_COMPILING
+
+    def read(self, text: str) -> Array:
+        """The ids of the next stretch of text, with the markers of each sentence."""
+        if self._is_prose:
+            text = break_sentences(text)
+        elif self._options.lowercase:
+            text = fold(text)
+        block = self._read_lines(encode(text) + b"\n")[:-1]
+        self.dropped += int((block == _DROPPED).sum())
+        block = _mark_sentences(block[(block != _DROPPED) & (block != START)], self._last)
+        self._last = block[-1] if len(block) else self._last
+        if len(self.counts) < len(self.words):
+            self.counts = np.pad(self.counts, (0, 2 * len(self.words) - len(self.counts)))
+        np.add.at(self.counts, block, 1)
+        self._tokens += len(block)
+        if self._tokens > self._tokens_at_refresh:
+            self._find_common_words()
+        return block
+
+    def _read_lines(self, lines: bytes) -> Array:
+        if self._common is None:
+            ids = []
+            for line in lines.split(b"\n")[:-1]:
+                ids += [*chain.from_iterable(map(self._read_piece, line.split())), END]
+            return np.array(ids)
+        from beamstar.ngram.word_ids import read_ids
+
+        table, renumber = self._common
+        return read_ids(table, lines, self._is_prose, self._read_piece, renumber)[0]
+
+    def _read_word(self, word: bytes) -> tuple[int, ...]:
+        found = self._ids.get(word)
+        if found is None:
+            found = self._ids[word] = (len(self.words),)
+            self.words.append(word)
+            if not len(self.words) % 4096:
+                self._options.check_vocabulary(len(self.words))
+        return found
+
+    def _read_prose(self, piece: bytes) -> tuple[int, ...]:
+        spell = fold if self._options.lowercase else normalize
+        words = split_words(piece.decode("utf-8", "surrogatepass"))
+        return tuple(self._read_word(encode(spell(word)))[0] for word in words)
+
+    def _find_common_words(self) -> None:
+        markers = len(MARKERS)
+        ranked = markers + np.argsort(-self.counts[markers : len(self.words)])[:_COMMON_WORDS]
+        # No UTF-8 holds these bytes, so a typed marker is left to `_read_word`.
+        words = [b"\xfd", b"\xfe", b"\xff", *(self.words[word] for word in ranked.tolist())]
+        self._common = build_table(words), np.concatenate([np.arange(markers), ranked])
+        self._tokens_at_refresh = 2 * self._tokens
+
+
+def read_corpus(
+    workspace: Workspace,
+    lines: Iterable[str],
+    options: TrainingOptions,
+    advance: Callable[[int], None],
+) -> Corpus:
+    """Read the text once. Lines with no word are passed over."""
+    reader, raw = _Reader(options), workspace.column("u4")
+    for text in _batches(lines):
+        raw.append(block := reader.read(text))
+        advance(len(block))
+    if not len(raw):
+        raise BeamstarError("the text to train on has no words")
+    if reader.dropped:
+        warnings.warn(
+            f"left out {reader.dropped:,} <s> and </s> in the text: each sentence gets its own",
+            BeamstarWarning,
+            stacklevel=2,
+        )
+    words, counts = reader.words, reader.counts
+    vars(reader).clear()  # Its methods hold it in a cycle, and its memory is needed now.
+    return _rank_words(
+        workspace, Corpus(words, counts[: len(words)], raw, np.arange(len(words))), options
+    )
+
+
+def _batches(lines: Iterable[str]) -> Iterator[str]:
+    """The text in stretches of about `_BATCH` characters that cut no word."""
+    batch, size = [], 0
+    for line in lines:
+        if not isinstance(line, str):
+            raise BeamstarError(f"each line to train on must be a str, not {type(line).__name__}")
+        start = 0
+        while len(line) - start > _BATCH and (space := _SPACE.search(line, start + _BATCH)):
+            batch.append(line[start : space.end()])
+            yield "\n".join(batch)
+            batch, size, start = [], 0, space.end()
+        batch.append(line[start:])
+        size += len(batch[-1]) + 1
+        if size >= _BATCH:
+            yield "\n".join(batch) + "\n"
+            batch, size = [], 0
+    yield "\n".join(batch) + "\n"
+
+
+def _mark_sentences(block: Array, last: int) -> Array:
+    """Drop the empty sentences, and put `START` before the others. `last` precedes the block."""
+    opens = np.append(last, block)[:-1] == END
+    kept = ~opens | (block != END)
+    return np.insert(block[kept], np.flatnonzero(opens[kept]), START)
+
+
+def _rank_words(workspace: Workspace, corpus: Corpus, options: TrainingOptions) -> Corpus:
+    """Number the words by falling count, and turn those that miss the cut into `<unk>`."""
+    markers = len(MARKERS)
+    ranked = markers + np.argsort(-corpus.counts[markers:], kind="stable")
+    ranked = ranked[corpus.counts[ranked] > options.threshold(1)][: options.max_vocabulary]
+    kept = np.concatenate([np.arange(markers), ranked])
+    new_ids = np.full(len(corpus.words), UNKNOWN, np.uint32)
+    new_ids[kept] = np.arange(len(kept))
+    counts = corpus.counts[kept]
+    counts[UNKNOWN] += corpus.counts.sum() - counts.sum()
+    tokens = workspace.column("u4", map(new_ids.take, corpus.tokens.blocks()))
+    corpus.tokens.discard()
+    return Corpus([corpus.words[word] for word in kept.tolist()], counts, tokens, kept)

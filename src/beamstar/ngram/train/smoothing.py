@@ -1,0 +1,158 @@
+"""From counts to probabilities, a level at a time.
+
+Stupid backoff is from Brants et al. (2007). Interpolated modified Kneser-Ney is from Chen and
+Goodman (1998), with the choices of KenLM's lmplz (Heafield et al. 2013), whose models ours equal.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from beamstar.ngram.columns import Array, Column, Span, Workspace, discard, spread, take, tally
+from beamstar.ngram.train.counting import Level
+from beamstar.ngram.trie import START, UNKNOWN
+
+FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
+START_LOG_PROB = -99 * math.log(10)
+"""`<s>` is never predicted. This is what ARPA files give it."""
+
+
+class Estimate(NamedTuple):
+    """One level's probabilities, and what its n-grams tell about their parents."""
+
+    probability: Column
+    kept_children: Column  # [the level below]
+    log_backoff: Column  # [the level below]
+
+
+def relative_frequencies(counts: Array) -> Array:
+    """Stupid backoff's unigram scores. If `<unk>` never occurs, it gets half a count."""
+    counts = counts.astype(np.float64)
+    total = counts.sum() - counts[START]
+    counts[UNKNOWN] = counts[UNKNOWN] or 0.5
+    return counts / total
+
+
+def interpolated_unigrams(weights: Array, discounts: Array) -> Array:
+    """Kneser-Ney's unigram probabilities, which give every word but `<s>` a uniform share."""
+    taken = discounts[np.minimum(weights, 3)]
+    return (weights - taken + taken.sum() / (len(weights) - 1)) / weights.sum()
+
+
+def adjusted_counts(workspace: Workspace, times: Column, above: Level) -> Column:
+    """How many distinct words precede each n-gram. One that starts a sentence keeps its count."""
+    adjusted = workspace.column(times.dtype)
+    for block in tally(workspace, above.suffix, len(times)):
+        plain = times.read(len(adjusted), len(adjusted) + len(block))
+        adjusted.append(np.where(block == 0, plain, block))
+    return adjusted
+
+
+def last_ngrams(workspace: Workspace, levels: list[Level], arrival: Array) -> list[int]:
+    """The n-gram of each length that lmplz meets last, for as long as there is one.
+
+    It sorts by the last word, then the one before, and so on, each in order of arrival.
+    """
+
+    def first_word(node: int, length: int) -> int:
+        for level in reversed(levels[: length - 1]):
+            node = int(level.parent.read(node, node + 1)[0])
+        return node
+
+    last = [int(arrival.argmax())]
+    for length, level in enumerate(levels[:-1], 2):
+        longer = [
+            (arrival[first_word(start + place, length)], start + place)
+            for start, stop in workspace.spans(len(level.suffix))
+            for place in np.flatnonzero(level.suffix.read(start, stop) == last[-1]).tolist()
+        ]
+        if not longer:
+            break
+        last.append(max(longer)[1])
+    return last
+
+
+def find_discounts(weights: Column, times: Column, last: int | None) -> Array | None:
+    """What is taken off counts of 0, 1, 2 and more, or None where the data cannot tell.
+
+    lmplz tallies its `last` n-gram by the plain count, not the adjusted one. That moves a discount
+    by a hair, and we follow it, so that a model from either tool can stand in for the other's.
+    """
+    seen = np.zeros(6, np.int64)  # How many n-grams have each count.
+    for block in weights.blocks():
+        seen += np.bincount(np.minimum(block, 5), minlength=6)
+    if last is not None:
+        seen[min(weights.read(last, last + 1)[0], 5)] -= 1
+        seen[min(times.read(last, last + 1)[0], 5)] += 1
+    if not seen[1:4].all():
+        return None
+    ratio = seen[1] / (seen[1] + 2 * seen[2])
+    counts = np.arange(1, 4)
+    discounts = counts - (counts + 1) * ratio * seen[2:5] / seen[1:4]
+    return np.append(0, discounts) if (discounts > 0).all() else None
+
+
+class KneserNey(NamedTuple):
+    """What a level needs, beside its counts, to be discounted and interpolated."""
+
+    weights: Column  # The adjusted counts.
+    discounts: Array
+    lower: Column  # The probabilities of the level below.
+
+
+def estimate(
+    workspace: Workspace,
+    level: Level,
+    parents: int,
+    threshold: int,
+    kneser_ney: KneserNey | None,
+) -> Estimate:
+    """Estimate a level above the first: by relative frequency, unless `kneser_ney` is given."""
+    column = workspace.column
+    lower = take(workspace, kneser_ney.lower, level.suffix) if kneser_ney else column("f4")
+
+    def estimate_families(span: Span) -> tuple[Array, Array, Array, Array]:
+        parent, times = level.parent.read(*span), level.times.read(*span)
+        is_first = np.append(True, parent[1:] != parent[:-1])
+        family = np.cumsum(is_first) - 1
+        weights = (kneser_ney.weights.read(*span) if kneser_ney else times).astype(np.float64)
+        totals, kept = np.bincount(family, weights), times > threshold
+        if kneser_ney is None:
+            probability, log_backoff = weights / totals[family], np.zeros(len(totals))
+        else:
+            taken = kneser_ney.discounts.take(weights.astype(np.intp), mode="clip")
+            if threshold:  # A pruned n-gram gives all of its weight to the lower order.
+                taken = np.where(kept, taken, weights)
+            freed = np.bincount(family, taken)
+            probability = (weights - taken + freed[family] * lower.read(*span)) / totals[family]
+            log_backoff = np.log(freed / totals)
+        children = np.bincount(family, kept if threshold else None).astype("u4")
+        return probability.astype("f4"), parent[is_first], children, log_backoff.astype("f4")
+
+    columns = probability, places, children, log_backoff = [
+        column(dtype) for dtype in ("f4", "u4", "u4", "f4")
+    ]
+    for blocks in workspace.map(estimate_families, _whole_families(workspace, level.parent)):
+        for target, block in zip(columns, blocks, strict=True):
+            target.append(block)
+    found = Estimate(
+        probability,
+        column("u4", spread(workspace, places, children, parents)),
+        column("f4", spread(workspace, places, log_backoff, parents)),
+    )
+    discard(lower, places, children, log_backoff)
+    return found
+
+
+def _whole_families(workspace: Workspace, parent: Column) -> Iterator[Span]:
+    """Spans of about a block that part no siblings. A family is no larger than the vocabulary."""
+    start, step = 0, min(workspace.block, 2**16)
+    while start < len(parent):
+        stop = min(start + workspace.block, len(parent))
+        last = parent.read(stop - 1, stop)[0]
+        while more := int(np.searchsorted(parent.read(stop, stop + step), last, side="right")):
+            stop += more
+        yield start, stop
+        start = stop

@@ -1,0 +1,75 @@
+"""The lists of words that indexes leave out."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from beamstar._support.files import read_lines
+from beamstar.errors import BeamstarError
+from beamstar.ngram.text import fold
+
+MAX_STOP_WORDS = 2_000
+
+_ENGLISH = """
+    a an the this that these those some any each no all both such other more most
+    i me my we us our you your he him his she her it its they them their who whom which what
+    am is are was were be been being have has had do does did will would can could should may
+    of in on at to for from by with about as into over after before between through under up
+    down out off against during
+    and or but if so than because while when where how why not there here then also very too
+"""
+
+
+class StopWords(NamedTuple):
+    """A list of folded words, sorted."""
+
+    words: tuple[str, ...]
+    built_in: bool
+    """Whether to leave out the words that the model lacks, except for the user's `own`."""
+    own: tuple[str, ...] = ()
+
+
+def load_stop_words(source: str | os.PathLike[str] | Iterable[str]) -> StopWords:
+    """A list by name, from a file, or as given. Join several names or files with `+`."""
+    if isinstance(source, StopWords):
+        return source
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        names = [name] if os.path.isfile(name) else name.split("+")
+        lists = {part: _built_in(part) for part in names}
+        built_in = {word for listed in lists.values() for word in listed or ()}
+        words = [word for part, listed in lists.items() if not listed for word in _read(part)]
+    else:
+        words, built_in = list(source), set()
+    for word in words:
+        if not isinstance(word, str) or len(word.split()) != 1:
+            raise BeamstarError(f"the stop word {word!r} is not one word")
+    own = {fold(word.strip()) for word in words}
+    folded = sorted(own | built_in)
+    if len(folded) > MAX_STOP_WORDS:
+        raise BeamstarError(
+            f"there are {len(folded):,} stop words, and the limit is {MAX_STOP_WORDS:,}"
+        )
+    return StopWords(tuple(folded), bool(built_in), tuple(sorted(own)))
+
+
+def _built_in(name: str) -> list[str] | None:
+    if name == "sklearn":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return list(ENGLISH_STOP_WORDS)
+    return {"english": _ENGLISH.split(), "one-letter": ["a", "i"]}.get(name)
+
+
+def _read(path: str) -> list[str]:
+    """Words stand on their own lines, or between spaces or commas. `#` and `|` start comments."""
+    if not os.path.exists(path):
+        raise BeamstarError(
+            f"{path}: no such file; the built-in stop lists are english, sklearn and one-letter"
+        )
+    lines = (line.partition("#")[0].partition("|")[0] for line in read_lines(path))
+    fields = (field for line in lines for field in line.replace(",", " ").split())
+    words = [word for field in fields if (word := field.strip('";'))]
+    if not words:
+        raise BeamstarError(f"{path}: this stop list holds no words")
+    return words

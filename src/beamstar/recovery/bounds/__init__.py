@@ -1,0 +1,1 @@
+"""Upper bounds on, and estimates of, what the rest of a document can score."""

@@ -1,0 +1,164 @@
+"""Estimates of what the rest of a document can score, and the Lagrangian bound among them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beamstar._support.jit import lean, lean_kernel
+from beamstar.recovery.bounds.sinkhorn import find_prices
+from beamstar.recovery.cancellation import Halt, halted
+from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers
+from beamstar.recovery.graph.counters import BREAKS, SPARE, Quota
+
+_TABLE_WORK, _LEAST_ROWS = 4_000_000, 24
+
+
+class Future(NamedTuple):
+    """A prefix in `state` with k places left expects `table[k, state]`, plus the prices of what it
+    has left. Past the last row, each further place adds `slope` to that row.
+    """
+
+    table: Floats  # [rows, states]; row 0 is the automaton's `end`
+    slope: float
+    cost: Floats  # [moves] the prices that a move draws; +inf where there is no such move
+    prices: Floats  # [counters]
+    total: float  # the prices of the whole quota
+    admissible: bool
+
+
+@lean
+def row_for(future: Future, left: int) -> tuple[Floats, float]:
+    """The table's row for `left` places, and what to add to it."""
+    row = min(left, len(future.table) - 1)
+    return future.table[row], (left - row) * future.slope
+
+
+def estimate(future: Future, state: int, left: int) -> float:
+    """The estimate for a prefix that has used nothing."""
+    row = min(left, len(future.table) - 1)
+    return float(future.table[row, state] + (left - row) * future.slope + future.total)
+
+
+def priced(automaton: Automaton, quota: Quota, halt: Halt) -> Future:
+    """The Lagrangian bound at good prices."""
+    return lagrangian(automaton, quota, find_prices(automaton, quota, halt), halt)
+
+
+def per_word(
+    automaton: Automaton, quota: Quota, prices: Floats, ending: float, *, admissible: bool
+) -> Future:
+    """The sum of the unused words' `prices`, plus `ending` for the last sentence end."""
+    table = np.stack([automaton.end, np.full_like(automaton.end, ending)])
+    return Future(
+        table, 0.0, _costs(quota, prices), prices, float(prices @ quota.counts), admissible
+    )
+
+
+def lagrangian(
+    automaton: Automaton, quota: Quota, prices: Floats, halt: Halt, *, whole: bool = False
+) -> Future:
+    """Charge each word its price, and let words repeat. Admissible whatever the prices.
+
+    The table holds the best walk of each length from each state. Unless it must be `whole`, a
+    large one is cut short.
+    """
+    states, cost = len(automaton.end), _costs(quota, prices)
+    price = np.append(np.minimum(cost[::2], cost[1::2]), np.inf)
+    most = max(_LEAST_ROWS, _TABLE_WORK // (states + len(automaton.weight)))
+    table = np.empty((1 + (quota.length if whole else min(quota.length, most)), states))
+    # Where walks of only some lengths can end, a short table has no slope. Then let any walk end.
+    for end in (automaton.end, np.where(automaton.end > -np.inf, automaton.end, 0.0)):
+        table[0] = end
+        scratch = _Scratch(*np.empty((2, states)), *np.zeros((2, states + len(price)), np.int64))
+        rows, slope = _relax(automaton, quota, price, table, scratch, halt), 0.0
+        if rows <= quota.length:
+            slope = _extend(table[:rows])
+        if slope < np.inf:
+            break
+    table[0] = automaton.end
+    return Future(table[:rows], slope, cost, prices, float(prices @ quota.counts), admissible=True)
+
+
+def _extend(table: Floats) -> float:
+    """Make the last row one that bounds all later rows, given the slope that this returns.
+
+    A step of the relaxation is monotone, convex, and commutes with adding a constant. So a step
+    from the mean of several rows gains no more than their mean gain, which evens out cycles.
+    """
+    span = len(table) // 2
+    alive = table[-1] > -np.inf
+    mean = table[-1 - span : -1].mean(axis=0)
+    lift = np.max(table[-1, alive] - mean[alive])
+    if lift == np.inf:
+        return np.inf
+    slope = np.max(table[-1, alive] - table[-1 - span, alive]) / span
+    table[-1] = mean + lift
+    return float(slope)
+
+
+def _costs(quota: Quota, prices: Floats) -> Floats:
+    cost = np.empty(2 * len(quota.own))
+    _fill_costs(quota, prices, cost)
+    return cost
+
+
+@lean_kernel
+def _fill_costs(quota: Quota, prices: Floats, cost: Floats) -> None:
+    for symbol in range(len(quota.own)):
+        own, extra = quota.own[symbol], prices[BREAKS] if quota.closes[symbol] else 0.0
+        cost[2 * symbol] = prices[own] + extra if own != NONE else np.inf
+        cost[2 * symbol + 1] = prices[SPARE] + extra if quota.spare[symbol] else np.inf
+
+
+class _Scratch(NamedTuple):
+    entering: Floats  # [states] the next row, less the price of the state's last word
+    best: Floats  # [states]
+    choice: Integers  # [states] the symbol that gives `best`
+    seen: Integers  # [symbols] the visit at which a symbol was last met
+
+
+@lean
+def _best_step(automaton: Automaton, state: int, scratch: _Scratch, visit: int) -> None:
+    """Find the state's best step. Its parent's is known, and serves unless an arc overrides it."""
+    best, choice, paid, at = -np.inf, NONE, 0.0, state
+    while True:
+        for arc in range(automaton.first_arc[at], automaton.first_arc[at + 1]):
+            symbol = automaton.symbol[arc]
+            if at == state or scratch.seen[symbol] != visit:
+                scratch.seen[symbol] = visit
+                value = paid + automaton.weight[arc] + scratch.entering[automaton.target[arc]]
+                if value > best:
+                    best, choice = value, symbol
+        paid += automaton.backoff[at]
+        at = automaton.parent[at]
+        if at == NONE or paid + scratch.best[at] <= best:
+            break
+        if scratch.seen[scratch.choice[at]] != visit:
+            best, choice = paid + scratch.best[at], scratch.choice[at]
+            break
+    scratch.best[state], scratch.choice[state] = best, choice
+
+
+@lean_kernel
+def _relax(
+    automaton: Automaton, quota: Quota, price: Floats, table: Floats, scratch: _Scratch, halt: Halt
+) -> int:
+    """Fill in the table from its first row. Returns its number of rows, fewer after a halt."""
+    rows, states = table.shape
+    for left in range(1, rows):
+        for state in range(states):
+            last = automaton.last[state]
+            scratch.entering[state] = table[left - 1, state] - price[last]
+            if (
+                left > 1
+                and quota.counts[BREAKS] == 1
+                and last < len(quota.own)
+                and quota.closes[last]
+            ):
+                scratch.entering[state] = -np.inf  # The only sentence ends at the last place.
+        for state in range(states):
+            _best_step(automaton, state, scratch, left * states + state)
+            table[left, state] = scratch.best[state]
+        if left >= 4 and halted(halt):
+            return left + 1
+    return rows

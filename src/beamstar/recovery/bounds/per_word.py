@@ -1,0 +1,93 @@
+"""The heuristics that add up a fixed score for each unused word."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from beamstar._support.jit import lean_kernel
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.trie import END, Trie
+from beamstar.recovery.bounds.lagrangian import Future, per_word
+from beamstar.recovery.graph.automaton import NONE, Floats
+from beamstar.recovery.graph.counters import SPARE
+from beamstar.recovery.problem import RecoveryProblem
+
+_CEILINGS: WeakKeyDictionary[NgramModel, Floats] = WeakKeyDictionary()
+
+
+def admissible(problem: RecoveryProblem, lm: NgramModel) -> Future:
+    """Each word's highest log-probability under any history."""
+    best = ceilings(lm)
+    values = _by_symbol(problem, best) + problem.breaks * max(best[END], 0.0)
+    return _summed(problem, values, _best_end(problem), is_bound=True)
+
+
+def empirical(problem: RecoveryProblem, lm: NgramModel, met: Floats) -> Future:
+    """Each word's highest log-probability in an earlier search. Not a bound."""
+    values = np.where(met > -np.inf, met, _by_symbol(problem, ceilings(lm)))
+    return _summed(problem, values, _best_end(problem), is_bound=False)
+
+
+def unigram(problem: RecoveryProblem, lm: NgramModel) -> Future:
+    """Each word's unigram log-probability (Schmaltz, Rush and Shieber 2016). Not a bound."""
+    values, spare = _by_symbol(problem, lm.trie.log_prob), problem.space.quota.spare
+    typical = (
+        np.average(values[spare], weights=np.exp(values[spare]) + 1e-300) if spare.any() else 0
+    )
+    return _summed(problem, values, 0.0, is_bound=False, spare_price=typical)
+
+
+def none(problem: RecoveryProblem, lm: NgramModel) -> Future:
+    """Zero, which is a bound unless the model can score a word above zero."""
+    best = ceilings(lm)
+    is_bound = max(best[END], _by_symbol(problem, best).max()) <= 0
+    return _summed(problem, np.zeros(len(problem.word)), 0.0, is_bound=bool(is_bound))
+
+
+def ceilings(lm: NgramModel) -> Floats:
+    """An upper bound on each word's log-probability, from one scan of the model."""
+    if lm not in _CEILINGS:
+        best = np.full(lm.trie.level_start[1], -np.inf)
+        _scan(lm.trie, best)
+        _CEILINGS[lm] = best
+    return _CEILINGS[lm]
+
+
+@lean_kernel
+def _scan(trie: Trie, best: Floats) -> None:
+    gained = 0.0  # The most that backing off to this level can add.
+    for level in range(len(trie.level_start) - 2, -1, -1):
+        start, stop = trie.level_start[level], trie.level_start[level + 1]
+        highest = 0.0
+        for node in range(start, min(stop, len(trie.backoff))):
+            highest = max(highest, trie.backoff[node])
+        gained += highest + max(trie.log_factor, 0.0)
+        for node in range(start, stop):
+            word = min(trie.word[node], len(best) - 1)
+            best[word] = max(best[word], trie.log_prob[node] + gained)
+
+
+def _by_symbol(problem: RecoveryProblem, by_word: np.ndarray) -> Floats:
+    return np.where(problem.word == NONE, 0.0, by_word[problem.word].astype(np.float64))
+
+
+def _best_end(problem: RecoveryProblem) -> float:
+    return float(problem.space.automaton.end.max())
+
+
+def _summed(
+    problem: RecoveryProblem,
+    values: Floats,
+    ending: float,
+    *,
+    is_bound: bool,
+    spare_price: float | None = None,
+) -> Future:
+    """Price each counter at the best of its symbols' `values`."""
+    quota = problem.space.quota
+    prices = np.where(quota.counts > 0, -np.inf, 0.0)
+    prices[:SPARE] = 0.0
+    np.maximum.at(prices, quota.own[quota.own != NONE], values[quota.own != NONE])
+    if quota.spare.any():
+        prices[SPARE] = values[quota.spare].max() if spare_price is None else spare_price
+    return per_word(problem.space.automaton, quota, prices, ending, admissible=is_bound)

@@ -1,0 +1,81 @@
+"""A small weighted automaton that scores every ordering of one bag."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.jit import as_int, lean, lean_kernel
+
+Floats: TypeAlias = NDArray[np.float64]
+Indexes: TypeAlias = NDArray[np.uint32]  # Unsigned, so that kernels skip the test for wrap-around.
+Integers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = NDArray[Any]
+
+NONE = -1
+
+
+class Automaton(NamedTuple):
+    """A deterministic automaton with backoff.
+
+    A state that has no arc for a symbol pays its `backoff` and asks its `parent`. An arc of weight
+    -inf forbids its symbol. A sequence scores the sum of its arcs and the `end` of its last state.
+    All arcs into a state carry one symbol, its `last`.
+    """
+
+    first_arc: Indexes  # [states + 1]
+    symbol: Indexes  # [arcs] sorted within a state
+    target: Indexes  # [arcs]
+    weight: Floats  # [arcs]
+    parent: Integers  # [states] a lower state, or NONE
+    backoff: Floats  # [states]
+    last: Indexes  # [states] the number of symbols, for a state that no arc enters
+    end: Floats  # [states]
+    start: int
+
+
+def first_arcs(sources: Integers, states: int) -> Indexes:
+    """`first_arc`, from the sorted source states of the arcs."""
+    return np.searchsorted(sources, np.arange(states + 1)).astype(np.uint32)
+
+
+def arc_sources(automaton: Automaton) -> Integers:
+    """The state that each arc leaves."""
+    return np.repeat(np.arange(len(automaton.end)), np.diff(automaton.first_arc))
+
+
+@lean
+def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
+    """The weight of `symbol` in `state`, and the state after it."""
+    paid = 0.0
+    while state != NONE:
+        low = as_int(automaton.first_arc[state])
+        stop = high = as_int(automaton.first_arc[state + 1])
+        while low < high:
+            middle = (low + high) >> 1
+            if automaton.symbol[middle] < symbol:
+                low = middle + 1
+            else:
+                high = middle
+        if low < stop and automaton.symbol[low] == symbol:
+            return paid + automaton.weight[low], as_int(automaton.target[low])
+        paid += automaton.backoff[state]
+        state = automaton.parent[state]
+    return -np.inf, 0
+
+
+@lean_kernel
+def walk(automaton: Automaton, path: Integers, weights: Floats, states: Integers) -> float:
+    """The score of `path`. Fills in the weight of each step, and the state after it."""
+    state, total = automaton.start, 0.0
+    for place in range(len(path)):
+        weights[place], state = step(automaton, state, path[place])
+        states[place] = state
+        total += weights[place]
+    return total + automaton.end[state]
+
+
+def path_score(automaton: Automaton, path: Integers) -> float:
+    """The score of `path`."""
+    return walk(automaton, path, np.empty(len(path)), np.empty_like(path))

@@ -1,0 +1,137 @@
+"""Compile a bigram index. Its documents are the Eulerian paths of its graph."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from beamstar._support.jit import lean_kernel
+from beamstar.errors import BeamstarError
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.trie import END, UNKNOWN
+from beamstar.recovery.bag.index import Pair, check_size
+from beamstar.recovery.bag.lexicon import look_up
+from beamstar.recovery.graph.automaton import NONE, Automaton, Flags, Floats, Integers, step
+from beamstar.recovery.graph.automaton_builder import compile_words
+from beamstar.recovery.graph.counters import make_quota
+from beamstar.recovery.graph.pair_graph import PairGraph
+from beamstar.recovery.graph.space import Space
+from beamstar.recovery.options import MAX_WORDS, RecoveryOptions
+from beamstar.recovery.problem import Draft, RecoveryProblem, Token, is_document
+
+
+def pair_problem(
+    lm: NgramModel, pairs: Mapping[Pair, int], options: RecoveryOptions
+) -> RecoveryProblem:
+    """A symbol is an edge: it may end a sentence, and then adds the word at the edge's head."""
+    graph = PairGraph(pairs)
+    length = sum(pairs.values()) + graph.fragments
+    check_size(length)
+    if options.length not in (None, length):
+        raise BeamstarError(
+            f"these pairs make {length} words, so the length cannot be {options.length}"
+        )
+    entries = look_up(lm, graph.words)
+    final = {entry.text for entry in entries if entry.is_final}
+    inner_marks = sum(count for (first, _), count in pairs.items() if first in final)
+    document = is_document(options.breaks, length, inner_marks + bool(final))
+
+    symbols = []
+    for label, edge in enumerate(graph.edges):
+        if graph.hub in (edge.tail, edge.head) or not document:
+            choices = [edge.head == graph.hub]
+        elif inner_marks:
+            choices = [entries[edge.tail].is_final and not entries[edge.head].is_final]
+        else:
+            choices = [False, True]
+        symbols += [(label, breaks, edge.tail, edge.head, edge.counter) for breaks in choices]
+    label, breaking, tail, head, own = np.array(symbols, np.int64).T.copy()
+    breaks = breaking.astype(np.bool_)
+
+    word = np.array([*(entry.word for entry in entries), NONE])[head]
+    ids = np.unique(word[word != NONE])
+    words = compile_words(lm.trie, ids, np.full(len(ids), MAX_WORDS), sentence_length=None)
+    base = np.where(word == NONE, NONE, np.searchsorted(ids, word))
+    automaton = _product(words, base, breaks, np.searchsorted(tail, np.arange(graph.hub + 2)), head)
+    quota = make_quota(np.array([0, 0, *graph.counts]), own)
+    junctions = graph.junctions(np.append(head, graph.hub)[automaton.last])
+    note = f"the pairs form no single path; they make {graph.fragments} fragments"
+    return RecoveryProblem(
+        space=Space(automaton, quota, junctions, label),
+        word=np.where(head == graph.hub, END, word),
+        breaks=breaks & (head != graph.hub),
+        spell=partial(_drafts, graph, head, breaks),
+        texts=["" if edge.head == graph.hub else graph.words[edge.head] for edge in graph.edges],
+        breaks_first=True,
+        unknown=tuple(entry.text for entry in entries if entry.word == UNKNOWN),
+        notes=[note] if graph.fragments > 1 else [],
+    )
+
+
+def _product(
+    words: Automaton, base: Integers, breaks: Flags, first_out: Integers, head: Integers
+) -> Automaton:
+    """The automaton whose states pair a state of `words` with the symbol just taken."""
+    symbols, hub = len(head), len(first_out) - 2
+    vertex = [*head.tolist(), hub]
+    states = [(words.start, symbols)]
+    numbers = {states[0]: 0}
+    first_arc, target, weights = [0], [], []
+    symbol: list[int] = []
+    for context, last in states:  # The list grows as states are found.
+        first, stop = first_out[vertex[last] : vertex[last] + 2]
+        weight, contexts = np.empty(stop - first), np.empty(stop - first, np.int64)
+        _steps(words, context, base[first:stop], breaks[first:stop], weight, contexts)
+        for state in zip(contexts.tolist(), range(first, stop), strict=True):
+            if state not in numbers:
+                numbers[state] = len(states)
+                states.append(state)
+            target.append(numbers[state])
+        symbol += range(first, stop)
+        weights.append(weight)
+        first_arc.append(len(target))
+    return Automaton(
+        first_arc=np.array(first_arc, np.uint32),
+        symbol=np.array(symbol, np.uint32),
+        target=np.array(target, np.uint32),
+        weight=np.concatenate(weights),
+        parent=np.full(len(states), NONE),
+        backoff=np.zeros(len(states)),
+        last=np.array([last for _, last in states], np.uint32),
+        end=np.array(
+            [0.0 if last < symbols and vertex[last] == hub else -np.inf for _, last in states]
+        ),
+        start=0,
+    )
+
+
+@lean_kernel
+def _steps(
+    words: Automaton, context: int, base: Integers, breaks: Flags, weights: Floats, after: Integers
+) -> None:
+    for place in range(len(base)):
+        weights[place], after[place] = (
+            (words.end[context], words.start) if breaks[place] else (0.0, context)
+        )
+        if base[place] != NONE:
+            weight, after[place] = step(words, after[place], base[place])
+            weights[place] += weight
+
+
+def _drafts(graph: PairGraph, head: Integers, breaks: Flags, path: Integers) -> Iterator[Draft]:
+    tokens: list[Token] = []
+    certain: list[tuple[int, int]] = []
+    start = 0
+    for before, symbol in pairwise([NONE, *path.tolist()]):
+        if breaks[symbol]:
+            tokens[-1] = tokens[-1]._replace(ends_sentence=True)
+        if before == NONE or head[before] == graph.hub:
+            start = len(tokens)
+        if head[symbol] != graph.hub:
+            tokens.append(Token(graph.words[head[symbol]]))
+        if graph.is_junction[head[symbol]]:
+            if len(tokens) - start > 2:  # A lone pair is in the index, and no news.
+                certain.append((start, len(tokens)))
+            start = len(tokens) - 1
+    yield Draft(tokens, tuple(certain))

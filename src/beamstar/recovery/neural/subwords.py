@@ -1,0 +1,138 @@
+"""The ways in which a neural model may write the tokens of a bag, and what it makes of them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beamstar.errors import BeamstarError
+from beamstar.recovery.graph.automaton import NONE, Floats
+from beamstar.recovery.problem import RecoveryProblem
+
+OPENING, AFTER_BREAK, INSIDE = range(3)
+"""Where a token stands: first in the document, first in a later sentence, or inside one."""
+
+_CLINGING = (*".,;:!?)]}%…”", "'", "’", "n't")
+_END_MARKS = (".", "?", "!")
+_ROWS_A_CALL = 256
+_NEVER = -1e4  # Even a token that the model suppresses must be placed.
+
+
+class Form(NamedTuple):
+    """One way to write one symbol."""
+
+    symbol: int
+    place: int
+    next_place: int
+    subwords: tuple[int, ...]
+
+
+class ContinuationScores(NamedTuple):
+    """What the model says of some continuations."""
+
+    handles: list[Any]  # its states after them
+    later: Floats  # [rows] the log-probability of all their subwords but the first
+    firsts: Floats  # [rows, forms] that of each form's first subword, after them
+
+
+class Writer:
+    """Every form of every symbol of a problem, and the model that scores them.
+
+    An index with no capitals has lost its case, so the model may write each word in lower case,
+    with a capital, or in capitals. Where a sentence ends with no mark, the model writes a full
+    stop, which stands for any end mark.
+    """
+
+    def __init__(self, problem: RecoveryProblem, scorer: Any) -> None:
+        self._scorer, self._problem = scorer, problem
+        self._end_marks = [scorer.encode(f"a{mark}")[-1] for mark in _END_MARKS]
+        self._lost_case = all(text == text.lower() for text in problem.texts)
+        self._encoded: dict[str, tuple[int, ...]] = {}
+        self.forms = [form for symbol in range(len(problem.word)) for form in self._forms(symbol)]
+        self.symbol, self.place, self._first = np.array(
+            [(form.symbol, form.place, (*form.subwords, 0)[0]) for form in self.forms]
+        ).T
+        self._sizes = np.array([len(form.subwords) for form in self.forms])
+        self._check_context()
+
+    def closing(self, form: Form) -> tuple[int, ...]:
+        """The form's subwords when it is the document's last."""
+        text = self._problem.texts[self._problem.space.label[form.symbol]]
+        if form.next_place != INSIDE or text.endswith(_END_MARKS):
+            return form.subwords
+        return (*form.subwords, self._end_marks[0])
+
+    def read(
+        self, handles: Sequence[Any], subwords: Sequence[tuple[int, ...]], *, onward: bool = True
+    ) -> ContinuationScores:
+        """Advance each state over its subwords. `firsts` is filled in only if `onward`."""
+        ends, asked = [], []  # Each question: a state, the row that it serves, the next subword.
+        for row, (handle, ids) in enumerate(zip(handles, subwords, strict=True)):
+            for place, subword in enumerate(ids):
+                if place:
+                    asked.append((handle, row, subword))
+                [handle] = self._scorer.advance([handle], [subword])
+            ends.append(handle)
+            if onward:
+                asked.append((handle, row, NONE))
+        found = ContinuationScores(
+            ends, np.zeros(len(ends)), np.zeros((len(ends), len(self.forms)))
+        )
+        for start in range(0, len(asked), _ROWS_A_CALL):
+            batch = asked[start : start + _ROWS_A_CALL]
+            table = self._scorer.table([handle for handle, _, _ in batch], [1 << 20] * len(batch))
+            for answer, (_, row, subword) in enumerate(batch):
+                wanted = self._first if subword == NONE else np.array([subword])
+                any_end = np.logaddexp.reduce(table.pick(answer, self._end_marks))
+                log_probs = np.where(
+                    wanted == self._end_marks[0], any_end, table.pick(answer, wanted)
+                )
+                if subword == NONE:
+                    found.firsts[row] = np.where(self._sizes, np.maximum(log_probs, _NEVER), 0.0)
+                else:
+                    found.later[row] += max(log_probs[0], _NEVER)
+        return found
+
+    def _check_context(self) -> None:
+        quota, context = self._problem.space.quota, self._scorer.context
+        fewest = np.zeros(len(quota.counts), np.int64)
+        owned = quota.own[self.symbol] != NONE
+        fewest[quota.own[self.symbol][owned]] = self._sizes.max()
+        np.minimum.at(fewest, quota.own[self.symbol][owned], self._sizes[owned])
+        needed = max(fewest @ quota.counts, quota.length)
+        if context and needed >= context:
+            raise BeamstarError(
+                f"the bag needs at least {needed:,} subwords, and the neural model's context "
+                f"holds {context:,}"
+            )
+
+    def _forms(self, symbol: int) -> Iterator[Form]:
+        problem, stop = self._problem, (self._end_marks[0],)
+        text, breaks = problem.texts[problem.space.label[symbol]], problem.breaks[symbol]
+        if not text:  # the end of a fragment
+            yield Form(symbol, INSIDE, AFTER_BREAK, stop)
+            yield Form(symbol, AFTER_BREAK, AFTER_BREAK, ())
+            return
+        is_marked = text.endswith(_END_MARKS)
+        ends = is_marked if problem.breaks_first else breaks
+        after = stop if ends and not is_marked else ()
+        for place in (OPENING, AFTER_BREAK, INSIDE):
+            before = stop if breaks and problem.breaks_first and place == INSIDE else ()
+            for subwords in self._written(text, AFTER_BREAK if before else place):
+                yield Form(
+                    symbol, place, AFTER_BREAK if ends else INSIDE, before + subwords + after
+                )
+
+    def _written(self, text: str, place: int) -> list[tuple[int, ...]]:
+        casings = [text]
+        if self._lost_case or text == "i":
+            capitals = [text[:1].upper() + text[1:], text.upper()]
+            casings = [text, *capitals] if place == INSIDE else capitals
+        space = "" if place == OPENING or text.startswith(_CLINGING) else " "
+        for casing in casings:
+            if space + casing not in self._encoded:
+                self._encoded[space + casing] = tuple(self._scorer.encode(space + casing))
+        written = list(dict.fromkeys(self._encoded[space + casing] for casing in casings))
+        # The vocabulary spells out a casing that it never saw. That one is not worth a row.
+        fewest = min(map(len, written))
+        return [subwords for subwords in written if len(subwords) <= fewest + 1]

@@ -1,0 +1,30 @@
+"""Order statistics for kernels. Numba's own take seconds to compile."""
+
+from beamstar._support.jit import lean
+from beamstar.recovery.graph.automaton import Floats
+
+
+@lean
+def kth_largest(values: Floats, size: int, rank: int) -> float:
+    """The value with `rank` others before it in descending order. Reorders `values[:size]`."""
+    low, high = 0, size
+    while high - low > 1:
+        first, middle, last = values[low], values[(low + high) >> 1], values[high - 1]
+        pivot = max(min(first, middle), min(max(first, middle), last))
+        above = low
+        for place in range(low, high):  # Lomuto's partition, with no branch to mispredict.
+            value = values[place]
+            values[place], values[above] = values[above], value
+            above += value > pivot
+        if rank < above:
+            high = above
+            continue
+        equal = above
+        for place in range(above, high):
+            value = values[place]
+            values[place], values[equal] = values[equal], value
+            equal += value == pivot
+        if rank < equal:
+            return pivot
+        low = equal
+    return values[low]

@@ -1,0 +1,1 @@
+"""Memory-bounded A* over any Scorer."""

@@ -1,0 +1,195 @@
+"""Memory-bounded A* over any Scorer, with a proof when the budget allows one."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar.errors import BeamstarError
+from beamstar.search.astar.queue import ENTRY, Queue
+from beamstar.search.beam.search import beam_results, check_end_ids
+from beamstar.search.observer import Observer, Step
+from beamstar.search.options import AStarOptions, BeamOptions
+from beamstar.search.problem import SearchNode, SearchProblem, check_arguments
+from beamstar.search.result import Hypothesis, Result
+from beamstar.search.scorer import Scorer, State
+from beamstar.search.table import BadScore, Table
+
+_PRUNED_SHOWN = 16
+
+
+def astar_search(scorer: Scorer, inputs: Sequence[Any], **options: Any) -> list[Result]:
+    """One `Result` for each input. The options are the fields of `AStarOptions`."""
+    results = dict(astar_results(scorer, inputs, AStarOptions.of(options)))
+    return [results[index] for index in range(len(results))]
+
+
+def astar_results(
+    scorer: Scorer, inputs: Sequence[Any], options: AStarOptions
+) -> Iterator[tuple[int, Result]]:
+    """Yield each input's index and result as soon as its search ends."""
+    inputs = check_arguments(scorer, inputs)
+    first_pass: Iterator[tuple[int, Result | None]] = ((i, None) for i in range(len(inputs)))
+    if options.beam_width:
+        first_pass = beam_results(scorer, inputs, BeamOptions.like(options, observer=None))
+    for index, first in first_pass:
+        yield index, improve(scorer, inputs[index], index, options, first)
+
+
+def improve(
+    scorer: Scorer, input: Any, index: int, options: AStarOptions, first: Result | None
+) -> Result:
+    """Search for something better than `first`, a result under the same objective."""
+    problem = SearchProblem(scorer, input, index, scorer.start([input])[0], options)
+    known = first.hypotheses if first else []
+    finished = [hypothesis for hypothesis in known if hypothesis.finished]
+    search = _AStar(problem, options, finished[: options.n_best])
+    stop_reason = search.run()
+    unseen = search.queue.bound()
+    if first and first.bound is not None:
+        unseen = min(unseen, first.bound)
+    # Where nothing ends in time, the first pass's prefixes stand in.
+    result = problem.result(search.best or known, unseen, stop_reason)
+    if first is None:
+        return result
+    return replace(
+        result, expanded=result.expanded + first.expanded, seconds=result.seconds + first.seconds
+    )
+
+
+class _Expanded(NamedTuple):
+    node: SearchNode
+    state: State
+    extra: Any = None
+
+
+class _AStar:
+    """Finished sequences go straight to `best`; the queue holds prefixes that might beat them."""
+
+    def __init__(
+        self, problem: SearchProblem, options: AStarOptions, best: list[Hypothesis]
+    ) -> None:
+        self.problem, self.options, self.best = problem, options, best
+        self.queue = Queue(options.max_states, options.prune)
+        self.parents: dict[int, _Expanded] = {}  # those with a child in the queue
+        self.ended: list[SearchNode] = []  # in this round
+
+    def run(self) -> str:
+        """Returns why it stopped."""
+        options, problem = self.options, self.problem
+        batch, rounds = [_Expanded(SearchNode(), problem.start)], 0
+        while True:
+            rounds, self.ended, children = rounds + 1, [], []
+            for first in range(0, len(batch), options.max_rows):
+                children += self._expand(batch[first : first + options.max_rows])
+            pruned = self.queue.add(children, self.cutoff)
+            if options.observer is not None and self._show(options.observer, rounds, batch, pruned):
+                return "cancelled"
+            if not len(self.queue.entries):
+                return "proved" if self.queue.lost <= self.cutoff else "exhausted"
+            if problem.expanded >= options.max_expanded:
+                return "max_expanded"
+            batch = self._take(min(options.expand_batch, options.max_expanded - problem.expanded))
+
+    @property
+    def cutoff(self) -> float:
+        """The score that a sequence must pass to enter the n-best list."""
+        return self.best[-1].score if len(self.best) == self.options.n_best else -math.inf
+
+    def _take(self, count: int) -> list[_Expanded]:
+        entries = self.queue.pop(count)
+        nodes = [self._node(entry) for entry in entries]
+        states = [self.parents[key].state for key in entries["parent"].tolist()]
+        states = self.problem.scorer.advance(states, [node.token for node in nodes])
+        # Let go of the states that nothing in the queue needs: this is what bounds memory.
+        needed = np.flatnonzero(np.bincount(self.queue.entries["parent"])).tolist()
+        self.parents = {key: self.parents[key] for key in needed}
+        return list(map(_Expanded, nodes, states))
+
+    def _node(self, entry: np.void) -> SearchNode:
+        parent = self.parents[int(entry["parent"])]
+        return SearchNode(
+            parent.node, int(entry["token"]), float(entry["token_log_prob"]), parent.extra
+        )
+
+    def _expand(self, batch: list[_Expanded]) -> list[NDArray[np.void]]:
+        problem = self.problem
+        room = [problem.max_length - prefix.node.length for prefix in batch]
+        children = []
+        try:
+            table = problem.scorer.table([prefix.state for prefix in batch], room)
+            check_end_ids(problem.scorer, table.width)
+            for row, prefix in enumerate(batch):
+                problem.expanded += 1
+                extra = None if table.extras is None else table.extras[row]
+                self.parents[problem.expanded] = parent = prefix._replace(extra=extra)
+                children.append(self._children(table, row, parent))
+        except BadScore as error:
+            raise problem.explain(error, batch[error.row].node) from None
+        return children
+
+    def _children(self, table: Table, row: int, parent: _Expanded) -> NDArray[np.void]:
+        """Finish the parent where it can end, and return its extensions that could still win."""
+        problem, node, length = self.problem, parent.node, parent.node.length + 1
+        if node.length < problem.min_length:
+            table.ban(row, problem.scorer.end_ids)
+        tokens, log_probs = table.above(row, problem.needed(self.cutoff, length) - node.log_prob)
+        going_on = np.full(len(tokens), length < problem.max_length)
+        for end in sorted(problem.end_ids):
+            for place in np.flatnonzero(tokens == end):
+                going_on[place] = False
+                self._finish(SearchNode(node, end, float(log_probs[place]), parent.extra))
+        entries = np.empty(np.count_nonzero(going_on), ENTRY)
+        if not len(entries):
+            return entries
+        entries["token"], entries["token_log_prob"] = tokens[going_on], log_probs[going_on]
+        entries["length"], entries["parent"] = length, problem.expanded
+        entries["log_prob"] = total = node.log_prob + log_probs[going_on]
+        headroom = problem.headroom(length)
+        entries["priority"] = entries["bound"] = problem.best_case(total + headroom, length + 1)
+        if self.options.heuristic is not None:
+            estimate = np.minimum(self._estimate(node, tokens[going_on]), headroom)
+            entries["priority"] = problem.best_case(total + estimate, length + 1)
+            if self.options.admissible:
+                entries["bound"] = entries["priority"]
+        return entries
+
+    def _estimate(self, parent: SearchNode, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
+        assert self.options.heuristic is not None
+        start = parent.tokens()
+        prefixes = [(*start, token) for token in tokens.tolist()]
+        answer = self.options.heuristic([self.problem.input] * len(prefixes), prefixes)
+        estimates = np.asarray(answer, np.float64)
+        if estimates.shape != tokens.shape:
+            raise BeamstarError(
+                f"the heuristic returned shape {estimates.shape}; expected {tokens.shape}, "
+                "one number for each prefix"
+            )
+        if (broken := np.isnan(estimates)).any():
+            raise BeamstarError(f"the heuristic gave NaN for {prefixes[broken.argmax()]}")
+        return estimates
+
+    def _finish(self, node: SearchNode) -> None:
+        self.ended.append(node)
+        score = self.problem.score(node)
+        if score > self.cutoff and node.tokens() not in (known.tokens for known in self.best):
+            self.best.append(self.problem.hypothesis(node, score))
+            self.best.sort(key=lambda hypothesis: -hypothesis.score)
+            del self.best[self.options.n_best :]
+
+    def _show(
+        self, observer: Observer, number: int, batch: list[_Expanded], pruned: NDArray[np.void]
+    ) -> bool:
+        shown = pruned[np.argsort(-pruned["priority"], kind="stable")[:_PRUNED_SHOWN]]
+        step = Step(
+            input=self.problem.index,
+            number=number,
+            kept=self.problem.prefixes([prefix.node for prefix in batch]),
+            pruned=self.problem.prefixes([self._node(entry) for entry in shown]),
+            finished=self.problem.prefixes(self.ended),
+        )
+        observer(step)
+        return step.cancelled

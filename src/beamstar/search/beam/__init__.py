@@ -1,0 +1,1 @@
+"""Beam search over any Scorer: the standard beam, the banked one and the stochastic one."""

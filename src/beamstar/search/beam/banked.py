@@ -1,0 +1,159 @@
+"""A beam that shares its slots out among levels of progress on required phrases.
+
+It follows dynamic beam allocation (Post and Vilar 2018), with changes for narrow beams. The
+constants are in nats, and were chosen on NTREX-128 lines 201 to 350 with t5-small.
+"""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from beamstar.search.beam.standard import Beam, Candidate
+from beamstar.search.options import BeamOptions
+from beamstar.search.problem import SearchNode, SearchProblem
+from beamstar.search.table import Table
+
+_TOKEN_COST = 1.5  # What each token left of a begun phrase is expected to cost.
+# A token that the model would not have chosen makes the next ones dearer too. This share of the
+# gap to its row's best token is held against it, and fades by this factor with each step.
+_DOUBT, _FADING = 0.3, 0.6
+_LEAD = 2.0  # How much better a challenger must look to take a leader's slot.
+_SURE = 4.0  # A prefix overruns by going on where the end token beats every other by this much.
+_OVERRUN_COST = 100.0
+
+
+class _Past(NamedTuple):
+    doubt: float = 0.0
+    overruns: int = 0
+
+
+_Pasts = dict[tuple[SearchNode | None, int], _Past]
+"""By a prefix's parent and last token."""
+
+
+class _Entry(NamedTuple):
+    """A candidate that does not end. Best sorts first."""
+
+    cost: float
+    candidate: Candidate
+    level: int  # the phrases that it has not begun
+    under_way: bool
+    owed: int
+
+
+class BankedBeam(Beam):
+    """See "Required phrases and the beam" in docs/constraints.md."""
+
+    def __init__(self, problem: SearchProblem, options: BeamOptions, width: int) -> None:
+        super().__init__(problem, options, width)
+        self._reserved: list[Candidate] = []
+        self._kept = max(1, min(options.n_best, width // 2))  # slots for those that owe nothing
+        self._pasts = _Pasts()
+        self._withheld: dict[int, float] = {}  # a row's end token, where a phrase forbids it
+        self._fewest_overruns = math.inf  # among the finished
+        # From this length on, no token of a phrase may be given up for a fresh start on it. Beside
+        # another constraint, a fresh start may be a dead end.
+        self._hurry = problem.max_length - problem.scorer.owed(problem.start) - 1
+        if len(problem.scorer.conditions(problem.start)) > 1:
+            self._hurry = 0
+
+    def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
+        """Also reserves each row's best and required tokens, which the overall best may lack."""
+        found, may_end = super()._propose(table, at, rows), self.length >= self.problem.min_length
+        for place, row in enumerate(rows, at):
+            total = self.live[row].log_prob
+            count = 1 if self.problem.scorer.owed(self.states[row]) else self._kept
+            best = table.top(place, np.zeros(1), count)
+            scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
+            if wanted := [*self.problem.scorer.wanted(self.states[row]), *table.best_closer(place)]:
+                scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
+            for token, log_prob in scores.items():
+                if log_prob > -math.inf:
+                    self._reserved.append((-(total + log_prob), row, token, log_prob))
+            self._withheld[row] = table.withheld.get(place, -math.inf) if may_end else -math.inf
+        return found
+
+    def _rank(self, taken: Counter[int] | None) -> tuple[list[Candidate], list[Candidate]]:
+        candidates = sorted({*self._take_best(sorted(self._candidates)), *self._reserved})
+        self._reserved, end_ids = [], self.problem.end_ids
+        pasts = [self._pasts.get((node.parent, node.token), _Past()) for node in self.live]
+        going_on = [candidate for candidate in candidates if candidate[2] not in end_ids]
+        self._pasts = self._extend(pasts, candidates)
+        entries = self._weigh(going_on, taken or Counter())
+
+        # An end competes with the candidates that owe nothing, as it would in a plain beam.
+        owing = {entry.candidate for entry in entries if entry.owed}
+        free = [candidate for candidate in candidates if candidate not in owing]
+        if taken:
+            free.sort(key=lambda c: c[0] + self.options.diversity * taken[c[2]])
+        ending = [c for c in free[: self.width] if c[2] in end_ids]
+        barred = [c for c in free[self.width :] if c[2] in end_ids]
+        for _, row, _, _ in ending:
+            self._fewest_overruns = min(self._fewest_overruns, pasts[row].overruns)
+
+        # Dividing by length lets padding after the natural end dilute what the phrases cost. Only
+        # a beam that might still prove its answer has a reason to follow that.
+        n_best = self.options.n_best
+        if len(self.finished) >= n_best and self.lost > self.finished[n_best - 1][0]:
+            padded = {c for c in going_on if self._past(c).overruns > self._fewest_overruns}
+            entries = [entry for entry in entries if entry.candidate not in padded]
+            barred += sorted(padded)
+        return ending + _share_out(entries, self.length >= self._hurry, self._kept), barred
+
+    def _extend(self, pasts: list[_Past], candidates: list[Candidate]) -> _Pasts:
+        """The past of each candidate that goes on. `candidates` come best first."""
+        ends, bests, extended = dict(self._withheld), dict[int, float](), _Pasts()
+        for _, row, token, log_prob in candidates:
+            if token in self.problem.end_ids:
+                ends[row] = max(ends[row], log_prob)
+                continue
+            best = bests.setdefault(row, log_prob)
+            extended[self.live[row], token] = _Past(
+                _FADING * pasts[row].doubt + _DOUBT * (best - log_prob),
+                pasts[row].overruns + (ends[row] > best + _SURE),
+            )
+        return extended
+
+    def _past(self, candidate: Candidate) -> _Past:
+        return self._pasts[self.live[candidate[1]], candidate[2]]
+
+    def _weigh(self, going_on: list[Candidate], taken: Counter[int]) -> list[_Entry]:
+        """The candidates' entries, best first."""
+        scorer, entries = self.problem.scorer, []
+        parents, tokens = [self.states[c[1]] for c in going_on], [c[2] for c in going_on]
+        states = scorer.advance(parents, tokens) if tokens else []
+        for candidate, state in zip(going_on, states, strict=True):
+            past, (level, left) = self._past(candidate), scorer.missing(state)
+            cost = candidate[0] + past.doubt + _OVERRUN_COST * past.overruns + _TOKEN_COST * left
+            if taken:
+                cost += self.options.diversity * taken[candidate[2]]
+            owed = scorer.owed(state) if level or left else 0
+            entries.append(_Entry(cost, candidate, level, left > 0, owed))
+        return sorted(entries)
+
+
+def _share_out(entries: list[_Entry], hurried: bool, kept: int) -> list[Candidate]:
+    """The order in which `entries`, best first, get a slot.
+
+    The furthest goes first: by phrases, or if `hurried` by tokens. A leader is between phrases,
+    and beats all such that are as far along. The best leader goes second, so that a narrow beam
+    keeps its likeliest prefix. Then come `kept` that owe nothing, to fill an n-best list. The rest
+    go by how they compare with their level's leader.
+    """
+    if not entries:
+        return []
+    furthest = min(entries, key=lambda e: e.owed if hurried else (e.level, e.under_way))
+    leaders: list[_Entry] = []  # Each is further than the one before.
+    for entry in entries:
+        if not entry.under_way and (not leaders or entry.level < leaders[-1].level):
+            leaders.append(entry)
+
+    def behind(entry: _Entry) -> float:
+        leader = next((each for each in leaders if each.level <= entry.level), furthest)
+        return -_LEAD if entry is leader else entry.cost - leader.cost
+
+    done = [entry for entry in entries if not entry.owed]
+    order = [furthest, *leaders[:1], *done[:kept], *sorted(entries, key=behind)]
+    return list(dict.fromkeys(entry.candidate for entry in order))

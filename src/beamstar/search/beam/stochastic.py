@@ -1,0 +1,93 @@
+"""Stochastic beam search (Kool, van Hoof and Welling 2019): a sample without replacement."""
+
+import math
+import zlib
+from collections import Counter
+
+import numpy as np
+
+from beamstar.search.beam.standard import Beam, Candidate, Outcome
+from beamstar.search.options import BeamOptions
+from beamstar.search.problem import SearchNode, SearchProblem
+from beamstar.search.table import Table
+
+
+class SamplingBeam(Beam):
+    """A beam ranked by log-probability plus Gumbel noise. That sum is a hypothesis's `score`.
+
+    Children's keys are drawn on condition that their maximum is the parent's key, so the best
+    keys at any depth belong to the prefixes of the best keys among whole sequences. Each row is
+    renormalised over the tokens that constraints leave.
+    """
+
+    def __init__(self, problem: SearchProblem, options: BeamOptions, width: int) -> None:
+        super().__init__(problem, options, max(width, options.n_best))
+        # The noise follows the input, not its place in the batch.
+        plain = isinstance(problem.input, str | int | list | tuple)
+        salt = zlib.crc32(ascii(problem.input).encode()) if plain else 0
+        self._random = np.random.default_rng([options.seed, salt])
+        self._keys = [float(self._random.gumbel())]
+        self._chances = [0.0]  # each live prefix's log-probability of being drawn
+        self._masses: dict[int, float] = {}  # each live row's log of the probability left in it
+
+    def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
+        found: list[Candidate] = []
+        for offset, row in enumerate(rows):
+            scorer, state = self.problem.scorer, self.states[row]
+            if scorer.owed(state) >= max(self.problem.max_length - self.length - 1, 1):
+                table.allow(at + offset, scorer.wanted(state))  # It would be lost otherwise.
+            tokens, log_probs = table.above(at + offset, -math.inf)
+            if not len(tokens):
+                continue
+            peak = log_probs.max()
+            self._masses[row] = peak + math.log(np.exp(log_probs - peak).sum())
+            free = log_probs + (self._chances[row] - self._masses[row])
+            free += self._random.gumbel(size=len(tokens))
+            best = np.argpartition(-free, min(self.width, len(free) - 1))[: self.width + 1]
+            # -log(exp(-key) - exp(-max) + exp(-free)), without overflow
+            with np.errstate(divide="ignore"):
+                gap = np.log(-np.expm1(free[best] - free.max())) - free[best]
+            keys = np.logaddexp(-self._keys[row], gap)
+            found += zip(
+                keys.tolist(),
+                [row] * len(best),
+                tokens[best].tolist(),
+                log_probs[best].tolist(),
+                strict=True,
+            )
+        return found
+
+    def step(self, taken: Counter[int] | None = None) -> Outcome:
+        ranked, self._candidates = sorted(self._candidates), []
+        # Finished sequences keep competing for the same slots.
+        keys = sorted([-key for key, _ in self.finished] + [c[0] for c in ranked[: self.width]])
+        worst = keys[: self.width][-1] if keys else math.inf
+        self.finished = [pair for pair in self.finished if -pair[0] <= worst]
+        chosen = [candidate for candidate in ranked if candidate[0] <= worst]
+        parents, live, states, ended, chances = self.live, [], [], [], []
+        self._keys = []
+        for key, row, token, log_prob in chosen:
+            node = SearchNode(parents[row], token, log_prob, self._extras.get(row))
+            if token in self.problem.end_ids:
+                ended.append(node)
+                self.finished.append((-key, node))
+            else:
+                live.append(node)
+                states.append(self.states[row])
+                chances.append(self._chances[row] + log_prob - self._masses[row])
+                self._keys.append(-key)
+        self.finished.sort(key=lambda pair: -pair[0])
+        self._chances = chances
+        self.length += 1
+        self._go_on(live, states)
+        if not live or self.length == self.problem.max_length:
+            self.stop_reason = "max_length" if live else "sampled"
+        return Outcome(ended, ranked[len(chosen) :], parents)
+
+    def outputs(self) -> list[tuple[float, SearchNode]]:
+        complete = map(self.problem.scorer.complete, self.states)
+        cut = [(k, n) for k, n, ok in zip(self._keys, self.live, complete, strict=True) if ok]
+        return sorted(self.finished + cut, key=lambda pair: -pair[0])
+
+    def bound(self) -> float:
+        return math.inf  # A sample proves nothing.

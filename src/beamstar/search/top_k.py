@@ -1,0 +1,92 @@
+"""The best few of rows × vocabulary scores, in one pass that also checks them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.jit import inline, kernel
+
+_BLOCK = 256
+
+
+@inline
+def _worse(keys: NDArray[np.float64], cells: NDArray[np.int64], i: int, j: int) -> bool:
+    return keys[i] < keys[j] or (keys[i] == keys[j] and cells[i] > cells[j])
+
+
+@kernel
+def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> None:
+    """Restore a heap, worst on top, after its top was replaced."""
+    parent = 0
+    while 2 * parent + 1 < size:
+        child = 2 * parent + 1
+        if child + 1 < size and _worse(keys, cells, child + 1, child):
+            child += 1
+        if not _worse(keys, cells, child, parent):
+            break
+        keys[parent], keys[child] = keys[child], keys[parent]
+        cells[parent], cells[child] = cells[child], cells[parent]
+        parent = child
+
+
+@kernel
+def _next_block(line: NDArray[np.floating], start: int, bar: Any) -> int:
+    """The first whole block from `start` with NaN or a value over `bar`, else the line's tail."""
+    while start + _BLOCK <= len(line):
+        quiet = True
+        for i in range(_BLOCK):  # No early exit and no negative index, so that it vectorises.
+            quiet &= line[np.uint64(start + i)] <= bar
+        if not quiet:
+            break
+        start += _BLOCK
+    return start
+
+
+@kernel
+def best_extensions(
+    values: NDArray[np.floating],
+    shift: NDArray[np.float64],
+    first: int,
+    totals: NDArray[np.float64],
+    count: int,
+    ceiling: float,
+    rounding: float,
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64], bool]:
+    """See `Table.top`. If the flag is false, the one entry returned is a bad score."""
+    width = values.shape[1]
+    count = min(count, len(totals) * width)
+    keys = np.full(count, -np.inf)
+    cells = np.zeros(count, np.int64)  # row * width + token
+    for row in range(len(totals)):
+        line, lift = values[first + row], shift[first + row]
+        start = 0
+        while start < width:
+            # What is at or under the bar is sound and cannot enter the heap, rounding included.
+            needed = min(keys[0] - totals[row], ceiling) + lift
+            bar = values.dtype.type(needed - 1e-6 * (1 + abs(needed) + abs(totals[row])))
+            start = _next_block(line, start, bar)
+            for token in range(start, min(start + _BLOCK, width)):
+                if line[np.uint64(token)] <= bar:
+                    continue
+                log_prob = line[token] - lift
+                if not (log_prob <= ceiling + rounding and log_prob < np.inf):
+                    return np.full(1, row), np.full(1, token), np.full(1, log_prob), False
+                key = totals[row] + min(log_prob, ceiling)
+                if key > keys[0]:
+                    keys[0], cells[0] = key, row * width + token
+                    _sink(keys, cells, count)
+            start += _BLOCK
+
+    rows, tokens = np.empty(count, np.int64), np.empty(count, np.int64)
+    log_probs = np.empty(count)
+    found = count
+    for last in range(count - 1, -1, -1):  # The heap gives up its worst first.
+        if keys[0] == -np.inf:
+            found = last
+        row, token = divmod(cells[0], width)
+        rows[last], tokens[last] = row, token
+        log_probs[last] = min(values[first + row, token] - shift[first + row], ceiling)
+        keys[0], cells[0] = keys[last], cells[last]
+        _sink(keys, cells, last)
+    return rows[:found], tokens[:found], log_probs[:found], True

@@ -1,0 +1,1 @@
+"""Scorers that are made from other Scorers: constraints and fusion."""
