@@ -1,17 +1,17 @@
 """Machine operations that kernels need and Numba lacks. LLVM has them for every processor."""
 
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from beamstar._support.jit import intrinsic
 
 WIDTH = 16
 """The most elements that `place_among` compares."""
-
-_intrinsic: Callable[[Any], Any] = intrinsic
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -19,7 +19,11 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-@_intrinsic
+def _load_eight(array: NDArray[np.uint8], index: int) -> np.uint64:
+    return np.uint64(int.from_bytes(array[index : index + 8].tobytes(), "little"))
+
+
+@intrinsic(_load_eight)
 def load_eight(typing: Any, array: Any, index: Any) -> Any:
     """The eight bytes from `index` on, as one number."""
 
@@ -30,7 +34,12 @@ def load_eight(typing: Any, array: Any, index: Any) -> Any:
     return types.uint64(array, types.int64), generate
 
 
-@_intrinsic
+def _trailing_zeros(number: np.uint64) -> np.uint64:
+    lowest_bit = int(number) & -int(number)
+    return np.uint64(lowest_bit.bit_length() - 1 if number else 64)
+
+
+@intrinsic(_trailing_zeros)
 def trailing_zeros(typing: Any, number: Any) -> Any:
     """How many of a uint64's lowest bits are 0."""
 
@@ -40,7 +49,11 @@ def trailing_zeros(typing: Any, number: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
-@_intrinsic
+def _prefetch(array: NDArray[np.generic], index: int | np.integer) -> None:
+    """A hint to the processor, which Python has no use for."""
+
+
+@intrinsic(_prefetch)
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache. Any index is safe."""
 
@@ -56,7 +69,12 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
-@_intrinsic
+def _place_among(words: NDArray[np.uint32], start: int, size: int, word: int) -> int:
+    places = np.flatnonzero(words[start : start + min(size, WIDTH)] == word)
+    return int(places[0]) if len(places) else WIDTH
+
+
+@intrinsic(_place_among)
 def place_among(typing: Any, words: Any, start: Any, size: Any, word: Any) -> Any:
     """Where `word` stands in the uint32 `words[start:start + size]`, from 0; else `WIDTH`."""
 

@@ -1,4 +1,7 @@
-"""The ways in which functions become Numba kernels."""
+"""The ways in which functions become Numba kernels.
+
+With `NUMBA_DISABLE_JIT=1` each decorator returns plain Python, which a debugger can step through.
+"""
 
 import logging
 from collections.abc import Callable
@@ -7,13 +10,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba import extending
+from numba.core import config, event
+
+from beamstar._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-as_int = cast(Callable[[Any], int], np.int64)
+JIT_IS_OFF = bool(getattr(config, "DISABLE_JIT", False))
+
+as_int = cast(Callable[[object], int], np.int64)
 """Widens an index or a literal in a kernel, so that the callee is compiled for one type only."""
 
 
@@ -22,7 +28,7 @@ class _CompileNotice(event.Listener):
 
     given = False
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         module = started.data["dispatcher"].py_func.__module__ or ""
         if not self.given and module.startswith("beamstar."):
             self.given = True
@@ -30,35 +36,22 @@ class _CompileNotice(event.Listener):
                 "Compiling for this machine (once, if a cache can be written; up to half a minute)."
             )
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 
 event.register("numba:compile", _CompileNotice())
 
 
-class _QuickCache(FunctionCache):
-    """Loads machine code without first importing the rest of Numba's compiler, and SciPy with it.
-
-    That would double the time that a short command takes. A lean kernel links to none of it.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with suppress(OSError):
-            return self._load_overload(sig, target_context)
-
-
-def _cached(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled.enable_caching()
-    return cast(Function, compiled)
-
-
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function, **options: object) -> Function:
     """Compile on first call, release the GIL, and keep the machine code between runs."""
-    return _cached(function, **options)
+    if JIT_IS_OFF:
+        return function
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
+    compiled = numba.njit(**settings)(function)
+    with suppress(RuntimeError, OSError):  # No folder is writable: compile in each process.
+        compiled._cache = KernelCache(function, settings)
+    return cast(Function, compiled)
 
 
 def lean_kernel(function: Function) -> Function:
@@ -66,11 +59,7 @@ def lean_kernel(function: Function) -> Function:
 
     Counting costs two atomic operations for each array of each tuple that a call passes on.
     """
-    compiled: Any = _cached(function, _nrt=False)
-    cache = getattr(compiled, "_cache", None)
-    if isinstance(cache, FunctionCache) and hasattr(cache, "_load_overload"):
-        cache.__class__ = _QuickCache
-    return cast(Function, compiled)
+    return kernel(function, _nrt=False)
 
 
 def lean(function: Function) -> Function:
@@ -82,3 +71,12 @@ def lean(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A small helper of kernels, pasted into each caller. Python can call it too."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def intrinsic(twin: Function) -> Callable[[Callable[..., Any]], Function]:
+    """Numba's `intrinsic`, for code written in LLVM's language. `twin` does the same in Python."""
+
+    def decorate(definition: Callable[..., Any]) -> Function:
+        return twin if JIT_IS_OFF else cast(Function, extending.intrinsic(definition))
+
+    return decorate

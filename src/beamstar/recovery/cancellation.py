@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from beamstar._support.jit import intrinsic
 from beamstar._support.parallel import ordered_map
 
 Item = TypeVar("Item")
@@ -26,17 +26,20 @@ def new_halt() -> Halt:
     return np.zeros(1, np.uint8)
 
 
-def _halted(_typing: Any, halt: Any) -> Any:
+def _halted(halt: Halt) -> bool:
+    return bool(halt[0] != RUNNING)
+
+
+@intrinsic(_halted)
+def halted(_typing: Any, halt: Any) -> Any:
+    """In a kernel, whether the flag is set. The load is atomic, so it stays inside its loop."""
+
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         data = context.make_array(halt)(context, builder, arguments[0]).data
         value = builder.load_atomic(data, "monotonic", 1)
         return builder.icmp_unsigned("!=", value, value.type(RUNNING))
 
     return types.boolean(halt), generate
-
-
-halted = cast(Callable[[Halt], bool], intrinsic(_halted))
-"""In a kernel, whether the flag is set. The load is atomic, so it stays inside its loop."""
 
 
 @contextmanager
