@@ -4,10 +4,13 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from tiny_models import FAST, INPUTS, TORCH_ONLY, V, generate, tiny, true_log_probs
+from precision import exact_and_tolerance
+from tiny_models import FAST, INPUTS, TORCH_ONLY, V, generate, tiny
 
 from beamstar import BeamstarError, BeamstarWarning, astar_search, beam_search, load_model
 from beamstar.steering.constrain import constrain
+
+pytestmark = pytest.mark.slow
 
 ENGINES = ["torch", "fast"]
 PAIRS = [(name, engine) for name in FAST for engine in ENGINES]
@@ -25,24 +28,45 @@ def best(results):
     return [result.hypotheses[0].tokens for result in results]
 
 
+def error_on_a_walk(scorer, model, inputs):
+    """The scorer's largest error over a random walk, as a share of what float32 explains."""
+    random = np.random.default_rng(0)
+    held = [(state, index, ()) for index, state in enumerate(scorer.start(inputs))]
+    asked, found = [], []
+    for _ in range(8):
+        for place in random.integers(len(held), size=4):
+            state, index, output = held[place]
+            for token in random.integers(3, V, size=random.integers(1, 3)).tolist():
+                (state,), output = scorer.advance([state], [token]), (*output, token)
+            held.append((state, index, output))
+        rows = [held[place] for place in random.integers(len(held), size=random.choice([4, 30]))]
+        asked += [row[1:] for row in rows]
+        found += list(scorer.engine.run([state for state, _, _ in rows]).dense())
+        del held[random.integers(len(held))], held[random.integers(len(held))]
+    distinct = sorted(set(asked))
+    exact, tolerance = exact_and_tolerance(model, [(inputs[i], output) for i, output in distinct])
+    return np.abs(found - exact[[distinct.index(row) for row in asked]]).max() / tolerance
+
+
 @pytest.mark.parametrize(("name", "engine"), PAIRS)
 def test_any_walk_over_the_tree_gives_the_models_own_scores(name, engine):
     """Old and new states, repeats, skipped steps and freed slots, in the same calls."""
-    model, random = tiny(name), np.random.default_rng(0)
+    model = tiny(name)
     inputs = list(torch.randn(3, 4, 12)) if name == "whisper" else INPUTS
-    scorer = load(model, engine)
-    held = [(s, input, ()) for s, input in zip(scorer.start(inputs), inputs, strict=True)]
-    for _ in range(8):
-        for place in random.integers(len(held), size=4):
-            state, input, output = held[place]
-            for token in random.integers(3, V, size=random.integers(1, 3)).tolist():
-                (state,), output = scorer.advance([state], [token]), (*output, token)
-            held.append((state, input, output))
-        rows = [held[place] for place in random.integers(len(held), size=random.choice([4, 30]))]
-        expected = [true_log_probs(model, input, output)[-1] for _, input, output in rows]
-        found = scorer.engine.run([state for state, _, _ in rows]).dense()
-        np.testing.assert_allclose(found, expected, atol=2e-4)
-        del held[random.integers(len(held))], held[random.integers(len(held))]
+    assert error_on_a_walk(load(model, engine), model, inputs) < 1
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("flan", {"layer_norm_epsilon": 1e-3}),
+        ("flan", {"relative_attention_max_distance": 7}),
+        ("gpt2", {"layer_norm_epsilon": 2e-5}),
+        ("gpt2", {"activation_function": "gelu"}),  # in place of its tanh approximation
+    ],
+)
+def test_the_walk_catches_a_slight_fault(name, fault):
+    assert error_on_a_walk(load(tiny(name, **fault), "fast"), tiny(name), INPUTS) > 1
 
 
 @pytest.mark.parametrize("engine", ENGINES)
