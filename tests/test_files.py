@@ -2,11 +2,20 @@ import bz2
 import gzip
 import lzma
 import os
+import tracemalloc
 
 import pytest
 
-from beamstar import BeamstarError, files
-from beamstar._support.files import compressing, read_lines, write_atomically
+from beamstar import BeamstarError
+from beamstar._support import files
+from beamstar._support.files import (
+    check_writable,
+    compressing,
+    read_blocks,
+    read_lines,
+    read_text,
+    write_atomically,
+)
 
 LINES = ["naïve a", "", "日本 \u2028 b"]
 
@@ -17,6 +26,7 @@ LINES = ["naïve a", "", "日本 \u2028 b"]
 def test_text_as_people_save_it(tmp_path, pack, encoding, end):
     (tmp_path / "text").write_bytes(pack(end.join(LINES).encode(encoding)))
     assert list(read_lines(tmp_path / "text")) == LINES
+    assert read_text(tmp_path / "text") == "\n".join([*LINES, ""])
 
 
 @pytest.mark.parametrize(
@@ -31,8 +41,36 @@ def test_text_as_people_save_it(tmp_path, pack, encoding, end):
 )
 def test_what_is_not_text(tmp_path, content, message):
     (tmp_path / "text").write_bytes(content)
-    with pytest.raises(BeamstarError, match=message):
-        list(read_lines(tmp_path / "text"))
+    for read in (read_lines, read_blocks):
+        with pytest.raises(BeamstarError, match=message):
+            list(read(tmp_path / "text"))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7])
+def test_blocks_hold_the_lines_wherever_they_are_cut(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(files, "_BLOCK", size)
+    (tmp_path / "text").write_bytes("a long first line\r\n\ufeffb\r\rc\ufeffd".encode())
+    blocks = list(read_blocks(tmp_path / "text"))
+    assert "".join(blocks) == "a long first line\nb\n\nc\ufeffd\n"
+    assert max(map(len, blocks)) <= 2 * size
+
+
+def test_a_line_may_be_as_long_as_the_limit(tmp_path):
+    (tmp_path / "text").write_text("abc\nabcd\n")
+    assert list(read_lines(tmp_path / "text", 4)) == ["abc", "abcd"]
+    with pytest.raises(BeamstarError, match=r"line 2: .* limit of 3 characters"):
+        list(read_lines(tmp_path / "text", 3))
+
+
+@pytest.mark.parametrize("read", [read_lines, read_text])
+def test_a_huge_packed_line_is_refused_in_little_memory(tmp_path, read):
+    (tmp_path / "text").write_bytes(gzip.compress(b"a " * 2**19) * 8000)  # One line of 8 GB.
+    tracemalloc.start()
+    with pytest.raises(BeamstarError, match="limit of 16,777,216 characters"):
+        list(read(tmp_path / "text"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * files.MAX_LINE
 
 
 @pytest.mark.parametrize("nameless", [True, False])
@@ -65,3 +103,28 @@ def test_a_name_asks_for_compression(tmp_path, name, unpack):
     with write_atomically(tmp_path / name) as stream, compressing(stream, name) as target:
         target.write(b"text")
     assert unpack.decompress((tmp_path / name).read_bytes()) == b"text"
+
+
+def test_a_path_is_checked_without_a_trace(tmp_path):
+    (tmp_path / "old").write_text("old")
+    check_writable(tmp_path / "old")
+    check_writable(tmp_path / "new")
+    assert os.listdir(tmp_path) == ["old"] and (tmp_path / "old").read_text() == "old"
+    with pytest.raises(BeamstarError, match=r"cannot write .*No such"):
+        check_writable(tmp_path / "no" / "file")
+
+
+def test_the_work_is_kept_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Access is denied")  # As on Windows.
+
+    monkeypatch.setattr(os, "replace", refuse)
+    (tmp_path / "file").write_text("old")
+    with (
+        pytest.raises(BeamstarError, match="in use") as raised,
+        write_atomically(tmp_path / "file") as stream,
+    ):
+        stream.write(b"new")
+    (kept,) = tmp_path.glob("file.*.new")
+    assert str(kept) in str(raised.value)
+    assert (kept.read_text(), (tmp_path / "file").read_text()) == ("new", "old")
