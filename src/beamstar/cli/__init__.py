@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -23,7 +23,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"beamstar {beamstar.__version__}")
+        output.print_line(f"beamstar {beamstar.__version__}")
         raise typer.Exit
 
 
@@ -42,24 +42,38 @@ for _command in (recover, evaluate, fit_length, audit, decode, diagnose, tune, l
 
 
 def main() -> NoReturn:
-    """Run the command line. Bad input ends with status 2, and Ctrl-C with 130."""
+    """Run the command line. Bad input or a failed write ends with status 2, and Ctrl-C with 130."""
     gc.set_threshold(50_000)  # Importing Numba makes many objects and no garbage.
     output.set_up()
-    status: Any = 0
     try:
-        app(prog_name="beamstar")
-    except BeamstarError as error:
-        output.note(f"error: {error}")
-        status = 2
-    except MemoryError:
-        output.note("error: out of memory")
-        status = 2
-    except SystemExit as stop:
-        status = stop.code
-    if status and any(thread.name == THREAD_NAME for thread in threading.enumerate()):
-        # A worker may be compiling or reading a pipe, and Python cannot shut down around that.
+        status = _run()
+    except (BeamstarError, MemoryError, OSError) as error:
         with suppress(OSError):
-            sys.stdout.flush()
+            output.note(f"error: {_cause_of(error)}")
+        status = 2
+    if status and (output.is_broken() or any(t.name == THREAD_NAME for t in threading.enumerate())):
+        # Python would try the write again as it shuts down. Nor can it shut down around a worker
+        # that is compiling, or reading a pipe.
         os._exit(status)
     gc.freeze()  # Spares the exit a last collection.
     sys.exit(status)
+
+
+def _run() -> int:
+    if sys.stdout is None:
+        raise BeamstarError("cannot write to standard output: it is closed")
+    try:
+        app(prog_name="beamstar")
+    except SystemExit as stop:
+        if stop.code:
+            return int(stop.code)
+    sys.stdout.flush()
+    return 0
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if not isinstance(error, OSError):
+        return str(error)
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)

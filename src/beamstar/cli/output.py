@@ -7,11 +7,11 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from beamstar._support.progress import Advance, no_advance
+from beamstar.errors import BeamstarError
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -42,6 +42,16 @@ def shows_styles() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
+def is_broken() -> bool:
+    """Flush standard output and standard error, and say whether that failed."""
+    try:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    except OSError:
+        return True
+    return False
+
+
 def note(message: str) -> None:
     """Tell the user something that is not a result."""
     print(printable(message), file=sys.stderr, flush=True)
@@ -49,11 +59,15 @@ def note(message: str) -> None:
 
 def print_line(text: str) -> None:
     """Print one result at once, so that an interrupted run keeps it."""
-    sys.stdout.write(f"{printable(text) if sys.stdout.isatty() else text}\n")
-    sys.stdout.flush()
+    try:
+        print(printable(text) if sys.stdout.isatty() else text, flush=True)
+    except BrokenPipeError:  # The reader has what it wanted, as `head` has: end without a word.
+        raise
+    except OSError as error:
+        raise BeamstarError(f"cannot write to standard output: {error.strerror}") from error
 
 
-def print_json(record: dict[str, Any]) -> None:
+def print_json(record: Mapping[str, object]) -> None:
     """Print one line of JSON Lines."""
     line = json.dumps(record, ensure_ascii=False, allow_nan=False)
     print_line(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
