@@ -5,7 +5,6 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pocketsphinx
 import pytest
 from ngram_reference import entries_of, zipf_lines
 
@@ -17,6 +16,7 @@ LOG_BASE = math.log(1.0001)
 
 
 def write_sphinx(model, folder):
+    pocketsphinx = pytest.importorskip("pocketsphinx")
     model.save(folder / "model.arpa")
     theirs = pocketsphinx.NGramModel.readfile(str(folder / "model.arpa"))
     theirs.write(str(folder / "model.lm.bin"), theirs.str_to_type("bin"))
@@ -30,6 +30,7 @@ def source(tmp_path_factory):
 
 
 def test_the_default_model_scores_as_pocketsphinx_does():
+    pocketsphinx = pytest.importorskip("pocketsphinx")
     model, theirs = default_model(), pocketsphinx.NGramModel.readfile(str(source_path()))
     assert load_ngram(None) is load_ngram("default") is model
     assert (model.tokenizer, model.casing, model.knows_punctuation) == ("words", "lower", False)

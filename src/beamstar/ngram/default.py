@@ -1,4 +1,4 @@
-"""The default English model: CMU's, from the pocketsphinx package, cached in our own format."""
+"""The default English model: CMU Sphinx's, cached in our own format."""
 
 import logging
 import os
@@ -27,14 +27,18 @@ def cache_folder() -> Path:
 
 
 def source_path() -> Path:
-    """The model's file in the pocketsphinx package, which is not imported."""
+    """The model's file, which hatch_build.py takes from the pocketsphinx wheel.
+
+    A source tree that was never built has none, and uses that of an installed pocketsphinx.
+    """
+    if (path := Path(__file__).with_name("en-us.lm.bin")).is_file():
+        return path
     spec = find_spec("pocketsphinx")
     for folder in (spec and spec.submodule_search_locations) or ():
         if (path := Path(folder, "model", "en-us", "en-us.lm.bin")).is_file():
             return path
     raise BeamstarError(
-        "the default model comes from the pocketsphinx package, which is missing or incomplete; "
-        "run: pip install --force-reinstall pocketsphinx"
+        "the default model is missing; in beamstar's folder, run: pip install --force-reinstall ."
     )
 
 
