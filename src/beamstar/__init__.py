@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from beamstar.report.trace import Trace as Trace
     from beamstar.search.astar.search import astar_search as astar_search
     from beamstar.search.beam.search import beam_search as beam_search
+    from beamstar.search.constraint_progress import ConstraintProgress as ConstraintProgress
     from beamstar.search.observer import Step as Step
     from beamstar.search.result import Hypothesis as Hypothesis
     from beamstar.search.result import Result as Result
     from beamstar.search.scorer import FunctionScorer as FunctionScorer
     from beamstar.search.scorer import Scorer as Scorer
+    from beamstar.search.tokenizer import Tokenizer as Tokenizer
+    from beamstar.search.tokenizer import WordTokenizer as WordTokenizer
     from beamstar.steering.constrain import constrain as constrain
     from beamstar.steering.fuse import fuse as fuse
 
@@ -32,6 +35,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
+    "ConstraintProgress": "search.constraint_progress",
     "FunctionScorer": "search.scorer",
     "Hypothesis": "search.result",
     "LengthEstimator": "recovery.bag.length",
@@ -39,7 +43,9 @@ _HOMES = {
     "Result": "search.result",
     "Scorer": "search.scorer",
     "Step": "search.observer",
+    "Tokenizer": "search.tokenizer",
     "Trace": "report.trace",
+    "WordTokenizer": "search.tokenizer",
     "astar_search": "search.astar.search",
     "audit": "report.audit",
     "beam_search": "search.beam.search",

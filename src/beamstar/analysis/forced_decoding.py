@@ -7,7 +7,8 @@ from typing import Any
 from beamstar.errors import BeamstarError
 from beamstar.search.problem import SearchProblem
 from beamstar.search.scorer import Scorer
-from beamstar.search.tokenizer import Phrase, output_tokens
+from beamstar.search.tokenizer import Phrase
+from beamstar.steering.speller import Speller
 
 
 def paired(inputs: Sequence[Any], references: Sequence[Any]) -> list[Any]:
@@ -27,7 +28,7 @@ def paired(inputs: Sequence[Any], references: Sequence[Any]) -> list[Any]:
 
 def reference_tokens(scorer: Scorer, reference: Phrase) -> list[int]:
     """A whole output, with its end token."""
-    return output_tokens(scorer, reference) + list(scorer.end_ids[:1])
+    return Speller(scorer).unchecked_output(reference) + list(scorer.end_ids[:1])
 
 
 def forced_log_probs(problem: SearchProblem, tokens: Sequence[int]) -> list[float]:

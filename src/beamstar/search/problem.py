@@ -11,7 +11,7 @@ from beamstar.errors import BeamstarError
 from beamstar.search.observer import Prefix
 from beamstar.search.options import SearchOptions
 from beamstar.search.result import Hypothesis, Result
-from beamstar.search.scorer import Scorer, State
+from beamstar.search.scorer import Scorer, State, progress_of
 from beamstar.search.table import BadScore
 
 
@@ -52,7 +52,7 @@ def check_arguments(scorer: Scorer, inputs: Any) -> list[Any]:
         )
     if isinstance(inputs, str | bytes) or not hasattr(inputs, "__iter__"):
         raise BeamstarError("inputs must be a list, with one entry for each search: write [input]")
-    return list(inputs)
+    return scorer.split_inputs(inputs)
 
 
 class SearchProblem:
@@ -63,6 +63,7 @@ class SearchProblem:
     ):
         self.scorer, self.input, self.index, self.start = scorer, input, index, start
         self.options = options
+        self.progress = progress_of(scorer)
         self.end_ids = frozenset(scorer.end_ids)
         limits = scorer.limits(start)
         self.min_length = limits.min_length if options.min_length is None else options.min_length
@@ -138,7 +139,7 @@ class SearchProblem:
         if not hypotheses and stop_reason != "cancelled":
             proved = unseen == -math.inf
             stop_reason = "infeasible" if proved else "not_found"
-            rules = self.scorer.conditions(self.start) or ["has a probability above zero"]
+            rules = [*self.progress(self.start).descriptions] or ["has a probability above zero"]
             if self.min_length:
                 least = self.min_length
                 rules.append(f"has at least {least} tokens" if least > 1 else "is not empty")

@@ -1,17 +1,26 @@
 """The one protocol between models and searches."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamstar.errors import BeamstarError
+from beamstar.search.compat import ReleasedMembers
+from beamstar.search.compat import progress_of as progress_of
+from beamstar.search.compat import tokenizer_of as tokenizer_of
+from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress
 from beamstar.search.table import Table
+from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer, WordTokenizer
 
 State: TypeAlias = Any
 """An immutable handle on an input and the tokens after it. Only its Scorer looks inside."""
+
+
+Input: TypeAlias = Any
+"""Whatever a Scorer starts from: a prompt, a source sentence, audio. Only it looks inside."""
 
 
 class Limits(NamedTuple):
@@ -25,7 +34,7 @@ class Limits(NamedTuple):
     """What the context can still hold. No option goes past it."""
 
 
-class Scorer(ABC):
+class Scorer(ReleasedMembers):
     """A next-token model: set `end_ids`, and write `start`, `log_probs` and `advance`.
 
     Every method leaves its states usable, so a search can return to any state that it still holds.
@@ -35,6 +44,8 @@ class Scorer(ABC):
 
     end_ids: tuple[int, ...] = ()
     """The tokens that end a sequence. No search advances a state by one of them."""
+    text_tokenizer: Tokenizer = Tokenizer()
+    """Gives results a text, and lets constraints be text. The default has no vocabulary."""
     max_log_prob: float = 0.0
     """No token scores higher. Proofs rest on this, so a higher score is an error."""
     continuous: bool = True
@@ -43,7 +54,7 @@ class Scorer(ABC):
     """Whether the output continues the input's text, rather than answering it."""
 
     @abstractmethod
-    def start(self, inputs: Sequence[Any]) -> list[State]:
+    def start(self, inputs: Sequence[Input]) -> list[State]:
         """The state of each input before any token is generated."""
 
     @abstractmethod
@@ -65,48 +76,29 @@ class Scorer(ABC):
         """The limits on length that hold from a start state."""
         return Limits()
 
-    def size(self, input: Any) -> int:
+    def split_inputs(self, inputs: Iterable[Input]) -> list[Input]:
+        """What a search was given, as one entry for each search. Override it to take batches."""
+        if isinstance(inputs, Mapping):
+            raise BeamstarError("inputs must be a list, not a mapping: for one, write [input]")
+        return list(inputs)
+
+    def size(self, input: Input) -> int:
         """A measure of an input's length. Inputs of like size are batched together."""
         return 0
 
+    def preceding_text(self, input: Input) -> str:
+        """The text that the output follows, or its end. It decides how a first word is spelled."""
+        if not self.continues_input:
+            return START
+        return input if isinstance(input, str) and input else AFTER_WORD
+
     def text(self, tokens: Sequence[int]) -> str:
         """Generated tokens as text, without the end token."""
-        return " ".join(str(token) for token in tokens if token not in self.end_ids)
+        return self.text_tokenizer.decode([token for token in tokens if token not in self.end_ids])
 
-    def encode(self, text: str) -> list[int]:
-        """The tokens that generate `text`, without an end token."""
-        raise BeamstarError(f"{type(self).__name__} has no vocabulary: give token ids, not text")
-
-    def opening(self) -> list[int]:
-        """The tokens without text that the model puts before every output, such as BART's `<s>`."""
-        return []
-
-    def pieces(self) -> Sequence[bytes]:
-        """The UTF-8 that each token adds to a text, with the space before a word."""
-        raise BeamstarError(f"{type(self).__name__} has no vocabulary: give token ids, not text")
-
-    def complete(self, state: State) -> bool:
-        """Whether an output that stops here meets every constraint."""
-        return True
-
-    def conditions(self, state: State) -> list[str]:
-        """The constraints on a start state, in words that follow "an output that"."""
-        return []
-
-    def owed(self, state: State) -> int:
-        """About how many required tokens are still missing."""
-        return 0
-
-    def missing(self, state: State) -> tuple[int, int]:
-        """The required phrases not yet begun, and the tokens left of one that is under way.
-
-        Beam slots are shared out by it. By default, each token that is owed counts as a phrase.
-        """
-        return self.owed(state), 0
-
-    def wanted(self, state: State) -> Sequence[int]:
-        """The next tokens that would lower `owed`."""
-        return ()
+    def constraint_progress(self, state: State) -> ConstraintProgress:
+        """How far a state is from meeting the Scorer's constraints, if it has any."""
+        return UNCONSTRAINED
 
 
 class TableScorer(Scorer):
@@ -143,9 +135,11 @@ class FunctionScorer(TableScorer):
         self.next_log_probs = next_log_probs
         self.end_ids = tuple(map(int, end_ids if isinstance(end_ids, Iterable) else [end_ids]))
         self.vocabulary = vocabulary
+        if vocabulary is not None:
+            self.text_tokenizer = WordTokenizer(vocabulary)
         self.max_log_prob = max_log_prob
 
-    def start(self, inputs: Sequence[Any]) -> list[State]:
+    def start(self, inputs: Sequence[Input]) -> list[State]:
         return [(input, ()) for input in inputs]
 
     def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
@@ -157,22 +151,3 @@ class FunctionScorer(TableScorer):
         if isinstance(answer, tuple) and len(answer) == 2 and np.ndim(answer[0]) == 2:
             answer, extras = answer
         return Table.checked(answer, len(states), self.max_log_prob, extras)
-
-    def text(self, tokens: Sequence[int]) -> str:
-        if self.vocabulary is None:
-            return super().text(tokens)
-        return " ".join(self.vocabulary[token] for token in tokens if token not in self.end_ids)
-
-    def encode(self, text: str) -> list[int]:
-        if self.vocabulary is None:
-            return super().encode(text)
-        ids = {word: token for token, word in enumerate(self.vocabulary)}
-        try:
-            return [ids[word] for word in text.split()]
-        except KeyError as error:
-            raise BeamstarError(f"{error} is not in the vocabulary") from None
-
-    def pieces(self) -> Sequence[bytes]:
-        if self.vocabulary is None:
-            return super().pieces()
-        return [f" {word}".encode() for word in self.vocabulary]

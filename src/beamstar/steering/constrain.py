@@ -6,14 +6,16 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 from beamstar.errors import BeamstarError
+from beamstar.search.constraint_progress import ConstraintProgress, combined
 from beamstar.search.problem import check_arguments
 from beamstar.search.scorer import Scorer, State
 from beamstar.search.table import Table
-from beamstar.search.tokenizer import Phrase, Speller
+from beamstar.search.tokenizer import Phrase
 from beamstar.steering.rules import base as rules
 from beamstar.steering.rules.banned import BannedText, BannedTokens
 from beamstar.steering.rules.base import Allowed, Rule
 from beamstar.steering.rules.required import Required
+from beamstar.steering.speller import Speller
 from beamstar.steering.wrapper import Wrapper, constrains
 
 Phrases: TypeAlias = str | Iterable[Phrase]
@@ -98,7 +100,7 @@ def _banned(speller: Speller, phrases: Phrases) -> list[Rule]:
 
 
 def _allowed(speller: Speller, outputs: Phrases) -> list[Rule]:
-    _need_an_end(speller.scorer, "allowed")
+    _need_an_end(speller, "allowed")
     return [rules.AllowedOutputs(speller, _list(outputs))]
 
 
@@ -109,15 +111,15 @@ def _no_repeat(_: Speller, size: int) -> list[Rule]:
 
 
 def _stops(speller: Speller, strings: str | Iterable[str]) -> list[Rule]:
-    _need_an_end(speller.scorer, "stop_at")
+    _need_an_end(speller, "stop_at")
     strings = _list(strings)
     if not all(isinstance(string, str) and string for string in strings):
         raise BeamstarError("a stop string must be text, and not empty")
     return [rules.StopStrings(speller, strings)] if strings else []
 
 
-def _need_an_end(scorer: Scorer, option: str) -> None:
-    if not scorer.end_ids:
+def _need_an_end(speller: Speller, option: str) -> None:
+    if not speller.end_ids:
         raise BeamstarError(f"{option} needs a model with an end token")
 
 
@@ -147,28 +149,18 @@ class Constrained(Wrapper):
         table.ceiling = self.max_log_prob
         for row, (inner, own_rules) in enumerate(states):
             if stops := any(rule.stops(own) for rule, own in own_rules):
-                table.force(row, self.end_ids if self.inner.complete(inner) else ())
+                table.force(row, self.end_ids if self.inner_progress(inner).complete else ())
             for rule, own in own_rules:
                 rule.restrict(own, table, row)
             if stops and len(self.end_ids) > 1:  # Several free ends would repeat one output.
                 table.allow(row, [self.end_ids[table.pick(row, self.end_ids).argmax()]])
         return table
 
-    def complete(self, state: State) -> bool:
-        return super().complete(state) and all(rule.complete(own) for rule, own in state[1])
-
-    def conditions(self, state: State) -> list[str]:
-        return super().conditions(state) + [rule.description for rule, _ in state[1]]
-
-    def owed(self, state: State) -> int:
-        return super().owed(state) + sum(rule.owed(own) for rule, own in state[1])
-
-    def missing(self, state: State) -> tuple[int, int]:
-        phrases, left = self.inner.missing(state[0])
-        for rule, own in state[1]:
-            own_phrases, own_left = rule.missing(own)
-            phrases, left = phrases + own_phrases, left + own_left
-        return phrases, left
-
-    def wanted(self, state: State) -> Sequence[int]:
-        return [*super().wanted(state), *(t for rule, own in state[1] for t in rule.wanted(own))]
+    def constraint_progress(self, state: State) -> ConstraintProgress:
+        own = (
+            ConstraintProgress(
+                rule.complete(s), rule.owed(s), *rule.missing(s), rule.wanted(s), [rule.description]
+            )
+            for rule, s in state[1]
+        )
+        return combined([self.inner_progress(state[0]), *own])

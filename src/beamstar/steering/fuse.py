@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
+from beamstar.search.constraint_progress import ConstraintProgress, combined
 from beamstar.search.problem import check_arguments
-from beamstar.search.scorer import Limits, Scorer, State
+from beamstar.search.scorer import Limits, Scorer, State, progress_of, tokenizer_of
 from beamstar.search.table import Table
-from beamstar.search.tokenizer import Speller
+from beamstar.steering.word_scorer import WordScorer
 from beamstar.steering.wrapper import Wrapper, constrains
 
 _CONSTRAIN_THE_WHOLE = "this member's constraints would be lost: constrain the fused scorer instead"
@@ -45,13 +43,12 @@ def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) ->
 
 
 def _over_tokens_of(main: Scorer, other: Scorer, unknown: float) -> Scorer:
-    try:
-        ours, theirs = list(main.pieces()), list(other.pieces())
-    except BeamstarError:  # Without vocabularies, ids are taken to mean the same.
+    ours, theirs = tokenizer_of(main), tokenizer_of(other)
+    if not (ours.has_vocabulary and theirs.has_vocabulary):  # Ids are taken to mean the same.
         return other
-    if ours == theirs:
+    if list(ours.pieces) == list(theirs.pieces):
         return other
-    if Speller(other).has_whole_words:
+    if theirs.has_whole_words:
         if constrains(other):
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
         return WordScorer(other, main, unknown)
@@ -67,6 +64,7 @@ class Fusion(Wrapper):
         self.max_log_prob = sum(weight * scorer.max_log_prob for scorer, weight in weighted)
         self.continuous = all(member.continuous for member in self.members)
         self.has_rules = any(map(constrains, self.members))
+        self._progresses = [progress_of(member) for member in self.members]
 
     def start(self, inputs: Sequence[Any]) -> list[State]:
         def inputs_of(member: Scorer) -> Sequence[Any]:
@@ -96,78 +94,8 @@ class Fusion(Wrapper):
         rooms = [member.limits(own).room for member, own in self._pairs(state)]
         return super().limits(state)._replace(room=min(filter(None, rooms), default=None))
 
-    def complete(self, state: State) -> bool:
-        return all(member.complete(own) for member, own in self._pairs(state))
-
-    def conditions(self, state: State) -> list[str]:
-        return [text for member, own in self._pairs(state) for text in member.conditions(own)]
-
-    def owed(self, state: State) -> int:
-        return sum(member.owed(own) for member, own in self._pairs(state))
-
-    def missing(self, state: State) -> tuple[int, int]:
-        phrases, left = zip(*(m.missing(own) for m, own in self._pairs(state)), strict=True)
-        return sum(phrases), sum(left)
-
-    def wanted(self, state: State) -> Sequence[int]:
-        return [token for member, own in self._pairs(state) for token in member.wanted(own)]
+    def constraint_progress(self, state: State) -> ConstraintProgress:
+        return combined(of(own) for of, own in zip(self._progresses, state, strict=True))
 
     def _pairs(self, state: State) -> Iterable[tuple[Scorer, State]]:
         return zip(self.members, state, strict=True)
-
-
-class WordScorer(Scorer):
-    """A model of words, over another's subwords. The token after a word pays for that word."""
-
-    def __init__(self, words: Scorer, subwords: Scorer, unknown: float) -> None:
-        self.words, self.unknown = words, min(unknown, 0.0)
-        self.end_ids, self._pieces = subwords.end_ids, subwords.pieces()
-        self._opens_word = np.array([piece[:1].isspace() for piece in self._pieces], np.float32)
-
-    def start(self, inputs: Sequence[Any]) -> list[State]:
-        texts = [input if isinstance(input, str) else "" for input in inputs]
-        return [_Pending(self, state, b"") for state in self.words.start(texts)]
-
-    def advance(self, states: Sequence["_Pending"], tokens: Sequence[int]) -> list[State]:
-        return [
-            _Pending(self, state.closed[0], self._pieces[token])
-            if self._opens_word[token]
-            else _Pending(self, state.before, state.text + self._pieces[token])
-            for state, token in zip(states, tokens, strict=True)
-        ]
-
-    def log_probs(self, states: Sequence["_Pending"]) -> NDArray[np.floating]:
-        costs = np.array([state.closed[1] for state in states], np.float32)
-        rows = costs[:, None] * self._opens_word
-        for row, cost, state in zip(rows, costs, states, strict=True):
-            row[list(self.end_ids)] = cost + self.score(state.closed[0], self.words.end_ids)
-        return rows
-
-    def score(self, state: State, words: Sequence[int]) -> float:
-        """The best score of some words. Kept within (-inf, 0], so that proofs hold."""
-        if not words:
-            return 0.0
-        best = float(self.words.log_probs([state])[0, list(words)].max())
-        return self.unknown if best == -math.inf else min(best, 0.0)
-
-
-@dataclass(frozen=True, eq=False)
-class _Pending:
-    """The word model's state, and the text since then that it has not scored."""
-
-    owner: WordScorer
-    before: State
-    text: bytes
-
-    @cached_property
-    def closed(self) -> tuple[State, float]:
-        """The state and the score if the last word ends here."""
-        owner, state, total = self.owner, self.before, 0.0
-        try:
-            words = owner.words.encode(self.text.decode(errors="replace"))
-        except BeamstarError:  # It has no token for unknown words.
-            return state, owner.unknown
-        for word in words:
-            total += owner.score(state, [word])
-            (state,) = owner.words.advance([state], [word])
-        return state, total

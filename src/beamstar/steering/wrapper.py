@@ -1,9 +1,17 @@
 """The base of Scorers that are made from another."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from beamstar.search.scorer import Limits, Scorer, State, TableScorer
+from beamstar.search.constraint_progress import ConstraintProgress
+from beamstar.search.scorer import (
+    Input,
+    Limits,
+    Scorer,
+    State,
+    TableScorer,
+    progress_of,
+    tokenizer_of,
+)
 
 
 def constrains(scorer: Scorer) -> bool:
@@ -20,36 +28,22 @@ class Wrapper(TableScorer):
         self.inner, self.has_rules = inner, constrains(inner)
         self.end_ids, self.max_log_prob = inner.end_ids, inner.max_log_prob
         self.continuous, self.continues_input = inner.continuous, inner.continues_input
+        self.text_tokenizer, self.inner_progress = tokenizer_of(inner), progress_of(inner)
 
     def limits(self, state: State) -> Limits:
         return self.inner.limits(state[0])
 
-    def size(self, input: Any) -> int:
+    def split_inputs(self, inputs: Iterable[Input]) -> list[Input]:
+        return self.inner.split_inputs(inputs)
+
+    def size(self, input: Input) -> int:
         return self.inner.size(input)
 
     def text(self, tokens: Sequence[int]) -> str:
         return self.inner.text(tokens)
 
-    def encode(self, text: str) -> list[int]:
-        return self.inner.encode(text)
+    def preceding_text(self, input: Input) -> str:
+        return self.inner.preceding_text(input)
 
-    def opening(self) -> list[int]:
-        return self.inner.opening()
-
-    def pieces(self) -> Sequence[bytes]:
-        return self.inner.pieces()
-
-    def complete(self, state: State) -> bool:
-        return self.inner.complete(state[0])
-
-    def conditions(self, state: State) -> list[str]:
-        return self.inner.conditions(state[0])
-
-    def owed(self, state: State) -> int:
-        return self.inner.owed(state[0])
-
-    def missing(self, state: State) -> tuple[int, int]:
-        return self.inner.missing(state[0])
-
-    def wanted(self, state: State) -> Sequence[int]:
-        return self.inner.wanted(state[0])
+    def constraint_progress(self, state: State) -> ConstraintProgress:
+        return self.inner_progress(state[0])

@@ -55,8 +55,9 @@ class BankedBeam(Beam):
         self._fewest_overruns = math.inf  # among the finished
         # From this length on, no token of a phrase may be given up for a fresh start on it. Beside
         # another constraint, a fresh start may be a dead end.
-        self._hurry = problem.max_length - problem.scorer.owed(problem.start) - 1
-        if len(problem.scorer.conditions(problem.start)) > 1:
+        progress = problem.progress(problem.start)
+        self._hurry = problem.max_length - progress.tokens_left - 1
+        if len(progress.descriptions) > 1:
             self._hurry = 0
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
@@ -64,10 +65,11 @@ class BankedBeam(Beam):
         found, may_end = super()._propose(table, at, rows), self.length >= self.problem.min_length
         for place, row in enumerate(rows, at):
             total = self.live[row].log_prob
-            count = 1 if self.problem.scorer.owed(self.states[row]) else self._kept
+            progress = self.problem.progress(self.states[row])
+            count = 1 if progress.tokens_left else self._kept
             best = table.top(place, np.zeros(1), count)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
-            if wanted := [*self.problem.scorer.wanted(self.states[row]), *table.best_closer(place)]:
+            if wanted := [*progress.next_tokens, *table.best_closer(place)]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
             for token, log_prob in scores.items():
                 if log_prob > -math.inf:
@@ -125,11 +127,12 @@ class BankedBeam(Beam):
         parents, tokens = [self.states[c[1]] for c in going_on], [c[2] for c in going_on]
         states = scorer.advance(parents, tokens) if tokens else []
         for candidate, state in zip(going_on, states, strict=True):
-            past, (level, left) = self._past(candidate), scorer.missing(state)
+            past, progress = self._past(candidate), self.problem.progress(state)
+            level, left = progress.phrases_left, progress.phrase_tokens_left
             cost = candidate[0] + past.doubt + _OVERRUN_COST * past.overruns + _TOKEN_COST * left
             if taken:
                 cost += self.options.diversity * taken[candidate[2]]
-            owed = scorer.owed(state) if level or left else 0
+            owed = progress.tokens_left if level or left else 0
             entries.append(_Entry(cost, candidate, level, left > 0, owed))
         return sorted(entries)
 

@@ -100,7 +100,7 @@ class _Search:
 
     def __init__(self, problem: SearchProblem, options: BeamOptions) -> None:
         self.problem, self.options = problem, options
-        owes = problem.scorer.owed(problem.start) > 0
+        owes = problem.progress(problem.start).tokens_left > 0
         kind = SamplingBeam if options.sample else BankedBeam if owes else Beam
         width = options.beam_width // options.groups
         self.beams = [kind(problem, options, width) for _ in range(options.groups)]

@@ -87,8 +87,8 @@ class Beam:
         compete = self.stop_reason == "max_length" and self.options.stop != "safe"
         if self.finished and not compete:
             return self.finished
-        complete = self.problem.scorer.complete
-        cut = [node for node, state in zip(self.live, self.states, strict=True) if complete(state)]
+        complete = [self.problem.progress(state).complete for state in self.states]
+        cut = compress(self.live, complete)
         scored = self.finished + [(self.problem.score(node), node) for node in cut]
         return sorted(scored, key=lambda pair: -pair[0])
 

@@ -33,9 +33,9 @@ class SamplingBeam(Beam):
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
         found: list[Candidate] = []
         for offset, row in enumerate(rows):
-            scorer, state = self.problem.scorer, self.states[row]
-            if scorer.owed(state) >= max(self.problem.max_length - self.length - 1, 1):
-                table.allow(at + offset, scorer.wanted(state))  # It would be lost otherwise.
+            progress = self.problem.progress(self.states[row])
+            if progress.tokens_left >= max(self.problem.max_length - self.length - 1, 1):
+                table.allow(at + offset, progress.next_tokens)  # It would be lost otherwise.
             tokens, log_probs = table.above(at + offset, -math.inf)
             if not len(tokens):
                 continue
@@ -85,7 +85,7 @@ class SamplingBeam(Beam):
         return Outcome(ended, ranked[len(chosen) :], parents)
 
     def outputs(self) -> list[tuple[float, SearchNode]]:
-        complete = map(self.problem.scorer.complete, self.states)
+        complete = [self.problem.progress(state).complete for state in self.states]
         cut = [(k, n) for k, n, ok in zip(self._keys, self.live, complete, strict=True) if ok]
         return sorted(self.finished + cut, key=lambda pair: -pair[0])
 

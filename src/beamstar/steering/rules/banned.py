@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import regex
 
 from beamstar.search.table import Table
-from beamstar.search.tokenizer import LETTER, Phrase, Speller, is_letter
+from beamstar.search.tokenizer import LETTER, Phrase, is_letter
 from beamstar.steering.rules.base import Rule, listed
+from beamstar.steering.speller import Speller
 
 
 class BannedTokens(Rule):
@@ -38,7 +39,8 @@ class BannedText(Rule):
     start = b" "
 
     def __init__(self, speller: Speller, phrases: Sequence[str]) -> None:
-        self.speller, pieces = speller, speller.pieces
+        self.speller = speller
+        self.pieces = pieces = speller.tokenizer.pieces
         texts = {text for phrase in phrases for text in speller.readings(phrase)}
         self.texts = [text.encode() for text in texts]
         self.starts = {text[:count] for text in self.texts for count in range(len(text))}
@@ -50,7 +52,7 @@ class BannedText(Rule):
         self._banned: dict[bytes, list[int]] = {}
 
     def after(self, state: bytes, token: int) -> bytes:
-        text = state + self.speller.pieces[token]
+        text = state + self.pieces[token]
         cuts = range(max(len(text) - self.longest, 1), len(text) + 1)
         cut = next(cut for cut in cuts if text[cut:] in self.starts)
         in_word = is_letter(text[:cut].decode(errors="replace")[-1])
@@ -62,11 +64,11 @@ class BannedText(Rule):
             for text in self.texts:
                 for count in range(1, min(len(text), len(state))):
                     if state.endswith(text[:count]):
-                        suspects.update(self.speller.starting_with(text[count:]))
+                        suspects.update(self.speller.tokenizer.starting_with(text[count:]))
             self._banned[state] = [
                 token
                 for token in suspects
-                if self.search((state + self.speller.pieces[token]).decode(errors="replace"), 1)
+                if self.search((state + self.pieces[token]).decode(errors="replace"), 1)
             ]
         table.ban(row, self._banned[state])
 

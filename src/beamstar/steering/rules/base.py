@@ -5,8 +5,9 @@ from typing import Any, TypeAlias
 
 from beamstar.errors import BeamstarError
 from beamstar.search.table import Table, Tokens
-from beamstar.search.tokenizer import Phrase, Speller
+from beamstar.search.tokenizer import Phrase
 from beamstar.steering.rules.no_repeat import repeating
+from beamstar.steering.speller import Speller
 
 Allowed: TypeAlias = Callable[[Any, tuple[int, ...]], Tokens | None]
 
@@ -71,7 +72,7 @@ class AllowedOutputs(Rule):
 
     def __init__(self, speller: Speller, outputs: Sequence[Phrase]) -> None:
         self.start = {}
-        self.end_ids = speller.scorer.end_ids
+        self.end_ids = speller.end_ids
         for output in outputs:
             node = self.start
             for token in speller.output(output):
@@ -123,7 +124,10 @@ class StopStrings(Rule):
     start = b""
 
     def __init__(self, speller: Speller, strings: Sequence[str]) -> None:
-        self.pieces, self.strings = speller.pieces, [string.encode() for string in strings]
+        self.pieces, self.strings = (
+            speller.tokenizer.pieces,
+            [string.encode() for string in strings],
+        )
         self.longest = max(map(len, self.strings))
         self.description = f"stops at {listed(strings, 'or')}"
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import regex
 
 from beamstar.search.table import Table
-from beamstar.search.tokenizer import LETTER, Phrase, Speller
+from beamstar.search.tokenizer import LETTER, Phrase
 from beamstar.steering.rules.base import Rule, listed
+from beamstar.steering.speller import Speller
 
 _START = -1  # Stands before the first token, so that a spelling can be tied to that place.
 
@@ -61,7 +62,7 @@ class Required(Rule):
 
     def __init__(self, speller: Speller, sets: Sequence[Sequence[Phrase]]) -> None:
         has_text = any(isinstance(phrase, str) for each in sets for phrase in each)
-        letter = r"\S" if has_text and speller.has_whole_words else LETTER
+        letter = r"\S" if has_text and speller.tokenizer.has_whole_words else LETTER
         self.speller, self.sets = speller, [_Set(speller, each, letter) for each in sets]
         self.description = " and ".join(
             f"holds {listed(each, 'or') or 'one of none'}" for each in sets
@@ -84,7 +85,7 @@ class Required(Rule):
                 i for i in still if all(tokens[-len(ids) :] != ids for ids in self.sets[i].ids)
             )
         if self._longest:
-            data = undecoded + self.speller.pieces[token]
+            data = undecoded + self.speller.tokenizer.pieces[token]
             added, used = codecs.utf_8_decode(data, "replace", False)
             text, undecoded = text + added, data[used:]
             still = tuple(i for i in still if not self.sets[i].is_in(text, 1))
@@ -96,8 +97,8 @@ class Required(Rule):
 
     def restrict(self, state: _Progress, table: Table, row: int) -> None:
         if state.unmet:
-            table.withhold(row, self.speller.scorer.end_ids)
-        if state.unmet != state.place.open and not self.speller.has_whole_words:
+            table.withhold(row, self.speller.end_ids)
+        if state.unmet != state.place.open and not self.speller.tokenizer.has_whole_words:
             table.closers[row] = self.speller.word_closers
 
     def complete(self, state: _Progress) -> bool:

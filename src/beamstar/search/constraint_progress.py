@@ -1,0 +1,54 @@
+"""How far a prefix is from meeting its constraints."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+
+class ConstraintProgress(NamedTuple):
+    """What a search needs to know of the constraints on one state.
+
+    With "New York" and "today" required, after "I saw New": `complete` is False, `tokens_left` is
+    2, `phrases_left` is 1 ("today"), `phrase_tokens_left` is 1 ("York"), and `next_tokens` holds
+    "York" and "today".
+    """
+
+    complete: bool = True
+    """Whether an output that stops here meets every constraint."""
+    tokens_left: int = 0
+    """About how many required tokens are still missing. If a start state has any, beam search
+    shares its slots out by progress."""
+    phrases_left: int = 0
+    """The required phrases that are not yet begun."""
+    phrase_tokens_left: int = 0
+    """The tokens that are missing from a phrase that is under way."""
+    next_tokens: Sequence[int] = ()
+    """The next tokens that would lower `tokens_left`."""
+    descriptions: Sequence[str] = ()
+    """Each constraint, in words that follow "an output that". Read from start states only."""
+
+
+UNCONSTRAINED = ConstraintProgress()
+
+
+def combined(parts: Iterable[ConstraintProgress]) -> ConstraintProgress:
+    """The progress toward several constraints at once."""
+    total = UNCONSTRAINED
+    for part in parts:
+        if total is UNCONSTRAINED:
+            total = part
+        elif part is not UNCONSTRAINED:
+            total = ConstraintProgress(
+                total.complete and part.complete,
+                total.tokens_left + part.tokens_left,
+                total.phrases_left + part.phrases_left,
+                total.phrase_tokens_left + part.phrase_tokens_left,
+                _joined(total.next_tokens, part.next_tokens),
+                (*total.descriptions, *part.descriptions),
+            )
+    return total
+
+
+def _joined(first: Sequence[int], second: Sequence[int]) -> Sequence[int]:
+    if len(first) and len(second):
+        return (*first, *second)
+    return first if len(first) else second
