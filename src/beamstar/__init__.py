@@ -1,7 +1,7 @@
 """Find the most probable sequence under a language model, and know how sure that is."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from beamstar import classic as classic
@@ -60,12 +60,16 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
     if name == "classic":
         return import_module("beamstar.classic")
     if name not in _HOMES:
         raise AttributeError(f"module 'beamstar' has no attribute {name!r}")
     return getattr(import_module(f"beamstar.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:
