@@ -2,7 +2,7 @@
 
     python scripts/fit_confidence.py --data DIR [--write]
 
-`--write` replaces src/beamstar/auditing/confidence.json.
+`--write` replaces src/beamstar/auditing/measures/confidence.json.
 """
 
 import argparse

@@ -3,8 +3,7 @@
 import json
 from collections import Counter
 
-import gensim.corpora
-import pandas as pd
+import pytest
 import scipy.io
 import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
@@ -36,9 +35,10 @@ def vectorize(texts=TEXTS, maker=CountVectorizer, **settings):
 
 def write_every_format(folder):
     """{name: (the index's file, its vocabulary's file or None)}"""
+    pd, corpora = map(pytest.importorskip, ("pandas", "gensim.corpora"))
     matrix, vectorizer = vectorize()
     words = list(vectorizer.get_feature_names_out())
-    dictionary = gensim.corpora.Dictionary(text.split() for text in TEXTS)
+    dictionary = corpora.Dictionary(text.split() for text in TEXTS)
     corpus = [dictionary.doc2bow(text.split()) for text in TEXTS]
     table = pd.DataFrame(matrix.toarray(), columns=words)
     named = table.set_axis([f"mail {n}" for n in range(len(TEXTS))])
@@ -49,7 +49,7 @@ def write_every_format(folder):
     dictionary.save_as_text(str(folder / "dictionary.txt"))
 
     def by_gensim(kind, **settings):
-        return lambda path: getattr(gensim.corpora, kind).serialize(path, corpus, **settings)
+        return lambda path: getattr(corpora, kind).serialize(path, corpus, **settings)
 
     def lines(records):
         return lambda path: (folder / path).write_text(

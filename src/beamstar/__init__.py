@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from beamstar import classic as classic
     from beamstar.analysis.diagnose import diagnose as diagnose
     from beamstar.analysis.tune import tune as tune
+    from beamstar.auditing.api import Audit as Audit
+    from beamstar.auditing.api import audit as audit
     from beamstar.errors import BeamstarError as BeamstarError
     from beamstar.errors import BeamstarWarning as BeamstarWarning
     from beamstar.models import load_model as load_model
@@ -14,7 +16,8 @@ if TYPE_CHECKING:
     from beamstar.recovery.api import recover as recover
     from beamstar.recovery.api import recover_all as recover_all
     from beamstar.recovery.bag.length import LengthEstimator as LengthEstimator
-    from beamstar.report.audit import audit as audit
+    from beamstar.report.audit.records import AuditedDocument as AuditedDocument
+    from beamstar.report.audit.records import AuditSummary as AuditSummary
     from beamstar.report.trace import Trace as Trace
     from beamstar.search.astar.search import astar_search as astar_search
     from beamstar.search.beam.search import beam_search as beam_search
@@ -33,6 +36,9 @@ __version__ = "0.1.0"
 
 # Each public name and its module, which is imported on first use to keep start-up short.
 _HOMES = {
+    "Audit": "auditing.api",
+    "AuditSummary": "report.audit.records",
+    "AuditedDocument": "report.audit.records",
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
     "ConstraintProgress": "search.constraint_progress",
@@ -47,7 +53,7 @@ _HOMES = {
     "Trace": "report.trace",
     "WordTokenizer": "search.tokenizer",
     "astar_search": "search.astar.search",
-    "audit": "report.audit",
+    "audit": "auditing.api",
     "beam_search": "search.beam.search",
     "constrain": "steering.constrain",
     "diagnose": "analysis.diagnose",

@@ -4,7 +4,6 @@ import json
 import random
 from collections import Counter
 
-import gensim.corpora
 import numpy as np
 import pytest
 import scipy.io
@@ -161,6 +160,7 @@ def test_no_leak_is_reported_where_there_is_none(tmp_path):
     orders += [lambda words: chance.sample(words, len(words))] * 5
     for order in orders:
         assert leak_of(write_bags(tmp_path / "index", map(Counter, map(order, texts)))) is None
-    dictionary = gensim.corpora.Dictionary(texts)
-    gensim.corpora.MmCorpus.serialize(str(tmp_path / "mm"), map(dictionary.doc2bow, texts))
+    corpora = pytest.importorskip("gensim.corpora")
+    dictionary = corpora.Dictionary(texts)
+    corpora.MmCorpus.serialize(str(tmp_path / "mm"), map(dictionary.doc2bow, texts))
     assert leak_of(tmp_path / "mm", dictionary.token2id) is None

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import beamstar
 from beamstar import BeamstarError
 from beamstar._support.bleu import corpus_bleu
-from beamstar.auditing.measures.overlap import Tally, compare
+from beamstar.auditing.measures.overlap import Tally, compare, matching_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 texts = st.lists(st.sampled_from("abc"), min_size=4, max_size=14)
@@ -22,16 +22,15 @@ def test_measures_equal_sacrebleus_and_difflibs(pairs):
     tally = Tally()
     for tokens, original in pairs:
         tally.add(found := compare(tokens, original), len(original))
+        runs = matching_runs(tokens, original)
         assert (
             found["longest_run"]
             == SequenceMatcher(None, tokens, original).find_longest_match().size
         )
-        assert all(
-            "".join(tokens[start:stop]) in "".join(original) for start, stop in found["runs"]
-        )
-        assert all(left[1] <= right[0] for left, right in pairwise(found["runs"]))
+        assert all("".join(tokens[start:stop]) in "".join(original) for start, stop in runs)
+        assert all(left[1] <= right[0] for left, right in pairwise(runs))
         if found["longest_run"] >= 3:
-            assert found["longest_run"] == max(stop - start for start, stop in found["runs"])
+            assert found["longest_run"] == max(stop - start for start, stop in runs)
     outputs, originals = ([" ".join(pair[side]) for pair in pairs] for side in (0, 1))
     assert tally.bleu() == pytest.approx(corpus_bleu(outputs, originals, tokenized=True))
 
@@ -83,6 +82,7 @@ def test_without_originals_each_pair_has_an_estimate():
     assert "bleu" not in found.summary and "estimate" in str(found)
 
 
+@pytest.mark.slow
 def test_the_estimates_are_calibrated_on_text_that_they_were_not_fitted_to(data):
     lines = (data / "text/news-short.txt").read_text().splitlines()[:200]
     chances, right = [], []

@@ -7,7 +7,6 @@ from collections import Counter
 
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
@@ -18,7 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 import beamstar
 from beamstar import BeamstarError
-from beamstar.auditing.index import ReadOptions
+from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.opening import open_index
 from beamstar.auditing.readers.vocabulary import read_vocabulary
 
@@ -48,6 +47,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_same_texts(saved):
     expected = beamstar.audit(*vectorize()).texts()
     assert expected[0] == TEXTS[0] and expected[2] == ""
@@ -125,6 +125,7 @@ def test_documents_in_columns(tmp_path):
         with pytest.raises(BeamstarError, match="pass --transpose"):
             bags(source, vocabulary=words)
         assert bags(source, vocabulary=words, transpose=True) == BAGS
+    pd = pytest.importorskip("pandas")
     pd.DataFrame(matrix.T.toarray(), index=words).to_csv(tmp_path / "terms.csv")
     assert bags(tmp_path / "terms.csv", transpose=True) == BAGS
 
@@ -254,6 +255,7 @@ def test_hathitrust_pages(read):
         assert (empty, page) == ({}, {"saw": 3, "(": 1}) and "no body" in bad
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "pages", "tokens"), [("hvd.hwrqs8", 278, 51_536), ("nyp.33433070251792", 116, 20_362)]
 )

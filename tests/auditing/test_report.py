@@ -9,7 +9,7 @@ from audit_corpus import TEXTS, vectorize
 
 import beamstar
 
-pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")]
 MARKUP = "<img/src=x/onerror=alert(1)> </script><b>bold</b> &amp; {{7*7}}"
 
 

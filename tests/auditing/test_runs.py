@@ -5,9 +5,8 @@ import random
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-import psutil
 import pytest
 from audit_corpus import BAGS, TEXTS, vectorize
 from filelock import FileLock
@@ -16,6 +15,7 @@ import beamstar
 from beamstar import BeamstarError, NgramModel
 from beamstar.auditing.runners import processes
 
+psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 COMMAND = [sys.executable, "-m", "beamstar", "audit"]
 
@@ -28,6 +28,15 @@ def without_timings(folder):
 def lines_in(folder):
     path = folder / "documents.jsonl"
     return path.read_bytes().count(b"\n") if path.exists() else 0
+
+
+def workers_of(process):
+    """loky also starts processes that track its semaphores."""
+    found = set()
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):
+            found.update([child] * ("LokyProcess" in " ".join(child.cmdline())))
+    return found
 
 
 def wait_for(condition, process):
@@ -52,6 +61,7 @@ def many(tmp_path_factory):
     return folder / "index", without_timings(folder / "whole")
 
 
+@pytest.mark.slow
 def test_a_bad_or_oversized_document_is_skipped(cli, tmp_path):
     bags = [BAGS[0], {"the": 5001}, {"the": -1}, {"the": 1.5}, "[", BAGS[1], BAGS[3], BAGS[4]]
     lines = (bag if bag == "[" else json.dumps(bag) for bag in bags)
@@ -69,6 +79,7 @@ def test_a_bad_or_oversized_document_is_skipped(cli, tmp_path):
     assert json.loads((tmp_path / "out" / "summary.json").read_text())["skipped"] == 4
 
 
+@pytest.mark.slow
 def test_a_sample_is_random_and_repeatable(many):
     index, whole = many
     first, again, other = (
@@ -82,6 +93,7 @@ def test_a_sample_is_random_and_repeatable(many):
     assert first == [whole[record["id"]] for record in first]
 
 
+@pytest.mark.slow
 def test_a_killed_audit_resumes(many, cli, tmp_path):
     index, whole = many
     for enough in (1, 200):
@@ -95,35 +107,36 @@ def test_a_killed_audit_resumes(many, cli, tmp_path):
     assert (tmp_path / "documents.jsonl").read_bytes().splitlines()[:200] == kept
 
 
-def test_helper_processes_give_the_same_documents(many, monkeypatch, tmp_path):
+@pytest.mark.slow
+def test_worker_processes_give_the_same_documents(many, monkeypatch):
     index, whole = many
-    (tmp_path / "sitecustomize.py").write_text("print('a greeting', flush=True)")
-    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(processes, "_FEWEST_DOCUMENTS", 100)
-    before, most = set(psutil.Process().children()), set()
+    most = set()
 
     @contextmanager
     def progress(*_):
-        yield lambda _: most or most.update(set(psutil.Process().children()) - before)
+        yield lambda _: len(most) == 2 or most.update(workers_of(psutil.Process()))
 
     found = beamstar.audit(index, jobs=2, progress=progress)
     assert without_timings(found.folder) == whole
-    assert len(most) == 2 and not any(helper.is_running() for helper in most)
+    assert len(most) == 2 and not any(worker.is_running() for worker in most)
 
 
-def test_an_audit_resumes_after_it_or_a_helper_is_killed(many, tmp_path):
+@pytest.mark.slow
+def test_an_audit_resumes_after_it_or_a_worker_is_killed(many, tmp_path):
     (index := tmp_path / "index").write_text(many[0].read_text() * 4)
     command, folder = [*COMMAND, index, "-o", tmp_path / "out", "--jobs", "2"], tmp_path / "out"
     with psutil.Popen(command, stderr=subprocess.PIPE) as run:
         wait_for(lambda: lines_in(folder) > 100, run)
-        assert len(run.children()) == 2
+        assert len(workers_of(run)) == 2
         run.kill()
-        assert b"Traceback" not in run.stderr.read()  # It ends when the helpers do.
+        assert b"Traceback" not in run.stderr.read()  # It ends when the workers do.
     with psutil.Popen(command, stderr=subprocess.PIPE) as run:
-        wait_for(run.children, run)
-        (helpers := run.children())[0].kill()
-        assert b"a helper process ended" in run.stderr.read()
-        assert run.wait() == 2 and not any(helper.is_running() for helper in helpers)
+        done = lines_in(folder)
+        wait_for(lambda: lines_in(folder) > done + 100, run)
+        (workers := list(workers_of(run)))[0].kill()
+        assert b"a worker process ended" in run.stderr.read()
+        assert run.wait() == 2 and not any(worker.is_running() for worker in workers)
     subprocess.run(command, capture_output=True, check=True)
     assert without_timings(folder) == [r | {"id": n} for n, r in enumerate(many[1] * 4)]
 
@@ -180,6 +193,7 @@ def test_without_a_folder_no_text_is_left_behind():
     assert not folder.exists()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_documents(many, tmp_path):
     distributed = pytest.importorskip("distributed")
     index, whole = many
@@ -208,3 +222,20 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_documents(many, tmp_path):
         assert lines_in(tmp_path / "out") < len(whole)
         assert run.wait() == 0
     assert without_timings(tmp_path / "out") == whole
+
+
+def test_a_folder_outlasts_its_release(tmp_path, monkeypatch):
+    first = beamstar.audit(*vectorize(), output=tmp_path, beam_width=8)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.setattr(beamstar, "__version__", "99.0")
+    with pytest.warns(beamstar.BeamstarWarning, match="finished by another release"):
+        assert beamstar.audit(*vectorize(), output=tmp_path, beam_width=8) == first
+    with pytest.raises(BeamstarError, match="differ in: beam_width"):
+        beamstar.audit(*vectorize(), output=tmp_path)
+    assert beamstar.Audit.open(tmp_path) == first
+    assert all(path.read_bytes() == content for path, content in before.items())
+    (tmp_path / "summary.json").unlink()
+    with pytest.raises(BeamstarError, match="unfinished audit by another release"):
+        beamstar.audit(*vectorize(), output=tmp_path, beam_width=8)
+    with pytest.raises(BeamstarError, match="no finished audit"):
+        beamstar.Audit.open(tmp_path)

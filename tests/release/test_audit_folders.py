@@ -13,11 +13,6 @@ import beamstar
 FINISHED = toy.FIXTURES / "audit-finished"
 RECORDS = [*map(json.loads, (FINISHED / "documents.jsonl").read_bytes().splitlines())]
 SUMMARY = json.loads((FINISHED / "summary.json").read_bytes())
-REFUSED = pytest.mark.xfail(
-    strict=True,
-    raises=beamstar.BeamstarError,
-    reason="run.json's version of beamstar is compared, so an upgrade refuses a finished folder",
-)
 
 
 def copy(name, tmp_path, version):
@@ -32,7 +27,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
-@pytest.mark.parametrize("version", ["0.1.0", pytest.param("0.0.9", marks=REFUSED)])
+@pytest.mark.parametrize("version", ["0.1.0", "0.0.9"])
 def test_a_finished_folder_opens_whole(version, tmp_path):
     folder = copy("audit-finished", tmp_path, version)
     found = toy.audit(folder, defence_sample=0)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from beamstar._support.parallel import count_jobs
 from beamstar.auditing.measures import confidence
@@ -16,6 +16,8 @@ from beamstar.recovery.api import Recoverer
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.options import Kind, RecoveryOptions
 from beamstar.recovery.problem import Recovery
+from beamstar.report.audit.records import AuditedDocument
+from beamstar.search.scorer import Scorer
 
 _BATCH_WORDS = 600  # Enough to outweigh the cost of a task, and little to lose with a worker.
 
@@ -30,7 +32,7 @@ class AuditCase(NamedTuple):
     problem: str | None = None  # Why it is skipped.
 
 
-Runner = Callable[[Iterable[AuditCase]], Iterator[dict[str, Any]]]
+Runner = Callable[[Iterable[AuditCase]], Iterator[AuditedDocument]]
 """Gives the records of some cases, in order."""
 
 
@@ -55,11 +57,11 @@ class Examiner:
         self._recoverers: dict[Kind, Recoverer] = {}
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Examiner"], tuple[NgramModel, RecoveryOptions]]:
         return Examiner, (self.lm, self.options)
 
     @cached_property
-    def _neural(self) -> Any:
+    def _neural(self) -> Scorer | None:
         """The neural model, if there is one, which the kinds share."""
         if self.options.neural is None:
             return None
@@ -75,7 +77,7 @@ class Examiner:
                 self._recoverers[kind] = Recoverer(self.lm, options, self._jobs)
             return self._recoverers[kind]
 
-    def __call__(self, case: AuditCase, halt: Halt | None = None) -> dict[str, Any]:
+    def __call__(self, case: AuditCase, halt: Halt | None = None) -> AuditedDocument:
         if case.problem:
             return _skipped(case, case.problem)
         recoverer = self.recoverer(case.kind)
@@ -87,7 +89,7 @@ class Examiner:
             return _skipped(case, "its search ran out of memory")
         if not result.hypotheses:
             return _skipped(case, result.reason or f"its search ended early ({result.stop_reason})")
-        best, record = result.hypotheses[0], {"id": case.id, **result.to_dict()}
+        best, record = result.hypotheses[0], _record(case, result)
         if case.original is None:
             record["estimated_confidence"] = confidence.estimate(self.lm, best, case.kind, case.bag)
         else:
@@ -96,7 +98,7 @@ class Examiner:
         return record
 
 
-def _skipped(case: AuditCase, reason: str) -> dict[str, Any]:
+def _skipped(case: AuditCase, reason: str) -> AuditedDocument:
     nothing = Recovery(
         hypotheses=[],
         optimal=False,
@@ -106,4 +108,8 @@ def _skipped(case: AuditCase, reason: str) -> dict[str, Any]:
         stop_reason="skipped",
         reason=reason,
     )
-    return {"id": case.id, **nothing.to_dict()}
+    return _record(case, nothing)
+
+
+def _record(case: AuditCase, result: Recovery) -> AuditedDocument:
+    return cast(AuditedDocument, {"id": case.id, **result.to_dict()})

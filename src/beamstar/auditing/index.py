@@ -5,11 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, TypeAlias
 
-from beamstar.errors import BeamstarError
-
-Format = Literal["npz", "matrix-market", "uci", "lda-c", "svmlight", "table", "json", "hathitrust"]
 Tokenizer: TypeAlias = Callable[[str], list[str]]
 
 _WHOLE = re.compile(r"[0-9]{1,18}")
@@ -38,26 +35,6 @@ class Index:
     has_pairs: bool | None = None  # and so for these.
     stop_words: frozenset[str] | None = None
     tokenize: Tokenizer | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """What a user can say about an index's file. See docs/audit-formats.md."""
-
-    vocabulary: Any = None
-    idf: Any = None
-    format: Format | None = None
-    first_id: int | None = None
-    id_column: str | None = None
-    ignore_columns: Sequence[str] = ()
-    transpose: bool = False
-
-    def __post_init__(self) -> None:
-        if self.format not in (None, *get_args(Format)):
-            choices = ", ".join(get_args(Format))
-            raise BeamstarError(f"the format must be one of {choices}, not {self.format!r}")
-        if self.first_id not in (None, 0, 1):
-            raise BeamstarError(f"the first id is 0 or 1, not {self.first_id!r}")
 
 
 def numbered_document(

@@ -2,35 +2,51 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
 from beamstar._support.files import write_atomically
+from beamstar.auditing.fingerprint import VERSION, Fingerprint, differences, is_same_method
 from beamstar.errors import BeamstarError
+from beamstar.report.audit.records import AuditedDocument, AuditSummary
 
 RUN, DOCUMENTS, SUMMARY, REPORT = "run.json", "documents.jsonl", "summary.json", "report.html"
-VERSION = 1
 
 _LOCK = ".lock"
+_ADVICE = "choose another folder, or delete this one"
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: Mapping[str, object]) -> None:
     with write_atomically(path) as stream:
         stream.write(_encode(value, indent=1))
 
 
-def _encode(value: Any, **options: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, **options)
+def _encode(value: Mapping[str, object], indent: int | None = None) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
     return text.encode(errors="backslashreplace") + b"\n"  # As JSON escapes a lone surrogate.
 
 
-def read_records(folder: Path) -> Iterator[dict[str, Any]]:
+def read_records(folder: Path) -> Iterator[AuditedDocument]:
     with open(folder / DOCUMENTS, "rb") as stream:
         yield from map(json.loads, stream)
+
+
+def finished_summary(folder: Path) -> AuditSummary | None:
+    """The summary of the audit in `folder`, if it has one and every document that it counts."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        if summary["version"] > VERSION:
+            raise BeamstarError(f"{folder} holds an audit that needs a newer beamstar")
+        is_whole = sum("id" in record for record in read_records(folder)) == summary["documents"]
+    except BeamstarError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return summary if is_whole else None
 
 
 class Journal:
@@ -45,7 +61,7 @@ class Journal:
             self.done, end = self.done + 1, end + len(line)
         stream.truncate(end)
 
-    def append(self, record: dict[str, Any]) -> None:
+    def append(self, record: AuditedDocument) -> None:
         self._stream.write(_encode(record))
         self._stream.flush()
 
@@ -58,37 +74,65 @@ def _is_record_of(line: bytes, id: int | str) -> bool:
 
 
 @contextmanager
-def open_journal(folder: Path, run: dict[str, Any], ids: Iterable[int | str]) -> Iterator[Journal]:
+def open_journal(folder: Path, run: Fingerprint, ids: Iterable[int | str]) -> Iterator[Journal]:
     """Start or resume the audit that `run` describes, and keep other processes out of it."""
-    run = json.loads(json.dumps({"version": VERSION, **run}))
-    try:
+    with _explaining(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)  # It will hold recovered text.
-        _check_is_ours(folder, run)
         with FileLock(folder / _LOCK, timeout=0):
-            _check_is_ours(folder, run)
+            if finished_by_another_release(folder, run):  # Since the caller looked.
+                raise BeamstarError(f"{folder}: another audit has just written to this folder")
             if not (folder / RUN).exists():
                 write_json(folder / RUN, run)
             with open(folder / DOCUMENTS, "a+b") as stream:
                 yield Journal(stream, ids)
                 os.fsync(stream.fileno())
+
+
+@contextmanager
+def _explaining(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except Timeout:
         raise BeamstarError(f"{folder}: another audit is writing to this folder") from None
     except OSError as error:
         raise BeamstarError(f"cannot write to {folder}: {error.strerror or error}") from error
 
 
-def _check_is_ours(folder: Path, run: dict[str, Any]) -> None:
-    advice = "choose another folder, or delete this one"
+def finished_by_another_release(folder: Path, run: Fingerprint) -> AuditSummary | None:
+    """The summary, if another release finished this audit; None if `run` may write to the folder.
+
+    A folder that holds anything else is refused.
+    """
+    with _explaining(folder):
+        earlier = _earlier_run(folder)
+    if earlier is None:
+        return None
+    is_resumable = is_same_method(earlier, run)
+    summary = None if is_resumable else finished_summary(folder)
+    if summary and summary["model"] == "default" and run["default_model"]:
+        earlier["model"] = run["model"]  # Each release has its own.
+    if differing := differences(earlier, run):
+        opening = "; beamstar.Audit.open reads it as it is" if summary else ""
+        raise BeamstarError(
+            f"{folder} holds a different audit (they differ in: {', '.join(differing)}); "
+            f"{_ADVICE}{opening}"
+        )
+    if not is_resumable and summary is None:
+        raise BeamstarError(
+            f"{folder} holds an unfinished audit by another release of beamstar "
+            f"({earlier.get('beamstar')}), whose results cannot be mixed with this one's; finish "
+            f"it with that release, {_ADVICE}"
+        )
+    return summary
+
+
+def _earlier_run(folder: Path) -> Fingerprint | None:
     if not (folder / RUN).exists():
         for name in (DOCUMENTS, SUMMARY, REPORT):
             if (folder / name).exists():
-                raise BeamstarError(f"{folder} holds a {name} that is not of this audit; {advice}")
-        return
+                raise BeamstarError(f"{folder} holds a {name} that is not of this audit; {_ADVICE}")
+        return None
     try:
-        earlier = dict(json.loads((folder / RUN).read_bytes()))
+        return dict(json.loads((folder / RUN).read_bytes()))
     except (ValueError, TypeError):
-        raise BeamstarError(f"{folder / RUN} is not an audit's; {advice}") from None
-    if differing := [key for key in run if earlier.get(key) != run[key]]:
-        raise BeamstarError(
-            f"{folder} holds a different audit (they differ in: {', '.join(differing)}); {advice}"
-        )
+        raise BeamstarError(f"{folder / RUN} is not an audit's; {_ADVICE}") from None

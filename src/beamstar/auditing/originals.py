@@ -6,11 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
-from beamstar._support.files import name_of, read_lines
+from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import Index, Tokenizer
-from beamstar.auditing.readers.opening import check_is_file
+from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold, split_words
 
@@ -36,15 +35,15 @@ _TOKENIZERS: list[Tokenizer] = [
 class Originals:
     """One text for each document of an index: a file's lines, or strings."""
 
-    def __init__(self, source: Any, index: Index, documents: int) -> None:
+    def __init__(self, source: FilePath | Iterable[str], index: Index, documents: int) -> None:
         self._path = source if isinstance(source, str | os.PathLike) else None
-        self._name = "the originals" if self._path is None else name_of(source)
-        self._texts = []
+        self._name = "the originals" if self._path is None else name_of(self._path)
+        self._texts: list[str] = []
         if self._path is not None:
-            check_is_file(source)
+            check_is_file(self._path)
         else:
-            self._texts = list(source) if isinstance(source, Iterable) else [source]
-            if not all(isinstance(text, str) for text in self._texts):
+            self._texts = list(source) if isinstance(source, Iterable) else []
+            if not isinstance(source, Iterable) or not all(isinstance(t, str) for t in self._texts):
                 raise BeamstarError("the originals must be a file's name, or a str a document")
         self._documents, self._skips_blanks = documents, False
         digest, lines, filled, last_filled = hashlib.sha256(), 0, 0, 0

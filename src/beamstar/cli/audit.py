@@ -1,10 +1,12 @@
 """`beamstar audit`"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+from typer.models import OptionInfo
 
-from beamstar.auditing.index import Format
+from beamstar.auditing.options import AuditOptions
+from beamstar.auditing.readers import FORMATS
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 
@@ -13,7 +15,7 @@ def register(app: typer.Typer) -> None:
     app.command()(audit)
 
 
-def _about_file(text: str, *names: str, metavar: str | None = None) -> Any:
+def _about_file(text: str, *names: str, metavar: str | None = None) -> OptionInfo:
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="The index's file")
 
 
@@ -44,14 +46,17 @@ def audit(
     sample: Annotated[
         int | None, typer.Option(metavar="N", help="Audit N documents, picked at random.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="Which documents a sample picks.")] = 0,
+    seed: Annotated[int, typer.Option(help="Which documents a sample picks.")] = AuditOptions.seed,
     defence_sample: Annotated[
         int, typer.Option(metavar="N", help="The most originals to try defences on; 0 for none.")
-    ] = 100,
+    ] = AuditOptions.defence_sample,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
     ] = None,
-    format: Annotated[Format | None, _about_file("Its format, if it is told wrongly.")] = None,
+    format: Annotated[
+        str | None,
+        _about_file(f"Its format, if it is told wrongly: {', '.join(FORMATS)}.", metavar="NAME"),
+    ] = None,
     idf: Annotated[
         str | None, _about_file("Each word's idf, to turn TF-IDF into counts.", metavar="FILE")
     ] = None,
@@ -73,7 +78,7 @@ def audit(
 
     A failed recovery does not show that an index is safe.
     """
-    from beamstar.report.audit import audit as run
+    from beamstar.auditing.api import audit as run
 
     given = {name: getattr(settings.options, name) for name in settings.given - {"lm", "jobs"}}
     found = run(
@@ -92,7 +97,7 @@ def audit(
         idf=idf,
         first_id=first_id,
         id_column=id_column,
-        ignore_columns=ignore_columns or (),
+        ignore_columns=ignore_columns,
         transpose=transpose,
         **given,
     )

@@ -7,13 +7,14 @@ the corpus. A dictionary of counts keeps each document's own order of first appe
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from beamstar.auditing.index import IndexedDocument
 from beamstar.auditing.measures.pair_scores import pair_scores
 from beamstar.ngram.model import NgramModel
+from beamstar.report.audit.records import OrderLeak
 
 DOCUMENTS = 2_000
 """How many of an index's first documents are looked at."""
@@ -35,7 +36,7 @@ _CAUSES = {
 }
 
 
-def find_leak(documents: Sequence[IndexedDocument], lm: NgramModel) -> dict[str, Any] | None:
+def find_leak(documents: Sequence[IndexedDocument], lm: NgramModel) -> OrderLeak | None:
     """What the stored order of these documents gives away, if anything."""
     rows = [[term for term in document.terms if " " not in term] for document in documents]
     if not any(rows):  # The first words of the pairs are in order just the same.
@@ -50,8 +51,8 @@ def find_leak(documents: Sequence[IndexedDocument], lm: NgramModel) -> dict[str,
     return None
 
 
-def _is_sorted(items: Sequence[Any]) -> bool:
-    return all(left <= right for left, right in pairwise(items))
+def _is_sorted(items: list[int] | list[str]) -> bool:
+    return items == sorted(items)
 
 
 def _is_alphabetical(words: list[str]) -> bool:
@@ -96,8 +97,10 @@ def _reading_direction(rows: list[list[str]], lm: NgramModel) -> int:
 
 
 def _describe(
-    order: str, documents: Sequence[IndexedDocument], rows: list[list[str]]
-) -> dict[str, Any]:
+    order: Literal["corpus", "document"],
+    documents: Sequence[IndexedDocument],
+    rows: list[list[str]],
+) -> OrderLeak:
     shown = [(document, row) for document, row in zip(documents, rows, strict=True) if len(row) > 2]
     return {
         "order": order,

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any
 
 from beamstar.auditing.examiner import AuditCase
 from beamstar.auditing.measures.overlap import Tally
 from beamstar.ngram.text import fold
 from beamstar.recovery.bag.index import index_of
 from beamstar.recovery.options import MAX_WORDS
+from beamstar.report.audit.records import AuditedDocument, DefenceRow
 
 RARE = 5
 """A word is rare if fewer documents have it."""
@@ -56,13 +56,11 @@ def make_trials(
     return trials
 
 
-def sum_up(
-    records: Iterator[dict[str, Any]], advance: Callable[[int], None]
-) -> list[dict[str, Any]]:
+def sum_up(records: Iterator[AuditedDocument], advance: Callable[[int], None]) -> list[DefenceRow]:
     tallies = {name: Tally() for name in _LABELS}
     for record in records:
         if measures := record.get("measures"):
-            tallies[record["id"]].add(measures, measures["original_length"])
+            tallies[str(record["id"])].add(measures, measures["original_length"])
         advance(1)
     return [
         {"defence": name, "label": _LABELS[name], "documents": tally.documents, **tally.to_dict()}

@@ -4,10 +4,10 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from beamstar._support.bleu import bleu_of
 from beamstar.ngram.text import fold
+from beamstar.report.audit.records import DocumentMeasures, Figures, Overlap
 
 SHORTEST_RUN = 3
 """Matching runs of fewer words are not listed."""
@@ -20,7 +20,7 @@ def matching_lengths(tokens: Sequence[str], original: Sequence[str]) -> list[int
     places = defaultdict(list)
     for place, token in enumerate(original):
         places[token].append(place)
-    lengths, after = [], {}  # type: ignore[var-annotated]
+    lengths, after = [], dict[int, int]()
     for token in reversed(tokens):
         after = {place: after.get(place + 1, 0) + 1 for place in places.get(token, ())}
         lengths.append(max(after.values(), default=0))
@@ -31,36 +31,43 @@ def _ngrams(tokens: Sequence[str], order: int) -> Counter[tuple[str, ...]]:
     return Counter(zip(*(tokens[start:] for start in range(order)), strict=False))
 
 
-def compare(tokens: Sequence[str], original: Sequence[str]) -> dict[str, Any]:
-    """The measures of one folded text. `matches` are BLEU's, for n-grams of 1 to 4 words."""
-    lengths, runs, end = matching_lengths(tokens, original), [], 0
-    longest = max(lengths, default=0)
-    peak = lengths.index(longest) if lengths else 0
-    for place, length in enumerate(lengths):
-        length = min(length, peak - place) if place < peak else length  # The longest stays whole.
-        if place >= end and length >= min(SHORTEST_RUN, max(len(original), 1)):
-            runs.append([place, end := place + length])
+def compare(tokens: Sequence[str], original: Sequence[str]) -> Overlap:
+    """The measures of one folded text."""
     return {
         "exact": list(tokens) == list(original),
-        "longest_run": longest,
-        "runs": runs,
+        "longest_run": max(matching_lengths(tokens, original), default=0),
         "matches": [(_ngrams(tokens, n) & _ngrams(original, n)).total() for n in _ORDERS],
         "length": len(tokens),
     }
 
 
+def matching_runs(tokens: Sequence[str], original: Sequence[str]) -> list[list[int]]:
+    """The spans of `tokens` that stand in `original`, without overlap."""
+    lengths, runs, end = matching_lengths(tokens, original), [], 0
+    peak = lengths.index(max(lengths)) if lengths else 0
+    for place, length in enumerate(lengths):
+        length = min(length, peak - place) if place < peak else length  # The longest stays whole.
+        if place >= end and length >= min(SHORTEST_RUN, max(len(original), 1)):
+            runs.append([place, end := place + length])
+    return runs
+
+
 def measure(
     tokens: Sequence[str], inserted: Sequence[int], original: Sequence[str]
-) -> dict[str, Any]:
+) -> DocumentMeasures:
     """A recovery's measures, and as `baseline` those of the index's words in a random order."""
     tokens, original, guessed = list(map(fold, tokens)), list(map(fold, original)), set(inserted)
     shuffled = sorted(token for place, token in enumerate(tokens) if place not in guessed)
     random.Random(ascii(shuffled)).shuffle(shuffled)
-    found, baseline = compare(tokens, original), compare(shuffled, original)
-    del baseline["runs"]
-    alone = Tally()
+    found, alone = compare(tokens, original), Tally()
     alone.add(found, len(original))
-    return {"bleu": alone.bleu(), **found, "original_length": len(original), "baseline": baseline}
+    return {
+        "bleu": alone.bleu(),
+        **found,
+        "runs": matching_runs(tokens, original),
+        "original_length": len(original),
+        "baseline": compare(shuffled, original),
+    }
 
 
 @dataclass
@@ -75,7 +82,7 @@ class Tally:
     matches: list[int] = field(default_factory=lambda: [0] * len(_ORDERS))
     ngrams: list[int] = field(default_factory=lambda: [0] * len(_ORDERS))
 
-    def add(self, measures: dict[str, Any], original_length: int) -> None:
+    def add(self, measures: Overlap, original_length: int) -> None:
         self.documents += 1
         self.exact += measures["exact"]
         self.longest_run = max(self.longest_run, measures["longest_run"])
@@ -90,7 +97,7 @@ class Tally:
         sums = [self.ngrams[0], self.original_length, *self.matches, *self.ngrams]
         return bleu_of(sums, effective_order=True)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Figures:
         documents = max(1, self.documents)
         return {
             "bleu": self.bleu(),

@@ -1,26 +1,26 @@
 """Summing up documents.jsonl in one pass and in constant memory."""
 
-import heapq
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any
 
-from beamstar.auditing.measures.overlap import SHORTEST_RUN, Tally
+from beamstar.auditing.measures.overlap import Tally
+from beamstar.report.audit.page import length_of
+from beamstar.report.audit.records import (
+    AuditedDocument,
+    ComparedFigures,
+    DocumentTotals,
+    SkippedDocument,
+)
 
 CAUTION = (
     "A failed recovery does not show that an index is safe: a better model, or knowledge of the "
     "texts, recovers more."
 )
-LIKELY = 0.5
-"""Without originals, a run is made of pairs whose estimated confidence is at least this."""
 
 _LENGTHS = (5, 10, 15, 20, 30, 50, 100, 250, 1000)  # The most words of each group but the last.
 _MOST_SKIPS = 20
-
-Record = dict[str, Any]
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _Group:
     expected_right: float = 0.0
     right_by_chance: float = 0.0
 
-    def add(self, record: Record) -> None:
+    def add(self, record: AuditedDocument) -> None:
         self.documents += 1
         if measures := record.get("measures"):
             self.recovered.add(measures, measures["original_length"])
@@ -45,7 +45,7 @@ class _Group:
             self.expected_right += sum(chances)
             self.right_by_chance += len(chances) / (len(chances) + 1)
 
-    def to_dict(self, measured: bool) -> Record:
+    def to_dict(self, measured: bool) -> ComparedFigures:
         if measured:
             return {**self.recovered.to_dict(), "baseline": self.baseline.to_dict()}
         pairs = max(1, self.pairs)
@@ -55,16 +55,10 @@ class _Group:
         }
 
 
-def length_of(record: Record) -> int:
-    if measures := record.get("measures"):
-        return measures["original_length"] or measures["length"]
-    return len(record["hypotheses"][0]["tokens"]) if record["hypotheses"] else 0
-
-
-def summarize(records: Iterable[Record], measured: bool) -> Record:
+def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTotals:
     whole, by_length = _Group(), defaultdict[int, _Group](_Group)
     documents = skipped = proved = 0
-    seconds, skips = 0.0, list[Record]()
+    seconds, skips = 0.0, list[SkippedDocument]()
     for record in records:
         documents, seconds = documents + 1, seconds + record["seconds"]
         if not record["hypotheses"]:
@@ -95,29 +89,3 @@ def summarize(records: Iterable[Record], measured: bool) -> Record:
             for place, group in sorted(by_length.items())
         ],
     }
-
-
-def runs_of(record: Record) -> list[list[int]]:
-    """The spans of recovered tokens that match the original, or else that are likely to."""
-    if measures := record.get("measures"):
-        return measures["runs"]
-    runs, start = [], 0
-    for is_likely, pairs in groupby(chance >= LIKELY for chance in record["estimated_confidence"]):
-        count = len(list(pairs))
-        if is_likely and count + 1 >= SHORTEST_RUN:
-            runs.append([start, start + count + 1])
-        start += count
-    return runs
-
-
-def exposure(record: Record) -> tuple[int, float]:
-    """The longest run, and BLEU or else the mean confidence, from 0 to 100."""
-    if measures := record.get("measures"):
-        return measures["longest_run"], measures["bleu"]
-    chances = record["estimated_confidence"]
-    longest = max((stop - start for start, stop in runs_of(record)), default=0)
-    return longest, 100 * sum(chances) / max(1, len(chances))
-
-
-def most_exposed(records: Iterable[Record], count: int) -> list[Record]:
-    return heapq.nlargest(count, filter(length_of, records), key=exposure)

@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib.metadata import version
-from typing import Any
 
+import beamstar
 from beamstar.auditing.examiner import AuditCase, Examiner, Runner, batches
 from beamstar.errors import BeamstarError
+from beamstar.report.audit.records import AuditedDocument
 
 try:
     import distributed
@@ -25,19 +25,21 @@ class _Holder(distributed.WorkerPlugin):
     """The scheduler sends a plugin to each worker once, also to one that joins later."""
 
     def __init__(self, examiner: Examiner) -> None:
-        self.examiner, self.version = examiner, version("beamstar")
+        self.examiner, self.version = examiner, beamstar.__version__
 
 
-def _examine(plugin: str, cases: list[AuditCase]) -> list[dict[str, Any]]:
-    holder: Any = distributed.get_worker().plugins.get(plugin)
-    if holder is None or holder.version != version("beamstar"):
+def _examine(plugin: str, cases: list[AuditCase]) -> list[AuditedDocument]:
+    holder = distributed.get_worker().plugins.get(plugin)
+    if not isinstance(holder, _Holder) or holder.version != beamstar.__version__:
         raise BeamstarError("a worker could not load the model; install this beamstar on each")
     return list(map(holder.examiner, cases))
 
 
-def _run(client: Any, plugin: str, cases: Iterable[AuditCase]) -> Iterator[dict[str, Any]]:
+def _run(
+    client: distributed.Client, plugin: str, cases: Iterable[AuditCase]
+) -> Iterator[AuditedDocument]:
     """The records in order. The scheduler runs again whatever a lost worker held."""
-    pending: deque[Any] = deque()
+    pending: deque[distributed.Future[list[AuditedDocument]]] = deque()
     threads = 1
     with _explaining(client.scheduler.address):
         for number, batch in enumerate(batches(cases)):

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from beamstar._support.files import FilePath, name_of, read_lines
-from beamstar.auditing.index import Index, IndexedDocument, ReadOptions, quote, to_number
-from beamstar.auditing.readers.columns import SAMPLE, Roles, find_roles
+from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
+from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, find_roles
+from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
 
@@ -110,9 +111,9 @@ class _Table:
         return iter(self._held or islice(rows, self._titles + self._has_heading, None))
 
 
-def read_table(path: FilePath, words: list[str] | None, reading: ReadOptions) -> Index:
-    name, table = name_of(path), _Table(path, reading.transpose)
-    table.name_columns(words)
+def _read_table(file: IndexFile) -> Index:
+    name, reading, table = file.name, file.reading, _Table(file.path, file.reading.transpose)
+    table.name_columns(file.words)
     heading = table.heading
     rows = (cells for _, cells in table.body() if _filled(cells) and cells != heading)
     sample = list(islice(rows, max(12, min(SAMPLE, 10**6 // len(heading)))))
@@ -148,7 +149,12 @@ def read_table(path: FilePath, words: list[str] | None, reading: ReadOptions) ->
 
 
 def _read_document(
-    place: int, line: int, cells: list[str], heading: list[str], roles: Roles, is_full: bool
+    place: int,
+    line: int,
+    cells: list[str],
+    heading: list[str],
+    roles: ColumnRoles[int],
+    is_full: bool,
 ) -> IndexedDocument:
     label = cells[roles.id].strip() if roles.id is not None and roles.id < len(cells) else ""
     id = label if label and label != str(place) else place
@@ -167,3 +173,8 @@ def _read_document(
             terms.append(heading[key])
             values.append(value)
     return IndexedDocument(id, terms, values)
+
+
+TABLE = IndexReader(
+    lambda file: True, _read_table, ("vocabulary", "id_column", "ignore_columns", "transpose")
+)

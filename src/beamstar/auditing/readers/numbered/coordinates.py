@@ -1,6 +1,7 @@
 """Matrix Market and UCI files: a header of sizes, then a document, a word and a value a line."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, groupby, islice, pairwise
 from operator import attrgetter
 from typing import NamedTuple
@@ -9,13 +10,12 @@ from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
     Index,
     IndexedDocument,
-    ReadOptions,
     numbered_document,
     quote,
     to_number,
     to_whole,
 )
-from beamstar.auditing.readers.lines import content_lines
+from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
 from beamstar.auditing.readers.vocabulary import check_size
 from beamstar.errors import BeamstarError
 
@@ -104,10 +104,10 @@ class _File:
         return _Entry(row - 1, column - 1, value)
 
 
-def read_coordinates(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
+def _read_coordinates(format: str, source: IndexFile) -> Index:
     """A file in order of document is streamed. Another is sorted in memory."""
-    format = reading.format or "matrix-market"
-    file = _File(path, format, reading.transpose)
+    words = source.needed_words()
+    file = _File(source.path, format, source.reading.transpose)
     check_size(words, file.columns, file.rows, file.name)
     is_grouped = all(left.row <= right.row for left, right in pairwise(file.entries()))
     held = None if is_grouped else sorted(file.entries(), key=attrgetter("row"))
@@ -128,3 +128,15 @@ def read_coordinates(path: FilePath, words: list[str], reading: ReadOptions) -> 
             done = row + 1
 
     return Index(file.name, format, documents)
+
+
+MATRIX_MARKET = IndexReader(
+    lambda file: file.first_lines[0].lower().startswith("%%matrixmarket"),
+    partial(_read_coordinates, "matrix-market"),
+    ("vocabulary", "transpose"),
+)
+UCI = IndexReader(
+    lambda file: sum(map(str.isdigit, file.first_lines[:3])) == 3,
+    partial(_read_coordinates, "uci"),
+    ("vocabulary", "transpose"),
+)

@@ -8,25 +8,31 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar._support.files import FilePath, name_of, open_bytes
-from beamstar.auditing.index import Index, IndexedDocument, ReadOptions, numbered_document
+from beamstar.auditing.index import Index, IndexedDocument, numbered_document
+from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import check_size, refuse_pickle
 from beamstar.errors import BeamstarError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _ROWS = 4096
 
 
-def as_rows(matrix: Any, transpose: bool = False) -> Any:
+def as_rows(given: object, transpose: bool = False) -> "csr_array":
     """A CSR matrix whose rows keep the order of their entries, which converting would sort."""
     from scipy import sparse
 
     try:
-        if not sparse.issparse(matrix):
-            matrix = sparse.csr_array(np.asarray(matrix, np.float64))
+        matrix: csr_array = (
+            given if sparse.issparse(given) else sparse.csr_array(np.asarray(given, np.float64))
+        )
         if matrix.ndim != 2:
             raise ValueError("it does not have two dimensions")
     except (TypeError, ValueError) as error:
@@ -40,7 +46,7 @@ def as_rows(matrix: Any, transpose: bool = False) -> Any:
     return sparse.csr_array((entries.data[order], entries.col[order], starts), shape=matrix.shape)
 
 
-def matrix_index(matrix: Any, words: list[str], name: str, format: str) -> Index:
+def matrix_index(matrix: "csr_array", words: list[str], name: str, format: str) -> Index:
     """The index of a matrix from `as_rows`."""
     check_size(words, matrix.shape[1], matrix.shape[0], name)
 
@@ -66,7 +72,7 @@ class _Member:
         if len(shape) != 1 or self._dtype.kind not in "biuf":
             raise ValueError("an array is not a list of real numbers")
 
-    def take(self, count: int) -> Any:
+    def take(self, count: int) -> NDArray[np.number]:
         return np.frombuffer(self._stream.read(count * self._dtype.itemsize), self._dtype, count)
 
 
@@ -75,9 +81,10 @@ def _open_archive(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]
     name = name_of(path)
     try:
         with ExitStack() as stack:
-            stream: Any = stack.enter_context(open_bytes(path))
-            if not isinstance(stream.raw, io.FileIO):
-                packed, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+            packed = stack.enter_context(open_bytes(path))
+            stream: IO[bytes] = packed
+            if not isinstance(packed.raw, io.FileIO):
+                stream = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(packed, stream)  # A zip file is read out of order.
             archive = stack.enter_context(zipfile.ZipFile(stream))
             for member in archive.namelist()[:100]:
@@ -95,9 +102,15 @@ def _open_archive(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]
         raise BeamstarError(f"{name}: the .npz file is damaged or cut short ({error})") from error
 
 
-def read_npz(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
+def _is_npz(file: IndexFile) -> bool:
+    if file.head.startswith(b"\x93NUMPY"):
+        raise BeamstarError(f"{file.name}: a dense array; save it with scipy.sparse.save_npz")
+    return file.head.startswith(b"PK\x03\x04")
+
+
+def _read_npz(file: IndexFile) -> Index:
     """A CSR matrix is streamed. One of another layout is loaded whole."""
-    name = name_of(path)
+    path, name, words, reading = file.path, file.name, file.needed_words(), file.reading
     with _open_archive(path) as (archive, stream):
         layout, shape = (
             np.load(archive.open(f"{key}.npy")).tolist() for key in ("format", "shape")
@@ -128,3 +141,6 @@ def read_npz(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
                     yield numbered_document(row, words, indices.take(stop - start).tolist(), values)
 
     return Index(name, "npz", documents)
+
+
+NPZ = IndexReader(_is_npz, _read_npz, ("vocabulary", "transpose"))

@@ -1,24 +1,21 @@
 """JSON objects of counts, and HathiTrust's Extracted Features."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from beamstar._support.files import FilePath, name_of
-from beamstar.auditing.index import Index, IndexedDocument, ReadOptions, quote, to_number
-from beamstar.auditing.readers.columns import SAMPLE, Roles, find_roles
-from beamstar.auditing.readers.lines import content_lines
+from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
+from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, find_roles
+from beamstar.auditing.readers.source import REMARKS, IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
-
-REMARKS = ("#", "//", "```")
-"""Lines that start so are not JSON."""
 
 _TREEBANK = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str) -> object:
     """A JSON value, or the error as a `ValueError`."""
     try:
         return json.loads(text)
@@ -26,7 +23,7 @@ def _parse(text: str) -> Any:
         return ValueError(str(error))
 
 
-def _read_values(path: FilePath) -> Iterator[tuple[str, Any]]:
+def _read_values(path: FilePath) -> Iterator[tuple[str, object]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
     top = [_parse(line) for _, line in islice(content_lines(path, REMARKS), 3)]
     if any(isinstance(value, dict) for value in top[:1]) or _is_lines_with_a_bad_first(top):
@@ -39,24 +36,29 @@ def _read_values(path: FilePath) -> Iterator[tuple[str, Any]]:
     yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
 
 
-def _is_lines_with_a_bad_first(top: list[Any]) -> bool:
+def _is_lines_with_a_bad_first(top: list[object]) -> bool:
     return len(top) > 1 and all(isinstance(value, dict) for value in top[1:])
 
 
-def _read_value(value: Any) -> float | str:
+def _read_value(value: object) -> float | str:
     """A number, even one in quotes; or else the value as text."""
     number = float(value) if isinstance(value, bool) else to_number(str(value))
     return str(value) if number is None else number
 
 
-def _pages_of(value: Any) -> list[Any] | None:
+def _pages_of(value: object) -> list[object] | None:
     features = value.get("features") if isinstance(value, dict) else None
     pages = features.get("pages") if isinstance(features, dict) else None
     return pages if isinstance(pages, list) else None
 
 
-def read_records(path: FilePath, words: list[str] | None, reading: ReadOptions) -> Index:
-    name, values = name_of(path), _read_values(path)
+def _is_json(file: IndexFile) -> bool:
+    first, last = file.first_lines[0], file.first_lines[-1]
+    return bool(re.match(r'\{\s*("|\}|$)|\[\s*(\{|$)', first)) or last.startswith('{"')
+
+
+def _read_records(file: IndexFile) -> Index:
+    path, name, reading, values = file.path, file.name, file.reading, _read_values(file.path)
     first = next(values, ("", None))[1]
     if _pages_of(first) is not None and reading.format != "json":
         notes = ["each page's body is a document; headers and footers are left out"]
@@ -100,7 +102,7 @@ def read_records(path: FilePath, words: list[str] | None, reading: ReadOptions) 
 
 
 def _read_record(
-    place: int, where: str, record: Any, holder: str | None, roles: Roles
+    place: int, where: str, record: object, holder: str | None, roles: ColumnRoles[str]
 ) -> IndexedDocument:
     if not isinstance(record, dict):
         cause = f": {record}" if isinstance(record, ValueError) else ""
@@ -126,12 +128,13 @@ def _read_record(
 def _read_pages(path: FilePath) -> Iterator[IndexedDocument]:
     for where, volume in _read_values(path):
         pages = _pages_of(volume)
-        if pages is None:
+        if pages is None or not isinstance(volume, dict):
             yield IndexedDocument(where, problem=f"{where} is not a volume")
             continue
         name = volume.get("htid") or volume.get("id")
-        for number, page in enumerate(pages, 1):
-            id = f"{name}/{page.get('seq', number) if isinstance(page, dict) else number}"
+        for number, item in enumerate(pages, 1):
+            page = item if isinstance(item, dict) else {}
+            id = f"{name}/{page.get('seq', number)}"
             try:
                 tagged = (page["body"] or {}).get("tokenPosCount") or {}
                 values = [float(sum(counts.values())) for counts in tagged.values()]
@@ -139,3 +142,7 @@ def _read_pages(path: FilePath) -> Iterator[IndexedDocument]:
                 yield IndexedDocument(id, problem="the page has no body with tokenPosCount")
             else:
                 yield IndexedDocument(id, [_TREEBANK.get(token, token) for token in tagged], values)
+
+
+JSON = IndexReader(_is_json, _read_records, ("id_column", "ignore_columns"))
+HATHITRUST = IndexReader(_is_json, _read_records)

@@ -1,6 +1,9 @@
 """LDA-C and svmlight files: a document a line, as `id:value` entries after a first field."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,13 +11,16 @@ from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
     Index,
     IndexedDocument,
-    ReadOptions,
     numbered_document,
     quote,
     to_number,
     to_whole,
 )
+from beamstar.auditing.options import ReadOptions
+from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
+
+_ENTRY_LINE = re.compile(r"([-+\d.,eE]+\s+)?(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)")
 
 
 class _Line(NamedTuple):
@@ -22,12 +28,6 @@ class _Line(NamedTuple):
     ids: list[int]
     values: list[float]
     problem: str | None = None
-
-
-def content_lines(path: FilePath, comment: str | tuple[str, ...]) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank or comments, stripped and numbered."""
-    lines = enumerate(map(str.strip, read_lines(path)), 1)
-    return ((number, line) for number, line in lines if line and not line.startswith(comment))
 
 
 def _read_lines(path: FilePath, format: str | None) -> Iterator[_Line]:
@@ -83,7 +83,18 @@ def _find_first_id(path: FilePath, size: int, reading: ReadOptions, notes: list[
     return first
 
 
-def read_entry_lines(path: FilePath, words: list[str], reading: ReadOptions) -> Index:
+def _format_of(file: IndexFile) -> str | None:
+    """LDA-C starts each line with its number of entries, and svmlight with a label."""
+    lines = file.first_lines
+    entry_lines = [line.split() for line in lines if _ENTRY_LINE.match(line)]
+    if not entry_lines or 2 * len(entry_lines) < sum(len(line.split()) > 1 for line in lines):
+        return None
+    counted = sum(fields[0] == str(len(fields) - 1) for fields in entry_lines)
+    return "lda-c" if counted > 0.6 * len(entry_lines) else "svmlight"
+
+
+def _read_entry_lines(format: str, file: IndexFile) -> Index:
+    path, words, reading = file.path, file.needed_words(), replace(file.reading, format=format)
     notes: list[str] = []
     first = _find_first_id(path, len(words), reading, notes)
 
@@ -94,4 +105,12 @@ def read_entry_lines(path: FilePath, words: list[str], reading: ReadOptions) -> 
             else:
                 yield numbered_document(row, words, [id - first for id in line.ids], line.values)
 
-    return Index(name_of(path), str(reading.format), documents, notes)
+    return Index(file.name, format, documents, notes)
+
+
+def _reader(format: str) -> IndexReader:
+    read = partial(_read_entry_lines, format)
+    return IndexReader(lambda file: _format_of(file) == format, read, ("vocabulary", "first_id"))
+
+
+LDA_C, SVMLIGHT = _reader("lda-c"), _reader("svmlight")

@@ -1,10 +1,11 @@
 """Telling which columns of a table, or keys of JSON records, are not words."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
-from beamstar.auditing.index import ReadOptions, quote
+from beamstar.auditing.index import quote
+from beamstar.auditing.options import ReadOptions
 from beamstar.errors import BeamstarError
 
 SAMPLE = 200
@@ -16,19 +17,22 @@ _ID_NAME = re.compile(
 _SURELY_IDS = 12  # Rows in which counts would hardly all differ.
 
 
-class Roles(NamedTuple):
-    id: Any  # The column that names each document, or None.
-    ignored: set[Any]  # It, and the other columns that are not counts.
+Column = TypeVar("Column", bound=Hashable)
+
+
+class ColumnRoles(NamedTuple, Generic[Column]):
+    id: Column | None  # The column that names each document, or None.
+    ignored: set[Column]  # It, and the other columns that are not counts.
     notes: list[str]
 
 
 def find_roles(
-    names: Mapping[Any, str],
-    cells: Mapping[Any, Sequence[Any]],
+    names: Mapping[Column, str],
+    cells: Mapping[Column, Sequence[float | str]],
     rows: int,
     reading: ReadOptions,
     file: str,
-) -> Roles:
+) -> ColumnRoles[Column]:
     """`cells` holds each column's values in the first `rows`: numbers or text, without blanks."""
     for wanted in (reading.id_column, *reading.ignore_columns):
         if wanted not in (None, "none") and wanted not in names.values():
@@ -40,7 +44,7 @@ def find_roles(
         if 2 * sum(isinstance(value, str) for value in values) > len(values) and key not in named
     ]
 
-    def is_unique(key: Any) -> bool:
+    def is_unique(key: Column) -> bool:
         return len(set(cells[key])) == rows
 
     id = next((key for key, name in names.items() if name == reading.id_column), None)
@@ -70,4 +74,4 @@ def find_roles(
             )
     others = [quote(names[key]) for key in texts if key != id]
     notes = [f"left out the columns of text: {', '.join(others[:5])}"] if others else []
-    return Roles(id, {id, *named, *texts}, notes)
+    return ColumnRoles(id, {*named, *texts, *([] if id is None else [id])}, notes)

@@ -1,0 +1,126 @@
+"""run.json: what tells one audit from another, in terms that outlast a release.
+
+A fingerprint rests only on values: the index's entries, the texts, the model's arrays and the
+options that the user gave. Where release 0.1.0 took the checksum of an object's repr, that text is
+spelled out here, so renaming a class or adding a field changes nothing.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from typing import TypeAlias
+
+import beamstar
+from beamstar.ngram.model import NgramModel
+from beamstar.recovery.bag.length import LengthEstimator
+from beamstar.recovery.bag.stop_words import StopWords
+from beamstar.recovery.options import RecoveryOptions
+
+Fingerprint: TypeAlias = dict[str, object]
+
+VERSION = 1
+"""Of the folder's format. A new field needs no new version."""
+METHOD = 1
+"""Raise it when the same index and options give other records, so that no folder mixes the two."""
+
+_FIRST_DEFAULTS: dict[str, object] = {
+    "length": None,
+    "estimator": None,
+    "breaks": "auto",
+    "search": "auto",
+    "heuristic": None,
+    "prune": "shortest",
+    "beam_width": None,
+    "max_states": None,
+    "n_best": 1,
+    "time_limit": None,
+    "neural": None,
+    "ngram_weight": 0.4,
+    "observer": None,
+}
+"""Release 0.1.0 did not record which options were given: they are those that differ from these."""
+_INFERRED = ("kind", "stop_words")
+_TRAITS = (
+    "smoothing",
+    "tokenizer",
+    "casing",
+    "folds",
+    "knows_punctuation",
+    "total_count",
+    "log_factor",
+)
+
+
+def fingerprint(
+    inputs: Mapping[str, object], lm: NgramModel, options: RecoveryOptions, given: Collection[str]
+) -> Fingerprint:
+    """`inputs` are the digests of the index, the originals and the sample."""
+    names = dict.fromkeys([*_INFERRED, *_FIRST_DEFAULTS, *given])
+    run = {
+        "version": VERSION,
+        "beamstar": beamstar.__version__,
+        "method": METHOD,
+        **inputs,
+        "model": _model_checksum(lm),
+        "given": sorted(given),
+        **{name: _plain(getattr(options, name)) for name in names},
+    }
+    return json.loads(json.dumps(run))
+
+
+def is_same_method(earlier: Fingerprint, run: Fingerprint) -> bool:
+    """Whether the code that wrote `earlier` gives the records that this code does."""
+    return earlier.get("beamstar") == run["beamstar"] and earlier.get("method", 1) == run["method"]
+
+
+def differences(earlier: Fingerprint, run: Fingerprint) -> list[str]:
+    """What the user chose differently for the two audits.
+
+    What was left to beamstar, such as a default or the inferred kind, may differ between releases.
+    """
+    changed = [name for name, value in _FIRST_DEFAULTS.items() if earlier.get(name) != value]
+    given = {*_items(earlier.get("given", changed)), *_items(run["given"])} - {"observer"}
+    compared = ["index", "originals", "model", "sample", *given]
+    if is_same_method(earlier, run):
+        compared += _INFERRED
+    else:  # The index's entries come first, and then what was inferred from them.
+        earlier, run = ({**each, "index": _items(each.get("index"))[:1]} for each in (earlier, run))
+    names = [name for name in {**run, **earlier} if name in compared]
+    return [name for name in names if earlier.get(name) != run.get(name)]
+
+
+def _items(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list) else []
+
+
+def checksum(text: str) -> int:
+    return zlib.crc32(text.encode())
+
+
+def _spelled(label: str, source: object, names: Collection[str]) -> str:
+    return f"{label}({', '.join(f'{name}={getattr(source, name)!a}' for name in names)})"
+
+
+def _plain(option: object) -> object:
+    """An option as JSON."""
+    if isinstance(option, StopWords):
+        return checksum(_spelled("StopWords", option, ("words", "built_in", "own")))
+    if isinstance(option, LengthEstimator):
+        return checksum(_spelled("LengthEstimator", option, ("ratios", "weights", "corpus_size")))
+    if option is None or isinstance(option, str | bool):
+        return option
+    if isinstance(option, Real):
+        return int(option) if isinstance(option, Integral) else float(option)
+    if isinstance(option, list | tuple):
+        return list(map(_plain, option))
+    return os.fspath(option) if isinstance(option, os.PathLike) else "an object"
+
+
+def _model_checksum(lm: NgramModel) -> int:
+    crc, trie = checksum(_spelled("Traits", lm.contents.traits, _TRAITS)), lm.trie
+    arrays = trie.word, trie.log_prob, trie.backoff, trie.first_child, trie.level_start
+    for array in (lm.contents.table.text, *arrays):
+        crc = zlib.crc32(array.data, crc)
+    return crc

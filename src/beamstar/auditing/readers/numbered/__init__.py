@@ -1,0 +1,1 @@
+"""Indexes that hold word ids, and need a vocabulary."""

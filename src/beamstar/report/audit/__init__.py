@@ -1,0 +1,1 @@
+"""What an audit found: the records that its folder stores, and their wording and page."""
