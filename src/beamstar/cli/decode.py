@@ -84,7 +84,7 @@ def decode(
     inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
     tracer = None
     if trace is not None:
-        from beamstar.report.pages import check_writable
+        from beamstar._support.files import check_writable
         from beamstar.report.trace import Tracer, write_trace
 
         check_writable(trace)

@@ -28,8 +28,8 @@ def tune(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Try beam widths and alphas on a development set, and recommend the cheapest good pair."""
+    from beamstar._support.files import check_writable
     from beamstar.analysis import tune as tuning
-    from beamstar.report.pages import check_writable
     from beamstar.report.tuning import write_tuning
     from beamstar.search.options import BeamOptions
 
