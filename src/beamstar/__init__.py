@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from beamstar.errors import BeamstarError as BeamstarError
     from beamstar.errors import BeamstarWarning as BeamstarWarning
     from beamstar.models import load_model as load_model
+    from beamstar.neural.scorer import NeuralScorer as NeuralScorer
     from beamstar.ngram.model import NgramModel as NgramModel
     from beamstar.recovery.api import recover as recover
     from beamstar.recovery.api import recover_all as recover_all
@@ -45,6 +46,7 @@ _HOMES = {
     "FunctionScorer": "search.scorer",
     "Hypothesis": "search.result",
     "LengthEstimator": "recovery.bag.length",
+    "NeuralScorer": "neural.scorer",
     "NgramModel": "ngram.model",
     "Result": "search.result",
     "Scorer": "search.scorer",

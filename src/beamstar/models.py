@@ -1,34 +1,96 @@
 """`load_model`: one name for every kind of model."""
 
-import os
-from importlib.util import find_spec
-from typing import Any
+from __future__ import annotations
 
+import os
+from typing import TYPE_CHECKING, Literal, TypedDict, TypeVar, Unpack, overload
+
+from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
+from beamstar.neural.settings import Device, EngineName, Settings, TokenizerOrProcessor, WhisperTask
 from beamstar.search.scorer import Scorer
 
+if TYPE_CHECKING:
+    import torch
 
-def load_model(name: Any, **options: Any) -> Scorer:
-    """A Scorer from an n-gram file, `default`, a Hugging Face folder, `hf:NAME` or a loaded model.
+    from beamstar.neural.scorer import NeuralScorer
+    from beamstar.ngram.model import NgramModel
 
-    Only `hf:NAME` may use the network. The options are for Hugging Face models: the fields of
-    `beamstar.neural.settings.Settings`.
+AnyScorer = TypeVar("AnyScorer", bound=Scorer)
+
+
+class _NeuralOptions(TypedDict, total=False):
+    """The keywords of `load_model`, for the one overload that has any."""
+
+    engine: EngineName
+    device: Device | None
+    int8: bool
+    threads: int | None
+    tokenizer: TokenizerOrProcessor | None
+    attention: bool
+    language: str | None
+    task: WhisperTask | None
+
+
+@overload
+def load_model(name: Literal["default"]) -> NgramModel: ...  # type: ignore[overload-overlap]
+@overload
+def load_model(name: AnyScorer) -> AnyScorer: ...
+@overload
+def load_model(name: str | os.PathLike[str]) -> NgramModel | NeuralScorer: ...  # type: ignore[overload-overlap]
+@overload
+def load_model(
+    name: str | os.PathLike[str] | torch.nn.Module, **options: Unpack[_NeuralOptions]
+) -> NeuralScorer: ...
+
+
+@checks_names
+def load_model(
+    name: str | os.PathLike[str] | torch.nn.Module | Scorer,
+    *,
+    engine: EngineName = Settings.engine,
+    device: Device | None = Settings.device,
+    int8: bool = Settings.int8,
+    threads: int | None = Settings.threads,
+    tokenizer: TokenizerOrProcessor | None = Settings.tokenizer,
+    attention: bool = Settings.attention,
+    language: str | None = Settings.language,
+    task: WhisperTask | None = Settings.task,
+) -> Scorer:
+    """Load an n-gram model or a Hugging Face model, to search with.
+
+    The options are for Hugging Face models.
+
+    Args:
+        name: "default", an n-gram file, a Hugging Face folder, "hf:NAME" for a model on the Hub,
+            or a model that you have loaded. Only "hf:NAME" may use the network. A Scorer is
+            returned as it is.
+        engine: "fast" is beamstar's own engine for CPUs, and "torch" the model's forward pass.
+            "auto" is the fast engine wherever it can run the model.
+        device: A torch device. None is the CPU for a name, and wherever a loaded model is.
+        int8: Round the weights to 8 bits. It needs the fast engine.
+        threads: The fast engine's threads. None is torch's number, which the torch engine uses.
+        tokenizer: A tokenizer or a processor, for a loaded model. Without one, inputs are token
+            ids.
+        attention: Give each token, as its extra, the last layer's attention over the input,
+            averaged over heads. It takes the torch engine.
+        language: For Whisper, a code such as "en". None detects it for each input.
+        task: For Whisper. None is the model's own setting, or else "transcribe".
+
+    Returns:
+        An `NgramModel` or a `NeuralScorer`.
     """
-    if isinstance(name, Scorer) and not options:
+    settings = Settings.among(locals())
+    if isinstance(name, Scorer):
+        _refuse_options(settings, "a Scorer that is loaded already")
         return name
     if isinstance(name, str | os.PathLike):
         name = os.fspath(name)
         if is_ngram(name):
-            return _ngram(name, options)
-    if missing := [package for package in ("torch", "transformers") if not find_spec(package)]:
-        raise BeamstarError(
-            f"Hugging Face models need {' and '.join(missing)}: in beamstar's folder, run "
-            "pip install '.[neural]' (the extra beamstar[neural])"
-        )
+            return _load_ngram(name, settings)
     from beamstar.neural.loading import load_neural
-    from beamstar.neural.settings import Settings
 
-    return load_neural(name, Settings.of(options))
+    return load_neural(name, settings)
 
 
 def is_ngram(name: str) -> bool:
@@ -36,13 +98,17 @@ def is_ngram(name: str) -> bool:
     return name == "default" or not (name.startswith("hf:") or os.path.isdir(name))
 
 
-def _ngram(name: str, options: dict[str, Any]) -> Scorer:
+def _load_ngram(name: str, settings: Settings) -> NgramModel:
     if name != "default" and not os.path.exists(name):
         raise BeamstarError(
             f"{name}: no such file or folder; for a model on the Hugging Face Hub, write hf:{name}"
         )
-    if options:
-        raise BeamstarError(f"{', '.join(options)}: only for Hugging Face models, not {name}")
+    _refuse_options(settings, name)
     from beamstar.ngram.loading import load_ngram
 
     return load_ngram(name)
+
+
+def _refuse_options(settings: Settings, model: str) -> None:
+    if changed := settings.changed():
+        raise BeamstarError(f"{', '.join(changed)}: only for Hugging Face models, not {model}")

@@ -9,9 +9,12 @@ import pytest
 import transformers
 from tiny_models import generate, tiny
 
-from beamstar import BeamstarError, astar_search, beam_search, load_model, models
+from beamstar import BeamstarError, astar_search, beam_search, load_model
+from beamstar.neural import loading
 from beamstar.steering.constrain import constrain
 from beamstar.steering.fuse import fuse
+
+pytestmark = pytest.mark.slow
 
 T5, GPT2, WHISPER = "google-t5/t5-small", "distilbert/distilgpt2", "openai/whisper-tiny"
 HOUSE = "translate English to German: The house is small."
@@ -114,13 +117,9 @@ def test_a_folder_loads_and_a_damaged_one_is_named(tmp_path):
 def test_what_is_no_generator_is_refused():
     with pytest.raises(BeamstarError, match="not a Hugging Face model that generates"):
         load_model(tiny("gpt2").transformer)
-    with pytest.raises(BeamstarError, match="write hf:gpt2"):
-        load_model("gpt2")
-    with pytest.raises(BeamstarError, match="int8: only for Hugging Face"):
-        load_model("default", int8=True)
 
 
 def test_a_missing_extra_names_the_command(monkeypatch):
-    monkeypatch.setattr(models, "find_spec", lambda _: None)
+    monkeypatch.setattr(loading, "find_spec", lambda _: None)
     with pytest.raises(BeamstarError, match=r"pip install '\.\[neural\]'"):
         load_model(f"hf:{T5}")

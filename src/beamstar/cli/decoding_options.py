@@ -129,7 +129,7 @@ def load_scorer(name: str, flags: dict[str, Any]) -> "Scorer":
     if "allowed" in constraints:
         constraints["allowed"] = list(filter(None, map(str.strip, read_lines(flags["allowed"]))))
     settings = {key: flags[key] for key in ("engine", "device", "int8", "threads") if key in flags}
-    scorer = load_model(name, **settings)
+    scorer: Scorer = load_model(name, **settings)
     if "threads" in settings:
         sys.modules["torch"].set_num_threads(settings["threads"])
     if others:

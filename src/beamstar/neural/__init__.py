@@ -1,1 +1,1 @@
-"""Hugging Face models as Scorers. Only `beamstar.load_model` imports this, and with it torch."""
+"""Hugging Face models as Scorers. Torch is imported only for a model that needs it."""

@@ -1,11 +1,11 @@
 """A model's generation config: what beamstar applies, and what it only names."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypedDict, cast
 
 import numpy as np
-from transformers import GenerationConfig
+from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarWarning
 from beamstar.neural.prefix_tree import PrefixNode
@@ -13,11 +13,26 @@ from beamstar.search.scorer import Limits
 from beamstar.search.table import Table
 from beamstar.steering.rules.no_repeat import repeating
 
-_HONOURED = """
-    bad_words_ids begin_suppress_tokens bos_token_id decoder_start_token_id eos_token_id
-    forced_bos_token_id forced_eos_token_id max_length max_new_tokens min_length min_new_tokens
-    no_repeat_ngram_size renormalize_logits suppress_tokens
-"""
+
+class HonouredSettings(TypedDict, total=False):
+    """The keys of generation_config.json that beamstar applies."""
+
+    bad_words_ids: list[list[int]]
+    begin_suppress_tokens: list[int]
+    bos_token_id: int
+    decoder_start_token_id: int | list[int]
+    eos_token_id: int | list[int]
+    forced_bos_token_id: int
+    forced_eos_token_id: int | list[int]
+    max_length: int
+    max_new_tokens: int
+    min_length: int
+    min_new_tokens: int
+    no_repeat_ngram_size: int
+    renormalize_logits: bool
+    suppress_tokens: list[int]
+
+
 _WITHOUT_EFFECT = """
     cache_config cache_implementation compile_config disable_compile max_cache_len pad_token_id
     prefill_chunk_size transformers_version use_cache return_dict_in_generate output_attentions
@@ -39,69 +54,73 @@ _INSTEAD = {
 }
 
 
-def ids(setting: int | Sequence[int] | None) -> list[int]:
+def token_list(setting: int | Sequence[int] | None) -> list[int]:
     """A setting that may be one token id, several or none."""
     return [setting] if isinstance(setting, int) else list(setting or ())
 
 
-class Rules:
-    """Edits each row as transformers' logits processors would, in their order."""
+def warn_of_ignored(config: Mapping[str, object], also_honoured: Collection[str] = ()) -> None:
+    """Name, in one warning, the settings that change `generate`'s output and not ours."""
+    handled = {*HonouredSettings.__annotations__, *_WITHOUT_EFFECT.split(), *also_honoured}
+    ignored = [
+        f"{name}={value!r:.40}" + (f" (set {_INSTEAD[name]})" if name in _INSTEAD else "")
+        for name, value in config.items()
+        if name not in handled
+        and not name.startswith("_")
+        and (value or (name == "length_penalty" and value is not None))
+        and value != _NEUTRAL.get(name)
+    ]
+    if ignored:
+        message = f"not honoured from the model's generation config: {', '.join(ignored)}"
+        warnings.warn(message, BeamstarWarning, stacklevel=2)
 
-    def __init__(self, config: GenerationConfig, width: int, also_honoured: Sequence[str]) -> None:
-        self.config: Any = config
-        self.end_ids = tuple(dict.fromkeys(ids(self.config.eos_token_id)))
-        words = [list(w) for w in self.config.bad_words_ids or () if w and not self._is_end(w)]
-        self.bad_phrases = [word for word in words if len(word) > 1]
-        self.bad_tokens = np.array([word[0] for word in words if len(word) == 1], np.int64)
-        self.suppressed, self.suppressed_first = (
-            np.array([token for token in ids(tokens) if 0 <= token < width], np.int64)
-            for tokens in (self.config.suppress_tokens, self.config.begin_suppress_tokens)
+
+class LogitsProcessors:
+    """Edits each row of scores as transformers' logits processors would, in their order."""
+
+    def __init__(self, config: Mapping[str, object], vocab_size: int) -> None:
+        given = {name: value for name, value in config.items() if value is not None}
+        self.settings = settings = cast(HonouredSettings, given)
+        self.end_ids = tuple(dict.fromkeys(token_list(settings.get("eos_token_id"))))
+        self.forced_bos = token_list(settings.get("forced_bos_token_id"))
+        self._forced_eos = token_list(settings.get("forced_eos_token_id"))
+        self._no_repeat = settings.get("no_repeat_ngram_size", 0)
+        self._suppressed = _within(settings.get("suppress_tokens", ()), vocab_size)
+        self._suppressed_first = _within(settings.get("begin_suppress_tokens", ()), vocab_size)
+        bad_words = [list(word) for word in settings.get("bad_words_ids", ())]
+        self._bad_phrases = [word for word in bad_words if len(word) > 1]
+        self._bad_tokens = np.array(
+            [word[0] for word in bad_words if len(word) == 1 and word[0] not in self.end_ids],
+            np.int64,
         )
-        self.forced_first = ids(self.config.forced_bos_token_id)
-        self.forced_last = ids(self.config.forced_eos_token_id)
-        self.no_repeat = self.config.no_repeat_ngram_size or 0
-        self._name_the_rest({*_HONOURED.split(), *_WITHOUT_EFFECT.split(), *also_honoured})
 
     def limits(self, prompt_length: int, default: int, room: int | None) -> Limits:
         """transformers counts the prompt in `min_length` and `max_length`; beamstar never does."""
-        least, most = self.config.min_new_tokens, self.config.max_new_tokens
-        if least is None:
-            least = max((self.config.min_length or 0) - prompt_length, 0)
-        if most is None and (self.config.max_length or 0) > prompt_length:
-            most = self.config.max_length - prompt_length
-        return Limits(least, most or default, room)
+        settings = self.settings
+        least = settings.get("min_new_tokens", settings.get("min_length", 0) - prompt_length)
+        most = settings.get("max_new_tokens", settings.get("max_length", 0) - prompt_length)
+        return Limits(max(least, 0), most if most > 0 else default, room)
 
     def apply(self, table: Table, prefixes: Sequence[PrefixNode], room: Sequence[int]) -> None:
+        """`room` is the number of tokens that each row may still generate."""
         for row, prefix in enumerate(prefixes):
-            if self.no_repeat or self.bad_phrases:
-                table.ban(row, self._after(prefix.tokens()))
-            table.ban(row, self.bad_tokens)
-            if self.forced_first and prefix.length == 1:
-                table.force(row, self.forced_first)
-            if self.forced_last and room[row] == 1:
-                table.force(row, self.forced_last)
-            table.ban(row, self.suppressed)
-            if prefix.length == max(prefix.source.prompt_length, 2 if self.forced_first else 1):
-                table.ban(row, self.suppressed_first)
-        if self.config.renormalize_logits:
+            if self._no_repeat or self._bad_phrases:
+                table.ban(row, self._banned_after(prefix.tokens()))
+            table.ban(row, self._bad_tokens)
+            if self.forced_bos and prefix.length == 1:
+                table.force(row, self.forced_bos)
+            if self._forced_eos and room[row] == 1:
+                table.force(row, self._forced_eos)
+            table.ban(row, self._suppressed)
+            if prefix.length == max(prefix.source.prompt_length, 2 if self.forced_bos else 1):
+                table.ban(row, self._suppressed_first)
+        if self.settings.get("renormalize_logits"):
             table.renormalize()
 
-    def _after(self, tokens: list[int]) -> list[int]:
-        banned = [word[-1] for word in self.bad_phrases if tokens[1 - len(word) :] == word[:-1]]
-        return banned + repeating(tokens, self.no_repeat) if self.no_repeat else banned
+    def _banned_after(self, tokens: list[int]) -> list[int]:
+        banned = [word[-1] for word in self._bad_phrases if tokens[1 - len(word) :] == word[:-1]]
+        return banned + repeating(tokens, self._no_repeat) if self._no_repeat else banned
 
-    def _is_end(self, word: Sequence[int]) -> bool:
-        return len(word) == 1 and word[0] in self.end_ids
 
-    def _name_the_rest(self, handled: set[str]) -> None:
-        ignored = [
-            f"{name}={value!r:.40}" + (f" (set {_INSTEAD[name]})" if name in _INSTEAD else "")
-            for name, value in self.config.to_dict().items()
-            if name not in handled
-            and not name.startswith("_")
-            and (value or (name == "length_penalty" and value is not None))
-            and value != _NEUTRAL.get(name)
-        ]
-        if ignored:
-            message = f"not honoured from the model's generation config: {', '.join(ignored)}"
-            warnings.warn(message, BeamstarWarning, stacklevel=2)
+def _within(tokens: Sequence[int], vocab_size: int) -> NDArray[np.int64]:
+    return np.array([token for token in tokens if 0 <= token < vocab_size], np.int64)

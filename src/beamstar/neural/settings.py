@@ -1,38 +1,48 @@
 """How to load and run a Hugging Face model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
-from beamstar._support.options import Checked, check_choice, check_whole
+from beamstar._support.options import Checked, check_choice, check_flag, check_whole
 from beamstar.errors import BeamstarError
 
+if TYPE_CHECKING:
+    import torch
+    from transformers import PreTrainedTokenizerBase, ProcessorMixin
+
+    from beamstar.neural.text.pretrained import PretrainedTokenizer
+
 EngineName: TypeAlias = Literal["auto", "torch", "fast"]
+WhisperTask: TypeAlias = Literal["transcribe", "translate"]
+Device: TypeAlias = "str | int | torch.device"
+TokenizerOrProcessor: TypeAlias = "PreTrainedTokenizerBase | ProcessorMixin | PretrainedTokenizer"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Checked):
-    """The options of `load_model`."""
+    """The options of `load_model`, which explains each."""
 
     engine: EngineName = "auto"
-    device: str | None = None
-    """A torch device. None is the CPU for a name, and wherever a loaded model is."""
+    device: "Device | None" = None
     int8: bool = False
     threads: int | None = None
-    """For the fast engine. None is torch's number of threads, which the torch engine uses."""
-    tokenizer: Any = None
-    """For a loaded model. Without one, inputs are token ids."""
+    tokenizer: "TokenizerOrProcessor | None" = None
     attention: bool = False
-    """Give each token the last layer's attention, averaged over heads, as its extra."""
     language: str | None = None
-    """For Whisper: a code such as `en`. None detects it for each input."""
-    task: Literal["transcribe", "translate"] | None = None
-    """For Whisper."""
+    task: WhisperTask | None = None
 
     def __post_init__(self) -> None:
         check_choice("engine", self.engine, get_args(EngineName))
+        check_flag("int8", self.int8)
+        check_flag("attention", self.attention)
         if self.threads is not None:
             check_whole("threads", self.threads, 1)
         if self.task is not None:
-            check_choice("task", self.task, ("transcribe", "translate"))
+            check_choice("task", self.task, get_args(WhisperTask))
         if self.int8 and self.engine == "torch":
             raise BeamstarError("int8 needs the fast engine")
+
+    def changed(self) -> list[str]:
+        """The names of the options that are not at their defaults."""
+        defaults = vars(Settings())
+        return [name for name, value in vars(self).items() if value not in (defaults[name], None)]

@@ -1,7 +1,6 @@
 """A table that stays on an accelerator: only what a search asks for crosses to the host."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -37,8 +36,8 @@ class DeviceTable(Table):
         mass = self.values.logsumexp(1, keepdim=True)
         self.values = self.values - mass.nan_to_num(neginf=0.0)
 
-    def _read(self, row: int, index: Any) -> NDArray[np.float64]:
+    def _read(self, row: int, index: torch.Tensor) -> NDArray[np.float64]:
         return self.values[row, index].cpu().numpy().astype(np.float64)
 
-    def _index(self, tokens: Tokens) -> Any:
+    def _index(self, tokens: Tokens) -> torch.Tensor:
         return torch.tensor(super()._index(tokens), device=self.values.device)

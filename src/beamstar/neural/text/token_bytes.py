@@ -1,7 +1,8 @@
 """The bytes that each subword adds to a text, so that constraints can work on text."""
 
 import re
-from typing import Any
+
+from beamstar.neural.text.pretrained import PretrainedTokenizer
 
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
@@ -11,9 +12,9 @@ _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
 }
 
 
-def pieces_of(tokenizer: Any, width: int) -> list[bytes]:
-    """One entry for each of the model's `width` tokens; empty for the special and the unused."""
-    count = min(width, len(tokenizer))
+def token_bytes(tokenizer: PretrainedTokenizer, vocab_size: int) -> list[bytes]:
+    """One entry for each of the model's tokens; empty for the special and the unused."""
+    count = min(vocab_size, len(tokenizer))
     names = tokenizer.convert_ids_to_tokens(list(range(count)))
     anchor = tokenizer("a", add_special_tokens=False).input_ids
     options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
@@ -22,7 +23,7 @@ def pieces_of(tokenizer: Any, width: int) -> list[bytes]:
     pieces = [_piece(name or "", text[skip:]) for name, text in zip(names, texts, strict=True)]
     if "▁" in names and not pieces[names.index("▁")]:  # Some decoders strip a final space.
         pieces[names.index("▁")] = b" "
-    return pieces + [b""] * (width - count)
+    return pieces + [b""] * (vocab_size - count)
 
 
 def _piece(name: str, text: str) -> bytes:

@@ -1,0 +1,1 @@
+"""Between text and the tokens of a Hugging Face model. Nothing here imports transformers."""
