@@ -1,21 +1,24 @@
 """A matrix with the fitted scikit-learn vectorizer that made it."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from beamstar.auditing.index import Index
 from beamstar.errors import BeamstarError
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
-def _steps(vectorizer: Any) -> list[Any]:
+
+def _steps(vectorizer: "BaseEstimator") -> list["BaseEstimator"]:
     """A pipeline's steps, or the vectorizer alone."""
     return [step for _, step in getattr(vectorizer, "steps", [(None, vectorizer)])]
 
 
-def is_vectorizer(candidate: Any) -> bool:
+def is_vectorizer(candidate: object) -> bool:
     return hasattr(_steps(candidate)[0], "build_analyzer")
 
 
-def words_of(vectorizer: Any) -> list[str]:
+def words_of(vectorizer: "BaseEstimator") -> list[str]:
     counter = _steps(vectorizer)[0]
     if not hasattr(counter, "vocabulary"):
         raise BeamstarError(
@@ -29,7 +32,7 @@ def words_of(vectorizer: Any) -> list[str]:
     return list(map(str, vectorizer.get_feature_names_out()))
 
 
-def describe(index: Index, vectorizer: Any) -> None:
+def describe(index: Index, vectorizer: "BaseEstimator") -> None:
     """Tell `index` what the vectorizer's settings say about it."""
     counter = _steps(vectorizer)[0]
     index.binary = bool(counter.binary)

@@ -4,14 +4,16 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeGuard, TypeVar
 
 from beamstar._support.files import FilePath, name_of, open_bytes, read_lines
 from beamstar.auditing.index import quote, to_number, to_whole
 from beamstar.errors import BeamstarError
+
+Word = TypeVar("Word")
 
 _PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\(dp0\n|\(lp0\n|ccopy_reg\n"
@@ -37,7 +39,7 @@ def refuse_pickle(head: bytes, name: str) -> None:
         )
 
 
-def _read(path: FilePath) -> Any:
+def _read(path: FilePath) -> object:
     """The JSON value in a file, or else the tuple of its lines that are not blank."""
     with open_bytes(path) as stream:
         refuse_pickle(stream.peek(64), name_of(path))
@@ -51,11 +53,11 @@ def _read(path: FilePath) -> Any:
         raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {error}") from error
 
 
-def _is_path(source: Any) -> bool:
+def _is_path(source: object) -> TypeGuard[FilePath]:
     return isinstance(source, str | os.PathLike)
 
 
-def read_vocabulary(source: Any) -> list[str]:
+def read_vocabulary(source: object) -> list[str]:
     """The words by column, from a file, a list, or a mapping between words and ids."""
     name = name_of(source) if _is_path(source) else "the vocabulary"
     found = _read(source) if _is_path(source) else source
@@ -72,18 +74,17 @@ def read_vocabulary(source: Any) -> list[str]:
     return list(map(str, words))
 
 
-def _is_numbering(ids: list[Any]) -> bool:
-    if not all(isinstance(id, Integral) for id in ids):
-        return False
-    return any(sorted(ids) == list(range(first, first + len(ids))) for first in (0, 1))
+def _is_numbering(ids: Sequence[object]) -> bool:
+    whole = sorted(int(id) for id in ids if isinstance(id, Integral))
+    return any(whole == list(range(first, first + len(ids))) for first in (0, 1))
 
 
-def _by_id(pairs: list[tuple[Any, Any]], name: str) -> list[Any]:
+def _by_id(pairs: Sequence[tuple[Word, object]], name: str) -> list[Word]:
     if not _is_numbering([id for _, id in pairs]):
         raise BeamstarError(
             f"{name}: the ids of its {len(pairs):,} words must count up from 0 or 1, with no gap"
         )
-    return [word for word, _ in sorted(pairs, key=lambda pair: pair[1])]
+    return [word for word, _ in sorted(pairs, key=lambda pair: int(str(pair[1])))]
 
 
 def _from_lines(lines: tuple[str, ...], name: str) -> list[str]:
@@ -115,7 +116,7 @@ def check_size(words: list[str], columns: int, rows: int, name: str) -> None:
         )
 
 
-def read_idf(source: Any, words: list[str] | None) -> dict[str, float]:
+def read_idf(source: object, words: list[str] | None) -> dict[str, float]:
     """Each word's idf, from a mapping, or from numbers in the order of `words`."""
     name = name_of(source) if _is_path(source) else "the idf"
     found = _read(source) if _is_path(source) else source
@@ -127,9 +128,10 @@ def read_idf(source: Any, words: list[str] | None) -> dict[str, float]:
     if not isinstance(found, Mapping):
         if words is None:
             raise BeamstarError(f"{name}: for this index, give a JSON object of each word's idf")
-        if len(found) != len(words):
-            raise BeamstarError(f"{name} has {len(found):,} numbers for {len(words):,} words")
-        found = dict(zip(words, found, strict=True))
+        numbers = list(found) if isinstance(found, Iterable) else []
+        if len(numbers) != len(words):
+            raise BeamstarError(f"{name} has {len(numbers):,} numbers for {len(words):,} words")
+        found = dict(zip(words, numbers, strict=True))
     if not all(isinstance(value, Real) for value in found.values()):
         raise BeamstarError(f"{name}: each word's idf must be a number")
     return {word: float(value) for word, value in found.items()}
