@@ -19,9 +19,9 @@ from beamstar import recover, recover_all
 from beamstar._support.bleu import corpus_bleu
 from beamstar._support.files import read_lines
 from beamstar.ngram.text import break_sentences, fold, split_words
-from beamstar.recovery.api import Recoverer
 from beamstar.recovery.evaluate import SourceText, options_for, run_trials
 from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.recoverer import Recoverer
 
 bleu = partial(corpus_bleu, tokenized=True)
 

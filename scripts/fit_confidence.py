@@ -20,9 +20,9 @@ from beamstar._support.files import read_lines
 from beamstar.auditing.measures import confidence
 from beamstar.ngram.default import default_model
 from beamstar.ngram.text import break_sentences, fold, split_words
-from beamstar.recovery.api import Recoverer
 from beamstar.recovery.bag.index import index_of
 from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.recoverer import Recoverer
 
 KINDS = ("counts", "stopwords", "indicator")
 DOCUMENTS = {1: 220, 3: 20, 9: 4}  # From each text, by their number of sentences.

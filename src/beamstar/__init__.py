@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from beamstar.recovery.bag.length import LengthEstimator as LengthEstimator
     from beamstar.report.audit.records import AuditedDocument as AuditedDocument
     from beamstar.report.audit.records import AuditSummary as AuditSummary
+    from beamstar.recovery.result import Ordering as Ordering
+    from beamstar.recovery.result import Recovery as Recovery
+    from beamstar.report.audit import audit as audit
     from beamstar.report.trace import Trace as Trace
     from beamstar.search.astar.search import astar_search as astar_search
     from beamstar.search.beam.search import beam_search as beam_search
@@ -48,6 +51,8 @@ _HOMES = {
     "LengthEstimator": "recovery.bag.length",
     "NeuralScorer": "neural.scorer",
     "NgramModel": "ngram.model",
+    "Ordering": "recovery.result",
+    "Recovery": "recovery.result",
     "Result": "search.result",
     "Scorer": "search.scorer",
     "Step": "search.observer",

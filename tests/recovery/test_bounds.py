@@ -12,37 +12,43 @@ from hypothesis import strategies as st
 from recovery_reference import models, texts
 
 from beamstar import recover
-from beamstar.recovery.api import Recoverer
 from beamstar.recovery.bounds import lagrangian as future
 from beamstar.recovery.bounds import per_word
 from beamstar.recovery.cancellation import new_halt
 from beamstar.recovery.graph.automaton import path_score, walk
 from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.recoverer import Recoverer
 from beamstar.recovery.solvers import auto
-from beamstar.recovery.solvers.bidirectional import BothEnds
-from beamstar.recovery.solvers.local_search import polish
+from beamstar.recovery.solvers.bidirectional import BidirectionalSearch
+from beamstar.recovery.solvers.local_search import local_search
 
 
 def compiled(lm, words, **options):
     """The problem, and the path of each ordering."""
     problem = Recoverer(lm, RecoveryOptions(**options)).compile(words)
-    quota = problem.space.quota
-    symbols = [s for s, own in enumerate(quota.own) for _ in range(quota.counts[own])]
+    counters = problem.space.counters
+    symbols = [
+        s
+        for s, own_counter in enumerate(counters.own_counter)
+        for _ in range(counters.counts[own_counter])
+    ]
     return problem, [np.array(path) for path in sorted(slow.permutations(symbols))]
 
 
-def any_prices(quota, seed):
-    return np.append([0.0, 0.0], np.random.default_rng(seed).normal(-2, 3, len(quota.counts) - 2))
+def any_prices(counters, seed):
+    return np.append(
+        [0.0, 0.0], np.random.default_rng(seed).normal(-2, 3, len(counters.counts) - 2)
+    )
 
 
 @given(lm=models, words=texts(5), seed=st.integers(0, 99), name=st.sampled_from("ABC"))
 def test_admissible_heuristics_never_underestimate_a_prefix(lm, words, seed, name):
     problem, paths = compiled(lm, words, heuristic="admissible" if name == "A" else "lagrangian")
-    automaton, quota = problem.space[:2]
+    automaton, counters = problem.space[:2]
     estimate = {
         "A": lambda: per_word.admissible(problem, lm),
-        "B": lambda: future.priced(automaton, quota, new_halt()),
-        "C": lambda: future.lagrangian(automaton, quota, any_prices(quota, seed), new_halt()),
+        "B": lambda: future.lagrangian_bound(automaton, counters, new_halt()),
+        "C": lambda: future.lagrangian(automaton, counters, any_prices(counters, seed), new_halt()),
     }[name]()
     assert estimate.admissible
     for path in paths:
@@ -76,10 +82,12 @@ def test_meeting_in_the_middle_misses_nothing_above_its_ceiling(lm, words, seed,
     problem, paths = compiled(lm, words)
     space = problem.space
     best = max(path_score(space.automaton, path) for path in paths)
-    met = BothEnds(space, any_prices(space.quota, seed), new_halt()).meet(width, best - below)
+    met = BidirectionalSearch(space, any_prices(space.counters, seed), new_halt()).meet(
+        width, best - below
+    )
     assert all(sorted(path) == sorted(paths[0]) for path in met.paths)
     found = [path_score(space.automaton, path) for path in met.paths]
-    assert max([met.ceiling, *found]) >= best - 1e-9
+    assert max([met.upper_bound, *found]) >= best - 1e-9
     assert width < 10_000 or not met.was_cut
 
 
@@ -111,10 +119,12 @@ def test_keys_of_several_slots_merge_only_equal_bags():
 def test_local_moves_raise_a_shuffled_document():
     lm, chance = slow.stupid_backoff_model(3, 3), random.Random(0)
     problem = Recoverer(lm, RecoveryOptions(breaks="off")).compile(chance.choices(slow.WORDS, k=60))
-    automaton, quota = problem.space[:2]
-    path = np.repeat(np.arange(len(quota.own)), quota.counts[quota.own])
+    automaton, counters = problem.space[:2]
+    path = np.repeat(np.arange(len(counters.own_counter)), counters.counts[counters.own_counter])
     chance.shuffle(path)
-    better = polish(problem.space, future.priced(automaton, quota, new_halt()), path, new_halt())
+    better = local_search(
+        problem.space, future.lagrangian_bound(automaton, counters, new_halt()), path, new_halt()
+    )
     assert sorted(better) == sorted(path)
     assert path_score(automaton, better) > path_score(automaton, path) + 10
 

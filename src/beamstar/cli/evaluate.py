@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from beamstar._support.files import name_of, read_lines
+from beamstar._support.options import check_whole
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
-from beamstar.recovery.options import MAX_WORDS, check_count
+from beamstar.recovery.options import MAX_WORDS
 
 
 def register(app: typer.Typer) -> None:
@@ -32,9 +33,9 @@ def evaluate(
     A low score does not show that an index is safe.
     """
     from beamstar.recovery import evaluate as evaluation
-    from beamstar.recovery.api import Recoverer
+    from beamstar.recovery.recoverer import Recoverer
 
-    check_count("sentences", sentences, MAX_WORDS)
+    check_whole("sentences", sentences, 1, MAX_WORDS)
     documents = list(evaluation.documents_of(read_lines(text), sentences, name_of(text)))
     if not documents:
         raise BeamstarError(f"{name_of(text)}: there is no text to evaluate")

@@ -14,7 +14,7 @@ from beamstar.errors import BeamstarError
 
 if TYPE_CHECKING:
     from beamstar.recovery.cancellation import Halt
-    from beamstar.recovery.problem import Ordering, Recovery
+    from beamstar.recovery.result import Ordering, Recovery
     from beamstar.report.trace import Trace
 
 _DIM, _BOLD, _PLAIN = "\x1b[2m", "\x1b[1m", "\x1b[0m"
@@ -58,9 +58,9 @@ def recover(
     A failed recovery does not show that an index is safe.
     """
     lines = _lines(words, source)
-    from beamstar.recovery.api import Recoverer
     from beamstar.recovery.bag.index import parse_line
     from beamstar.recovery.cancellation import map_cancellable
+    from beamstar.recovery.recoverer import Recoverer
 
     recoverer = Recoverer(settings.lm, settings.options, settings.jobs)
     traces = _traces(page, reference or [])

@@ -9,10 +9,23 @@ from typing import Annotated, Any
 import typer
 
 from beamstar.cli.flags import Flags, with_flags
-from beamstar.recovery.options import Breaks, Heuristic, Kind, Prune, RecoveryOptions, Search
+from beamstar.recovery.options import (
+    BEAM_WIDTH,
+    DEFAULT_HEURISTICS,
+    LONGEST_SENTENCE,
+    MAX_STATES,
+    NEURAL_BEAM_WIDTH,
+    Breaks,
+    Heuristic,
+    Kind,
+    Prune,
+    RecoveryOptions,
+    Search,
+)
 
 _MODEL_HELP = "An n-gram model's file: ours, ARPA or Sphinx (default: the English model)."
 Model = Annotated[str | None, typer.Option("--lm", metavar="MODEL", help=_MODEL_HELP)]
+_USUAL_HEURISTICS = ", ".join(f"{name} for {search}" for search, name in DEFAULT_HEURISTICS.items())
 
 _PANELS: dict[str, Flags] = {
     "The models": {
@@ -26,35 +39,49 @@ _PANELS: dict[str, Flags] = {
     "The index": {
         "kind": (
             Kind | None,
-            "What it keeps: counts (default), counts without stop words, presence, or pairs.",
+            "What it keeps: counts, counts without stop words, presence, or pairs "
+            f"(default {RecoveryOptions.kind}).",
         ),
         "length": (int | None, "The document's length in tokens, instead of an estimate."),
         "stop_words": (
             str | None,
-            "The words left out: english (default), sklearn, one-letter or a file; + joins lists.",
+            "The words left out: english, sklearn, one-letter or a file; + joins lists "
+            f"(default {RecoveryOptions.stop_words}).",
         ),
         "estimator": (str | None, "A file from fit-length, to estimate lengths with."),
         "breaks": (
             Breaks | None,
-            "Search for sentence breaks. The default, auto, does past 80 words or one end mark.",
+            f"Search for sentence breaks (default {RecoveryOptions.breaks}). "
+            f"auto does past {LONGEST_SENTENCE} words or one end mark.",
         ),
     },
     "The search": {
         "search": (
             Search | None,
-            "The default, auto, widens until it has a proof or its budget is spent.",
+            f"The method (default {RecoveryOptions.search}). "
+            "auto widens until it has a proof or its budget is spent.",
         ),
         "heuristic": (
             Heuristic | None,
-            "The future cost (default: auto lagrangian, beam unigram, astar admissible).",
+            f"The future cost (default: {_USUAL_HEURISTICS}).",
         ),
-        "prune": (Prune | None, "What A* drops when its queue is full (default shortest)."),
+        "prune": (
+            Prune | None,
+            f"What A* drops when its queue is full (default {RecoveryOptions.prune}).",
+        ),
         "beam_width": (
             int | None,
-            "The beam's width (default 512; 32 with --neural), or auto's widest beam.",
+            f"The beam's width (default {BEAM_WIDTH}; {NEURAL_BEAM_WIDTH} with --neural), "
+            "or auto's widest beam.",
         ),
-        "max_states": (int | None, "The most prefixes held in memory (default 100,000 for astar)."),
-        "n_best": (int | None, "How many distinct orderings to find (default 1)."),
+        "max_states": (
+            int | None,
+            f"The most prefixes held in memory (default {MAX_STATES:,} for astar).",
+        ),
+        "n_best": (
+            int | None,
+            f"How many distinct orderings to find (default {RecoveryOptions.n_best}).",
+        ),
         "time_limit": (float | None, "Seconds a document; then the best so far is given."),
         "jobs": (int | None, "Cores to use (default: all)."),
     },

@@ -10,11 +10,11 @@ from beamstar._support.bleu import corpus_bleu
 from beamstar._support.progress import Advance, no_advance
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold
-from beamstar.recovery.api import Recoverer
 from beamstar.recovery.bag.index import index_of
 from beamstar.recovery.cancellation import Halt, map_cancellable
 from beamstar.recovery.options import RecoveryOptions
-from beamstar.recovery.problem import Recovery
+from beamstar.recovery.recoverer import Recoverer
+from beamstar.recovery.result import Recovery
 
 
 class SourceText(NamedTuple):

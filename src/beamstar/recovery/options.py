@@ -3,49 +3,63 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
+from beamstar._support.options import (
+    Checked,
+    check_callable,
+    check_choice,
+    check_number,
+    check_positive,
+    check_whole,
+)
 from beamstar.errors import BeamstarError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+    from beamstar.recovery.bag.length import LengthEstimator
+    from beamstar.search.observer import Observer
+    from beamstar.search.scorer import Scorer
 
 Kind = Literal["counts", "stopwords", "indicator", "bigrams"]
 Search = Literal["auto", "greedy", "beam", "astar"]
 Heuristic = Literal["lagrangian", "admissible", "empirical", "unigram", "none"]
 Prune = Literal["total", "normalized", "shortest"]
 Breaks = Literal["auto", "on", "off"]
+StopList: TypeAlias = str | os.PathLike[str] | Iterable[str]
+EstimatorSource: TypeAlias = "LengthEstimator | str | os.PathLike[str]"
+NeuralSource: TypeAlias = "Scorer | PreTrainedModel | str | os.PathLike[str]"
 
 MAX_WORDS = 5_000
 MAX_PREFIXES = 200_000_000
 """The most prefixes that a search may hold: about 10 GB for A*."""
 
-_CHOICES = {"kind": Kind, "search": Search, "prune": Prune, "breaks": Breaks}
-_LIMITS = {
-    "length": MAX_WORDS,
-    "beam_width": 10_000_000,
-    "max_states": MAX_PREFIXES,
-    "n_best": 10_000,
-}
-_DEFAULT_HEURISTICS: dict[str, Heuristic] = {
+# What applies where an option is None.
+BEAM_WIDTH, NEURAL_BEAM_WIDTH, MAX_STATES = 512, 32, 100_000
+DEFAULT_HEURISTICS: dict[str, Heuristic] = {
     "auto": "lagrangian",
     "greedy": "none",
     "beam": "unigram",
     "astar": "admissible",
 }
+LONGEST_SENTENCE = 80
+"""With `breaks="auto"`, a bag of more words is a document of several sentences."""
+
+_CHOICES = {"kind": Kind, "search": Search, "prune": Prune, "breaks": Breaks}
+_LIMITS = {"length": MAX_WORDS, "beam_width": 10_000_000, "max_states": MAX_PREFIXES}
+_MOST_ORDERINGS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecoveryOptions:
-    """The keyword arguments of `recover`. The command's flags have the same names."""
+class RecoveryOptions(Checked):
+    """The keyword arguments of `recover`, which explains each. The flags have the same names."""
 
     kind: Kind = "counts"
     length: int | None = None
-    """The number of tokens in the document, instead of an estimate."""
-    stop_words: str | os.PathLike[str] | Iterable[str] = "english"
-    """`english`, `sklearn`, `one-letter`, a file with a word on each line, or the words."""
-    estimator: Any = None
-    """A `LengthEstimator` or its file."""
+    stop_words: StopList = "english"
+    estimator: "EstimatorSource | None" = None
     breaks: Breaks = "auto"
-    """Whether the bag may hold several sentences."""
     search: Search = "auto"
     heuristic: Heuristic | None = None
     prune: Prune = "shortest"
@@ -53,48 +67,31 @@ class RecoveryOptions:
     max_states: int | None = None
     n_best: int = 1
     time_limit: float | None = None
-    """Seconds a document. Results then depend on the machine."""
-
-    neural: Any = None
-    """A causal Hugging Face model, as `load_model` takes or returns it."""
+    neural: "NeuralSource | None" = None
     ngram_weight: float = 0.4
-    """The n-gram score's share in a neural search's objective."""
-
-    observer: Any = None
-    """Called with each `Step` of the search, such as a `Trace`."""
+    observer: "Observer | None" = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
-            _check_choice(name, getattr(self, name), choices)
+            check_choice(name, getattr(self, name), get_args(choices))
         for name, most in _LIMITS.items():
-            if getattr(self, name) is not None or name == "n_best":
-                check_count(name.replace("_", " "), getattr(self, name), most)
+            if getattr(self, name) is not None:
+                check_whole(name.replace("_", " "), getattr(self, name), 1, most)
+        check_whole("n best", self.n_best, 1, _MOST_ORDERINGS)
+        check_number("the n-gram weight", self.ngram_weight, 0, 100)
+        check_callable("observer", self.observer)
+        if self.time_limit is not None:
+            check_positive("the time limit", self.time_limit)
         if self.heuristic is not None:
-            _check_choice("heuristic", self.heuristic, Heuristic)
+            check_choice("heuristic", self.heuristic, get_args(Heuristic))
             if self.search == "greedy" and self.heuristic != "none":
                 raise BeamstarError("greedy search uses no heuristic; try beam search at width 1")
         if self.neural is not None and self.search == "astar":
             raise BeamstarError("a neural model is searched with a beam, not with astar")
-        if not (isinstance(self.ngram_weight, Real) and 0 <= self.ngram_weight <= 100):
-            raise BeamstarError(f"the n-gram weight must be 0 to 100, not {self.ngram_weight!r}")
-        limit = self.time_limit
-        if limit is not None and not (isinstance(limit, Real) and limit > 0):
-            raise BeamstarError(f"the time limit must be above 0 seconds, not {limit!r}")
 
     @property
     def future_cost(self) -> Heuristic:
         """The heuristic, or the search's usual one."""
         if self.neural is not None and self.search == "beam":
             return self.heuristic or "lagrangian"
-        return self.heuristic or _DEFAULT_HEURISTICS[self.search]
-
-
-def check_count(name: str, value: Any, most: int) -> None:
-    """Refuse all but a whole number from 1 to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise BeamstarError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
-
-
-def _check_choice(name: str, value: Any, choices: Any) -> None:
-    if value not in get_args(choices):
-        raise BeamstarError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+        return self.heuristic or DEFAULT_HEURISTICS[self.search]

@@ -21,7 +21,7 @@ from beamstar.ngram.text import fold
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.options import Kind
-from beamstar.recovery.problem import Ordering
+from beamstar.recovery.result import Ordering
 
 WEIGHTS = Path(__file__).with_name("confidence.json")
 _ROUNDS = 20

@@ -3,18 +3,18 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import pairwise
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold
 from beamstar.recovery.options import MAX_WORDS, Kind
 
-Bag: TypeAlias = str | Iterable[Any] | Mapping[Any, Any]
-"""A line of words, the words, or their counts. A pair is `"first second"` or a tuple."""
-Pair: TypeAlias = tuple[str, str]
+Bag: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
+"""A line of words, the words, or a mapping of them to counts. A pair is `"first second"` or a tuple."""
+WordPair: TypeAlias = tuple[str, str]
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*("[^"\s]|\}\s*$|""\s*:)')
 
@@ -50,7 +50,7 @@ def word_counts(bag: Bag, split: Callable[[str], list[str]], *, presence: bool) 
     return counts
 
 
-def pair_counts(bag: Bag) -> Counter[Pair]:
+def pair_counts(bag: Bag) -> Counter[WordPair]:
     """The pairs of `bag`. A line of words is read two words at a time."""
     if isinstance(bag, str):
         words = bag.split()
@@ -59,7 +59,7 @@ def pair_counts(bag: Bag) -> Counter[Pair]:
                 f"{words[-1]!r} is not a pair: a line of bigrams is read two words at a time"
             )
         bag = list(zip(words[::2], words[1::2], strict=True))
-    counts: Counter[Pair] = Counter()
+    counts: Counter[WordPair] = Counter()
     for key, count in _entries(bag):
         parts = _parts(key)
         if len(parts) != 2:
@@ -69,7 +69,9 @@ def pair_counts(bag: Bag) -> Counter[Pair]:
     return counts
 
 
-def index_of(tokens: Sequence[str], kind: Kind, stop_words: Collection[str] = ()) -> Counter[Any]:
+def index_of(
+    tokens: Sequence[str], kind: Kind, stop_words: Collection[str] = ()
+) -> Counter[str] | Counter[WordPair]:
     """The index of a document. `stop_words` are folded."""
     if kind == "bigrams":
         return Counter(pairwise(tokens))
@@ -84,7 +86,7 @@ def check_size(words: int) -> None:
         raise BeamstarError(f"the bag has {words:,} words, and the limit is {MAX_WORDS:,}")
 
 
-def _entries(bag: Any) -> Iterable[tuple[Any, int]]:
+def _entries(bag: Bag) -> Iterable[tuple[object, int]]:
     if hasattr(bag, "items"):
         return [(key, whole) for key, count in bag.items() if (whole := _whole(key, count))]
     if isinstance(bag, bytes) or not isinstance(bag, Iterable):
@@ -92,13 +94,13 @@ def _entries(bag: Any) -> Iterable[tuple[Any, int]]:
     return ((key, 1) for key in bag)
 
 
-def _whole(key: Any, count: Any) -> int:
+def _whole(key: object, count: object) -> int:
     if isinstance(count, bool) or not isinstance(count, Real) or count < 0 or count % 1 != 0:
         raise BeamstarError(f"the count of {key!r} is {count!r}, not a whole number of 0 or more")
     return int(count)  # type: ignore[call-overload]
 
 
-def _parts(key: Any) -> list[str]:
+def _parts(key: object) -> list[str]:
     texts = key if isinstance(key, tuple | list) else [key]
     if not all(isinstance(text, str) for text in texts):
         raise BeamstarError(f"{key!r} is not text")

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from beamstar._support.files import FilePath, name_of, read_lines, write_atomically
+from beamstar._support.options import check_many, checks_names
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
@@ -38,13 +39,22 @@ class LengthEstimator:
     corpus_size: int
 
     @classmethod
+    @checks_names
     def fit(
         cls,
         documents: Iterable[str],
         lm: NgramModel,
         stop_lists: Sequence[FilePath | Iterable[str]] = ("english",),
     ) -> "LengthEstimator":
-        """Fit both to the first 20,000 `documents`, which should be like those to recover."""
+        """Fit both to the first 20,000 `documents`, which should be like those to recover.
+
+        Args:
+            documents: The texts, one string each.
+            lm: The n-gram model that will recover them.
+            stop_lists: The stop lists to fit a ratio for, each as `recover` takes it.
+        """
+        check_many("documents", documents)
+        check_many("stop_lists", stop_lists)
         from sklearn.svm import LinearSVR
 
         lists = [frozenset(load_stop_words(source).words) for source in stop_lists]
@@ -122,6 +132,13 @@ class LengthEstimator:
 def default_estimator() -> LengthEstimator:
     """The estimators for the default model, which `scripts/fit_length.py` fits."""
     return LengthEstimator.load(Path(__file__).with_name("length.json"))
+
+
+def load_estimator(source: LengthEstimator | FilePath | None) -> LengthEstimator:
+    """The estimator that `source` stands for: itself, its file, or None for the default."""
+    if source is None:
+        return default_estimator()
+    return source if isinstance(source, LengthEstimator) else LengthEstimator.load(source)
 
 
 def _features(lm: NgramModel, words: Sequence[int], corpus_size: int) -> Floats:

@@ -12,7 +12,7 @@ from beamstar.recovery.graph.automaton import NONE
 _END_MARKS = ".?!。？！؟।"
 
 
-class Entry(NamedTuple):
+class BagToken(NamedTuple):
     """A token of a bag."""
 
     text: str
@@ -31,12 +31,12 @@ def split_line(lm: NgramModel, line: str) -> list[str]:
     return tokens
 
 
-def look_up(lm: NgramModel, tokens: Sequence[str]) -> list[Entry]:
+def look_up(lm: NgramModel, tokens: Sequence[str]) -> list[BagToken]:
     """The entry of each token."""
     entries = []
     for token, word in zip(tokens, lm.word_ids(tokens).tolist(), strict=True):
         if word > UNKNOWN and (lm.tokenizer != "words" or token[-1] not in _END_MARKS):
-            entries.append(Entry(token, word, not token.strip(_END_MARKS)))
+            entries.append(BagToken(token, word, not token.strip(_END_MARKS)))
         else:
             entries.append(_search(lm, token))
     return entries
@@ -52,12 +52,12 @@ def _is_mark(part: str) -> bool:
     return not any(map(str.isalnum, part))
 
 
-def _search(lm: NgramModel, token: str) -> Entry:
+def _search(lm: NgramModel, token: str) -> BagToken:
     """The entry of a token that the model may not hold as it stands."""
     parts, is_final = split_words(token), has_end_mark(token)
     if lm.tokenizer == "words":
         scored = [word for word in lm.word_ids(parts).tolist() if word != NONE]
-        return Entry(
+        return BagToken(
             token, scored[0] if len(scored) == 1 else UNKNOWN if scored else NONE, is_final
         )
     # A model of prepared text scores literally, but its users still type capitals and commas.
@@ -67,4 +67,4 @@ def _search(lm: NgramModel, token: str) -> Entry:
         spellings += bare
     tries = [form for text in spellings for form in (text, fold(text), fold(text).upper())]
     known = (word for word in lm.word_ids(tries).tolist() if word > UNKNOWN)
-    return Entry(token, next(known, UNKNOWN), is_final)
+    return BagToken(token, next(known, UNKNOWN), is_final)

@@ -1,4 +1,11 @@
-"""Estimates of what the rest of a document can score, and the Lagrangian bound among them."""
+"""Estimates of what the rest of a document can score, and the Lagrangian bound among them.
+
+Drop the rule that each word is used once, and the best rest of k words is a longest path, which
+dynamic programming finds. For {of, the, zebra} that path is "of the of": a valid bound, but a loose
+one. Now subtract a price from each use of a word, and add back the price of each word that is
+left. A true ordering's score does not change, so the bound holds at any prices. With "of" and
+"the" priced at -2 and "zebra" at -12, avoiding "zebra" gains nothing, and the bound is tight.
+"""
 
 from typing import NamedTuple
 
@@ -8,12 +15,15 @@ from beamstar._support.jit import lean, lean_kernel
 from beamstar.recovery.bounds.sinkhorn import find_prices
 from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers
-from beamstar.recovery.graph.counters import BREAKS, SPARE, Quota
+from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
-_TABLE_WORK, _LEAST_ROWS = 4_000_000, 24
+_TABLE_WORK, _LEAST_ROWS = (
+    4_000_000,
+    24,
+)  # Arcs read for one table, and the rows that it always has.
 
 
-class Future(NamedTuple):
+class FutureCost(NamedTuple):
     """A prefix in `state` with k places left expects `table[k, state]`, plus the prices of what it
     has left. Past the last row, each further place adds `slope` to that row.
     """
@@ -22,61 +32,63 @@ class Future(NamedTuple):
     slope: float
     cost: Floats  # [moves] the prices that a move draws; +inf where there is no such move
     prices: Floats  # [counters]
-    total: float  # the prices of the whole quota
+    total: float  # the prices of the whole bag
     admissible: bool
 
 
 @lean
-def row_for(future: Future, left: int) -> tuple[Floats, float]:
+def row_for(future: FutureCost, left: int) -> tuple[Floats, float]:
     """The table's row for `left` places, and what to add to it."""
     row = min(left, len(future.table) - 1)
     return future.table[row], (left - row) * future.slope
 
 
-def estimate(future: Future, state: int, left: int) -> float:
+def estimate(future: FutureCost, state: int, left: int) -> float:
     """The estimate for a prefix that has used nothing."""
     row = min(left, len(future.table) - 1)
     return float(future.table[row, state] + (left - row) * future.slope + future.total)
 
 
-def priced(automaton: Automaton, quota: Quota, halt: Halt) -> Future:
+def lagrangian_bound(automaton: Automaton, counters: Counters, halt: Halt) -> FutureCost:
     """The Lagrangian bound at good prices."""
-    return lagrangian(automaton, quota, find_prices(automaton, quota, halt), halt)
+    return lagrangian(automaton, counters, find_prices(automaton, counters, halt), halt)
 
 
 def per_word(
-    automaton: Automaton, quota: Quota, prices: Floats, ending: float, *, admissible: bool
-) -> Future:
+    automaton: Automaton, counters: Counters, prices: Floats, ending: float, *, admissible: bool
+) -> FutureCost:
     """The sum of the unused words' `prices`, plus `ending` for the last sentence end."""
     table = np.stack([automaton.end, np.full_like(automaton.end, ending)])
-    return Future(
-        table, 0.0, _costs(quota, prices), prices, float(prices @ quota.counts), admissible
+    return FutureCost(
+        table, 0.0, _costs(counters, prices), prices, float(prices @ counters.counts), admissible
     )
 
 
 def lagrangian(
-    automaton: Automaton, quota: Quota, prices: Floats, halt: Halt, *, whole: bool = False
-) -> Future:
+    automaton: Automaton, counters: Counters, prices: Floats, halt: Halt, *, whole: bool = False
+) -> FutureCost:
     """Charge each word its price, and let words repeat. Admissible whatever the prices.
 
     The table holds the best walk of each length from each state. Unless it must be `whole`, a
     large one is cut short.
     """
-    states, cost = len(automaton.end), _costs(quota, prices)
+    states, cost = len(automaton.end), _costs(counters, prices)
     price = np.append(np.minimum(cost[::2], cost[1::2]), np.inf)
     most = max(_LEAST_ROWS, _TABLE_WORK // (states + len(automaton.weight)))
-    table = np.empty((1 + (quota.length if whole else min(quota.length, most)), states))
+    table = np.empty((1 + (counters.length if whole else min(counters.length, most)), states))
     # Where walks of only some lengths can end, a short table has no slope. Then let any walk end.
     for end in (automaton.end, np.where(automaton.end > -np.inf, automaton.end, 0.0)):
         table[0] = end
         scratch = _Scratch(*np.empty((2, states)), *np.zeros((2, states + len(price)), np.int64))
-        rows, slope = _relax(automaton, quota, price, table, scratch, halt), 0.0
-        if rows <= quota.length:
+        rows, slope = _relax(automaton, counters, price, table, scratch, halt), 0.0
+        if rows <= counters.length:
             slope = _extend(table[:rows])
         if slope < np.inf:
             break
     table[0] = automaton.end
-    return Future(table[:rows], slope, cost, prices, float(prices @ quota.counts), admissible=True)
+    return FutureCost(
+        table[:rows], slope, cost, prices, float(prices @ counters.counts), admissible=True
+    )
 
 
 def _extend(table: Floats) -> float:
@@ -96,18 +108,21 @@ def _extend(table: Floats) -> float:
     return float(slope)
 
 
-def _costs(quota: Quota, prices: Floats) -> Floats:
-    cost = np.empty(2 * len(quota.own))
-    _fill_costs(quota, prices, cost)
+def _costs(counters: Counters, prices: Floats) -> Floats:
+    cost = np.empty(2 * len(counters.own_counter))
+    _fill_costs(counters, prices, cost)
     return cost
 
 
 @lean_kernel
-def _fill_costs(quota: Quota, prices: Floats, cost: Floats) -> None:
-    for symbol in range(len(quota.own)):
-        own, extra = quota.own[symbol], prices[BREAKS] if quota.closes[symbol] else 0.0
-        cost[2 * symbol] = prices[own] + extra if own != NONE else np.inf
-        cost[2 * symbol + 1] = prices[SPARE] + extra if quota.spare[symbol] else np.inf
+def _fill_costs(counters: Counters, prices: Floats, cost: Floats) -> None:
+    for symbol in range(len(counters.own_counter)):
+        own_counter, extra = (
+            counters.own_counter[symbol],
+            prices[BREAKS] if counters.closes[symbol] else 0.0,
+        )
+        cost[2 * symbol] = prices[own_counter] + extra if own_counter != NONE else np.inf
+        cost[2 * symbol + 1] = prices[SPARE] + extra if counters.spare[symbol] else np.inf
 
 
 class _Scratch(NamedTuple):
@@ -120,28 +135,33 @@ class _Scratch(NamedTuple):
 @lean
 def _best_step(automaton: Automaton, state: int, scratch: _Scratch, visit: int) -> None:
     """Find the state's best step. Its parent's is known, and serves unless an arc overrides it."""
-    best, choice, paid, at = -np.inf, NONE, 0.0, state
+    best, choice, backoff, at = -np.inf, NONE, 0.0, state
     while True:
         for arc in range(automaton.first_arc[at], automaton.first_arc[at + 1]):
             symbol = automaton.symbol[arc]
             if at == state or scratch.seen[symbol] != visit:
                 scratch.seen[symbol] = visit
-                value = paid + automaton.weight[arc] + scratch.entering[automaton.target[arc]]
+                value = backoff + automaton.weight[arc] + scratch.entering[automaton.target[arc]]
                 if value > best:
                     best, choice = value, symbol
-        paid += automaton.backoff[at]
+        backoff += automaton.backoff[at]
         at = automaton.parent[at]
-        if at == NONE or paid + scratch.best[at] <= best:
+        if at == NONE or backoff + scratch.best[at] <= best:
             break
         if scratch.seen[scratch.choice[at]] != visit:
-            best, choice = paid + scratch.best[at], scratch.choice[at]
+            best, choice = backoff + scratch.best[at], scratch.choice[at]
             break
     scratch.best[state], scratch.choice[state] = best, choice
 
 
 @lean_kernel
 def _relax(
-    automaton: Automaton, quota: Quota, price: Floats, table: Floats, scratch: _Scratch, halt: Halt
+    automaton: Automaton,
+    counters: Counters,
+    price: Floats,
+    table: Floats,
+    scratch: _Scratch,
+    halt: Halt,
 ) -> int:
     """Fill in the table from its first row. Returns its number of rows, fewer after a halt."""
     rows, states = table.shape
@@ -151,9 +171,9 @@ def _relax(
             scratch.entering[state] = table[left - 1, state] - price[last]
             if (
                 left > 1
-                and quota.counts[BREAKS] == 1
-                and last < len(quota.own)
-                and quota.closes[last]
+                and counters.counts[BREAKS] == 1
+                and last < len(counters.own_counter)
+                and counters.closes[last]
             ):
                 scratch.entering[state] = -np.inf  # The only sentence ends at the last place.
         for state in range(states):

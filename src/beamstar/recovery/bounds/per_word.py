@@ -3,54 +3,55 @@
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar._support.jit import lean_kernel
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import END, Trie
-from beamstar.recovery.bounds.lagrangian import Future, per_word
+from beamstar.recovery.bounds.lagrangian import FutureCost, per_word
 from beamstar.recovery.graph.automaton import NONE, Floats
 from beamstar.recovery.graph.counters import SPARE
 from beamstar.recovery.problem import RecoveryProblem
 
-_CEILINGS: WeakKeyDictionary[NgramModel, Floats] = WeakKeyDictionary()
+_BEST_LOG_PROBS: WeakKeyDictionary[NgramModel, Floats] = WeakKeyDictionary()
 
 
-def admissible(problem: RecoveryProblem, lm: NgramModel) -> Future:
+def admissible(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     """Each word's highest log-probability under any history."""
-    best = ceilings(lm)
+    best = best_log_probs(lm)
     values = _by_symbol(problem, best) + problem.breaks * max(best[END], 0.0)
     return _summed(problem, values, _best_end(problem), is_bound=True)
 
 
-def empirical(problem: RecoveryProblem, lm: NgramModel, met: Floats) -> Future:
+def empirical(problem: RecoveryProblem, lm: NgramModel, best_seen: Floats) -> FutureCost:
     """Each word's highest log-probability in an earlier search. Not a bound."""
-    values = np.where(met > -np.inf, met, _by_symbol(problem, ceilings(lm)))
+    values = np.where(best_seen > -np.inf, best_seen, _by_symbol(problem, best_log_probs(lm)))
     return _summed(problem, values, _best_end(problem), is_bound=False)
 
 
-def unigram(problem: RecoveryProblem, lm: NgramModel) -> Future:
+def unigram(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     """Each word's unigram log-probability (Schmaltz, Rush and Shieber 2016). Not a bound."""
-    values, spare = _by_symbol(problem, lm.trie.log_prob), problem.space.quota.spare
+    values, spare = _by_symbol(problem, lm.trie.log_prob), problem.space.counters.spare
     typical = (
         np.average(values[spare], weights=np.exp(values[spare]) + 1e-300) if spare.any() else 0
     )
     return _summed(problem, values, 0.0, is_bound=False, spare_price=typical)
 
 
-def none(problem: RecoveryProblem, lm: NgramModel) -> Future:
+def none(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     """Zero, which is a bound unless the model can score a word above zero."""
-    best = ceilings(lm)
+    best = best_log_probs(lm)
     is_bound = max(best[END], _by_symbol(problem, best).max()) <= 0
     return _summed(problem, np.zeros(len(problem.word)), 0.0, is_bound=bool(is_bound))
 
 
-def ceilings(lm: NgramModel) -> Floats:
+def best_log_probs(lm: NgramModel) -> Floats:
     """An upper bound on each word's log-probability, from one scan of the model."""
-    if lm not in _CEILINGS:
+    if lm not in _BEST_LOG_PROBS:
         best = np.full(lm.trie.level_start[1], -np.inf)
         _scan(lm.trie, best)
-        _CEILINGS[lm] = best
-    return _CEILINGS[lm]
+        _BEST_LOG_PROBS[lm] = best
+    return _BEST_LOG_PROBS[lm]
 
 
 @lean_kernel
@@ -67,7 +68,7 @@ def _scan(trie: Trie, best: Floats) -> None:
             best[word] = max(best[word], trie.log_prob[node] + gained)
 
 
-def _by_symbol(problem: RecoveryProblem, by_word: np.ndarray) -> Floats:
+def _by_symbol(problem: RecoveryProblem, by_word: NDArray[np.floating]) -> Floats:
     return np.where(problem.word == NONE, 0.0, by_word[problem.word].astype(np.float64))
 
 
@@ -82,12 +83,16 @@ def _summed(
     *,
     is_bound: bool,
     spare_price: float | None = None,
-) -> Future:
+) -> FutureCost:
     """Price each counter at the best of its symbols' `values`."""
-    quota = problem.space.quota
-    prices = np.where(quota.counts > 0, -np.inf, 0.0)
+    counters = problem.space.counters
+    prices = np.where(counters.counts > 0, -np.inf, 0.0)
     prices[:SPARE] = 0.0
-    np.maximum.at(prices, quota.own[quota.own != NONE], values[quota.own != NONE])
-    if quota.spare.any():
-        prices[SPARE] = values[quota.spare].max() if spare_price is None else spare_price
-    return per_word(problem.space.automaton, quota, prices, ending, admissible=is_bound)
+    np.maximum.at(
+        prices,
+        counters.own_counter[counters.own_counter != NONE],
+        values[counters.own_counter != NONE],
+    )
+    if counters.spare.any():
+        prices[SPARE] = values[counters.spare].max() if spare_price is None else spare_price
+    return per_word(problem.space.automaton, counters, prices, ending, admissible=is_bound)

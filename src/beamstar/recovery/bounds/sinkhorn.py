@@ -5,6 +5,9 @@ each walk through the automaton by exp(score / temperature), close it into a loo
 word until the flow through it equals its count. For a bigram model this is Sinkhorn's iteration
 on the assignment problem. A round costs two passes over the arcs, whatever the bag's length, and
 the smoothing favours prices that are good for all prefixes, not only for the empty one.
+
+For {of, the, zebra}, the first round may send a flow of 1.5 through "of" and 0.001 through "zebra".
+Their factors become 1 / 1.5 and 1,000, and their prices -temperature * log(factor).
 """
 
 from typing import NamedTuple
@@ -14,7 +17,7 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Indexes, step
-from beamstar.recovery.graph.counters import BREAKS, SPARE, Quota
+from beamstar.recovery.graph.counter_count import BREAKS, SPARE, Counters
 
 _TINY, _HUGE = 1e-280, 1e280
 _COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each
@@ -35,8 +38,8 @@ class _Network(NamedTuple):
 class _Flows(NamedTuple):
     """The state of the iteration."""
 
-    inward: Floats  # [states] the weight of the walks that arrive, before the last word's factor
-    onward: Floats  # [states] the weight of the walks that go on
+    forward: Floats  # [states] the weight of the walks that arrive, before the last word's factor
+    backward: Floats  # [states] the weight of the walks that go on
     factor: Floats  # [counters] exp(-price / temperature)
     flow: Floats  # [symbols + 1] scratch; the last symbol closes the loop
     scale: Floats  # [symbols + 1] scratch
@@ -44,21 +47,23 @@ class _Flows(NamedTuple):
     scaled: Floats  # [states] scratch
 
 
-def find_prices(automaton: Automaton, quota: Quota, halt: Halt) -> Floats:
+def find_prices(automaton: Automaton, counters: Counters, halt: Halt) -> Floats:
     """The price of each counter."""
     states, edges = len(automaton.end), 2 * len(automaton.weight)
-    counters, symbols = len(quota.counts), len(quota.own) + 1
-    flows = _Flows(*map(np.ones, (states, states, counters, symbols, symbols, counters, states)))
+    counter_count, symbols = len(counters.counts), len(counters.own_counter) + 1
+    flows = _Flows(
+        *map(np.ones, (states, states, counter_count, symbols, symbols, counter_count, states))
+    )
     network = _Network(
         np.empty(edges, np.uint32),
         np.empty(edges, np.uint32),
         *map(np.empty, (edges, states, states)),
     )
     before = 1.0
-    for temperature, rounds in _COOLING + (_FREEZING if quota.length in _LONG else ()):
-        _sharpen(flows, before / temperature)
-        edges = _weigh(automaton, temperature, network)
-        _balance(automaton, quota, network, edges, flows, rounds, halt)
+    for temperature, rounds in _COOLING + (_FREEZING if counters.length in _LONG else ()):
+        _lower_temperature(flows, before / temperature)
+        edges = _fill_network(automaton, temperature, network)
+        _iterate(automaton, counters, network, edges, flows, rounds, halt)
         before = temperature
     return -temperature * np.log(flows.factor)
 
@@ -70,15 +75,15 @@ def _clamp(value: float) -> float:
 
 
 @lean_kernel
-def _sharpen(flows: _Flows, power: float) -> None:
-    for state in range(len(flows.inward)):
-        flows.inward[state] = _clamp(max(flows.inward[state], 0.0) ** power)
-        flows.onward[state] = _clamp(flows.onward[state] ** power)
+def _lower_temperature(flows: _Flows, power: float) -> None:
+    for state in range(len(flows.forward)):
+        flows.forward[state] = _clamp(max(flows.forward[state], 0.0) ** power)
+        flows.backward[state] = _clamp(flows.backward[state] ** power)
     flows.factor[BREAKS] = _clamp(flows.factor[BREAKS] ** power)
 
 
 @lean_kernel
-def _weigh(automaton: Automaton, temperature: float, network: _Network) -> int:
+def _fill_network(automaton: Automaton, temperature: float, network: _Network) -> int:
     """Fill in `network`, and return its number of edges."""
     edges = 0
     for state in range(len(automaton.end)):
@@ -100,73 +105,73 @@ def _weigh(automaton: Automaton, temperature: float, network: _Network) -> int:
 
 
 @lean
-def _match_counts(automaton: Automaton, quota: Quota, flows: _Flows) -> None:
+def _match_counts(automaton: Automaton, counters: Counters, flows: _Flows) -> None:
     """Set the factors so that the flow through each counter is its count."""
     flow, scale, demand, factor = flows.flow, flows.scale, flows.demand, flows.factor
     flow[:] = 0.0
     demand[:] = 0.0
     for state in range(len(automaton.last)):
-        flow[automaton.last[state]] += flows.inward[state] * flows.onward[state]
-    for symbol in range(len(quota.own)):
-        amount = flow[symbol] * (factor[BREAKS] if quota.closes[symbol] else 1.0)
-        if quota.own[symbol] != NONE:
-            demand[quota.own[symbol]] += amount
-        if quota.spare[symbol]:
+        flow[automaton.last[state]] += flows.forward[state] * flows.backward[state]
+    for symbol in range(len(counters.own_counter)):
+        amount = flow[symbol] * (factor[BREAKS] if counters.closes[symbol] else 1.0)
+        if counters.own_counter[symbol] != NONE:
+            demand[counters.own_counter[symbol]] += amount
+        if counters.spare[symbol]:
             demand[SPARE] += amount
     for counter in range(SPARE, len(factor)):
-        factor[counter] = _clamp(quota.counts[counter] / demand[counter])
-    for symbol in range(len(quota.own)):
-        scale[symbol] = factor[SPARE] if quota.spare[symbol] else 0.0
-        if quota.own[symbol] != NONE:
-            scale[symbol] += factor[quota.own[symbol]]
-        if quota.closes[symbol]:
+        factor[counter] = _clamp(counters.counts[counter] / demand[counter])
+    for symbol in range(len(counters.own_counter)):
+        scale[symbol] = factor[SPARE] if counters.spare[symbol] else 0.0
+        if counters.own_counter[symbol] != NONE:
+            scale[symbol] += factor[counters.own_counter[symbol]]
+        if counters.closes[symbol]:
             demand[BREAKS] += flow[symbol] * scale[symbol]
-    if quota.counts[BREAKS]:
-        factor[BREAKS] = _clamp(quota.counts[BREAKS] / demand[BREAKS])
-        for symbol in range(len(quota.own)):
-            if quota.closes[symbol]:
+    if counters.counts[BREAKS]:
+        factor[BREAKS] = _clamp(counters.counts[BREAKS] / demand[BREAKS])
+        for symbol in range(len(counters.own_counter)):
+            if counters.closes[symbol]:
                 scale[symbol] *= factor[BREAKS]
     scale[-1] = _clamp(1.0 / flow[-1])
 
 
 @lean
-def _pull_onward(automaton: Automaton, network: _Network, edges: int, flows: _Flows) -> None:
-    onward, scaled = flows.onward, flows.scaled
-    for state in range(len(onward)):
-        scaled[state] = onward[state] * flows.scale[automaton.last[state]]
-        onward[state] = 0.0
+def _backward_pass(automaton: Automaton, network: _Network, edges: int, flows: _Flows) -> None:
+    backward, scaled = flows.backward, flows.scaled
+    for state in range(len(backward)):
+        scaled[state] = backward[state] * flows.scale[automaton.last[state]]
+        backward[state] = 0.0
     for edge in range(edges):
-        onward[network.source[edge]] += network.gain[edge] * scaled[network.target[edge]]
-    for state in range(len(onward)):
+        backward[network.source[edge]] += network.gain[edge] * scaled[network.target[edge]]
+    for state in range(len(backward)):
         if automaton.parent[state] != NONE:
-            onward[state] += network.backoff[state] * onward[np.uint32(automaton.parent[state])]
+            backward[state] += network.backoff[state] * backward[np.uint32(automaton.parent[state])]
     restart = scaled[automaton.start]
-    for state in range(len(onward)):
-        onward[state] = _clamp(max(onward[state], 0.0) + network.end[state] * restart)
+    for state in range(len(backward)):
+        backward[state] = _clamp(max(backward[state], 0.0) + network.end[state] * restart)
 
 
 @lean
-def _push_inward(automaton: Automaton, network: _Network, edges: int, flows: _Flows) -> None:
-    inward, scaled = flows.inward, flows.scaled
+def _forward_pass(automaton: Automaton, network: _Network, edges: int, flows: _Flows) -> None:
+    forward, scaled = flows.forward, flows.scaled
     ended = 0.0
-    for state in range(len(inward)):
-        scaled[state] = min(inward[state] * flows.scale[automaton.last[state]], _HUGE)
+    for state in range(len(forward)):
+        scaled[state] = min(forward[state] * flows.scale[automaton.last[state]], _HUGE)
         ended += scaled[state] * network.end[state]
-        inward[state] = 0.0
-    for state in range(len(inward) - 1, -1, -1):
+        forward[state] = 0.0
+    for state in range(len(forward) - 1, -1, -1):
         if automaton.parent[state] != NONE:
             scaled[np.uint32(automaton.parent[state])] += network.backoff[state] * scaled[state]
     for edge in range(edges):
-        inward[network.target[edge]] += network.gain[edge] * scaled[network.source[edge]]
-    inward[automaton.start] = ended
-    for state in range(len(inward)):
-        inward[state] = inward[state] if inward[state] > 0.0 else 0.0
+        forward[network.target[edge]] += network.gain[edge] * scaled[network.source[edge]]
+    forward[automaton.start] = ended
+    for state in range(len(forward)):
+        forward[state] = forward[state] if forward[state] > 0.0 else 0.0
 
 
 @lean_kernel
-def _balance(
+def _iterate(
     automaton: Automaton,
-    quota: Quota,
+    counters: Counters,
     network: _Network,
     edges: int,
     flows: _Flows,
@@ -174,10 +179,10 @@ def _balance(
     halt: Halt,
 ) -> None:
     for half in range(2 * rounds + 1):
-        _match_counts(automaton, quota, flows)
+        _match_counts(automaton, counters, flows)
         if half == 2 * rounds or halted(halt):
             break
         if half % 2:
-            _pull_onward(automaton, network, edges, flows)
+            _backward_pass(automaton, network, edges, flows)
         else:
-            _push_inward(automaton, network, edges, flows)
+            _forward_pass(automaton, network, edges, flows)

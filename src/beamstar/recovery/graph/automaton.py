@@ -10,8 +10,8 @@ from beamstar._support.jit import as_int, lean, lean_kernel
 Floats: TypeAlias = NDArray[np.float64]
 Indexes: TypeAlias = NDArray[np.uint32]  # Unsigned, so that kernels skip the test for wrap-around.
 Integers: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-Records: TypeAlias = NDArray[Any]
+Booleans: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = NDArray[Any]  # Structured arrays, whose fields Numba reads as attributes.
 
 NONE = -1
 
@@ -48,7 +48,7 @@ def arc_sources(automaton: Automaton) -> Integers:
 @lean
 def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
     """The weight of `symbol` in `state`, and the state after it."""
-    paid = 0.0
+    backoff = 0.0
     while state != NONE:
         low = as_int(automaton.first_arc[state])
         stop = high = as_int(automaton.first_arc[state + 1])
@@ -59,8 +59,8 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
             else:
                 high = middle
         if low < stop and automaton.symbol[low] == symbol:
-            return paid + automaton.weight[low], as_int(automaton.target[low])
-        paid += automaton.backoff[state]
+            return backoff + automaton.weight[low], as_int(automaton.target[low])
+        backoff += automaton.backoff[state]
         state = automaton.parent[state]
     return -np.inf, 0
 
@@ -69,10 +69,10 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
 def walk(automaton: Automaton, path: Integers, weights: Floats, states: Integers) -> float:
     """The score of `path`. Fills in the weight of each step, and the state after it."""
     state, total = automaton.start, 0.0
-    for place in range(len(path)):
-        weights[place], state = step(automaton, state, path[place])
-        states[place] = state
-        total += weights[place]
+    for position in range(len(path)):
+        weights[position], state = step(automaton, state, path[position])
+        states[position] = state
+        total += weights[position]
     return total + automaton.end[state]
 
 

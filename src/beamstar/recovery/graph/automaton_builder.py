@@ -1,4 +1,10 @@
-"""Compile the n-grams that a bag's words can form into an automaton."""
+"""Compile the n-grams that a bag's words can form into an automaton.
+
+Of a model's millions of n-grams, the bag {thank, you, much} can form a few dozen. Each that another
+extends, such as "thank you", becomes a state, with an arc for each extension and a backoff to its
+suffix, "you". One that nothing extends is no state: arcs go straight to its suffix. The searches
+then never touch the model, and prefixes that end alike share a state.
+"""
 
 import numpy as np
 
@@ -28,7 +34,7 @@ _NGRAM = np.dtype(
         ("state", np.int32),  # its own, or the one that stands in for it
         ("is_state", np.int32),
         ("end", np.float64),
-        ("owed", np.float64),  # the backoffs between it and that state
+        ("skipped_backoff", np.float64),  # the backoffs between it and that state
     ]
 )
 
@@ -50,7 +56,7 @@ def compile_words(
     ngrams = ngrams[:found]
     states = _choose_states(trie, ngrams, order if sentence_length is None else 1)
     arcs = found + states * order
-    room = Automaton(
+    allocated = Automaton(
         first_arc=np.empty(states + 1, np.uint32),
         symbol=np.empty(arcs, np.uint32),
         target=np.empty(arcs, np.uint32),
@@ -61,23 +67,25 @@ def compile_words(
         end=np.empty(states),
         start=_START,
     )
-    arcs = _write_states(trie, copies, ngrams, room)
+    arcs = _write_states(trie, copies, ngrams, allocated)
     if arcs == NONE:
         raise BeamstarError("the model is damaged: it holds a score that is not a finite number")
-    automaton = room._replace(
-        symbol=room.symbol[:arcs], target=room.target[:arcs], weight=room.weight[:arcs]
+    automaton = allocated._replace(
+        symbol=allocated.symbol[:arcs],
+        target=allocated.target[:arcs],
+        weight=allocated.weight[:arcs],
     )
     if trie.log_factor == 0 or order < 3:
         return automaton
     # The arcs charge stupid backoff for a full history. The first words get a refund.
-    refunds = [-trie.log_factor * missing for missing in range(order - 2, 0, -1)]
+    corrections = [-trie.log_factor * missing for missing in range(order - 2, 0, -1)]
     if sentence_length is not None:
-        return automaton._replace(end=automaton.end + sum(refunds[: sentence_length + 1]))
-    return _with_refunds(automaton, ngrams["depth"][ngrams["is_state"] == 1], refunds)
+        return automaton._replace(end=automaton.end + sum(corrections[: sentence_length + 1]))
+    return _with_start_corrections(automaton, ngrams["depth"][ngrams["is_state"] == 1], corrections)
 
 
 @lean
-def _is_spent(ngrams: Records, copies: Integers, ngram: int, symbol: int) -> bool:
+def _is_used_up(ngrams: Records, copies: Integers, ngram: int, symbol: int) -> bool:
     """Whether every copy of `symbol` stands in `ngram`."""
     used = 0
     while ngram > _START:
@@ -104,8 +112,8 @@ def _longest_extension(ngrams: Records, ngram: int, symbol: int) -> int:
 
 
 @lean
-def _add(ngrams: Records, place: int, node: int, prefix: int, symbol: int) -> None:
-    new = ngrams[place]
+def _add(ngrams: Records, index: int, node: int, prefix: int, symbol: int) -> None:
+    new = ngrams[index]
     new.node, new.prefix, new.symbol = node, prefix, symbol
     new.depth = ngrams[prefix].depth + 1
     new.suffix = _ROOT
@@ -136,11 +144,11 @@ def _find_ngrams(trie: Trie, ids: Indexes, copies: Integers, ngrams: Records) ->
         node = START if symbol < 0 else ids[symbol]
         _add(ngrams, _START + 1 + symbol, node, as_int(_ROOT), symbol)
     ngrams[_START].symbol = symbols
-    found, place = _START + 1 + symbols, as_int(_START)
-    while place < found:
+    found, index = _START + 1 + symbols, as_int(_START)
+    while index < found:
         if found + symbols > len(ngrams):
             return NONE
-        ngram = ngrams[place]
+        ngram = ngrams[index]
         child, stop = children(trie, ngram.node)
         if ngram.depth >= order:
             child = stop
@@ -157,12 +165,12 @@ def _find_ngrams(trie: Trie, ids: Indexes, copies: Integers, ngrams: Records) ->
             elif trie.word[child] > ids[symbol]:
                 symbol = first_at_least(ids, symbol + 1, symbols, trie.word[child])
             else:
-                if not _is_spent(ngrams, copies, place, symbol):
-                    _add(ngrams, found, child, place, symbol)
+                if not _is_used_up(ngrams, copies, index, symbol):
+                    _add(ngrams, found, child, index, symbol)
                     found += 1
                 symbol += 1
         ngram.stop_child = found
-        place += 1
+        index += 1
     return found
 
 
@@ -180,11 +188,14 @@ def _choose_states(trie: Trie, ngrams: Records, kept_depth: int) -> int:
         ):
             ngram.is_state = 1
         if ngram.is_state:
-            ngram.state, ngram.owed = states, 0.0
+            ngram.state, ngram.skipped_backoff = states, 0.0
             states += 1
         else:
             suffix = ngrams[ngram.suffix]
-            ngram.state, ngram.owed = suffix.state, _backoff(trie, ngram.node) + suffix.owed
+            ngram.state, ngram.skipped_backoff = (
+                suffix.state,
+                _backoff(trie, ngram.node) + suffix.skipped_backoff,
+            )
     return states
 
 
@@ -209,54 +220,60 @@ def _forbid(automaton: Automaton, first: int, stop: int, symbol: int) -> int:
 def _write_states(trie: Trie, copies: Integers, ngrams: Records, automaton: Automaton) -> int:
     """Fill in `automaton`. Returns the number of arcs, or NONE if a score is not finite."""
     arcs, checksum = 0, 0.0
-    for place in range(len(ngrams)):
-        ngram = ngrams[place]
+    for index in range(len(ngrams)):
+        ngram = ngrams[index]
         if not ngram.is_state:
             continue
         state, first = ngram.state, arcs
         automaton.first_arc[state] = first
         automaton.last[state], automaton.end[state] = ngram.symbol, ngram.end
         automaton.parent[state], automaton.backoff[state] = NONE, 0.0
-        if place != _ROOT:
+        if index != _ROOT:
             automaton.parent[state] = ngrams[ngram.suffix].state
-            automaton.backoff[state] = _backoff(trie, ngram.node) + ngrams[ngram.suffix].owed
+            automaton.backoff[state] = (
+                _backoff(trie, ngram.node) + ngrams[ngram.suffix].skipped_backoff
+            )
         checksum += ngram.end + automaton.backoff[state]
         for child in ngrams[ngram.first_child : ngram.stop_child]:
             automaton.symbol[arcs], automaton.target[arcs] = child.symbol, child.state
-            automaton.weight[arcs] = _weight(trie, child.node, as_int(ngram.depth)) + child.owed
+            automaton.weight[arcs] = (
+                _weight(trie, child.node, as_int(ngram.depth)) + child.skipped_backoff
+            )
             checksum += automaton.weight[arcs]
             arcs += 1
         # No ordering can repeat a spent word. Saying so removes short loops from the relaxation.
-        history = place
+        history = index
         while history > _START:
             symbol = as_int(ngrams[history].symbol)
-            if _is_spent(ngrams, copies, place, symbol):
+            if _is_used_up(ngrams, copies, index, symbol):
                 arcs = _forbid(automaton, first, arcs, symbol)
             history = ngrams[history].prefix
     automaton.first_arc[len(automaton.end)] = arcs
     return arcs if np.isfinite(checksum) else NONE
 
 
-def _with_refunds(automaton: Automaton, depth: Integers, refunds: list[float]) -> Automaton:
-    """Copy the states for each early place in a sentence, and add `refunds[place]` there."""
-    places = len(refunds)
-    # States are sorted by depth, so those that can follow `place` words come first.
-    sizes = [*np.searchsorted(depth, np.arange(places) + 1, side="right"), len(depth)]
+def _with_start_corrections(
+    automaton: Automaton, depth: Integers, corrections: list[float]
+) -> Automaton:
+    """Copy the states for each early place in a sentence, and add `corrections[place]` there."""
+    positions = len(corrections)
+    # States are sorted by depth, so those that can follow `index` words come first.
+    sizes = [*np.searchsorted(depth, np.arange(positions) + 1, side="right"), len(depth)]
     offsets = np.cumsum([0, *sizes])
     source = arc_sources(automaton)
     parts = []
-    for place, (size, refund) in enumerate(zip(sizes, [*refunds, 0.0], strict=True)):
+    for index, (size, correction) in enumerate(zip(sizes, [*corrections, 0.0], strict=True)):
         arcs, parent = automaton.first_arc[size], automaton.parent[:size]
         parts.append(
             (
-                source[:arcs] + offsets[place],
+                source[:arcs] + offsets[index],
                 automaton.symbol[:arcs],
-                (automaton.target[:arcs] + offsets[min(place + 1, places)]).astype(np.uint32),
-                automaton.weight[:arcs] + refund,
-                np.where(parent == NONE, NONE, parent + offsets[place]),
+                (automaton.target[:arcs] + offsets[min(index + 1, positions)]).astype(np.uint32),
+                automaton.weight[:arcs] + correction,
+                np.where(parent == NONE, NONE, parent + offsets[index]),
                 automaton.backoff[:size],
                 automaton.last[:size],
-                automaton.end[:size] + refund,
+                automaton.end[:size] + correction,
             )
         )
     source, *arrays = map(np.concatenate, zip(*parts, strict=True))

@@ -1,74 +1,83 @@
-"""Keep a walk over word pairs out of dead ends (Fleury's rule)."""
+"""Keep a walk over word pairs out of dead ends (Fleury's rule).
+
+The pairs of "the cat saw the dog" leave "the" by two segments: "cat saw the" and "dog". Nothing
+leads back from "dog", so taking it first would strand the other. It is a bridge, and is blocked
+while another segment is left.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from beamstar._support.jit import lean
-from beamstar.recovery.graph.automaton import NONE, Flags, Integers
-from beamstar.recovery.graph.counters import Key, Quota, has_left
+from beamstar.recovery.graph.automaton import NONE, Booleans, Integers
+from beamstar.recovery.graph.counters import CounterKey, Counters, has_left
 
 
 class Junctions(NamedTuple):
-    """The graph whose edges are sticks: runs of pairs with no choice inside. Empty for words."""
+    """The graph whose edges are segments: runs of pairs with no choice inside. Empty for words."""
 
     at: Integers  # [states] the junction where a state stands, or NONE where any move is safe
-    first_out: Integers  # [junctions + 1] sticks are sorted by their tail
-    tail: Integers  # [sticks]
-    head: Integers  # [sticks] NONE for a way out that must wait until nothing else is left
-    counter: Integers  # [sticks] that of the stick's first pair
+    first_out: Integers  # [junctions + 1] segments are sorted by their tail
+    tail: Integers  # [segments]
+    head: Integers  # [segments] NONE for a way out that must wait until nothing else is left
+    counter: Integers  # [segments] that of the segment's first pair
     first_in: Integers  # [junctions + 1]
-    incoming: Integers  # sticks, sorted by their head
+    incoming: Integers  # segments, sorted by their head
 
 
 NO_JUNCTIONS = Junctions(*np.zeros((7, 0), np.int64))
 
 
-class Survey(NamedTuple):
-    """What `survey` finds, and its scratch."""
+class BridgeScan(NamedTuple):
+    """What `block_bridges` finds, and its scratch."""
 
-    barred: Flags  # [counters]
-    reaches: Flags  # [junctions]
+    blocked: Booleans  # [counters]
+    reaches: Booleans  # [junctions]
     queue: Integers  # [junctions]
 
 
-def new_survey(quota: Quota, junctions: Junctions) -> Survey:
-    """A survey that bars nothing."""
+def new_bridge_scan(counters: Counters, junctions: Junctions) -> BridgeScan:
+    """A scan that blocks nothing."""
     size = len(junctions.first_out)
-    return Survey(np.zeros(len(quota.counts), bool), np.zeros(size, bool), np.empty(size, np.int64))
+    return BridgeScan(
+        np.zeros(len(counters.counts), bool), np.zeros(size, bool), np.empty(size, np.int64)
+    )
 
 
 @lean
-def survey(junctions: Junctions, quota: Quota, key: Key, state: int, found: Survey) -> None:
-    """Bar each stick from `state` that would strand others: one with no way back must go last."""
+def block_bridges(
+    junctions: Junctions, counters: Counters, key: CounterKey, state: int, scan: BridgeScan
+) -> None:
+    """Block each segment from `state` that would strand others: one with no way back must go last."""
     here = junctions.at[state]
     if here == NONE:
         return
     first, stop = junctions.first_out[here], junctions.first_out[here + 1]
-    unsure = 0
-    for stick in range(first, stop):
-        found.barred[junctions.counter[stick]] = False
-        unsure += has_left(quota, key, junctions.counter[stick])
-    if unsure < 2:
+    unused = 0
+    for segment in range(first, stop):
+        scan.blocked[junctions.counter[segment]] = False
+        unused += has_left(counters, key, junctions.counter[segment])
+    if unused < 2:
         return
-    found.queue[0], found.reaches[here] = here, True
+    scan.queue[0], scan.reaches[here] = here, True
     done, size = 0, 1
     while done < size:
-        junction = found.queue[done]
+        junction = scan.queue[done]
         done += 1
-        for place in range(junctions.first_in[junction], junctions.first_in[junction + 1]):
-            stick = junctions.incoming[place]
-            tail = junctions.tail[stick]
-            if not found.reaches[tail] and has_left(quota, key, junctions.counter[stick]):
-                found.queue[size], found.reaches[tail] = tail, True
+        for index in range(junctions.first_in[junction], junctions.first_in[junction + 1]):
+            segment = junctions.incoming[index]
+            tail = junctions.tail[segment]
+            if not scan.reaches[tail] and has_left(counters, key, junctions.counter[segment]):
+                scan.queue[size], scan.reaches[tail] = tail, True
                 size += 1
-    sticks_left = 0
-    for stick in range(first, stop):
-        if junctions.head[stick] != NONE:
-            sticks_left += has_left(quota, key, junctions.counter[stick])
-    for stick in range(first, stop):
-        head = junctions.head[stick]
-        barred = head == NONE or (sticks_left > 1 and not found.reaches[head])
-        found.barred[junctions.counter[stick]] = barred
-    for place in range(size):
-        found.reaches[found.queue[place]] = False
+    segments_left = 0
+    for segment in range(first, stop):
+        if junctions.head[segment] != NONE:
+            segments_left += has_left(counters, key, junctions.counter[segment])
+    for segment in range(first, stop):
+        head = junctions.head[segment]
+        blocked = head == NONE or (segments_left > 1 and not scan.reaches[head])
+        scan.blocked[junctions.counter[segment]] = blocked
+    for index in range(size):
+        scan.reaches[scan.queue[index]] = False

@@ -4,6 +4,9 @@ A counter is a word of the bag with its number of copies. Two more are always th
 counts sentence ends, where their number is known, and `SPARE` counts the places that the index
 leaves open, for stop words or repeats. The counters of a prefix are packed into a key of 64-bit
 words, which two prefixes share exactly when they have the same left to do.
+
+For {the: 3, cat: 1} with 2 spare places, `counts` is [0, 2, 3, 1]. The fields take 0, 2, 2 and 1
+bits, so the full key is 0b1_11_10. The prefix "the cat" leaves 0b0_10_10, as "cat the" does.
 """
 
 from typing import NamedTuple
@@ -12,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean, lean_kernel
-from beamstar.recovery.graph.automaton import NONE, Flags, Integers, Records
+from beamstar.recovery.graph.automaton import NONE, Booleans, Integers, Records
 
 BREAKS, SPARE, FIRST_WORD = 0, 1, 2
-Key = NDArray[np.uint64]
+CounterKey = NDArray[np.uint64]
 
 _COUNTER = np.dtype(
     [("slot", np.int64), ("mask", np.uint64), ("unit", np.uint64), ("hash", np.uint64)]
@@ -23,7 +26,7 @@ _COUNTER = np.dtype(
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Quota(NamedTuple):
+class Counters(NamedTuple):
     """Move `2 * symbol` draws on the symbol's own counter, and `2 * symbol + 1` on `SPARE`.
 
     The second is open only once the own counter is empty, so a sequence has one list of moves.
@@ -31,25 +34,28 @@ class Quota(NamedTuple):
 
     length: int
     counts: Integers  # [counters]
-    own: Integers  # [symbols] a counter, or NONE
-    spare: Flags  # [symbols] may fill a spare place
-    closes: Flags  # [symbols] also draws on BREAKS
+    own_counter: Integers  # [symbols] a counter, or NONE
+    spare: Booleans  # [symbols] may fill a spare place
+    closes: Booleans  # [symbols] also draws on BREAKS
     fields: Records  # [counters] where each stands in a key
-    full: Key  # the key of the empty prefix
+    full: CounterKey  # the key of the empty prefix
 
 
-def make_quota(
-    count: Integers, own: Integers, spare: Flags | None = None, closes: Flags | None = None
-) -> Quota:
+def make_counters(
+    count: Integers,
+    own_counter: Integers,
+    spare: Booleans | None = None,
+    closes: Booleans | None = None,
+) -> Counters:
     """Lay out the key. `count` starts with the numbers of `BREAKS` and `SPARE`."""
-    never = np.zeros(len(own), np.bool_)
+    never = np.zeros(len(own_counter), np.bool_)
     fields = np.empty(len(count), _COUNTER)
     full = np.zeros(len(count), np.uint64)
     slots = _lay_out(count, fields, full)
-    return Quota(
+    return Counters(
         length=int(count[SPARE:].sum()),
         counts=count,
-        own=own,
+        own_counter=own_counter,
         spare=spare if spare is not None and count[SPARE] else never,
         closes=closes if closes is not None and count[BREAKS] else never,
         fields=fields,
@@ -58,7 +64,7 @@ def make_quota(
 
 
 @lean_kernel
-def _lay_out(count: Integers, fields: Records, full: Key) -> int:
+def _lay_out(count: Integers, fields: Records, full: CounterKey) -> int:
     slot, shift, factor = 0, 0, MIX
     for counter in range(len(count)):
         bits = 0
@@ -77,53 +83,55 @@ def _lay_out(count: Integers, fields: Records, full: Key) -> int:
 
 
 @lean
-def counter_of(quota: Quota, move: int) -> int:
+def counter_of(counters: Counters, move: int) -> int:
     """The counter that `move` draws on."""
-    return SPARE if move & 1 else quota.own[move >> 1]
+    return SPARE if move & 1 else counters.own_counter[move >> 1]
 
 
 @lean
-def has_left(quota: Quota, key: Key, counter: int) -> bool:
+def has_left(counters: Counters, key: CounterKey, counter: int) -> bool:
     """Whether `counter` is above zero in `key`."""
-    field = quota.fields[counter]
+    field = counters.fields[counter]
     return key[field.slot] & field.mask != 0
 
 
 @lean
-def is_open(quota: Quota, key: Key, move: int, left: int) -> bool:
+def is_open(counters: Counters, key: CounterKey, move: int, left: int) -> bool:
     """Whether a prefix with `left` places to fill can make `move`, and then still be finished."""
-    own = quota.own[move >> 1]
+    own_counter = counters.own_counter[move >> 1]
     if move & 1:
-        if not has_left(quota, key, SPARE) or (own != NONE and has_left(quota, key, own)):
+        if not has_left(counters, key, SPARE) or (
+            own_counter != NONE and has_left(counters, key, own_counter)
+        ):
             return False
-    elif not has_left(quota, key, own):
+    elif not has_left(counters, key, own_counter):
         return False
-    if quota.counts[BREAKS] == 0:
+    if counters.counts[BREAKS] == 0:
         return True
-    breaks = as_int(key[0] & quota.fields[BREAKS].mask)
-    if quota.closes[move >> 1]:
+    breaks = as_int(key[0] & counters.fields[BREAKS].mask)
+    if counters.closes[move >> 1]:
         return breaks > 1 or left == 1
     return breaks < left
 
 
 @lean
-def drawn(quota: Quota, move: int, slot: int) -> np.uint64:
+def drawn(counters: Counters, move: int, slot: int) -> np.uint64:
     """What `move` takes from one slot of a key."""
-    field = quota.fields[counter_of(quota, move)]
+    field = counters.fields[counter_of(counters, move)]
     taken = field.unit if field.slot == slot else np.uint64(0)
-    return taken + np.uint64(slot == 0 and quota.closes[move >> 1])
+    return taken + np.uint64(slot == 0 and counters.closes[move >> 1])
 
 
 @lean
-def draw(quota: Quota, key: Key, move: int) -> None:
+def draw(counters: Counters, key: CounterKey, move: int) -> None:
     """Make `move` on `key`, in place."""
-    field = quota.fields[counter_of(quota, move)]
+    field = counters.fields[counter_of(counters, move)]
     key[field.slot] -= field.unit
-    key[0] -= np.uint64(quota.closes[move >> 1])
+    key[0] -= np.uint64(counters.closes[move >> 1])
 
 
 @lean
-def hash_of(quota: Quota, move: int) -> np.uint64:
+def hash_of(counters: Counters, move: int) -> np.uint64:
     """What `move` adds to the hash of a key."""
-    closes = np.uint64(quota.closes[move >> 1])
-    return quota.fields[counter_of(quota, move)].hash + closes * quota.fields[BREAKS].hash
+    closes = np.uint64(counters.closes[move >> 1])
+    return counters.fields[counter_of(counters, move)].hash + closes * counters.fields[BREAKS].hash

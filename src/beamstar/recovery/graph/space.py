@@ -6,61 +6,66 @@ import numpy as np
 
 from beamstar._support.jit import lean
 from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers, Records
-from beamstar.recovery.graph.bridges import Junctions, Survey, new_survey
-from beamstar.recovery.graph.counters import Key, Quota, counter_of, is_open
+from beamstar.recovery.graph.bridges import BridgeScan, Junctions, new_bridge_scan
+from beamstar.recovery.graph.counters import CounterKey, Counters, counter_of, is_open
 
-_OPTION = np.dtype([("gain", np.float64), ("move", np.uint32), ("target", np.uint32)])
+_MOVE = np.dtype([("gain", np.float64), ("move", np.uint32), ("target", np.uint32)])
 
 
 class Space(NamedTuple):
-    """The documents that have one index, as the paths of `quota.length` moves."""
+    """The documents that have one index, as the paths of `counters.length` moves."""
 
     automaton: Automaton
-    quota: Quota
+    counters: Counters
     junctions: Junctions
     label: Integers  # [symbols] equal for symbols that differ only in a sentence break
 
 
-class Menu(NamedTuple):
+class MoveBuffer(NamedTuple):
     """Room for the moves out of one state."""
 
-    options: Records
+    moves: Records
     seen: Integers  # [symbols + 1] the visit that last met a symbol; then the count of visits
-    survey: Survey
+    bridges: BridgeScan
 
 
-def new_menu(space: Space) -> Menu:
+def new_move_buffer(space: Space) -> MoveBuffer:
     """Room for `list_moves`."""
-    options = np.empty(2 * len(space.automaton.symbol), _OPTION)
+    moves = np.empty(2 * len(space.automaton.symbol), _MOVE)
     seen = np.zeros(len(space.label) + 1, np.int64)
-    return Menu(options, seen, new_survey(space.quota, space.junctions))
+    return MoveBuffer(moves, seen, new_bridge_scan(space.counters, space.junctions))
 
 
 @lean
 def list_moves(
-    automaton: Automaton, state: int, cost: Floats, ahead: Floats, least: float, menu: Menu
+    automaton: Automaton, state: int, cost: Floats, ahead: Floats, least: float, buffer: MoveBuffer
 ) -> int:
     """List the moves whose gain, weight - cost + `ahead[target]`, is above `least`."""
-    menu.seen[-1] += 1
-    visit, listed, paid, first = menu.seen[-1], 0, 0.0, state
+    buffer.seen[-1] += 1
+    visit, count, backoff, first = buffer.seen[-1], 0, 0.0, state
     while state != NONE:
         for arc in range(automaton.first_arc[state], automaton.first_arc[state + 1]):
             symbol, target = automaton.symbol[arc], automaton.target[arc]
-            if state != first and menu.seen[symbol] == visit:
+            if state != first and buffer.seen[symbol] == visit:
                 continue
-            menu.seen[symbol] = visit
-            value = paid + automaton.weight[arc] + ahead[target]
+            buffer.seen[symbol] = visit
+            value = backoff + automaton.weight[arc] + ahead[target]
             for move in range(2 * symbol, 2 * symbol + 2):
                 if value - cost[move] > least:
-                    option = menu.options[listed]
-                    option.gain, option.move, option.target = value - cost[move], move, target
-                    listed += 1
-        paid += automaton.backoff[state]
+                    entry = buffer.moves[count]
+                    entry.gain, entry.move, entry.target = value - cost[move], move, target
+                    count += 1
+        backoff += automaton.backoff[state]
         state = automaton.parent[state]
-    return listed
+    return count
 
 
 @lean
-def is_allowed(quota: Quota, menu: Menu, key: Key, move: int, left: int) -> bool:
-    """Whether the prefix with `key`, which was surveyed last, may make `move`."""
-    return is_open(quota, key, move, left) and not menu.survey.barred[counter_of(quota, move)]
+def is_allowed(
+    counters: Counters, buffer: MoveBuffer, key: CounterKey, move: int, left: int
+) -> bool:
+    """Whether the prefix with `key`, whose bridges were blocked last, may make `move`."""
+    return (
+        is_open(counters, key, move, left)
+        and not buffer.bridges.blocked[counter_of(counters, move)]
+    )

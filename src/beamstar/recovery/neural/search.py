@@ -4,27 +4,24 @@ The objective is the neural log-probability plus `ngram_weight` times the n-gram
 model cannot see ahead, so a future cost says what the unused words will score.
 """
 
-import os
 from collections import Counter
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from beamstar.errors import BeamstarError
-from beamstar.models import load_model
-from beamstar.recovery.bounds.lagrangian import Future, priced
+from beamstar.recovery.bounds.lagrangian import FutureCost, lagrangian_bound
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import Floats
-from beamstar.recovery.graph.stepper import Place, Stepper
+from beamstar.recovery.graph.stepper import PrefixState, Stepper
 from beamstar.recovery.neural.future_cost import blended, later_subwords, neural_bigrams
 from beamstar.recovery.neural.subwords import OPENING, Form, Writer
-from beamstar.recovery.options import RecoveryOptions
-from beamstar.recovery.problem import Ordering, Recovery, RecoveryProblem
+from beamstar.recovery.options import NEURAL_BEAM_WIDTH, RecoveryOptions
+from beamstar.recovery.problem import RecoveryProblem
+from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.replay import PRUNED_SHOWN, last_step, words_of
 from beamstar.search.observer import Prefix, Step
 
-_WIDTH = 32
 _TWINS = 3  # prefixes kept that differ only before their last two words
 _NEUTRAL = "..."  # a context that favours no word
 
@@ -33,20 +30,9 @@ _NEUTRAL = "..."  # a context that favours no word
 _NGRAM_SHARE, _BIGRAM_SHARE, _SCALE = 0.35, 0.6, 0.9
 
 
-def load_causal(name: Any, threads: int | None) -> Any:
-    """The Scorer of a causal Hugging Face model."""
-    is_named = isinstance(name, str) and (name.startswith("hf:") or os.path.isdir(name))
-    scorer: Any = load_model(name, threads=threads) if is_named else load_model(name)
-    if not callable(getattr(scorer, "tokenizer", None)):
-        raise BeamstarError("neural recovery needs a Hugging Face model with its tokenizer")
-    if not scorer.continues_input:
-        raise BeamstarError("neural recovery needs a causal model, not an encoder-decoder")
-    return scorer
-
-
 class _Prefix(NamedTuple):
     forms: tuple[Form, ...]
-    place: Place
+    place: PrefixState
     neural: float
     handle: Any  # the neural model's state
     firsts: Floats  # [forms] the neural log-probability of each form's first subword, from here
@@ -66,24 +52,24 @@ class NeuralSearch:
         self, problem: RecoveryProblem, scorer: Any, options: RecoveryOptions, halt: Halt
     ) -> None:
         self._problem, self._options, self._halt = problem, options, halt
-        self._width = 1 if options.search == "greedy" else options.beam_width or _WIDTH
+        self._width = 1 if options.search == "greedy" else options.beam_width or NEURAL_BEAM_WIDTH
         self._writer = Writer(problem, scorer)
         self._root, self._neutral = scorer.start(["", _NEUTRAL])
         self._later = later_subwords(self._writer, self._neutral)
         self._is_exhaustive, self._is_cancelled = True, False
 
-    def run(self, future: Future | None) -> Recovery:
+    def run(self, future: FutureCost | None) -> Recovery:
         """Search, guided by `future`, or without one by the Lagrangian future cost."""
         space, weight = self._problem.space, self._options.ngram_weight
         scale = _SCALE if future is None else 1 + weight
         if future is None:
             bigrams = neural_bigrams(self._writer, self._root, self._neutral, self._later)
             guide = blended(space.automaton, _NGRAM_SHARE + weight, _BIGRAM_SHARE * bigrams)
-            future = priced(guide, space.quota, self._halt)
+            future = lagrangian_bound(guide, space.counters, self._halt)
         stepper, expanded = Stepper(space, future), 0
         [firsts] = self._writer.read([self._root], [()]).firsts
         beam = [_Prefix((), stepper.start, 0.0, self._root, firsts)]
-        for left in range(space.quota.length, 0, -1):
+        for left in range(space.counters.length, 0, -1):
             expanded += len(beam)
             beam = self._extend(beam, stepper, scale, left)
         hypotheses = self._finish(beam)

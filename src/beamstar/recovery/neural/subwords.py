@@ -94,12 +94,12 @@ class Writer:
         return found
 
     def _check_context(self) -> None:
-        quota, context = self._problem.space.quota, self._scorer.context
-        fewest = np.zeros(len(quota.counts), np.int64)
-        owned = quota.own[self.symbol] != NONE
-        fewest[quota.own[self.symbol][owned]] = self._sizes.max()
-        np.minimum.at(fewest, quota.own[self.symbol][owned], self._sizes[owned])
-        needed = max(fewest @ quota.counts, quota.length)
+        counters, context = self._problem.space.counters, self._scorer.context
+        fewest = np.zeros(len(counters.counts), np.int64)
+        owned = counters.own_counter[self.symbol] != NONE
+        fewest[counters.own_counter[self.symbol][owned]] = self._sizes.max()
+        np.minimum.at(fewest, counters.own_counter[self.symbol][owned], self._sizes[owned])
+        needed = max(fewest @ counters.counts, counters.length)
         if context and needed >= context:
             raise BeamstarError(
                 f"the bag needs at least {needed:,} subwords, and the neural model's context "

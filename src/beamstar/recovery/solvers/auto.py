@@ -1,43 +1,60 @@
-"""The searches of `recover`, put together from the kernels."""
+"""The searches of `recover`, put together from the kernels.
+
+The default, `auto`, closes the gap between the best document found and an upper bound. Say the
+Lagrangian bound of a sentence is -80. A beam of width 16 finds -86, and local search raises that
+to -85. A beam of width 128 then skips every prefix whose g + h is under -85. If it drops no other
+for lack of room, -85 is proved. If the best that it drops has g + h = -83, that is the new bound,
+and the search from both ends tries to close the last 2 nats.
+"""
 
 import math
 from collections.abc import Iterable
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bounds import per_word
-from beamstar.recovery.bounds.lagrangian import Future, estimate, priced
+from beamstar.recovery.bounds.lagrangian import FutureCost, estimate, lagrangian_bound
 from beamstar.recovery.cancellation import Halt, new_halt
 from beamstar.recovery.graph.automaton import Integers, path_score
-from beamstar.recovery.options import MAX_PREFIXES, RecoveryOptions
-from beamstar.recovery.problem import Ordering, Recovery, RecoveryProblem
+from beamstar.recovery.options import BEAM_WIDTH, MAX_PREFIXES, MAX_STATES, RecoveryOptions
+from beamstar.recovery.problem import RecoveryProblem
+from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.astar import AStarRun, astar_run
 from beamstar.recovery.solvers.beam import BeamPass, beam_pass
-from beamstar.recovery.solvers.bidirectional import BothEnds
-from beamstar.recovery.solvers.local_search import polish
+from beamstar.recovery.solvers.bidirectional import BidirectionalSearch
+from beamstar.recovery.solvers.local_search import local_search
 from beamstar.recovery.solvers.replay import replay
 
 TIE = 1e-9
 """Scores this close are equal: sums of the same terms in another order differ by less."""
 
-BEAM_WIDTH, MAX_STATES = 512, 100_000
 _SPELLED_AFTER_A_HALT = 20
 
 # The schedule of `auto`. Its budgets count prefixes kept and arcs read, so results repeat.
+# They trade the share of proofs against time, which benchmarks/recover_sentences.py measures.
 _FIRST_WIDTH, _GROWTH = 16, 8
 _ONE_END_WIDTH = 128  # After a beam this wide, a sentence is searched from both ends.
 _FIRST_DEPTH, _DEEPENING = 2.5, 3.5  # That starts so many nats deep; each round costs so much more.
-_MEETING_ROOM = 2  # Its layers may be this many times their mean size.
+_LAYER_SLACK = 2  # Its layers may be this many times their mean size.
 _NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
 _PROOF_PREFIXES, _PASS_ARCS = 1_000_000, 400_000_000
 _FAIR_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
 _ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
 
 
-class Solver:
+class _Widths(NamedTuple):
+    """The widest beams that `auto` runs."""
+
+    asked: int  # the user's limit, or 0
+    for_proof: int  # while a proof is in reach
+    for_quality: int  # once none is
+
+
+class NgramSolver:
     """The best documents found for one problem, and what is proved about them."""
 
     def __init__(
@@ -47,18 +64,18 @@ class Solver:
         self._lm, self._options, self._halt = lm, options, halt
         self._best: list[tuple[float, Integers]] = []
         self._expanded = 0
-        self._shown: tuple[Future, BeamPass | AStarRun] | None = None
+        self._observed_run: tuple[FutureCost, BeamPass | AStarRun] | None = None
         """For an observer: the run of A*, or the widest one-ended beam that reached the end."""
         self._out_of_work = False
-        self._ceiling = np.inf  # No document that is not in `_best` scores higher.
+        self._upper_bound = np.inf  # No document that is not in `_best` scores higher.
 
     def run(self) -> Recovery:
         """Search as the options say. At least one document is found."""
         self._search()
         spelled = (
-            Ordering.of(draft, score, score)
+            Ordering.of(document, score, score)
             for score, path in self._best
-            for draft in self._problem.spell(path)
+            for document in self._problem.spell(path)
         )
         distinct: dict[tuple[str, ...], Ordering] = {}
         for ordering in islice(spelled, self._options.n_best):  # Fragments may join up alike.
@@ -66,57 +83,61 @@ class Solver:
             if self._halt[0] and len(distinct) >= _SPELLED_AFTER_A_HALT:
                 break
         hypotheses, best = list(distinct.values()), self._best[0][0]
-        if self._shown and self._options.observer is not None:
-            replay(self._problem, *self._shown, hypotheses, self._options.observer)
-        optimal = bool(self._ceiling <= best + TIE)
+        if self._observed_run and self._options.observer is not None:
+            replay(self._problem, *self._observed_run, hypotheses, self._options.observer)
+        optimal = bool(self._upper_bound <= best + TIE)
         unproved = "time_limit" if self._halt[0] else "budget" if self._out_of_work else "finished"
         return Recovery(
             hypotheses=hypotheses,
             optimal=optimal,
-            bound=best if optimal else float(self._ceiling) if self._ceiling < np.inf else None,
+            bound=best
+            if optimal
+            else float(self._upper_bound)
+            if self._upper_bound < np.inf
+            else None,
             expanded=self._expanded,
             seconds=0.0,
-            stop_reason="proved" if self._ceiling <= self._floor() else unproved,
+            stop_reason="proved" if self._upper_bound <= self._threshold() else unproved,
         )
 
     def _search(self) -> None:
-        search, length = self._options.search, self._space.quota.length
+        search, length = self._options.search, self._space.counters.length
         if length == 0:
-            self._admit([np.empty(0, np.int64)])
-            self._ceiling = -np.inf
+            self._record([np.empty(0, np.int64)])
+            self._upper_bound = -np.inf
             return
         future = self.future()
         if search == "auto":
             self._auto(future)
         elif search == "astar":
-            self._admit(self._astar(future).paths)
+            self._record(self._astar(future).paths)
         else:
             self._beam(future, 1 if search == "greedy" else self._options.beam_width or BEAM_WIDTH)
         if not self._best:  # Halted too soon.
-            self._admit(beam_pass(self._space, future, 1, 1, -np.inf, new_halt()).paths())
+            self._record(beam_pass(self._space, future, 1, 1, -np.inf, new_halt()).paths())
 
-    def future(self) -> Future:
+    def future(self) -> FutureCost:
         """The heuristic that the options name."""
         name, space = self._options.future_cost, self._space
         if name == "lagrangian":
-            future = priced(space.automaton, space.quota, self._halt)
+            future = lagrangian_bound(space.automaton, space.counters, self._halt)
         elif name == "empirical":
             first = self._astar(per_word.admissible(self._problem, self._lm))
-            # That run's documents are not kept, so the ceiling must cover them.
-            self._ceiling = max(self._ceiling, path_score(space.automaton, first.paths[0]))
-            future = per_word.empirical(self._problem, self._lm, first.met)
+            # That run's documents are not kept, so the upper bound must cover them.
+            self._upper_bound = max(self._upper_bound, path_score(space.automaton, first.paths[0]))
+            future = per_word.empirical(self._problem, self._lm, first.best_seen)
         else:
             future = getattr(per_word, name)(self._problem, self._lm)
         if future.admissible:
-            self._ceiling = estimate(future, space.automaton.start, space.quota.length)
+            self._upper_bound = estimate(future, space.automaton.start, space.counters.length)
         return future
 
-    def _floor(self) -> float:
+    def _threshold(self) -> float:
         """The score that a document must beat to be wanted."""
         full = len(self._best) == self._options.n_best
         return self._best[-1][0] + TIE if full else -np.inf
 
-    def _admit(self, paths: Iterable[Integers]) -> None:
+    def _record(self, paths: Iterable[Integers]) -> None:
         """Take in documents, which come best first."""
         wanted, label = self._options.n_best, self._space.label
         found: dict[bytes, tuple[float, Integers]] = {}
@@ -130,8 +151,8 @@ class Solver:
                 found[words] = score, path
         self._best = sorted(found.values(), key=lambda entry: -entry[0])[:wanted]
 
-    def _beam(self, future: Future, width: int) -> BeamPass:
-        length = self._space.quota.length
+    def _beam(self, future: FutureCost, width: int) -> BeamPass:
+        length = self._space.counters.length
         if self._options.max_states:
             width = min(width, max(1, self._options.max_states // length))
         if width * length > MAX_PREFIXES:
@@ -139,92 +160,103 @@ class Solver:
                 f"a beam of {width:,} over {length:,} words would hold more than the limit of "
                 f"{MAX_PREFIXES:,} prefixes"
             )
-        floor = self._floor() if future.admissible else -np.inf
+        floor = self._threshold() if future.admissible else -np.inf
         done = beam_pass(self._space, future, width, self._options.n_best, floor, self._halt)
         self._expanded += done.expanded
-        self._admit(done.paths())
+        self._record(done.paths())
         if self._options.observer is not None and len(done.scores):
-            self._shown = future, done
+            self._observed_run = future, done
         if not done.halted and (future.admissible or done.dropped == -np.inf):
-            self._ceiling = min(self._ceiling, done.dropped)
+            self._upper_bound = min(self._upper_bound, done.dropped)
         return done
 
-    def _astar(self, future: Future) -> AStarRun:
+    def _astar(self, future: FutureCost) -> AStarRun:
         options, automaton = self._options, self._space.automaton
         limit = options.max_states or MAX_STATES
         run = astar_run(self._space, future, limit, options, self._halt)
-        self._shown = future, run
+        self._observed_run = future, run
         self._expanded += run.expanded
         self._out_of_work |= run.gave_up
         if future.admissible:  # What is still queued scores no more than the last one found.
             is_full = len(run.paths) == options.n_best
             queued = path_score(automaton, run.paths[-1]) if is_full else -np.inf
-            self._ceiling = min(self._ceiling, max(run.dropped, queued))
+            self._upper_bound = min(self._upper_bound, max(run.dropped, queued))
         return run
 
-    def _improve(self, future: Future, paths: Iterable[Integers]) -> None:
+    def _improve(self, future: FutureCost, paths: Iterable[Integers]) -> None:
         """Take in each of `paths` after local moves, unless the answer is proved."""
         for path in paths:
-            if not self._is_settled():
-                self._admit([polish(self._space, future, path, self._halt)])
+            if not self._is_done():
+                self._record([local_search(self._space, future, path, self._halt)])
 
-    def _is_settled(self) -> bool:
-        return bool(self._ceiling <= self._floor() or self._halt[0])
+    def _is_done(self) -> bool:
+        return bool(self._upper_bound <= self._threshold() or self._halt[0])
 
-    def _auto(self, future: Future) -> None:
-        """Run wider and wider beams, until one proves the answer or the budget is spent."""
-        options, length = self._options, self._space.quota.length
-        asked = options.beam_width or (options.max_states or 0) // length
+    def _widths(self) -> _Widths:
+        """The limits of `auto`: the user's, or else those that the work budget allows."""
+        options, length = self._options, self._space.counters.length
+        if asked := options.beam_width or (options.max_states or 0) // length:
+            return _Widths(asked, for_proof=asked, for_quality=asked)
         affordable = _PASS_ARCS // (length * (len(self._space.label) + _ARCS_A_PREFIX))
-        widest = asked or max(1, min(_PROOF_PREFIXES // length, affordable))
-        enough = asked or max(_FIRST_WIDTH, min(_FAIR_WIDTH, affordable))
-        width = min(_FIRST_WIDTH * options.n_best, max(widest, enough))
-        has_two_ends = (
+        return _Widths(
+            asked=0,
+            for_proof=max(1, min(_PROOF_PREFIXES // length, affordable)),
+            for_quality=max(_FIRST_WIDTH, min(_FAIR_WIDTH, affordable)),
+        )
+
+    def _auto(self, future: FutureCost) -> None:
+        """Run wider and wider beams, until one proves the answer or the budget is spent."""
+        options, length = self._options, self._space.counters.length
+        asked, for_proof, for_quality = self._widths()
+        width = min(_FIRST_WIDTH * options.n_best, max(for_proof, for_quality))
+        try_both_ends = (
             options.future_cost == "lagrangian"
             and options.n_best == 1
-            and BothEnds.suits(self._space)
+            and BidirectionalSearch.applies_to(self._space)
         )
-        unpolished: list[Integers] = []
+        unimproved: list[Integers] = []
         while True:
             found = self._beam(future, width)
-            gap = self._ceiling - self._floor()
-            limit = max(widest, enough) if gap < _NEAR else enough
+            gap = self._upper_bound - self._threshold()
+            limit = max(for_proof, for_quality) if gap < _NEAR else for_quality
+            # Local search pays where it may close the gap, and after the last beam.
             if gap < _FAR or 2 * width > limit:
-                self._improve(future, list(islice(found.paths(), 1)) or unpolished)
-                unpolished = []
+                self._improve(future, list(islice(found.paths(), 1)) or unimproved)
+                unimproved = []
             else:
-                unpolished = [path for _, path in self._best[:1]]
-            if has_two_ends and width >= min(_ONE_END_WIDTH, widest) and not self._is_settled():
-                self._deepen(future, asked or _MEETING_ROOM * _PROOF_PREFIXES // length)
-                has_two_ends, widest, limit = False, enough, enough
-            if self._is_settled():
+                unimproved = [path for _, path in self._best[:1]]
+            if try_both_ends and width >= min(_ONE_END_WIDTH, for_proof) and not self._is_done():
+                self._search_both_ends(future, asked or _LAYER_SLACK * _PROOF_PREFIXES // length)
+                # Where that finds no proof, no one-ended beam will.
+                try_both_ends, for_proof, limit = False, for_quality, for_quality
+            if self._is_done():
                 return
             if width >= limit or (not asked and 2 * width > limit):
                 self._out_of_work = True
                 return
-            leaps = _FAR <= gap < np.inf or 2 * _GROWTH * width > limit
-            width = limit if leaps else _GROWTH * width
+            skip_to_limit = _FAR <= gap < np.inf or 2 * _GROWTH * width > limit
+            width = limit if skip_to_limit else _GROWTH * width
 
-    def _deepen(self, future: Future, width: int) -> None:
+    def _search_both_ends(self, future: FutureCost, width: int) -> None:
         """Meet in the middle, reaching further below the bound each round."""
-        ends = BothEnds(self._space, future.prices, self._halt)
+        ends = BidirectionalSearch(self._space, future.prices, self._halt)
         if self._options.max_states:
-            width = max(1, min(width, self._options.max_states // self._space.quota.length) // 2)
-        budget = width * self._space.quota.length // _MEETING_ROOM
+            width = max(1, min(width, self._options.max_states // self._space.counters.length) // 2)
+        budget = width * self._space.counters.length // _LAYER_SLACK
         depth, step, work, rate = 0.0, _FIRST_DEPTH, 0, 1.2  # Work grows by exp(rate) for each nat.
-        while not self._is_settled():
-            gap = ends.bound - self._floor()
+        while not self._is_done():
+            gap = ends.bound - self._threshold()
             if gap - depth < 1.4 * step:
                 step = gap - depth
             hopeless = work > budget / 20 and rate * (gap - depth - 1.5) > math.log(budget / work)
             if hopeless or work * math.exp(rate * step) > budget:
                 return
             depth += step
-            met = ends.meet(width, self._floor() if depth >= gap - TIE else ends.bound - depth)
+            met = ends.meet(width, self._threshold() if depth >= gap - TIE else ends.bound - depth)
             self._expanded += met.expanded
             for path in met.paths:
-                self._admit([path])
-            self._ceiling = min(self._ceiling, met.ceiling)
+                self._record([path])
+            self._upper_bound = min(self._upper_bound, met.upper_bound)
             self._improve(future, met.paths)
             if met.was_cut:
                 return

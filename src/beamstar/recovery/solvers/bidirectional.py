@@ -5,6 +5,10 @@ tables. Then f falls from U as either grows, and wherever a sentence is cut, the
 the f of its suffix add up to U plus its score. So a sentence that beats a score S splits into a
 prefix and a suffix that both stay above (U + S) / 2. Each side has only half the gap to explore,
 and the number of prefixes grows about exponentially with the gap.
+
+With U = -80 and S = -86, a one-ended search must visit every prefix above -86. Here each side
+visits only those above -83, and a hash table joins each prefix to the suffixes that hold the rest
+of the bag.
 """
 
 from itertools import islice
@@ -31,68 +35,72 @@ from beamstar.recovery.solvers.beam import beam_pass
 _MOST_ARCS = 400_000
 
 
-class Meeting(NamedTuple):
+class BidirectionalRound(NamedTuple):
     """What one round found."""
 
     paths: list[Integers]
-    ceiling: float  # no other document scores higher
+    upper_bound: float  # no other document scores higher
     expanded: int
     was_cut: bool = True  # by the width or a halt
 
 
-class BothEnds:
+class BidirectionalSearch:
     """The two searches over one space."""
 
     @staticmethod
-    def suits(space: Space) -> bool:
+    def applies_to(space: Space) -> bool:
         """Whether the space is a plain bag, small enough to reverse and to match keys by hash."""
-        quota, arcs = space.quota, len(space.automaton.end) * len(space.label)
-        plain = not (quota.counts[BREAKS] or quota.counts[SPARE] or len(space.junctions.at))
-        return plain and len(quota.full) == 1 and arcs <= _MOST_ARCS
+        counters, arcs = space.counters, len(space.automaton.end) * len(space.label)
+        plain = not (counters.counts[BREAKS] or counters.counts[SPARE] or len(space.junctions.at))
+        return plain and len(counters.full) == 1 and arcs <= _MOST_ARCS
 
     def __init__(self, space: Space, prices: Floats, halt: Halt) -> None:
-        self._halt, length, states = halt, space.quota.length, len(space.automaton.end)
+        self._halt, length, states = halt, space.counters.length, len(space.automaton.end)
         self._spaces = space, space._replace(automaton=_reversed(space))
-        onward, backward = (
-            lagrangian(side.automaton, side.quota, prices, halt, whole=True)
+        forward, backward = (
+            lagrangian(side.automaton, side.counters, prices, halt, whole=True)
             for side in self._spaces
         )
         self.bound = np.inf
         if halt[0]:
             return
-        best = onward.table[length, space.automaton.start]
-        self.bound = best + onward.total
-        price = np.append(onward.cost[::2], 0.0)[space.automaton.last]
+        best = forward.table[length, space.automaton.start]
+        self.bound = best + forward.total
+        price = np.append(forward.cost[::2], 0.0)[space.automaton.last]
         # Row k of each: the best walk after a state, and the best one up to it, with k words left.
-        after, before = onward.table[:length], backward.table[length - 1 :: -1, :states] - price
+        after, before = forward.table[:length], backward.table[length - 1 :: -1, :states] - price
         with np.errstate(invalid="ignore"):
-            tilt = (after - before) / 2
-        alive = np.isfinite(tilt)
+            half_difference = (after - before) / 2
+        alive = np.isfinite(half_difference)
         self._futures = (
-            onward._replace(table=np.where(alive, best / 2 + tilt, -np.inf)),
-            backward._replace(table=np.where(alive, best / 2 - tilt + price, -np.inf)[::-1].copy()),
+            forward._replace(table=np.where(alive, best / 2 + half_difference, -np.inf)),
+            backward._replace(
+                table=np.where(alive, best / 2 - half_difference + price, -np.inf)[::-1].copy()
+            ),
         )
 
-    def meet(self, width: int, floor: float) -> Meeting:
+    def meet(self, width: int, floor: float) -> BidirectionalRound:
         """Look for a sentence above `floor`, with `width` prefixes and suffixes of each length."""
         space = self._spaces[0]
         if self._halt[0]:
-            return Meeting([], np.inf, 0)
+            return BidirectionalRound([], np.inf, 0)
         half = (self.bound + floor) / 2
         left, right = (
             beam_pass(side, future, width, 1, half, self._halt)
             for side, future in zip(self._spaces, self._futures, strict=True)
         )
         if left.halted or right.halted:
-            return Meeting([], np.inf, left.expanded + right.expanded)
+            return BidirectionalRound([], np.inf, left.expanded + right.expanded)
         paths = list(islice(left.paths(), 1))
-        whole = np.sum(space.quota.fields["hash"] * space.quota.counts.astype(np.uint64))
+        whole = np.sum(space.counters.fields["hash"] * space.counters.counts.astype(np.uint64))
         buckets = np.zeros(1 << (2 * len(right.prefixes)).bit_length(), np.uint32)
         prefix, suffix = _best_join(space.automaton, left.prefixes, right.prefixes, whole, buckets)
         if prefix != NONE:
             paths.append(np.concatenate([left.path_to(prefix), right.path_to(suffix)[::-1]]))
-        ceiling = floor + max(left.dropped - half, 0.0) + max(right.dropped - half, 0.0)
-        return Meeting(paths, ceiling, left.expanded + right.expanded, was_cut=ceiling > floor)
+        upper_bound = floor + max(left.dropped - half, 0.0) + max(right.dropped - half, 0.0)
+        return BidirectionalRound(
+            paths, upper_bound, left.expanded + right.expanded, was_cut=upper_bound > floor
+        )
 
 
 def _reversed(space: Space) -> Automaton:
@@ -103,7 +111,7 @@ def _reversed(space: Space) -> Automaton:
     automaton, states, symbols = space.automaton, len(space.automaton.end), len(space.label)
     weight, target = np.empty((states, symbols)), np.empty((states, symbols), np.uint32)
     arcs = states * (symbols + 1)
-    turned = Automaton(
+    reverse = Automaton(
         first_arc=np.zeros(states + 2, np.uint32),
         symbol=np.empty(arcs, np.uint32),
         target=np.empty(arcs, np.uint32),
@@ -114,12 +122,14 @@ def _reversed(space: Space) -> Automaton:
         end=np.full(states + 1, -np.inf),
         start=states,
     )
-    _turn(automaton, weight, target, turned)
-    return turned
+    _reverse_arcs(automaton, weight, target, reverse)
+    return reverse
 
 
 @lean_kernel
-def _turn(automaton: Automaton, weight: Floats, target: Indexes, turned: Automaton) -> None:
+def _reverse_arcs(
+    automaton: Automaton, weight: Floats, target: Indexes, reverse: Automaton
+) -> None:
     states, symbols = weight.shape
     for state in range(states):  # Spell out the backoff, and count the arcs into each state.
         parent = automaton.parent[state]
@@ -132,23 +142,23 @@ def _turn(automaton: Automaton, weight: Floats, target: Indexes, turned: Automat
             weight[state, automaton.symbol[arc]] = automaton.weight[arc]
             target[state, automaton.symbol[arc]] = automaton.target[arc]
         if automaton.last[state] < symbols:
-            turned.first_arc[states] += 1
+            reverse.first_arc[states] += 1
             for symbol in range(symbols):
-                turned.first_arc[target[state, symbol]] += 1
+                reverse.first_arc[target[state, symbol]] += 1
     for state in range(states + 1):
-        turned.first_arc[state + 1] += turned.first_arc[state]
+        reverse.first_arc[state + 1] += reverse.first_arc[state]
     for state in range(states):
         if automaton.last[state] == symbols:
             continue
         for symbol in range(symbols + 1):
             ends = symbol == symbols
             source = states if ends else as_int(target[state, symbol])
-            turned.first_arc[source] -= 1
-            place = turned.first_arc[source]
-            turned.symbol[place], turned.target[place] = automaton.last[state], state
-            turned.weight[place] = automaton.end[state] if ends else weight[state, symbol]
+            reverse.first_arc[source] -= 1
+            index = reverse.first_arc[source]
+            reverse.symbol[index], reverse.target[index] = automaton.last[state], state
+            reverse.weight[index] = automaton.end[state] if ends else weight[state, symbol]
     for symbol in range(symbols):
-        turned.end[target[automaton.start, symbol]] = weight[automaton.start, symbol]
+        reverse.end[target[automaton.start, symbol]] = weight[automaton.start, symbol]
 
 
 @lean_kernel
@@ -157,14 +167,14 @@ def _best_join(
 ) -> tuple[int, int]:
     """The best prefix and suffix that use the whole bag between them, and that an arc joins."""
     mask = np.uint64(len(buckets) - 1)
-    for place in range(1, len(suffixes)):
-        bucket = (suffixes[place].hash * MIX >> np.uint64(36)) & mask
+    for index in range(1, len(suffixes)):
+        bucket = (suffixes[index].hash * MIX >> np.uint64(36)) & mask
         while buckets[bucket]:
             bucket = (bucket + np.uint64(1)) & mask
-        buckets[bucket] = place
+        buckets[bucket] = index
     best, found = -np.inf, (NONE, NONE)
-    for place in range(len(prefixes)):
-        prefix = prefixes[place]
+    for index in range(len(prefixes)):
+        prefix = prefixes[index]
         bucket = ((whole - prefix.hash) * MIX >> np.uint64(36)) & mask
         while buckets[bucket]:
             suffix = suffixes[buckets[bucket]]
@@ -173,7 +183,7 @@ def _best_join(
                 if state == suffix.state and prefix.value + weight + suffix.value > best:
                     best, found = (
                         prefix.value + weight + suffix.value,
-                        (place, as_int(buckets[bucket])),
+                        (index, as_int(buckets[bucket])),
                     )
             bucket = (bucket + np.uint64(1)) & mask
     return found

@@ -12,17 +12,17 @@ def kth_largest(values: Floats, size: int, rank: int) -> float:
         first, middle, last = values[low], values[(low + high) >> 1], values[high - 1]
         pivot = max(min(first, middle), min(max(first, middle), last))
         above = low
-        for place in range(low, high):  # Lomuto's partition, with no branch to mispredict.
-            value = values[place]
-            values[place], values[above] = values[above], value
+        for index in range(low, high):  # Lomuto's partition, with no branch to mispredict.
+            value = values[index]
+            values[index], values[above] = values[above], value
             above += value > pivot
         if rank < above:
             high = above
             continue
         equal = above
-        for place in range(above, high):
-            value = values[place]
-            values[place], values[equal] = values[equal], value
+        for index in range(above, high):
+            value = values[index]
+            values[index], values[equal] = values[equal], value
             equal += value == pivot
         if rank < equal:
             return pivot

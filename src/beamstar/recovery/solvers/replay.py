@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from beamstar.recovery.bounds.lagrangian import Future
+from beamstar.recovery.bounds.lagrangian import FutureCost
 from beamstar.recovery.graph.stepper import Stepper
-from beamstar.recovery.problem import Ordering, RecoveryProblem
+from beamstar.recovery.problem import RecoveryProblem
+from beamstar.recovery.result import Ordering
 from beamstar.recovery.solvers.astar import AStarRun
 from beamstar.recovery.solvers.beam import BeamPass
 from beamstar.search.observer import Observer, Prefix, Step
@@ -17,7 +18,7 @@ _TOKENS_SHOWN = 2_000_000  # A wider beam shows its best prefixes only.
 
 def replay(
     problem: RecoveryProblem,
-    future: Future,
+    future: FutureCost,
     run: BeamPass | AStarRun,
     outputs: Sequence[Ordering],
     observer: Observer,
@@ -56,17 +57,17 @@ def _queue_steps(
 
 
 def _beam_steps(
-    problem: RecoveryProblem, future: Future, run: BeamPass
+    problem: RecoveryProblem, future: FutureCost, run: BeamPass
 ) -> Iterator[tuple[list[Prefix], list[Prefix]]]:
-    length, stepper = problem.space.quota.length, Stepper(problem.space, future)
+    length, stepper = problem.space.counters.length, Stepper(problem.space, future)
     most = max(2, _TOKENS_SHOWN // length**2)
     starts = np.searchsorted(run.prefixes["length"], np.arange(length + 2))
-    numbers, places, words = [0], [stepper.start], [words_of(problem, [])]
+    numbers, states, words = [0], [stepper.start], [words_of(problem, [])]
     for depth in range(length):
-        if not places:
+        if not states:
             return
-        moves = stepper.moves(places, length - depth)
-        g = np.array([place.log_prob for place in places])[:, None] + moves.weight
+        moves = stepper.moves(states, length - depth)
+        g = np.array([state.log_prob for state in states])[:, None] + moves.weight
         f = g + moves.future
         layer = run.prefixes[starts[depth + 1] : starts[depth + 2]]
         rows = {number: row for row, number in enumerate(numbers)}
@@ -86,4 +87,4 @@ def _beam_steps(
         ]
         yield shown[0], shown[1]
         numbers, words = [children[cell] for cell in kept], [prefix.tokens for prefix in shown[0]]
-        places = [stepper.after(places[cell[0]], moves, cell) for cell in kept]
+        states = [stepper.after(states[cell[0]], moves, cell) for cell in kept]

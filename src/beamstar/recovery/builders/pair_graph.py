@@ -1,4 +1,4 @@
-"""The graph of a bigram index, cut into sticks: runs of pairs with no choice inside."""
+"""The graph of a bigram index, cut into segments: runs of pairs with no choice inside."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beamstar.recovery.bag.index import Pair
+from beamstar.recovery.bag.index import WordPair
 from beamstar.recovery.graph.automaton import NONE, Integers
 from beamstar.recovery.graph.bridges import Junctions
 from beamstar.recovery.graph.counters import FIRST_WORD
 
 
-class Edge(NamedTuple):
+class PairEdge(NamedTuple):
     """A pair of the index, or a way into or out of a fragment."""
 
     tail: int
@@ -29,30 +29,30 @@ class PairGraph:
     share one counter, and so do its ways out.
     """
 
-    def __init__(self, pairs: Mapping[Pair, int]) -> None:
+    def __init__(self, pairs: Mapping[WordPair, int]) -> None:
         self.words = sorted({word for pair in pairs for word in pair})
         self.hub = len(self.words)
-        self.edges: list[Edge] = []
+        self.edges: list[PairEdge] = []
         self.counts: list[int] = []  # by counter, from FIRST_WORD on
         number = {word: vertex for vertex, word in enumerate(self.words)}
         surplus = [0] * self.hub
         for (first, second), count in sorted(pairs.items()):
-            self.edges.append(Edge(number[first], number[second], self._counter(count)))
+            self.edges.append(PairEdge(number[first], number[second], self._counter(count)))
             surplus[number[first]] += count
             surplus[number[second]] -= count
         self.fragments = sum(extra for extra in surplus if extra > 0)
         for part in self._parts():
             if not any(surplus[vertex] for vertex in part):
                 way_in, way_out = self._counter(1), self._counter(1)
-                self.edges += [Edge(self.hub, vertex, way_in) for vertex in part]
-                self.edges += [Edge(vertex, self.hub, way_out, waits=True) for vertex in part]
+                self.edges += [PairEdge(self.hub, vertex, way_in) for vertex in part]
+                self.edges += [PairEdge(vertex, self.hub, way_out, waits=True) for vertex in part]
                 self.fragments += 1
         for vertex, extra in enumerate(surplus):
             if extra:
                 ends = (self.hub, vertex) if extra > 0 else (vertex, self.hub)
-                self.edges.append(Edge(*ends, self._counter(abs(extra))))
+                self.edges.append(PairEdge(*ends, self._counter(abs(extra))))
         self.edges.sort()
-        self.leaving: list[list[Edge]] = [[] for _ in range(self.hub + 1)]
+        self.leaving: list[list[PairEdge]] = [[] for _ in range(self.hub + 1)]
         for edge in self.edges:
             self.leaving[edge.tail].append(edge)
         arriving = np.bincount([edge.head for edge in self.edges], minlength=self.hub + 1)
@@ -60,10 +60,10 @@ class PairGraph:
         self.is_junction[self.hub] = True
 
     def junctions(self, vertex_of_state: Integers) -> Junctions:
-        """The sticks as a graph, for the search to stay out of dead ends."""
-        sticks = [edge for edge in self.edges if self.is_junction[edge.tail]]
-        tail = np.array([edge.tail for edge in sticks])
-        head = np.array([NONE if edge.waits else self._far_end(edge) for edge in sticks])
+        """The segments as a graph, for the search to stay out of dead ends."""
+        segments = [edge for edge in self.edges if self.is_junction[edge.tail]]
+        tail = np.array([edge.tail for edge in segments])
+        head = np.array([NONE if edge.waits else self._far_end(edge) for edge in segments])
         incoming = np.argsort(head, kind="stable")
         vertices = np.arange(self.hub + 2)
         has_choice = self.is_junction[vertex_of_state] & (vertex_of_state != self.hub)
@@ -72,7 +72,7 @@ class PairGraph:
             first_out=np.searchsorted(tail, vertices),
             tail=tail,
             head=head,
-            counter=np.array([edge.counter for edge in sticks]),
+            counter=np.array([edge.counter for edge in segments]),
             first_in=np.searchsorted(head[incoming], vertices),
             incoming=incoming,
         )
@@ -81,7 +81,7 @@ class PairGraph:
         self.counts.append(count)
         return FIRST_WORD + len(self.counts) - 1
 
-    def _far_end(self, edge: Edge) -> int:
+    def _far_end(self, edge: PairEdge) -> int:
         while not self.is_junction[edge.head]:
             edge = self.leaving[edge.head][0]
         return edge.head

@@ -10,27 +10,27 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import UNKNOWN
-from beamstar.recovery.bag.lexicon import Entry, look_up
+from beamstar.recovery.bag.lexicon import BagToken, look_up
+from beamstar.recovery.builders.spelling import PathSpeller, TokenGroup
 from beamstar.recovery.graph.automaton import (
     NONE,
     Automaton,
-    Flags,
+    Booleans,
     Integers,
     arc_sources,
     first_arcs,
 )
 from beamstar.recovery.graph.automaton_builder import compile_words
 from beamstar.recovery.graph.bridges import NO_JUNCTIONS
-from beamstar.recovery.graph.counters import make_quota
+from beamstar.recovery.graph.counters import make_counters
 from beamstar.recovery.graph.space import Space
-from beamstar.recovery.graph.spelling import Group, PathSpeller
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem, is_document
 
 
 def word_problem(
     lm: NgramModel,
-    entries: Sequence[Entry],
+    entries: Sequence[BagToken],
     stop_words: Sequence[str],
     length: int,
     options: RecoveryOptions,
@@ -39,8 +39,8 @@ def word_problem(
     words = [entry for entry in entries if entry.word != NONE]
     skipped = [entry for entry in entries if entry.word == NONE]
     spare = length - len(entries)
-    places = len(words) + spare
-    document = is_document(options.breaks, places, sum(entry.is_final for entry in entries))
+    positions = len(words) + spare
+    document = is_document(options.breaks, positions, sum(entry.is_final for entry in entries))
     closers = [entry for entry in words if entry.is_final]
     if not document:  # A model that knows end marks places one itself.
         closers = [] if lm.knows_punctuation else closers[:1]
@@ -78,50 +78,58 @@ def word_problem(
 
     # The Lagrangian search needs only whole sentences to score right; the rest judge each step.
     is_whole = options.future_cost == "lagrangian" and options.neural is None and not document
-    one_length = places if is_whole else None
+    one_length = positions if is_whole else None
     automaton = compile_words(lm.trie, word, required + spare * fills, sentence_length=one_length)
     if breaks.any():
         open_end = not counted and not any_word_breaks
         automaton = _with_breaks(automaton, label, breaks, open_end=open_end)
-    sentences = min(marks, places) if counted else 0
-    own = np.where(required > 0, np.cumsum(required > 0) + 1, NONE)
+    sentences = min(marks, positions) if counted else 0
+    own_counter = np.where(required > 0, np.cumsum(required > 0) + 1, NONE)
     count = np.concatenate([[sentences, spare], required[required > 0]])
-    quota = make_quota(count, own[label], fills[label], breaks)
-    space = Space(automaton, quota, NO_JUNCTIONS, label)
+    counters = make_counters(count, own_counter[label], fills[label], breaks)
+    space = Space(automaton, counters, NO_JUNCTIONS, label)
     inserts = options.kind == "stopwords"
     return RecoveryProblem(
         space=space,
         word=word[label],
         breaks=breaks,
-        spell=partial(PathSpeller(ordered, skipped, inserts).drafts, space, breaks),
+        spell=partial(PathSpeller(ordered, skipped, inserts).documents, space, breaks),
         texts=[(group.required or group.extras)[0] for group in ordered],
         unknown=tuple(dict.fromkeys(entry.text for entry in words if entry.word == UNKNOWN)),
     )
 
 
-class _Key(NamedTuple):
+class _GroupKey(NamedTuple):
     word: int
     closes: bool
     text: str
 
 
 def _group(
-    words: Sequence[Entry], closers: Sequence[Entry], fillers: Sequence[Entry], *, merge: bool
-) -> dict[_Key, Group]:
+    words: Sequence[BagToken],
+    closers: Sequence[BagToken],
+    fillers: Sequence[BagToken],
+    *,
+    merge: bool,
+) -> dict[_GroupKey, TokenGroup]:
     """Merge the tokens that the model cannot tell apart, so that the search need not."""
-    groups: dict[_Key, Group] = defaultdict(lambda: Group([], []))
+    groups: dict[_GroupKey, TokenGroup] = defaultdict(lambda: TokenGroup([], []))
     closing = Counter(closers)
     for entry in words:
         closes = entry.is_final and closing[entry] > 0
         if closes:
             closing[entry] -= 1
-        groups[_Key(entry.word, closes, "" if merge else entry.text)].required.append(entry.text)
+        groups[_GroupKey(entry.word, closes, "" if merge else entry.text)].required.append(
+            entry.text
+        )
     for entry in fillers:
-        groups[_Key(entry.word, False, "" if merge else entry.text)].extras.append(entry.text)
+        groups[_GroupKey(entry.word, False, "" if merge else entry.text)].extras.append(entry.text)
     return groups
 
 
-def _with_breaks(words: Automaton, base: Integers, breaks: Flags, *, open_end: bool) -> Automaton:
+def _with_breaks(
+    words: Automaton, base: Integers, breaks: Booleans, *, open_end: bool
+) -> Automaton:
     """Let symbol i stand for the word `base[i]`, followed by a sentence end where `breaks[i]`.
 
     Each breaking symbol leads to a new state that backs off to the start. A document ends in one

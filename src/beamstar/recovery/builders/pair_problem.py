@@ -10,19 +10,20 @@ from beamstar._support.jit import lean_kernel
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import END, UNKNOWN
-from beamstar.recovery.bag.index import Pair, check_size
+from beamstar.recovery.bag.index import WordPair, check_size
 from beamstar.recovery.bag.lexicon import look_up
-from beamstar.recovery.graph.automaton import NONE, Automaton, Flags, Floats, Integers, step
+from beamstar.recovery.builders.pair_graph import PairGraph
+from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Floats, Integers, step
 from beamstar.recovery.graph.automaton_builder import compile_words
-from beamstar.recovery.graph.counters import make_quota
-from beamstar.recovery.graph.pair_graph import PairGraph
+from beamstar.recovery.graph.counters import make_counters
 from beamstar.recovery.graph.space import Space
 from beamstar.recovery.options import MAX_WORDS, RecoveryOptions
-from beamstar.recovery.problem import Draft, RecoveryProblem, Token, is_document
+from beamstar.recovery.problem import RecoveryProblem, is_document
+from beamstar.recovery.result import OutputToken, SpelledDocument
 
 
 def pair_problem(
-    lm: NgramModel, pairs: Mapping[Pair, int], options: RecoveryOptions
+    lm: NgramModel, pairs: Mapping[WordPair, int], options: RecoveryOptions
 ) -> RecoveryProblem:
     """A symbol is an edge: it may end a sentence, and then adds the word at the edge's head."""
     graph = PairGraph(pairs)
@@ -46,7 +47,7 @@ def pair_problem(
         else:
             choices = [False, True]
         symbols += [(label, breaks, edge.tail, edge.head, edge.counter) for breaks in choices]
-    label, breaking, tail, head, own = np.array(symbols, np.int64).T.copy()
+    label, breaking, tail, head, own_counter = np.array(symbols, np.int64).T.copy()
     breaks = breaking.astype(np.bool_)
 
     word = np.array([*(entry.word for entry in entries), NONE])[head]
@@ -54,14 +55,14 @@ def pair_problem(
     words = compile_words(lm.trie, ids, np.full(len(ids), MAX_WORDS), sentence_length=None)
     base = np.where(word == NONE, NONE, np.searchsorted(ids, word))
     automaton = _product(words, base, breaks, np.searchsorted(tail, np.arange(graph.hub + 2)), head)
-    quota = make_quota(np.array([0, 0, *graph.counts]), own)
+    counters = make_counters(np.array([0, 0, *graph.counts]), own_counter)
     junctions = graph.junctions(np.append(head, graph.hub)[automaton.last])
     note = f"the pairs form no single path; they make {graph.fragments} fragments"
     return RecoveryProblem(
-        space=Space(automaton, quota, junctions, label),
+        space=Space(automaton, counters, junctions, label),
         word=np.where(head == graph.hub, END, word),
         breaks=breaks & (head != graph.hub),
-        spell=partial(_drafts, graph, head, breaks),
+        spell=partial(_documents, graph, head, breaks),
         texts=["" if edge.head == graph.hub else graph.words[edge.head] for edge in graph.edges],
         breaks_first=True,
         unknown=tuple(entry.text for entry in entries if entry.word == UNKNOWN),
@@ -70,7 +71,7 @@ def pair_problem(
 
 
 def _product(
-    words: Automaton, base: Integers, breaks: Flags, first_out: Integers, head: Integers
+    words: Automaton, base: Integers, breaks: Booleans, first_out: Integers, head: Integers
 ) -> Automaton:
     """The automaton whose states pair a state of `words` with the symbol just taken."""
     symbols, hub = len(head), len(first_out) - 2
@@ -108,19 +109,26 @@ def _product(
 
 @lean_kernel
 def _steps(
-    words: Automaton, context: int, base: Integers, breaks: Flags, weights: Floats, after: Integers
+    words: Automaton,
+    context: int,
+    base: Integers,
+    breaks: Booleans,
+    weights: Floats,
+    after: Integers,
 ) -> None:
-    for place in range(len(base)):
-        weights[place], after[place] = (
-            (words.end[context], words.start) if breaks[place] else (0.0, context)
+    for index in range(len(base)):
+        weights[index], after[index] = (
+            (words.end[context], words.start) if breaks[index] else (0.0, context)
         )
-        if base[place] != NONE:
-            weight, after[place] = step(words, after[place], base[place])
-            weights[place] += weight
+        if base[index] != NONE:
+            weight, after[index] = step(words, after[index], base[index])
+            weights[index] += weight
 
 
-def _drafts(graph: PairGraph, head: Integers, breaks: Flags, path: Integers) -> Iterator[Draft]:
-    tokens: list[Token] = []
+def _documents(
+    graph: PairGraph, head: Integers, breaks: Booleans, path: Integers
+) -> Iterator[SpelledDocument]:
+    tokens: list[OutputToken] = []
     certain: list[tuple[int, int]] = []
     start = 0
     for before, symbol in pairwise([NONE, *path.tolist()]):
@@ -129,9 +137,9 @@ def _drafts(graph: PairGraph, head: Integers, breaks: Flags, path: Integers) -> 
         if before == NONE or head[before] == graph.hub:
             start = len(tokens)
         if head[symbol] != graph.hub:
-            tokens.append(Token(graph.words[head[symbol]]))
+            tokens.append(OutputToken(graph.words[head[symbol]]))
         if graph.is_junction[head[symbol]]:
             if len(tokens) - start > 2:  # A lone pair is in the index, and no news.
                 certain.append((start, len(tokens)))
             start = len(tokens) - 1
-    yield Draft(tokens, tuple(certain))
+    yield SpelledDocument(tokens, tuple(certain))
