@@ -11,6 +11,8 @@ from recovery_reference import STORY
 
 BAG = "friday by report the me send please"
 SENTENCE = "please send me the report by friday"
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "beamstar", "recover"]
 
 
@@ -41,6 +43,7 @@ def test_json_holds_the_proof_and_n_best(cli):
         (["--lm", "missing.lm", "a"], "", "missing.lm"),
         (["--beam-width", 0, "a"], "", "beam width"),
         (["--jobs", 0, "a"], "", "jobs"),
+        (["--trace", "no/such/page.html", "--lm", "missing.lm", "a"], "", "page.html"),
         (["a", "--beem"], "", "no such option: --beem"),
         ([], b"\x89PNG\r\n\x00\x00", "line 1"),
         ([], '{"a": 1', "line 1: this starts as a JSON object"),

@@ -5,13 +5,16 @@ from itertools import pairwise, permutations
 
 import pytest
 
-from beamstar import BeamstarError, Trace, load_model, recover
+from beamstar import BeamstarError, Trace, fuse, load_model, recover
+
+pytestmark = pytest.mark.slow
 
 NAME = "hf:distilbert/distilgpt2"
 
 
 @pytest.fixture(scope="module")
 def model():
+    pytest.importorskip("transformers")
     return load_model(NAME, threads=1)
 
 
@@ -79,15 +82,18 @@ def test_the_order_of_the_bag_and_an_observer_change_nothing(model):
     assert one.hypotheses == other.hypotheses and trace.steps == 6
 
 
+def test_a_fused_model_is_a_neural_model(model):
+    fused = fuse([(model, 1), (load_model("default"), 0.2)])
+    assert recover("you thank much very", neural=fused, beam_width=4).text == "thank you very much"
+
+
 def test_what_cannot_work_is_refused(model):
     with pytest.raises(BeamstarError, match="context holds 1,024"):
         recover({"the": 2000}, neural=model)
-    with pytest.raises(BeamstarError, match="needs a Hugging Face model"):
-        recover("a b", neural="default")
     with pytest.raises(BeamstarError, match="not with astar"):
         recover("a b", neural=model, search="astar")
 
 
-def test_the_command(cli):
+def test_the_command(cli, model):
     done = cli("recover", "--neural", NAME, "--beam-width", 4, "you", "thank", "much", "very")
     assert done.stdout == "thank you very much\n"

@@ -15,7 +15,8 @@ def test_an_observer_sees_the_answer_grow_and_changes_nothing(search):
     assert [prefix.tokens for prefix in steps[-1].finished] == [result.hypotheses[0].tokens]
     kept = {prefix.tokens for step in steps for prefix in step.kept}
     assert all(len(tokens) == 1 or tokens[:-1] in kept for tokens in kept)
-    assert search == "auto" or result.hypotheses[0].tokens[:-1] in kept
+    if search != "auto":  # Its answer may come from local search, which is not shown.
+        assert result.hypotheses[0].tokens[:-1] in kept
 
 
 def test_a_beam_shows_what_it_kept_and_pruned():
@@ -26,6 +27,7 @@ def test_a_beam_shows_what_it_kept_and_pruned():
     assert all(a.score >= b.score for a, b in pairwise([*first.kept, *first.pruned]))
 
 
+@pytest.mark.slow
 def test_the_page_follows_a_reference(cli, tmp_path):
     flags = ["--trace", tmp_path / "page.html", "--reference", "please by friday"]
     cli("recover", "--search", "greedy", *flags, "friday", "by", "please", "<b>")

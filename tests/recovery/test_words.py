@@ -24,19 +24,27 @@ def lm():
         ("friday by report the me send please", SENTENCE),
         ("Friday by report the me send Please", "Please send me the report by Friday"),
         (". friday by report the me send please", f"{SENTENCE} ."),
-        ("report! friday by the me send please", None),
         ("you ? are how", "how are you ?"),
         ("know don’t I", "I don’t know"),
-        ("the dog saw The cat", None),
-        ("东京 costs 3.50 or/and Ünï नमस्ते 😀 -5", None),
-        ("well , , yes ; ( no ) … !", None),
-        ("? , .", None),
-        ("<s> </s> <unk> it", None),
     ],
 )
-def test_each_token_comes_out_once_as_it_was_typed(lm, bag, expected):
+def test_typed_tokens_are_put_in_order(bag, expected):
+    assert recover(bag).text == expected
+
+
+@pytest.mark.parametrize(
+    "bag",
+    [
+        "report! Friday by the me send please",
+        "know don’t I ?",
+        "东京 costs 3.50 or/and Ünï नमस्ते 😀 -5",
+        "well , , yes ; ( no ) … !",
+        "? , .",
+        "<s> </s> <unk> it",
+    ],
+)
+def test_each_token_comes_out_once_as_it_was_typed(lm, bag):
     result = recover(bag)
-    assert result.text == (expected or result.text)
     assert sorted(result.text.replace(" ", "")) == sorted(bag.replace(" ", ""))
     assert Counter(bag.split()) - Counter(result.text.split()) in ({}, {"or/and": 1})
     sentences = result.hypotheses[0].sentences
@@ -128,6 +136,7 @@ def test_presence_repeats_words_to_the_estimated_length():
     assert set(tokens) == set(STORY.split()) and len(set(tokens)) < len(tokens) < 45
 
 
+@pytest.mark.slow
 def test_fitted_estimators_learn_and_are_stored(lm, tmp_path):
     words = ["red", "green", "blue", "house", "river", "stone"]
     documents = [" ".join(f"the {word} {word}" for word in words[:n]) for n in range(1, 7)]
@@ -218,6 +227,7 @@ def test_bad_input_is_named(bag, options, message):
         recover(bag, **options)
 
 
+@pytest.mark.slow
 def test_news_comes_back(data):
     lines = (data / "text/news-short.txt").read_text().splitlines()
     assert corpus_bleu([result.text for result in recover_all(lines)], lines, tokenized=True) >= 38

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import read_lines
+from beamstar._support.files import check_writable, read_lines
 from beamstar.cli import output
-from beamstar.cli.recovery_options import Model
+from beamstar.cli.recovery_options import ModelFlag
 
 
 def register(app: typer.Typer) -> None:
@@ -17,10 +17,11 @@ def register(app: typer.Typer) -> None:
 def fit_length(
     text: Annotated[str, typer.Argument(metavar="TEXT", help="A document on each line, or -.")],
     target: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")],
-    lm: Model = None,
+    lm: ModelFlag = None,
     stop_words: Annotated[str, typer.Option(help="The stop list, as for recover.")] = "english",
 ) -> None:
     """Fit the estimators of a document's length to your own text, for recover's --estimator."""
+    check_writable(target)
     from beamstar.ngram.loading import load_ngram
     from beamstar.recovery.bag.length import LengthEstimator
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from beamstar._support.files import name_of, read_lines
+from beamstar._support.files import check_writable, name_of, read_lines
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
@@ -58,6 +58,8 @@ def recover(
     A failed recovery does not show that an index is safe.
     """
     lines = _lines(words, source)
+    if page is not None:
+        check_writable(page)
     from beamstar.recovery.bag.index import parse_line
     from beamstar.recovery.cancellation import map_cancellable
     from beamstar.recovery.recoverer import Recoverer

@@ -16,15 +16,15 @@ from beamstar.recovery.options import (
     MAX_STATES,
     NEURAL_BEAM_WIDTH,
     Breaks,
-    Heuristic,
+    HeuristicName,
     Kind,
-    Prune,
+    PruneRule,
     RecoveryOptions,
     Search,
 )
 
 _MODEL_HELP = "An n-gram model's file: ours, ARPA or Sphinx (default: the English model)."
-Model = Annotated[str | None, typer.Option("--lm", metavar="MODEL", help=_MODEL_HELP)]
+ModelFlag = Annotated[str | None, typer.Option("--lm", metavar="MODEL", help=_MODEL_HELP)]
 _USUAL_HEURISTICS = ", ".join(f"{name} for {search}" for search, name in DEFAULT_HEURISTICS.items())
 
 _PANELS: dict[str, Flags] = {
@@ -62,11 +62,11 @@ _PANELS: dict[str, Flags] = {
             "auto widens until it has a proof or its budget is spent.",
         ),
         "heuristic": (
-            Heuristic | None,
+            HeuristicName | None,
             f"The future cost (default: {_USUAL_HEURISTICS}).",
         ),
         "prune": (
-            Prune | None,
+            PruneRule | None,
             f"What A* drops when its queue is full (default {RecoveryOptions.prune}).",
         ),
         "beam_width": (

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 Kind = Literal["counts", "stopwords", "indicator", "bigrams"]
 Search = Literal["auto", "greedy", "beam", "astar"]
-Heuristic = Literal["lagrangian", "admissible", "empirical", "unigram", "none"]
-Prune = Literal["total", "normalized", "shortest"]
+HeuristicName = Literal["lagrangian", "admissible", "empirical", "unigram", "none"]
+PruneRule = Literal["total", "normalized", "shortest"]
 Breaks = Literal["auto", "on", "off"]
 StopList: TypeAlias = str | os.PathLike[str] | Iterable[str]
 EstimatorSource: TypeAlias = "LengthEstimator | str | os.PathLike[str]"
@@ -37,7 +37,7 @@ MAX_PREFIXES = 200_000_000
 
 # What applies where an option is None.
 BEAM_WIDTH, NEURAL_BEAM_WIDTH, MAX_STATES = 512, 32, 100_000
-DEFAULT_HEURISTICS: dict[str, Heuristic] = {
+DEFAULT_HEURISTICS: dict[str, HeuristicName] = {
     "auto": "lagrangian",
     "greedy": "none",
     "beam": "unigram",
@@ -46,7 +46,7 @@ DEFAULT_HEURISTICS: dict[str, Heuristic] = {
 LONGEST_SENTENCE = 80
 """With `breaks="auto"`, a bag of more words is a document of several sentences."""
 
-_CHOICES = {"kind": Kind, "search": Search, "prune": Prune, "breaks": Breaks}
+_CHOICES = {"kind": Kind, "search": Search, "prune": PruneRule, "breaks": Breaks}
 _LIMITS = {"length": MAX_WORDS, "beam_width": 10_000_000, "max_states": MAX_PREFIXES}
 _MOST_ORDERINGS = 10_000
 
@@ -61,8 +61,8 @@ class RecoveryOptions(Checked):
     estimator: "EstimatorSource | None" = None
     breaks: Breaks = "auto"
     search: Search = "auto"
-    heuristic: Heuristic | None = None
-    prune: Prune = "shortest"
+    heuristic: HeuristicName | None = None
+    prune: PruneRule = "shortest"
     beam_width: int | None = None
     max_states: int | None = None
     n_best: int = 1
@@ -83,14 +83,14 @@ class RecoveryOptions(Checked):
         if self.time_limit is not None:
             check_positive("the time limit", self.time_limit)
         if self.heuristic is not None:
-            check_choice("heuristic", self.heuristic, get_args(Heuristic))
+            check_choice("heuristic", self.heuristic, get_args(HeuristicName))
             if self.search == "greedy" and self.heuristic != "none":
                 raise BeamstarError("greedy search uses no heuristic; try beam search at width 1")
         if self.neural is not None and self.search == "astar":
             raise BeamstarError("a neural model is searched with a beam, not with astar")
 
     @property
-    def future_cost(self) -> Heuristic:
+    def future_cost(self) -> HeuristicName:
         """The heuristic, or the search's usual one."""
         if self.neural is not None and self.search == "beam":
             return self.heuristic or "lagrangian"

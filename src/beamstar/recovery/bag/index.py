@@ -13,7 +13,10 @@ from beamstar.ngram.text import fold
 from beamstar.recovery.options import MAX_WORDS, Kind
 
 Bag: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
-"""A line of words, the words, or a mapping of them to counts. A pair is `"first second"` or a tuple."""
+"""A line of words, the words, or a mapping to their counts.
+
+A pair is `"first second"` or a tuple.
+"""
 WordPair: TypeAlias = tuple[str, str]
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*("[^"\s]|\}\s*$|""\s*:)')

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from beamstar._support.files import FilePath, name_of, read_lines, write_atomically
+from beamstar._support.files import FilePath, name_of, read_text, write_atomically
 from beamstar._support.options import check_many, checks_names
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
@@ -91,7 +91,7 @@ class LengthEstimator:
     @classmethod
     def load(cls, path: FilePath) -> "LengthEstimator":
         """Read what `save` wrote."""
-        text = "\n".join(read_lines(path))
+        text = read_text(path)
         try:
             stored = json.loads(text)
             label, version = stored["format"], stored["version"]

@@ -1,5 +1,6 @@
 """A small weighted automaton that scores every ordering of one bag."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,6 +34,11 @@ class Automaton(NamedTuple):
     last: Indexes  # [states] the number of symbols, for a state that no arc enters
     end: Floats  # [states]
     start: int
+
+
+def record_type(fields: Sequence[tuple[str, type]], align: bool = False) -> np.dtype[np.record]:
+    """The type of `Records`. Plain Python can read its fields as attributes too, as kernels do."""
+    return np.dtype((np.record, np.dtype(list(fields), align=align)))
 
 
 def first_arcs(sources: Integers, states: int) -> Indexes:

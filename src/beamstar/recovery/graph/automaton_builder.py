@@ -19,10 +19,11 @@ from beamstar.recovery.graph.automaton import (
     Records,
     arc_sources,
     first_arcs,
+    record_type,
 )
 
 _ROOT, _START = 0, 1
-_NGRAM = np.dtype(
+_NGRAM = record_type(
     [
         ("node", np.int64),  # in the model's trie
         ("prefix", np.int32),  # the n-gram without its last word

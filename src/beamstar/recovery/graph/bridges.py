@@ -49,7 +49,7 @@ def new_bridge_scan(counters: Counters, junctions: Junctions) -> BridgeScan:
 def block_bridges(
     junctions: Junctions, counters: Counters, key: CounterKey, state: int, scan: BridgeScan
 ) -> None:
-    """Block each segment from `state` that would strand others: one with no way back must go last."""
+    """Block each segment from `state` that has no way back, while another is left."""
     here = junctions.at[state]
     if here == NONE:
         return

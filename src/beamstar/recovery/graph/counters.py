@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean, lean_kernel
-from beamstar.recovery.graph.automaton import NONE, Booleans, Integers, Records
+from beamstar.recovery.graph.automaton import NONE, Booleans, Integers, Records, record_type
 
 BREAKS, SPARE, FIRST_WORD = 0, 1, 2
 CounterKey = NDArray[np.uint64]
 
-_COUNTER = np.dtype(
+_COUNTER = record_type(
     [("slot", np.int64), ("mask", np.uint64), ("unit", np.uint64), ("hash", np.uint64)]
 )
 MIX = np.uint64(0x9E3779B97F4A7C15)

@@ -5,11 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar._support.jit import lean
-from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers, Records
+from beamstar.recovery.graph.automaton import (
+    NONE,
+    Automaton,
+    Floats,
+    Integers,
+    Records,
+    record_type,
+)
 from beamstar.recovery.graph.bridges import BridgeScan, Junctions, new_bridge_scan
 from beamstar.recovery.graph.counters import CounterKey, Counters, counter_of, is_open
 
-_MOVE = np.dtype([("gain", np.float64), ("move", np.uint32), ("target", np.uint32)])
+_MOVE = record_type([("gain", np.float64), ("move", np.uint32), ("target", np.uint32)])
 
 
 class Space(NamedTuple):

@@ -4,15 +4,14 @@ The neural model reads each word of the bag alone, which says how well any other
 covers names and numbers, which an n-gram model often lacks.
 """
 
-from typing import Any
-
 import numpy as np
 
 from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, arc_sources, first_arcs
 from beamstar.recovery.neural.subwords import INSIDE, OPENING, Writer
+from beamstar.search.scorer import State
 
 
-def later_subwords(writer: Writer, neutral: Any) -> Floats:
+def later_subwords(writer: Writer, neutral: State) -> Floats:
     """For each form, the log-probability of its later subwords after the state `neutral`."""
     long = list(dict.fromkeys(form.subwords for form in writer.forms if len(form.subwords) > 1))
     known = dict(
@@ -21,7 +20,7 @@ def later_subwords(writer: Writer, neutral: Any) -> Floats:
     return np.array([known.get(form.subwords, 0.0) for form in writer.forms])
 
 
-def neural_bigrams(writer: Writer, root: Any, neutral: Any, later: Floats) -> Floats:
+def neural_bigrams(writer: Writer, root: State, neutral: State, later: Floats) -> Floats:
     """The log-probability of each symbol after each other; the last row is after the start."""
     symbols = writer.symbol.max() + 1
     opening, typical = writer.read([root, neutral], [(), ()]).firsts + later

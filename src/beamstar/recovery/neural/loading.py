@@ -5,13 +5,15 @@ import os
 from beamstar.errors import BeamstarError
 from beamstar.models import is_ngram, load_model
 from beamstar.recovery.options import NeuralSource
-from beamstar.search.scorer import Scorer
+from beamstar.search.scorer import Scorer, tokenizer_of
 
 
 def load_causal(name: NeuralSource, threads: int | None) -> Scorer:
     """The Scorer of a model that continues a text."""
     is_named = isinstance(name, str | os.PathLike) and not is_ngram(os.fspath(name))
     scorer = load_model(name, threads=threads) if is_named else load_model(name)
+    if not tokenizer_of(scorer).has_vocabulary:
+        raise BeamstarError("neural recovery needs a model whose tokens have text: a vocabulary")
     if not scorer.continues_input:
         raise BeamstarError("neural recovery needs a causal model, not an encoder-decoder")
     return scorer

@@ -6,7 +6,7 @@ model cannot see ahead, so a future cost says what the unused words will score.
 
 from collections import Counter
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.replay import PRUNED_SHOWN, last_step, words_of
 from beamstar.search.observer import Prefix, Step
+from beamstar.search.scorer import Scorer, State, tokenizer_of
 
 _TWINS = 3  # prefixes kept that differ only before their last two words
 _NEUTRAL = "..."  # a context that favours no word
@@ -34,7 +35,7 @@ class _Prefix(NamedTuple):
     forms: tuple[Form, ...]
     place: PrefixState
     neural: float
-    handle: Any  # the neural model's state
+    handle: State  # the neural model's state
     firsts: Floats  # [forms] the neural log-probability of each form's first subword, from here
 
 
@@ -49,12 +50,13 @@ class NeuralSearch:
     """One search. It proves its answer only if it drops no prefix."""
 
     def __init__(
-        self, problem: RecoveryProblem, scorer: Any, options: RecoveryOptions, halt: Halt
+        self, problem: RecoveryProblem, scorer: Scorer, options: RecoveryOptions, halt: Halt
     ) -> None:
         self._problem, self._options, self._halt = problem, options, halt
         self._width = 1 if options.search == "greedy" else options.beam_width or NEURAL_BEAM_WIDTH
         self._writer = Writer(problem, scorer)
-        self._root, self._neutral = scorer.start(["", _NEUTRAL])
+        is_subwords = not tokenizer_of(scorer).has_whole_words
+        self._root, self._neutral = scorer.start(["", _NEUTRAL if is_subwords else ""])
         self._later = later_subwords(self._writer, self._neutral)
         self._is_exhaustive, self._is_cancelled = True, False
 
@@ -147,7 +149,7 @@ class NeuralSearch:
             return ranked
         self._is_exhaustive = False
         chosen, taken = [], set()
-        twins: Counter[Any] = Counter()
+        twins: Counter[object] = Counter()
         for choice in ranked:
             parent, symbol = beam[choice.row], self._writer.forms[choice.pick].symbol
             if (choice.row, symbol) in taken:  # in a likelier casing
@@ -172,5 +174,6 @@ class NeuralSearch:
         dropped = (prefix for prefix in map(shown, ranked) if prefix.tokens not in alive)
         pruned = list(islice(dropped, PRUNED_SHOWN))
         step = Step(input=0, number=len(beam[0].forms) + 1, kept=kept, pruned=pruned, finished=[])
-        self._options.observer(step)
+        if self._options.observer is not None:
+            self._options.observer(step)
         self._is_cancelled |= step.cancelled

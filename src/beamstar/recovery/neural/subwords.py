@@ -1,18 +1,20 @@
 """The ways in which a neural model may write the tokens of a bag, and what it makes of them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from beamstar.errors import BeamstarError
 from beamstar.recovery.graph.automaton import NONE, Floats
 from beamstar.recovery.problem import RecoveryProblem
+from beamstar.search.scorer import Scorer, State, tokenizer_of
+from beamstar.search.tokenizer import AFTER_WORD, START
 
 OPENING, AFTER_BREAK, INSIDE = range(3)
 """Where a token stands: first in the document, first in a later sentence, or inside one."""
 
-_CLINGING = (*".,;:!?)]}%…”", "'", "’", "n't")
+_CLITICS = ("%", "'", "’", "n't")  # These join the word before them.
 _END_MARKS = (".", "?", "!")
 _ROWS_A_CALL = 256
 _NEVER = -1e4  # Even a token that the model suppresses must be placed.
@@ -30,7 +32,7 @@ class Form(NamedTuple):
 class ContinuationScores(NamedTuple):
     """What the model says of some continuations."""
 
-    handles: list[Any]  # its states after them
+    handles: list[State]  # its states after them
     later: Floats  # [rows] the log-probability of all their subwords but the first
     firsts: Floats  # [rows, forms] that of each form's first subword, after them
 
@@ -43,11 +45,13 @@ class Writer:
     stop, which stands for any end mark.
     """
 
-    def __init__(self, problem: RecoveryProblem, scorer: Any) -> None:
+    def __init__(self, problem: RecoveryProblem, scorer: Scorer) -> None:
         self._scorer, self._problem = scorer, problem
-        self._end_marks = [scorer.encode(f"a{mark}")[-1] for mark in _END_MARKS]
+        self._tokenizer = tokenizer_of(scorer)
+        self._encoded: dict[tuple[str, str], tuple[int, ...]] = {}
+        self._end_marks = [t for mark in _END_MARKS for t in self._spell(mark, AFTER_WORD)[-1:]]
+        self._stop = tuple(self._end_marks[:1])
         self._lost_case = all(text == text.lower() for text in problem.texts)
-        self._encoded: dict[str, tuple[int, ...]] = {}
         self.forms = [form for symbol in range(len(problem.word)) for form in self._forms(symbol)]
         self.symbol, self.place, self._first = np.array(
             [(form.symbol, form.place, (*form.subwords, 0)[0]) for form in self.forms]
@@ -60,10 +64,10 @@ class Writer:
         text = self._problem.texts[self._problem.space.label[form.symbol]]
         if form.next_place != INSIDE or text.endswith(_END_MARKS):
             return form.subwords
-        return (*form.subwords, self._end_marks[0])
+        return form.subwords + self._stop
 
     def read(
-        self, handles: Sequence[Any], subwords: Sequence[tuple[int, ...]], *, onward: bool = True
+        self, handles: Sequence[State], subwords: Sequence[tuple[int, ...]], *, onward: bool = True
     ) -> ContinuationScores:
         """Advance each state over its subwords. `firsts` is filled in only if `onward`."""
         ends, asked = [], []  # Each question: a state, the row that it serves, the next subword.
@@ -83,10 +87,10 @@ class Writer:
             table = self._scorer.table([handle for handle, _, _ in batch], [1 << 20] * len(batch))
             for answer, (_, row, subword) in enumerate(batch):
                 wanted = self._first if subword == NONE else np.array([subword])
-                any_end = np.logaddexp.reduce(table.pick(answer, self._end_marks))
-                log_probs = np.where(
-                    wanted == self._end_marks[0], any_end, table.pick(answer, wanted)
-                )
+                log_probs = table.pick(answer, wanted)
+                if self._stop:
+                    any_end = np.logaddexp.reduce(table.pick(answer, self._end_marks))
+                    log_probs[wanted == self._stop[0]] = any_end
                 if subword == NONE:
                     found.firsts[row] = np.where(self._sizes, np.maximum(log_probs, _NEVER), 0.0)
                 else:
@@ -94,7 +98,8 @@ class Writer:
         return found
 
     def _check_context(self) -> None:
-        counters, context = self._problem.space.counters, self._scorer.context
+        counters = self._problem.space.counters
+        context = self._scorer.limits(self._scorer.start([""])[0]).room
         fewest = np.zeros(len(counters.counts), np.int64)
         owned = counters.own_counter[self.symbol] != NONE
         fewest[counters.own_counter[self.symbol][owned]] = self._sizes.max()
@@ -107,7 +112,7 @@ class Writer:
             )
 
     def _forms(self, symbol: int) -> Iterator[Form]:
-        problem, stop = self._problem, (self._end_marks[0],)
+        problem, stop = self._problem, self._stop
         text, breaks = problem.texts[problem.space.label[symbol]], problem.breaks[symbol]
         if not text:  # the end of a fragment
             yield Form(symbol, INSIDE, AFTER_BREAK, stop)
@@ -128,11 +133,23 @@ class Writer:
         if self._lost_case or text == "i":
             capitals = [text[:1].upper() + text[1:], text.upper()]
             casings = [text, *capitals] if place == INSIDE else capitals
-        space = "" if place == OPENING or text.startswith(_CLINGING) else " "
-        for casing in casings:
-            if space + casing not in self._encoded:
-                self._encoded[space + casing] = tuple(self._scorer.encode(space + casing))
-        written = list(dict.fromkeys(self._encoded[space + casing] for casing in casings))
+        after = START if place == OPENING else AFTER_WORD
+        written = [s for s in dict.fromkeys(self._spell(c, after) for c in casings) if s]
+        if not (written := written or list(filter(None, [self._spell(text, after)]))):
+            raise BeamstarError(f"the neural model's vocabulary cannot spell {text!r}")
         # The vocabulary spells out a casing that it never saw. That one is not worth a row.
         fewest = min(map(len, written))
         return [subwords for subwords in written if len(subwords) <= fewest + 1]
+
+    def _spell(self, text: str, after: str) -> tuple[int, ...]:
+        """The subwords of `text`, or none if the vocabulary lacks it."""
+        if (text, after) not in self._encoded:
+            try:
+                if text.startswith(_CLITICS):
+                    [subwords] = self._tokenizer.encode_after([text], after)
+                else:
+                    subwords = self._tokenizer.spell(text, after)
+            except BeamstarError:
+                subwords = []
+            self._encoded[text, after] = tuple(subwords)
+        return self._encoded[text, after]

@@ -15,7 +15,7 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.bounds.lagrangian import FutureCost, row_for
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Floats, Integers, Records
+from beamstar.recovery.graph.automaton import NONE, Floats, Integers, Records, record_type
 from beamstar.recovery.graph.bridges import block_bridges
 from beamstar.recovery.graph.counters import CounterKey, draw
 from beamstar.recovery.graph.space import MoveBuffer, Space, is_allowed, list_moves, new_move_buffer
@@ -27,7 +27,7 @@ _TOTAL, _NORMALIZED = 0, 1
 _STEPS_SHOWN = 300
 _WORK_A_STATE = 2_000  # Past this many steps for each state allowed, the search dives greedily.
 
-_NODE = np.dtype(
+_NODE = record_type(
     [
         ("g", np.float64),
         ("remaining_price", np.float64),  # the prices of what is left
@@ -38,9 +38,9 @@ _NODE = np.dtype(
         ("children", np.int16),
     ]
 )
-_ENTRY = np.dtype([("f", np.float64), ("node", np.int32), ("depth", np.int32)])
-_LOGGED = np.dtype([("g", np.float64), ("f", np.float64), ("depth", np.int64)])
-_STATS = np.dtype(
+_ENTRY = record_type([("f", np.float64), ("node", np.int32), ("depth", np.int32)])
+_LOGGED = record_type([("g", np.float64), ("f", np.float64), ("depth", np.int64)])
+_STATS = record_type(
     [
         ("dropped", np.float64),  # no prefix dropped for lack of room had a higher f
         *[(name, np.int64) for name in ("expanded", "work", "queued", "live", "fresh", "free")],

@@ -17,13 +17,13 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.bounds.lagrangian import FutureCost, row_for
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Floats, Indexes, Integers, Records
+from beamstar.recovery.graph.automaton import NONE, Floats, Indexes, Integers, Records, record_type
 from beamstar.recovery.graph.bridges import block_bridges
 from beamstar.recovery.graph.counters import MIX, CounterKey, draw, drawn, hash_of
 from beamstar.recovery.graph.space import MoveBuffer, Space, is_allowed, list_moves, new_move_buffer
 from beamstar.recovery.solvers.order_statistics import kth_largest
 
-_PREFIX = np.dtype(
+_PREFIX = record_type(
     [
         ("value", np.float64),  # g + the prices of what is left
         ("hash", np.uint64),  # of the key
@@ -33,7 +33,7 @@ _PREFIX = np.dtype(
         ("symbol", np.uint32),
     ]
 )
-_CHILD = np.dtype(
+_CHILD = record_type(
     [
         ("f", np.float64),
         ("hash", np.uint64),  # of the key
@@ -43,9 +43,9 @@ _CHILD = np.dtype(
     ],
     align=True,
 )
-_STATS = np.dtype(
+_STATS = record_type(
     [
-        ("size", np.int64),  # of the pool
+        ("pooled", np.int64),  # children in the pool
         ("buckets", np.int64),  # in use; a power of two
         ("least", np.float64),  # what a child's f must beat
         ("dropped", np.float64),  # no child dropped for lack of room had a higher f
@@ -143,7 +143,7 @@ def _rehash(pool: _ChildPool) -> None:
     """Rebuild the hash table."""
     stats = pool.stats[0]
     pool.buckets[: stats.buckets] = 0
-    for index in range(stats.size):
+    for index in range(stats.pooled):
         bucket = _bucket(pool, pool.children[index].hash, pool.children[index].state)
         while pool.buckets[bucket]:
             bucket = (bucket + np.uint64(1)) & np.uint64(stats.buckets - 1)
@@ -154,20 +154,20 @@ def _rehash(pool: _ChildPool) -> None:
 def _prune(pool: _ChildPool) -> None:
     """Keep the best `width` children, and raise the bar to the best one dropped."""
     stats = pool.stats[0]
-    for index in range(stats.size):
+    for index in range(stats.pooled):
         pool.scores[index] = pool.children[index].f
-    cut = kth_largest(pool.scores, stats.size, pool.width)
+    cut = kth_largest(pool.scores, stats.pooled, pool.width)
     ties = pool.width
-    for index in range(stats.size):
+    for index in range(stats.pooled):
         ties -= pool.scores[index] > cut
     kept = 0
-    for index in range(stats.size):
+    for index in range(stats.pooled):
         f = pool.children[index].f
         pool.children[kept] = pool.children[index]
         tied = f == cut and ties > 0
         ties -= tied
         kept += (f > cut) | tied
-    stats.size, stats.least, stats.dropped = kept, cut, max(stats.dropped, cut)
+    stats.pooled, stats.least, stats.dropped = kept, cut, max(stats.dropped, cut)
 
 
 @lean
@@ -192,7 +192,7 @@ def _same_key(space: Space, layer: _BeamLayer, one: _Child, other: _Child) -> bo
 def _merge(space: Space, layer: _BeamLayer, pool: _ChildPool) -> None:
     """Take in the child that stands just past the pool's end, unless `n_best` equals beat it."""
     stats = pool.stats[0]
-    new = pool.children[stats.size]
+    new = pool.children[stats.pooled]
     bucket = _bucket(pool, new.hash, new.state)
     equals, worst = 0, NONE
     while pool.buckets[bucket] and equals < pool.n_best:
@@ -209,12 +209,12 @@ def _merge(space: Space, layer: _BeamLayer, pool: _ChildPool) -> None:
         if new.f > pool.children[worst].f:
             pool.children[worst] = new
         return
-    stats.size += 1
-    pool.buckets[bucket] = stats.size
-    if stats.size == len(pool.children):
+    stats.pooled += 1
+    pool.buckets[bucket] = stats.pooled
+    if stats.pooled == len(pool.children):
         _prune(pool)
         _rehash(pool)
-    elif 3 * stats.size > stats.buckets:
+    elif 3 * stats.pooled > stats.buckets:
         stats.buckets *= 2
         _rehash(pool)
 
@@ -269,7 +269,7 @@ def _expand_state(
                 if ranked:
                     break
             elif is_allowed(space.counters, buffer, key, as_int(entry.move), left):
-                child = pool.children[stats.size]
+                child = pool.children[stats.pooled]
                 child.f, child.hash = f, prefix.hash + hash_of(space.counters, as_int(entry.move))
                 child.state, child.parent, child.move = entry.target, parent, entry.move
                 _merge(space, layer, pool)
@@ -288,7 +288,7 @@ def _next_layer(
     offset: int,
 ) -> None:
     """Make the pool the next layer, grouped by state. `old` starts at prefix number `offset`."""
-    size, state_offsets = pool.stats[0].size, pool.state_offsets
+    size, state_offsets = pool.stats[0].pooled, pool.state_offsets
     for child in pool.children[:size]:
         state_offsets[child.state] -= 1  # Negative: a count. Positive: the next free place, plus 1.
     ahead, beyond = row_for(future, left)
@@ -338,7 +338,7 @@ def _search(
             _BeamLayer(prefixes[first:stop], keys[depth % 2]),
             space.counters.length - depth,
         )
-        stats.size, stats.least, stats.buckets = 0, floor, 8
+        stats.pooled, stats.least, stats.buckets = 0, floor, 8
         while stats.buckets < min(8 * (stop - first), len(pool.buckets)):
             stats.buckets *= 2
         _rehash(pool)
@@ -347,9 +347,9 @@ def _search(
             if halted(halt):
                 return NONE, stop
             done = _expand_state(space, future, layer, done, pool, buffer, left)
-        if stats.size > pool.width:
+        if stats.pooled > pool.width:
             _prune(pool)
         following = _BeamLayer(prefixes[stop:], keys[1 - depth % 2])
         _next_layer(space, future, left - 1, pool, layer, following, first)
-        first, stop = stop, stop + stats.size
+        first, stop = stop, stop + stats.pooled
     return first, stop

@@ -17,7 +17,15 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.bounds.lagrangian import FutureCost
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers, Records, step
+from beamstar.recovery.graph.automaton import (
+    NONE,
+    Automaton,
+    Floats,
+    Integers,
+    Records,
+    record_type,
+    step,
+)
 from beamstar.recovery.graph.counters import BREAKS
 from beamstar.recovery.graph.space import MoveBuffer, Space, list_moves, new_move_buffer
 
@@ -27,7 +35,7 @@ _TRIES_A_CUT = 2_000
 _SWEEPS = 2
 
 
-_WORD = np.dtype(
+_WORD = record_type(
     [
         ("weight", np.float64),
         ("symbol", np.int32),
