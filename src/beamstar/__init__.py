@@ -17,11 +17,10 @@ if TYPE_CHECKING:
     from beamstar.recovery.api import recover as recover
     from beamstar.recovery.api import recover_all as recover_all
     from beamstar.recovery.bag.length import LengthEstimator as LengthEstimator
-    from beamstar.report.audit.records import AuditedDocument as AuditedDocument
-    from beamstar.report.audit.records import AuditSummary as AuditSummary
     from beamstar.recovery.result import Ordering as Ordering
     from beamstar.recovery.result import Recovery as Recovery
-    from beamstar.report.audit import audit as audit
+    from beamstar.report.audit.records import AuditedDocument as AuditedDocument
+    from beamstar.report.audit.records import AuditSummary as AuditSummary
     from beamstar.report.trace import Trace as Trace
     from beamstar.search.astar.search import astar_search as astar_search
     from beamstar.search.beam.search import beam_search as beam_search

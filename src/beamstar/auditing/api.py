@@ -24,7 +24,14 @@ from beamstar.auditing.run import AuditRequest, run_audit
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import LengthEstimator
-from beamstar.recovery.options import Breaks, Heuristic, Kind, Prune, RecoveryOptions, Search
+from beamstar.recovery.options import (
+    Breaks,
+    HeuristicName,
+    Kind,
+    PruneRule,
+    RecoveryOptions,
+    Search,
+)
 from beamstar.report.audit.records import AuditedDocument, AuditSummary
 from beamstar.report.audit.verdict import findings
 from beamstar.search.observer import Observer
@@ -92,8 +99,8 @@ def audit(
     estimator: FilePath | LengthEstimator | None = None,
     breaks: Breaks | None = None,
     search: Search | None = None,
-    heuristic: Heuristic | None = None,
-    prune: Prune | None = None,
+    heuristic: HeuristicName | None = None,
+    prune: PruneRule | None = None,
     beam_width: int | None = None,
     max_states: int | None = None,
     n_best: int | None = None,

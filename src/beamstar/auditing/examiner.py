@@ -12,10 +12,10 @@ from beamstar.auditing.measures import confidence
 from beamstar.auditing.measures.overlap import measure
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
-from beamstar.recovery.api import Recoverer
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.options import Kind, RecoveryOptions
-from beamstar.recovery.problem import Recovery
+from beamstar.recovery.recoverer import Recoverer
+from beamstar.recovery.result import Recovery
 from beamstar.report.audit.records import AuditedDocument
 from beamstar.search.scorer import Scorer
 
@@ -65,7 +65,7 @@ class Examiner:
         """The neural model, if there is one, which the kinds share."""
         if self.options.neural is None:
             return None
-        from beamstar.recovery.neural.search import load_causal
+        from beamstar.recovery.neural.loading import load_causal
 
         return load_causal(self.options.neural, count_jobs(self._jobs))
 
