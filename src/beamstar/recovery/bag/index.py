@@ -72,12 +72,10 @@ def pair_counts(bag: Bag) -> Counter[WordPair]:
     return counts
 
 
-def index_of(
-    tokens: Sequence[str], kind: Kind, stop_words: Collection[str] = ()
-) -> Counter[str] | Counter[WordPair]:
+def index_of(tokens: Sequence[str], kind: Kind, stop_words: Collection[str] = ()) -> Counter[str]:
     """The index of a document. `stop_words` are folded."""
     if kind == "bigrams":
-        return Counter(pairwise(tokens))
+        return Counter(map(" ".join, pairwise(tokens)))
     if kind == "stopwords":
         return Counter(token for token in tokens if fold(token) not in stop_words)
     return Counter(set(tokens) if kind == "indicator" else tokens)
@@ -90,8 +88,8 @@ def check_size(words: int) -> None:
 
 
 def _entries(bag: Bag) -> Iterable[tuple[object, int]]:
-    if hasattr(bag, "items"):
-        return [(key, whole) for key, count in bag.items() if (whole := _whole(key, count))]
+    if items := getattr(bag, "items", None):  # A mapping, or a pandas Series.
+        return [(key, whole) for key, count in items() if (whole := _whole(key, count))]
     if isinstance(bag, bytes) or not isinstance(bag, Iterable):
         raise BeamstarError(f"a bag is a string, words or counts, not {type(bag).__name__}")
     return ((key, 1) for key in bag)
@@ -107,4 +105,4 @@ def _parts(key: object) -> list[str]:
     texts = key if isinstance(key, tuple | list) else [key]
     if not all(isinstance(text, str) for text in texts):
         raise BeamstarError(f"{key!r} is not text")
-    return [part for text in texts for part in text.split()]
+    return [part for text in texts for part in str(text).split()]

@@ -17,7 +17,7 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Indexes, step
-from beamstar.recovery.graph.counter_count import BREAKS, SPARE, Counters
+from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
 _TINY, _HUGE = 1e-280, 1e280
 _COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each

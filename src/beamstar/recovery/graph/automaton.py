@@ -36,7 +36,7 @@ class Automaton(NamedTuple):
     start: int
 
 
-def record_type(fields: Sequence[tuple[str, type]], align: bool = False) -> np.dtype[np.record]:
+def record_type(fields: Sequence[tuple[str, type]], align: bool = False) -> np.dtype[np.void]:
     """The type of `Records`. Plain Python can read its fields as attributes too, as kernels do."""
     return np.dtype((np.record, np.dtype(list(fields), align=align)))
 

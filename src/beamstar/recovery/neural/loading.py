@@ -11,7 +11,10 @@ from beamstar.search.scorer import Scorer, tokenizer_of
 def load_causal(name: NeuralSource, threads: int | None) -> Scorer:
     """The Scorer of a model that continues a text."""
     is_named = isinstance(name, str | os.PathLike) and not is_ngram(os.fspath(name))
-    scorer = load_model(name, threads=threads) if is_named else load_model(name)
+    if isinstance(name, Scorer):
+        scorer = name
+    else:
+        scorer = load_model(name, threads=threads) if is_named else load_model(name)
     if not tokenizer_of(scorer).has_vocabulary:
         raise BeamstarError("neural recovery needs a model whose tokens have text: a vocabulary")
     if not scorer.continues_input:

@@ -104,7 +104,7 @@ class Writer:
         owned = counters.own_counter[self.symbol] != NONE
         fewest[counters.own_counter[self.symbol][owned]] = self._sizes.max()
         np.minimum.at(fewest, counters.own_counter[self.symbol][owned], self._sizes[owned])
-        needed = max(fewest @ counters.counts, counters.length)
+        needed = max(int(fewest @ counters.counts), counters.length)
         if context and needed >= context:
             raise BeamstarError(
                 f"the bag needs at least {needed:,} subwords, and the neural model's context "
