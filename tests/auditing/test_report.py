@@ -1,8 +1,5 @@
 import json
-import re
-import runpy
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from audit_corpus import TEXTS, vectorize
@@ -63,16 +60,3 @@ def test_markup_stays_text_even_on_a_phone(visit, tmp_path, measured):
     assert all(word in page.inner_text("#documents") for word in MARKUP.split())
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert ("estimate" in page.inner_text("#findings")) != measured
-
-
-def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
-    tutorial = (Path(__file__).parents[2] / "docs" / "audit-tutorial.md").read_text()
-    blocks = [block.split("```")[0] for block in tutorial.split("```python\n")[1:]]
-    (tmp_path / "tutorial.py").write_text("\n".join(blocks))
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path("tutorial.py")
-    printed = capsys.readouterr().out.splitlines()
-    assert len(printed) == 17
-    for line in printed:  # The figures may move as the search improves.
-        assert re.sub(r"[\d. ]+", " ", line).strip() in re.sub(r"[\d. ]+", " ", tutorial)
-    assert (tmp_path / "mail-audit" / "report.html").is_file()

@@ -1,0 +1,1 @@
+"""The generators behind scripts/write_reference.py, one for each page."""
