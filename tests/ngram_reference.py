@@ -118,13 +118,3 @@ def entries_of(model):
             backoff = float(trie.backoff[node]) if length < model.order else 0.0
             entries[tuple(model.vocabulary[i] for i in ids)] = float(trie.log_prob[node]), backoff
     return entries
-
-
-def exercise(model):
-    """Use a model in every way that reads its arrays."""
-    words = model.vocabulary[:12]
-    texts = [" ".join(words), " ".join(reversed(words)), "a b c a-very-long-unknown-word"]
-    model.score_batch(texts)
-    model.word_scores(texts[0])
-    model.log_probs(model.start(texts))
-    return model.max_log_prob

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from beamstar.models import load_model as load_model
     from beamstar.neural.scorer import NeuralScorer as NeuralScorer
     from beamstar.ngram.model import NgramModel as NgramModel
+    from beamstar.ngram.model import WordScore as WordScore
+    from beamstar.ngram.query.scores import ScoredBatch as ScoredBatch
     from beamstar.recovery.api import recover as recover
     from beamstar.recovery.api import recover_all as recover_all
     from beamstar.recovery.bag.length import LengthEstimator as LengthEstimator
@@ -53,11 +55,13 @@ _HOMES = {
     "Ordering": "recovery.result",
     "Recovery": "recovery.result",
     "Result": "search.result",
+    "ScoredBatch": "ngram.query.scores",
     "Scorer": "search.scorer",
     "Step": "search.observer",
     "Tokenizer": "search.tokenizer",
     "Trace": "report.trace",
     "WordTokenizer": "search.tokenizer",
+    "WordScore": "ngram.model",
     "astar_search": "search.astar.search",
     "audit": "auditing.api",
     "beam_search": "search.beam.search",

@@ -9,17 +9,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from beamstar._support.files import open_bytes, read_lines
+from beamstar._support.files import open_bytes, read_blocks, read_lines
 from beamstar.cli import output
 from beamstar.errors import BeamstarError
+from beamstar.ngram.limits import MAX_DEFAULT_JOBS
+from beamstar.ngram.text import TOKENIZERS, TokenizerName, fold, normalize, split_whitespace
+from beamstar.ngram.train.options import DEFAULT_FACTOR, Smoothing, TrainingOptions
 
 if TYPE_CHECKING:
     from beamstar.ngram.model import NgramModel
-    from beamstar.ngram.query.scoring import Scores
+    from beamstar.ngram.query.scores import ScoredBatch
 
 _MODEL = "A model's file (beamstar's, ARPA or Sphinx), a folder of Web 1T counts, or `default`."
 _TARGET = "ARPA if the name ends in .arpa, else beamstar's format; .gz, .bz2 or .xz compresses it."
 _FACTOR = "What stupid backoff multiplies a score by at each step back."
+_BATCH_CHARACTERS = 2**20  # So that many long lines take no more memory than one.
 _FACTS = (
     "order",
     "smoothing",
@@ -32,7 +36,7 @@ _FACTS = (
 )
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL, show_default=False)]
-Factor = Annotated[float | None, typer.Option(help=_FACTOR, show_default="0.4")]
+Factor = Annotated[float | None, typer.Option(help=_FACTOR, show_default=str(DEFAULT_FACTOR))]
 
 
 def register(app: typer.Typer) -> None:
@@ -53,18 +57,19 @@ def train(
     ] = None,
     *,
     target: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help=_TARGET)],
-    order: Annotated[int, typer.Option(help="The length of the longest n-grams.")] = 5,
+    order: Annotated[
+        int, typer.Option(help="The length of the longest n-grams.")
+    ] = TrainingOptions.order,
     smoothing: Annotated[
-        str, typer.Option(metavar="stupid-backoff|kneser-ney", help="Kneser-Ney is the better.")
-    ] = "stupid-backoff",
+        Smoothing, typer.Option(help="Kneser-Ney is the better.")
+    ] = TrainingOptions.smoothing,
     tokenizer: Annotated[
-        str,
+        TokenizerName,
         typer.Option(
-            metavar="words|whitespace",
             help="`words` splits raw prose into sentences, words and marks; `whitespace` takes "
             "prepared text, a sentence a line.",
         ),
-    ] = "words",
+    ] = TrainingOptions.tokenizer,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Fold the text's case.")] = False,
     factor: Factor = None,
     prune: Annotated[
@@ -80,8 +85,11 @@ def train(
     ] = None,
     memory: Annotated[
         str, typer.Option(metavar="SIZE", help="The cap; beyond it, sorted runs go beside FILE.")
-    ] = "2G",
-    jobs: Annotated[int | None, typer.Option(help="Threads.", show_default="all cores")] = None,
+    ] = str(TrainingOptions.memory),
+    jobs: Annotated[
+        int | None,
+        typer.Option(help="Threads.", show_default=f"all cores, up to {MAX_DEFAULT_JOBS}"),
+    ] = None,
 ) -> None:
     """Train a model on your own text."""
     if not corpora and sys.stdin.isatty():
@@ -90,15 +98,10 @@ def train(
         raise BeamstarError(f"--prune takes counts such as 0,0,1, not {prune!r}")
     for corpus in corpora or ():
         _check_corpus(corpus, target)
-    from beamstar.ngram.model import NgramModel
-
-    model = NgramModel.train(
-        chain.from_iterable(map(read_lines, corpora or ["-"])),
-        order,
-        smoothing,
-        tokenizer,
-        output=target,
-        progress=output.progress,
+    options = TrainingOptions(
+        order=order,
+        smoothing=smoothing,
+        tokenizer=tokenizer,
         lowercase=lowercase,
         factor=factor,
         prune=[int(count) for count in re.findall(r"\d+", prune)],
@@ -106,7 +109,11 @@ def train(
         memory=memory,
         jobs=jobs,
     )
-    _note_written(model, target)
+    from beamstar.ngram.model import NgramModel
+    from beamstar.ngram.train import training
+
+    blocks = chain.from_iterable(map(read_blocks, corpora or ["-"]))
+    _note_written(NgramModel(training.train(blocks, options, target, output.progress)), target)
 
 
 def _check_corpus(corpus: str, target: str) -> None:
@@ -151,9 +158,10 @@ def score(
     ] = False,
 ) -> None:
     """Print each line's natural-log probability, and the perplexity on standard error."""
-    from beamstar.ngram.query.batches import BATCH, Totals
+    from beamstar.ngram.query.batches import BATCH
+    from beamstar.ngram.query.scores import PerplexityTotals
 
-    model, totals = _open(name), Totals()
+    model, totals = _open(name), PerplexityTotals()
     is_typed = source == "-" and sys.stdin.isatty()
     for lines in _batches(read_lines(source), 1 if is_typed else BATCH):
         for scores in model.scan(lines):
@@ -168,21 +176,22 @@ def score(
 
 def _batches(lines: Iterable[str], size: int) -> Iterator[list[str]]:
     """Lists of lines. Those before a bad line come before its error."""
-    batch = []
+    batch, characters = [], 0
     try:
         for line in lines:
             batch.append(line)
-            if len(batch) == size:
+            characters += len(line)
+            if len(batch) == size or characters > _BATCH_CHARACTERS:
                 yield batch
-                batch = []
+                batch, characters = [], 0
     except BeamstarError:
         yield batch
         raise
     yield batch
 
 
-def _describe(lines: list[str], scores: "Scores", as_json: bool) -> Iterator[str]:
-    from beamstar.ngram.query.batches import perplexity
+def _describe(lines: list[str], scores: "ScoredBatch", as_json: bool) -> Iterator[str]:
+    from beamstar.ngram.query.scores import perplexity
 
     columns = (column.tolist() for column in (scores.totals(), scores.unknown(), scores.tokens()))
     for line, log_prob, unknown, tokens in zip(lines, *columns, strict=True):
@@ -207,8 +216,8 @@ def convert(
         typer.Option(metavar="FILE", help="Keep only the n-grams that are made of FILE's words."),
     ] = None,
     tokenizer: Annotated[
-        str | None,
-        typer.Option(metavar="words|whitespace", help="How the new model splits text to score."),
+        TokenizerName | None,
+        typer.Option(help="How the new model splits text to score."),
     ] = None,
     factor: Factor = None,
 ) -> None:
@@ -216,15 +225,13 @@ def convert(
     from beamstar._support.files import write_atomically
     from beamstar.ngram.formats import dispatch
     from beamstar.ngram.model import NgramModel
-    from beamstar.ngram.text import split_whitespace, tokenizer_named
-    from beamstar.ngram.train.options import DEFAULT_FACTOR
 
     format, is_counts = dispatch.choose_format(target, format), os.path.isdir(source)
     if factor is not None and not is_counts:
         raise BeamstarError("--factor is for a folder of counts; a model has its scores already")
     if tokenizer is not None and format == "arpa":
         raise BeamstarError("an ARPA file cannot record a --tokenizer")
-    split = tokenizer_named(tokenizer or "whitespace")
+    split = TOKENIZERS[tokenizer or "whitespace"]
     text = None if keep_words is None else "\n".join(read_lines(keep_words))
     if text is not None and not text.strip():
         raise BeamstarError(f"{keep_words}: it has no words to keep")
@@ -235,17 +242,17 @@ def convert(
             model = NgramModel.from_web1t(source, words, factor=factor, progress=output.progress)
         else:
             model = _open(source, verify=True)
-        model = model.with_tokenizer(tokenizer or model.tokenizer)
+        if tokenizer is not None:
+            model = model.with_tokenizer(tokenizer)
         if text is not None:
             model = model.restrict(split_whitespace(text))
         dispatch.write_model(stream, target, format, model.contents, output.progress)
+        model.check_unchanged()
     _note_written(model, target)
 
 
 def _spellings(words: list[str], folds: bool) -> set[str]:
     """Every spelling under which a model might look these words up."""
-    from beamstar.ngram.text import fold, normalize
-
     forms = (str, normalize, fold, lambda word: fold(word).removesuffix("."), str.upper)
     return {form(word) for word in set(words) for form in forms[: None if folds else 1]}
 

@@ -3,147 +3,229 @@
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.files import FilePath, write_atomically
+from beamstar._support.options import check_choice, check_flag, check_many, checks_names
 from beamstar._support.progress import Progress, no_progress
-from beamstar.errors import BeamstarError
 from beamstar.ngram.formats import dispatch, store
-from beamstar.ngram.query.lookup import SKIPPED, Lookup
+from beamstar.ngram.formats.mapping import mapping_of
+from beamstar.ngram.query.lookup import SKIPPED, NgramTokenizer
 from beamstar.ngram.query.next_word import NextWord
-from beamstar.ngram.text import MARKERS, TOKENIZERS, encode, tokenizer_named
-from beamstar.ngram.trie import END, START, UNKNOWN
+from beamstar.ngram.query.scores import PerplexityTotals, ScoredBatch
+from beamstar.ngram.text import MARKERS, TOKENIZERS, TokenizerName
+from beamstar.ngram.train.options import DEFAULT_FACTOR, Smoothing, TrainingOptions
+from beamstar.ngram.trie import END, START, UNKNOWN, Trie
 from beamstar.ngram.vocabulary import Vocabulary
-from beamstar.search.scorer import Scorer, State
+from beamstar.search.scorer import Scorer
 
 if TYPE_CHECKING:
     from beamstar.ngram.query.batches import BatchScorer
-    from beamstar.ngram.query.scoring import Scores
+
+History: TypeAlias = tuple[int, ...]
+"""A search's state: the last `order - 1` word ids."""
 
 
 class WordScore(NamedTuple):
-    word: str  # As it was typed.
+    """One term of a sentence's score."""
+
+    word: str
+    """The token as it was typed."""
     log_prob: float
-    order: int  # The length of the n-gram that gave the score.
+    """Its score after the words before it."""
+    order: int
+    """The length of the n-gram that gave the score."""
     unknown: bool
-
-
-def check_many(items: Iterable[str], what: str) -> Iterable[str]:
-    """Refuse one string, which would pass as its letters."""
-    if isinstance(items, str) or not isinstance(items, Iterable):
-        raise BeamstarError(
-            f"give an iterable of {what}, such as a list or an open file, not a "
-            f"{type(items).__name__}"
-        )
-    return items
+    """Whether the model lacks the word."""
 
 
 class NgramModel(Scorer):
     """A backoff n-gram model of any order. It never changes, so threads can share it.
 
-    Scores are natural logarithms. As a `Scorer`, it continues a text to the end of its sentence.
+    Scores are natural logarithms. As a `Scorer`, it continues a text to the end of its sentence,
+    and never writes `<unk>`. Get one from `train`, `load` or `beamstar.load_model("default")`.
     """
 
     end_ids = (END,)
+    text_tokenizer: NgramTokenizer
+
+    order: int
+    """The length of the longest n-grams."""
+    vocabulary: Vocabulary
+    """The words by id. Ids 0, 1 and 2 are `<unk>`, `<s>` and `</s>`; `in` and `index` are quick."""
+    smoothing: str
+    """`stupid-backoff`, `kneser-ney`, or `backoff` for a model that another tool made."""
+    factor: float | None
+    """Stupid backoff's factor."""
+    tokenizer: str
+    """How text is split: `words` or `whitespace`."""
+    casing: str
+    """Of the vocabulary: `lower`, `upper` or `mixed`."""
+    knows_punctuation: bool
+    """Whether the vocabulary has sentence marks."""
+    total_count: int | None
+    """The number of tokens that the model was trained on, if its file says."""
 
     def __init__(self, contents: store.Contents) -> None:
-        self.contents = contents
-        self.trie = contents.trie
-        self.order = len(contents.trie.level_start) - 1
-        self.vocabulary = Vocabulary(contents.table)
-        self.smoothing = contents.traits.smoothing
-        self.tokenizer = contents.traits.tokenizer
-        self.casing = contents.traits.casing
-        self.knows_punctuation = contents.traits.knows_punctuation
-        self.total_count = contents.traits.total_count
+        traits, table, trie = self._contents = contents
+        self._mapped_file = mapping_of(trie.word)
+        self.order = len(trie.level_start) - 1
+        self.vocabulary = Vocabulary(table)
+        self.smoothing, self.tokenizer = traits.smoothing, traits.tokenizer
+        self.casing, self.knows_punctuation = traits.casing, traits.knows_punctuation
+        self.total_count = traits.total_count
         is_stupid = self.smoothing == "stupid-backoff"
-        self.factor = round(math.exp(self.trie.log_factor), 12) if is_stupid else None
-        self._lookup = Lookup(contents.traits, self.vocabulary)
-        self._next_word = NextWord(self.trie)
+        self.factor = round(math.exp(trie.log_factor), 12) if is_stupid else None
+        self.text_tokenizer = NgramTokenizer(traits, self.vocabulary)
+        self._next_word = NextWord(trie)
 
     @classmethod
+    @checks_names
     def train(
         cls,
         lines: Iterable[str],
-        order: int = 5,
-        smoothing: str = "stupid-backoff",
-        tokenizer: str = "words",
+        order: int = TrainingOptions.order,
+        smoothing: Smoothing = TrainingOptions.smoothing,
+        tokenizer: TokenizerName = TrainingOptions.tokenizer,
         *,
         output: FilePath | None = None,
         progress: Progress = no_progress,
-        **options: Any,
+        lowercase: bool = TrainingOptions.lowercase,
+        factor: float | None = TrainingOptions.factor,
+        prune: Sequence[int] = TrainingOptions.prune,
+        max_vocabulary: int | None = TrainingOptions.max_vocabulary,
+        memory: int | str = TrainingOptions.memory,
+        jobs: int | None = TrainingOptions.jobs,
     ) -> Self:
-        """Train on any iterable of lines, which is read once.
+        """Train a model on text, which is read once.
 
-        `options` are `lowercase`, `factor`, `prune`, `max_vocabulary`, `memory` and `jobs`.
-        With `output`, the model is written straight to that file.
+        Args:
+            lines: Any iterable of lines. An open text file may have lines of any length.
+            order: The length of the longest n-grams, from 1 to 64.
+            smoothing: `kneser-ney` gives true probabilities; `stupid-backoff` only scores.
+            tokenizer: `words` splits raw prose into sentences, words and marks. `whitespace`
+                takes prepared text, a sentence a line.
+            output: A file to write the model straight to. Its name picks the format, as in `save`.
+            progress: Opens a progress bar for each stage.
+            lowercase: Fold the text to lower case.
+            factor: What stupid backoff multiplies a score by at each step back; None means 0.4.
+            prune: Leave out n-grams seen at most so often: a count for each order from 1, such as
+                `[0, 0, 1]`. The last goes on for the higher orders, and the counts must not fall.
+            max_vocabulary: Keep so many of the commonest words; the others become `<unk>`.
+            memory: The cap on the whole process, in bytes or as `"500M"`; at least `"256M"`.
+                What does not fit waits on disk, beside `output` or in the temporary folder.
+            jobs: The number of threads; None means all cores, up to 8.
         """
-        from beamstar.ngram.train.options import TrainingOptions
+        options = TrainingOptions.among(locals())
+        check_many("lines", lines)
+        from beamstar.ngram.train.corpus import blocks_of
         from beamstar.ngram.train.training import train
 
-        settings = TrainingOptions(order, smoothing, tokenizer, **options)
-        return cls(train(check_many(lines, "lines"), settings, output, progress))
+        return cls(train(blocks_of(lines), options, output, progress))
 
     @classmethod
+    @checks_names
     def load(
         cls, path: FilePath, *, verify: bool | None = None, progress: Progress = no_progress
     ) -> Self:
-        """Open a model: ours, ARPA or Sphinx, plain or compressed, or a folder of Web 1T counts.
+        """Open a model.
 
-        Our own files are checked against their checksum up to 1 GiB, or as `verify` says.
+        Args:
+            path: A file in our format, ARPA or Sphinx's, plain or compressed; or a folder of
+                Web 1T counts.
+            verify: Whether to check a file of ours against its checksum; None means up to 1 GiB.
+            progress: Opens a progress bar for each stage.
         """
+        check_flag("verify", verify)
         if os.path.isdir(path):
             return cls.from_web1t(path, progress=progress)
         return cls(dispatch.read_model(path, verify, progress))
 
     @classmethod
+    @checks_names
     def from_web1t(
         cls,
         folder: FilePath,
         keep_words: Iterable[str] | None = None,
         *,
-        factor: float = 0.4,
+        factor: float = DEFAULT_FACTOR,
         progress: Progress = no_progress,
     ) -> Self:
-        """A stupid-backoff model of Web 1T counts, or of those that are made of `keep_words`."""
+        """A stupid-backoff model of counts in the layout of Google's Web 1T.
+
+        Args:
+            folder: The folder that holds `1gms`, `2gms` and so on.
+            keep_words: Keep only the n-grams that are made of these words; None keeps all.
+            factor: What a score is multiplied by at each step back.
+            progress: Opens a progress bar for each stage.
+        """
         from beamstar.ngram.formats.web1t import read_web1t
 
-        kept = None if keep_words is None else check_many(keep_words, "words")
-        return cls(read_web1t(Path(folder), kept, factor, progress))
+        if keep_words is not None:
+            check_many("keep_words", keep_words)
+        return cls(read_web1t(Path(folder), keep_words, factor, progress))
 
+    @checks_names
     def save(
-        self, path: FilePath, *, format: str | None = None, progress: Progress = no_progress
+        self,
+        path: FilePath,
+        *,
+        format: dispatch.ModelFormat | None = None,
+        progress: Progress = no_progress,
     ) -> None:
-        """Write the model: as ARPA if the name ends in `.arpa`, and else in our own format.
+        """Write the model, whole or not at all.
 
-        A further `.gz`, `.bz2` or `.xz` compresses it. `format` is `arpa` or `beamstar`.
+        Args:
+            path: The file. A last `.gz`, `.bz2` or `.xz` in its name compresses it.
+            format: None means ARPA if the name ends in `.arpa`, and else our own format.
+            progress: Opens a progress bar for each stage.
         """
-        format = dispatch.choose_format(path, format)
+        chosen = dispatch.choose_format(path, format)
         with write_atomically(path) as stream:
-            dispatch.write_model(stream, path, format, self.contents, progress)
+            dispatch.write_model(stream, path, chosen, self.contents, progress)
+            self.check_unchanged()
 
     def restrict(self, words: Iterable[str]) -> Self:
         """A model of only these words, in which text made of them scores as it does here."""
         from beamstar.ngram.restriction import restrict
 
-        return type(self)(
-            restrict(self.contents, self.encode(" ".join(check_many(words, "words"))))
-        )
+        check_many("words", words)
+        return type(self)(restrict(self.contents, self.encode(" ".join(words))))
 
-    def with_tokenizer(self, tokenizer: str) -> Self:
+    def with_tokenizer(self, tokenizer: TokenizerName) -> Self:
         """The same n-grams, for text that is split and looked up another way."""
-        tokenizer_named(tokenizer)
+        check_choice("tokenizer", tokenizer, TOKENIZERS)
         traits = self.contents.traits
         if tokenizer != traits.tokenizer:
             traits = replace(traits, tokenizer=tokenizer, folds=tokenizer == "words")
         return type(self)(self.contents._replace(traits=traits))
+
+    def check_unchanged(self) -> None:
+        """Raise if the model reads a file that has since been overwritten.
+
+        Nearly every model is safe from that (see `formats/mapping.py`). For the rest, scoring
+        calls this before and after it reads the arrays.
+        """
+        if self._mapped_file is not None:
+            self._mapped_file.check_unchanged()
+
+    @property
+    def contents(self) -> store.Contents:
+        """The model's arrays and traits, for kernels."""
+        self.check_unchanged()
+        return self._contents
+
+    @property
+    def trie(self) -> Trie:
+        """The n-grams, for kernels."""
+        return self.contents.trie
 
     @property
     def ngram_counts(self) -> list[int]:
@@ -152,17 +234,16 @@ class NgramModel(Scorer):
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens of `text`, as they are spelled there."""
-        if not isinstance(text, str):
-            raise BeamstarError(f"an n-gram model reads a str, not a {type(text).__name__}")
-        return TOKENIZERS[self.tokenizer](text)
+        return self.text_tokenizer.split(text)
 
     def word_ids(self, tokens: Iterable[str]) -> NDArray[np.int64]:
         """Each token's id: 0 if it is unknown, and -1 if scoring passes over it."""
-        return np.fromiter(map(self._lookup.__getitem__, tokens), np.int64)
+        self.check_unchanged()
+        return np.fromiter(map(self.text_tokenizer.lookup.__getitem__, tokens), np.int64)
 
     def score(self, text: str) -> float:
         """The log-probability of `text` as one sentence, with both sentence markers."""
-        return float(self._score_ids(self.encode(text)).totals()[0])
+        return float(self._score_sentence(text).totals()[0])
 
     def score_batch(self, sentences: Iterable[str]) -> NDArray[np.float64]:
         """`score` of each sentence, many times sooner."""
@@ -170,56 +251,76 @@ class NgramModel(Scorer):
 
     def word_scores(self, text: str) -> list[WordScore]:
         """The terms of `score`: one for each token that counts, and the last for `</s>`."""
-        tokens = [token for token in self.tokenize(text) if self._lookup[token] != SKIPPED]
-        ids, _, log_probs, orders = self._score_ids(self.encode(text))
+        ids, _, log_probs, orders = self._score_sentence(text)
+        lookup = self.text_tokenizer.lookup
+        tokens = [token for token in self.tokenize(text) if lookup[token] != SKIPPED]
         columns = (column[1:].tolist() for column in (log_probs, orders, ids == UNKNOWN))
         return list(map(WordScore, [*tokens, MARKERS[END]], *columns))
 
+    @checks_names
     def perplexity(self, sentences: Iterable[str], *, with_unknown: bool = True) -> float:
-        """The perplexity of the words and each `</s>`. Sentences with no word are left out."""
-        from beamstar.ngram.query.batches import Totals
+        """The perplexity of the words and each `</s>`.
 
-        totals = Totals()
+        Args:
+            sentences: Any iterable of them. Those with no word are left out.
+            with_unknown: Whether the words that the model lacks count.
+        """
+        totals = PerplexityTotals()
         for scores in self.scan(sentences):
             totals.add(scores)
         return totals.perplexity(with_unknown)
 
-    def scan(self, sentences: Iterable[str]) -> Iterator["Scores"]:
+    def scan(self, sentences: Iterable[str]) -> Iterator[ScoredBatch]:
         """Every word's id, score and matched order, in arrays, a batch of sentences at a time."""
         from beamstar.ngram.query.batches import in_batches
 
-        return map(self._score_sentences, in_batches(check_many(sentences, "sentences")))
-
-    @cached_property
-    def _score_sentences(self) -> "BatchScorer":
-        from beamstar.ngram.query.batches import BatchScorer
-
-        return BatchScorer(self.contents, self._lookup)
-
-    def _score_ids(self, words: list[int]) -> "Scores":
-        from beamstar.ngram.query.scoring import score_ids
-
-        return score_ids(self.trie, np.array([START, *words, END]), np.array([0, len(words) + 2]))
+        check_many("sentences", sentences)
+        return map(self._score_sentences, in_batches(sentences))
 
     def next_log_probs(self, text: str = "") -> NDArray[np.float64]:
         """The score of each word, by id, after a sentence that starts with `text`."""
-        row = np.empty(len(self.vocabulary))
-        self._next_word.fill(self.start([text])[0], row)
+        row = self._next_word_scores(self.start([text]))[0]
         row[START] = -np.inf
         return row
 
-    # The Scorer protocol. A state is the tuple of the last `order - 1` word ids.
+    @cached_property
+    def _batch_scorer(self) -> "BatchScorer":
+        from beamstar.ngram.query.batches import BatchScorer
 
-    def start(self, inputs: Sequence[Any]) -> list[State]:
+        return BatchScorer(self.contents, self.text_tokenizer.lookup)
+
+    def _score_sentences(self, sentences: list[str]) -> ScoredBatch:
+        self.check_unchanged()
+        scores = self._batch_scorer(sentences)
+        self.check_unchanged()
+        return scores
+
+    def _score_sentence(self, text: str) -> ScoredBatch:
+        from beamstar.ngram.query.scoring import score_ids
+
+        trie, ids = self.trie, np.array([START, *self.encode(text), END])
+        scores = score_ids(trie, ids, np.array([0, len(ids)]))
+        self.check_unchanged()
+        return scores
+
+    def _next_word_scores(self, histories: Sequence[History]) -> NDArray[np.float64]:
+        rows = np.empty((len(histories), int(self.trie.level_start[1])))
+        for history, row in zip(histories, rows, strict=True):
+            self._next_word.fill(history, row)
+        self.check_unchanged()
+        return rows
+
+    # The Scorer protocol.
+
+    def start(self, inputs: Sequence[str]) -> list[History]:
+        self.check_unchanged()
         return [self._history((START, *self.encode(text))) for text in inputs]
 
-    def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
+    def advance(self, states: Sequence[History], tokens: Sequence[int]) -> list[History]:
         return [self._history((*s, int(token))) for s, token in zip(states, tokens, strict=True)]
 
-    def log_probs(self, states: Sequence[State]) -> NDArray[np.float64]:
-        rows = np.empty((len(states), len(self.vocabulary)))
-        for history, row in zip(states, rows, strict=True):
-            self._next_word.fill(history, row)
+    def log_probs(self, states: Sequence[History]) -> NDArray[np.float64]:
+        rows = self._next_word_scores(states)
         rows[:, [UNKNOWN, START]] = -np.inf
         return rows
 
@@ -227,31 +328,22 @@ class NgramModel(Scorer):
     def max_log_prob(self) -> float:  # type: ignore[override]
         return self._next_word.highest_score()
 
-    def text(self, tokens: Sequence[int]) -> str:
-        return " ".join(self.vocabulary[token] for token in tokens if token != END)
-
-    def encode(self, text: str) -> list[int]:
-        return self._lookup.scored(self.tokenize(text))
-
-    def pieces(self) -> Sequence[bytes]:
-        words = self.vocabulary[len(MARKERS) :]
-        return [b""] * len(MARKERS) + [encode(f" {word}") for word in words]
-
-    def _history(self, words: tuple[int, ...]) -> tuple[int, ...]:
+    def _history(self, words: tuple[int, ...]) -> History:
         return words[max(0, len(words) - self.order + 1) :]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[bytes], "NgramModel"], tuple[bytes]]:
         """Another process gets the bytes of the model's file."""
         stream = io.BytesIO()
-        store.write(stream, store.draft_of(self.contents))
+        store.write(stream, store.as_streamed(self.contents))
         return _from_bytes, (stream.getvalue(),)
 
     def __repr__(self) -> str:
         return (
             f"<NgramModel: order {self.order}, {self.smoothing}, {len(self.vocabulary):,} words, "
-            f"{len(self.trie.word):,} n-grams>"
+            f"{len(self._contents.trie.word):,} n-grams>"
         )
 
 
 def _from_bytes(data: bytes) -> NgramModel:
+    """Every pickled model names this function, so it stays here."""
     return NgramModel(store.read(memoryview(data), "the model"))

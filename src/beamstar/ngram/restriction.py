@@ -19,7 +19,7 @@ def restrict(contents: Contents, ids: Iterable[int]) -> Contents:
     is_kept[[*range(len(MARKERS)), *ids]] = True
     new_ids = (np.cumsum(is_kept) - 1).astype(np.uint32)
     nodes = [np.flatnonzero(is_kept)]
-    levels = [SortedLevel.of(np.zeros(len(nodes[0])), new_ids[nodes[0]])]
+    levels = [SortedLevel.of(np.zeros_like(nodes[0]), new_ids[nodes[0]])]
     for start, stop in pairwise(starts[1:]):
         below = nodes[-1]
         candidates = start + np.flatnonzero(is_kept.take(trie.word[start:stop], mode="clip"))

@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from beamstar.errors import BeamstarError
+if TYPE_CHECKING:
+    import regex
+
+TokenizerName: TypeAlias = Literal["words", "whitespace"]
 
 MARKERS = ("<unk>", "<s>", "</s>")
 """The words with ids 0, 1 and 2."""
@@ -40,7 +43,7 @@ _SENTENCE_END = rf"""(?x)
 
 
 @cache
-def _compiled(pattern: str) -> Any:
+def _compiled(pattern: str) -> "regex.Pattern[str]":
     import regex  # Slow to import, and plain words need none of it.
 
     return regex.compile(pattern)
@@ -66,12 +69,6 @@ TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
     "words": split_words,
     "whitespace": split_whitespace,
 }
-
-
-def tokenizer_named(name: str) -> Callable[[str], list[str]]:
-    if name not in TOKENIZERS:
-        raise BeamstarError(f"the tokenizer must be {' or '.join(TOKENIZERS)}, not {name!r}")
-    return TOKENIZERS[name]
 
 
 def break_sentences(text: str) -> str:

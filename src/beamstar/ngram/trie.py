@@ -16,6 +16,12 @@ class Trie(NamedTuple):
 
     Nodes are numbered level by level, and siblings stand together, sorted by word. A unigram's
     node is its word id. Every prefix of an n-gram is a node; its suffixes need not be.
+    The bigram model of "a b" and "a":
+
+        node          0      1     2     3    4  |   5       6       7      8
+        n-gram      <unk>   <s>  </s>    a    b  | <s> a  a </s>    a b   b </s>
+        word          0      1     2     3    4  |   3       2       4      2
+        first_child   5      5     6     6    8     9
 
     With a history of L words (`<s>` counts; at most order - 1), of which the longest n-gram
     matches the last m, a word scores

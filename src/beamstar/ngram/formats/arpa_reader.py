@@ -8,22 +8,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from beamstar._support.parallel import ordered_map
+from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram.columns import default_jobs
-from beamstar.ngram.formats.rows import (
-    Places,
+from beamstar.ngram.arrays import Ints
+from beamstar.ngram.formats.chunks import (
+    Chunk,
+    LineNumbers,
     RowReader,
-    Stretch,
     join_rows,
     quote,
-    read_stretches,
+    read_chunks,
     read_unigrams,
 )
-from beamstar.ngram.formats.scanner import Rows, count_lines, read_arpa_rows
-from beamstar.ngram.formats.store import MAX_ORDER, Contents, Traits, describe_words
-from beamstar.ngram.formats.trie_builder import Listing, backoff_trie, by_id, number_words
+from beamstar.ngram.formats.scanner import NgramRows, count_lines, read_arpa_rows
+from beamstar.ngram.formats.store import Contents, Traits, describe_words
+from beamstar.ngram.formats.trie_builder import NgramLists, backoff_trie, by_id, number_words
+from beamstar.ngram.limits import MAX_DEFAULT_JOBS, MAX_ORDER
 from beamstar.ngram.trie import END, START
 from beamstar.ngram.vocabulary import build_table
 
@@ -40,28 +41,28 @@ _PREAMBLE = 2**20  # Bytes of other text that may come before \data\.
 class _Sections:
     """Splits a file at its headings: the lines that start with a backslash."""
 
-    def __init__(self, stretches: Iterator[Stretch], name: str) -> None:
+    def __init__(self, chunks: Iterator[Chunk], name: str) -> None:
         self.heading: bytes | None = None  # What ended the last section; None for the file's end.
-        self._stretches = stretches
-        self._rest = Stretch(name, 1, b"")
+        self._chunks = chunks
+        self._rest = Chunk(name, 1, b"")
 
     def error(self, cause: str) -> BeamstarError:
         """An error on the last line that was read."""
         return self._rest.error(-1, cause)
 
-    def section(self) -> Iterator[Stretch]:
+    def section(self) -> Iterator[Chunk]:
         """The lines up to the next heading."""
         self.heading = None
         while self.heading is None:
-            stretch = self._rest if self._rest.text else next(self._stretches, None)
-            if stretch is None:
+            chunk = self._rest if self._rest.text else next(self._chunks, None)
+            if chunk is None:
                 return
-            start, stop = _find_heading(stretch.text)
-            body = stretch._replace(text=stretch.text[:start])
+            start, stop = _find_heading(chunk.text)
+            body = chunk._replace(text=chunk.text[:start])
             lines = count_lines(body.text) + (start < stop)
-            self._rest = Stretch(stretch.name, stretch.first_line + lines, stretch.text[stop:])
+            self._rest = Chunk(chunk.name, chunk.first_line + lines, chunk.text[stop:])
             if start < stop:
-                self.heading = stretch.text[start:stop].strip()
+                self.heading = chunk.text[start:stop].strip()
             yield body
 
     def expect(self, heading: str) -> None:
@@ -107,8 +108,8 @@ def _read_header(sections: _Sections, name: str) -> list[int]:
     """The number of n-grams that the file claims for each order."""
     skipped = 0
     while (sections.heading or b"").lower() != b"\\data\\":
-        for stretch in sections.section():
-            skipped += len(stretch.text) + 1
+        for chunk in sections.section():
+            skipped += len(chunk.text) + 1
             if skipped > _PREAMBLE:
                 break
         if sections.heading is None or skipped > _PREAMBLE:
@@ -117,14 +118,14 @@ def _read_header(sections: _Sections, name: str) -> list[int]:
                 f"\\data\\ that starts an ARPA file; `beamstar lm train` makes one from text"
             )
     counts: list[int] = []
-    for stretch in sections.section():
-        for line, fields in stretch.fields():
+    for chunk in sections.section():
+        for line, fields in chunk.fields():
             found = _COUNT.fullmatch(text := b" ".join(fields))
             if not found or int(found[1]) != len(counts) + 1:
                 wanted = f"ngram {len(counts) + 1}=COUNT"
-                raise stretch.error(line, f"expected {wanted!r}, found {quote(text)}")
+                raise chunk.error(line, f"expected {wanted!r}, found {quote(text)}")
             if len(counts) == MAX_ORDER:
-                raise stretch.error(line, f"the highest order that beamstar reads is {MAX_ORDER}")
+                raise chunk.error(line, f"the highest order that beamstar reads is {MAX_ORDER}")
             counts.append(int(found[2]))
     if not counts or not counts[0]:
         raise sections.error("the header lists no 1-grams")
@@ -143,14 +144,14 @@ def _check_count(sections: _Sections, length: int, claimed: int, found: int) -> 
 
 
 def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Contents:
-    sections = _Sections(read_stretches(stream, name), name)
+    sections = _Sections(read_chunks(stream, name), name)
     counts = _read_header(sections, name)
     sections.expect("\\1-grams:")
     unigrams = read_unigrams(sections.section(), _read_line)
     _check_count(sections, 1, counts[0], len(unigrams))
     words, ids = number_words(list(unigrams))
     log_probs, backoffs = (LOG_TEN * np.array(list(unigrams.values()))).astype(np.float32).T
-    listing = Listing(
+    listing = NgramLists(
         [],
         [by_id(ids, log_probs, len(words), LOG_TEN * MISSING_LOG10)],
         [by_id(ids, backoffs, len(words), 0)],
@@ -158,18 +159,18 @@ def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Conte
     spelled = [w.upper() if w.upper() in unigrams and w not in unigrams else w for w in words[:3]]
     reader = RowReader(spelled + words[3:], read_arpa_rows, _read_line, numbers=2)
     del unigrams
-    places = {}
+    line_numbers = {}
     with progress("Reading", sum(counts[1:])) as advance:
         for length, claimed in enumerate(counts[1:], 2):
-            places[length] = Places()
+            line_numbers[length] = LineNumbers()
             blocks = []
             if claimed or sections.heading == b"\\%d-grams:" % length:
                 sections.expect(f"\\{length}-grams:")
-                for stretch, rows in _read_section(sections, reader, length):
-                    places[length].add(stretch, rows.lines)
+                for chunk, rows in _read_section(sections, reader, length):
+                    line_numbers[length].add(chunk, rows.lines)
                     blocks.append((rows.ids, (LOG_TEN * rows.values).astype(np.float32)))
                     advance(len(rows.lines))
-                _check_count(sections, length, claimed, places[length].rows)
+                _check_count(sections, length, claimed, line_numbers[length].rows)
             listing.ngrams.append(join_rows((block[0] for block in blocks), length, np.uint32))
             values = join_rows((block[1] for block in blocks), 2, np.float32)
             listing.log_probs.append(values[0])
@@ -182,7 +183,9 @@ def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Conte
     with progress("Sorting", None):
         trie = backoff_trie(
             listing,
-            lambda length, row: places[length].error(row, f"this {length}-gram is listed twice"),
+            lambda length, row: line_numbers[length].error(
+                row, f"this {length}-gram is listed twice"
+            ),
         )
     casing, knows_punctuation = describe_words(words)
     traits = Traits("backoff", "whitespace", casing, False, knows_punctuation)
@@ -191,13 +194,15 @@ def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Conte
 
 def _read_section(
     sections: _Sections, reader: RowReader, length: int
-) -> Iterator[tuple[Stretch, Rows]]:
+) -> Iterator[tuple[Chunk, NgramRows]]:
     return ordered_map(
-        lambda stretch: (stretch, reader.read(stretch, length)), sections.section(), default_jobs()
+        lambda chunk: (chunk, reader.read(chunk, length)),
+        sections.section(),
+        count_jobs(most=MAX_DEFAULT_JOBS),
     )
 
 
-def _warn_of_oddities(name: str, words: list[bytes], ids: np.ndarray, listing: Listing) -> None:
+def _warn_of_oddities(name: str, words: list[bytes], ids: Ints, listing: NgramLists) -> None:
     notes = [f"it has no {words[marker].decode()}" for marker in (START, END) if marker not in ids]
     if positive := sum(int((log_probs > 0).sum()) for log_probs in listing.log_probs):
         notes.append(f"{positive:,} of its log-probabilities are above 0, and were kept")

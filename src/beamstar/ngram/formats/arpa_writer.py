@@ -7,11 +7,12 @@ from typing import BinaryIO
 import numpy as np
 
 from beamstar._support.jit import as_int, lean, lean_kernel
-from beamstar._support.parallel import ordered_map
+from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarWarning
-from beamstar.ngram.columns import Array, Span, default_jobs, spans
+from beamstar.ngram.arrays import Bytes, Floats, Ints, Span, spans
 from beamstar.ngram.formats.store import Contents
+from beamstar.ngram.limits import MAX_DEFAULT_JOBS
 from beamstar.ngram.trie import Trie
 from beamstar.ngram.vocabulary import WordTable
 
@@ -36,11 +37,11 @@ def write_arpa(stream: BinaryIO, contents: Contents, progress: Progress) -> None
     table, word_bytes = table._replace(offsets=offsets), np.diff(offsets)
 
     @np.errstate(invalid="ignore")  # An unchecked file may hold NaN.
-    def format_rows(job: tuple[int, Span]) -> Array:
+    def format_rows(job: tuple[int, Span]) -> Bytes:
         length, (start, stop) = job
         nodes = slice(trie.level_start[length - 1] + start, trie.level_start[length - 1] + stop)
         ngrams = ngrams_of(trie, nodes, length)
-        values: list[Array] = [trie.log_prob[nodes]]
+        values: list[Floats] = [trie.log_prob[nodes]]
         if length < len(sizes):
             values.append(trie.backoff[nodes].astype(np.float64) + trie.log_factor)
         logs = np.nan_to_num(np.array(values, np.float64) / math.log(10)).clip(-_LIMIT, _LIMIT)
@@ -55,14 +56,14 @@ def write_arpa(stream: BinaryIO, contents: Contents, progress: Progress) -> None
         for length, size in enumerate(sizes, 1):
             stream.write(b"\n\\%d-grams:\n" % length)
             jobs = [(length, span) for span in spans(size, _ROWS)]
-            texts = ordered_map(format_rows, jobs, default_jobs())
+            texts = ordered_map(format_rows, jobs, count_jobs(most=MAX_DEFAULT_JOBS))
             for (_, (start, stop)), text in zip(jobs, texts, strict=True):
                 stream.write(text.data)
                 advance(stop - start)
     stream.write(b"\n\\end\\\n")
 
 
-def ngrams_of(trie: Trie, nodes: slice, length: int) -> Array:
+def ngrams_of(trie: Trie, nodes: slice, length: int) -> Ints:
     """[length, nodes] the words of some nodes of one level."""
     ancestors = np.arange(nodes.start, nodes.stop, dtype=np.uint32)
     ngrams = np.empty((length, len(ancestors)), np.uint32)
@@ -74,7 +75,7 @@ def ngrams_of(trie: Trie, nodes: slice, length: int) -> Array:
 
 
 @lean
-def _format_number(scaled: int, text: Array, place: int) -> int:
+def _format_number(scaled: int, text: Bytes, place: int) -> int:
     """Write `scaled / 10**_DECIMALS` without trailing zeros, and return where it ends."""
     text[place] = _MINUS
     place += scaled < 0
@@ -94,7 +95,7 @@ def _format_number(scaled: int, text: Array, place: int) -> int:
 
 
 @lean_kernel
-def _format_lines(table: WordTable, ngrams: Array, scaled: Array, text: Array) -> int:
+def _format_lines(table: WordTable, ngrams: Ints, scaled: Ints, text: Bytes) -> int:
     place = as_int(0)
     for row in range(ngrams.shape[1]):
         place = _format_number(scaled[0, row], text, place)

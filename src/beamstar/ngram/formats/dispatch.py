@@ -1,16 +1,18 @@
 """Telling a model's format by its content, and a new file's by its name."""
 
+import io
 import shutil
 import tempfile
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal, TypeAlias, get_args
 
 from beamstar._support.files import COMPRESSED_SUFFIXES, FilePath, compressing, name_of, open_bytes
+from beamstar._support.options import check_choice
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError
-from beamstar.ngram.formats import store
+from beamstar.ngram.formats import mapping, store
 
-FORMATS = ("beamstar", "arpa")
+ModelFormat: TypeAlias = Literal["beamstar", "arpa"]
 
 _SPHINX = b"Trie Language Model"
 _REFUSED = {
@@ -23,17 +25,22 @@ _REFUSED = {
 }
 
 
-def read_model(path: FilePath, verify: bool | None, progress: Progress) -> store.Contents:
+def read_model(
+    path: FilePath, verify: bool | None, progress: Progress, copy_limit: int = mapping.COPY_LIMIT
+) -> store.Contents:
     """Read a model's file in any format. Each reader is imported when it is needed."""
     name = name_of(path)
     with open_bytes(path) as stream:
         head = stream.peek(64)[:64]
         if head.startswith(store.MAGIC):
-            return store.read(store.view(stream), name, verify)
+            if isinstance(stream.raw, io.FileIO) and stream.seekable():
+                return store.read(mapping.file_bytes(stream, name, copy_limit), name, verify)
+            return store.read(store.read_stream(stream, name), name, verify)
         if head.startswith(_SPHINX):
             from beamstar.ngram.formats.sphinx import read_sphinx
 
-            return read_sphinx(store.view(stream)[len(_SPHINX) :], name)
+            stream.read(len(_SPHINX))
+            return read_sphinx(stream, name)
         for magic, cause in _REFUSED.items():
             if magic in head[: len(magic) + 4]:
                 raise BeamstarError(f"{name}: this is {cause}")
@@ -51,8 +58,7 @@ def choose_format(path: FilePath, format: str | None) -> str:
     if format is None:
         plain = Path(Path(path).stem if is_compressed(path) else path)
         return "arpa" if plain.suffix.lower() == ".arpa" else "beamstar"
-    if format not in FORMATS:
-        raise BeamstarError(f"the format must be {' or '.join(FORMATS)}, not {format!r}")
+    check_choice("format", format, get_args(ModelFormat))
     return format
 
 
@@ -70,9 +76,9 @@ def write_model(
 
             write_arpa(target, contents, progress)
         elif target is stream:
-            store.write(stream, store.draft_of(contents))
+            store.write(stream, store.as_streamed(contents))
         else:
             with tempfile.TemporaryFile(dir=Path(path).parent) as plain:
-                store.write(plain, store.draft_of(contents))
+                store.write(plain, store.as_streamed(contents))
                 plain.seek(0)
                 shutil.copyfileobj(plain, target)

@@ -3,13 +3,14 @@
 The text is an array of bytes that ends with a line end and then `PADDING`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from beamstar._support.intrinsics import load_eight, prefetch, trailing_zeros
 from beamstar._support.jit import as_int, lean, lean_kernel
-from beamstar.ngram.columns import Array
+from beamstar.ngram.arrays import Bytes, Floats, Ints
+from beamstar.ngram.arrays import unsigned as _u
 from beamstar.ngram.trie import END, START
 from beamstar.ngram.vocabulary import MULTIPLIER, WordTable
 
@@ -17,17 +18,16 @@ PADDING = bytes(8)
 NOT_FOUND = -1
 
 _NEWLINE, _MINUS, _PLUS, _POINT, _ZERO, _E = b"\n-+.0e"
-_MULTIPLIER = np.uint64(MULTIPLIER)
-_EACH_BYTE = np.uint64(0x0101010101010101)
+_MULTIPLIER = _u(MULTIPLIER)
+_EACH_BYTE = _u(0x0101010101010101)
 _POWERS = 10.0 ** np.arange(-64, 65)
-_u: Any = np.uint64  # An unsigned index needs no check for a negative one.
 
 
 def count_lines(text: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
-def as_text(lines: bytes) -> Array:
+def as_text(lines: bytes) -> Bytes:
     """What the kernels read, from whole lines."""
     return np.frombuffer(lines + PADDING, np.uint8)
 
@@ -38,7 +38,7 @@ def _is_space(byte: int) -> bool:
 
 
 @lean
-def _field(text: Array, place: int) -> tuple[int, int]:
+def _field(text: Bytes, place: int) -> tuple[int, int]:
     """The next field of the line. At the line's end, it is empty."""
     while _is_space(text[_u(place)]) and text[_u(place)] != _NEWLINE:
         place += 1
@@ -54,9 +54,9 @@ def _field(text: Array, place: int) -> tuple[int, int]:
 
 
 @lean
-def _hash(text: Array, start: int, stop: int) -> Any:
+def _hash(text: Bytes, start: int, stop: int) -> np.uint64:
     """`vocabulary.hash_word`."""
-    value = _u(0)
+    value = np.uint64(0)
     while stop - start > 8:
         value = (value ^ value >> _u(32) ^ load_eight(text, start)) * _MULTIPLIER
         start += 8
@@ -65,7 +65,7 @@ def _hash(text: Array, start: int, stop: int) -> Any:
 
 
 @lean
-def _is_spelled(table: WordTable, word: int, text: Array, start: int, stop: int) -> bool:
+def _is_spelled(table: WordTable, word: int, text: Bytes, start: int, stop: int) -> bool:
     place = table.offsets[word]
     if not 0 <= place <= len(table.text) - (stop - start):
         return False
@@ -76,13 +76,13 @@ def _is_spelled(table: WordTable, word: int, text: Array, start: int, stop: int)
 
 
 @lean
-def _find(table: WordTable, text: Array, start: int, stop: int, hashed: Any) -> int:
+def _find(table: WordTable, text: Bytes, start: int, stop: int, hashed: np.uint64) -> int:
     """`Vocabulary.find`."""
     for place in range(2 * np.int64(hashed >> _u(table.shift)), len(table.slots), 2):
-        entry = np.int64(table.slots[_u(place + 1)])
+        entry = as_int(table.slots[_u(place + 1)])
         if entry == 0:
             break
-        word: Any = entry & 0xFFFFFFFF
+        word = entry & 0xFFFFFFFF
         if (
             table.slots[_u(place)] == hashed
             and entry >> 32 == stop - start
@@ -93,17 +93,17 @@ def _find(table: WordTable, text: Array, start: int, stop: int, hashed: Any) -> 
     return NOT_FOUND
 
 
-class Pieces(NamedTuple):
+class TokenSpans(NamedTuple):
     """Room for the pieces of a text between spaces, and for each line's two markers."""
 
-    ids: Array  # int64
-    starts: Array  # int64
-    stops: Array  # int64; a marker's span is empty
-    line_starts: Array  # [lines + 1] in pieces
+    ids: Ints  # int64
+    starts: Ints  # int64
+    stops: Ints  # int64; a marker's span is empty
+    line_starts: Ints  # [lines + 1] in pieces
 
 
 @lean
-def _is_plain(text: Array, start: int, stop: int) -> bool:
+def _is_plain(text: Bytes, start: int, stop: int) -> bool:
     """Whether a piece is surely one token of prose."""
     for place in range(start, stop):
         if not 97 <= text[_u(place)] | 32 <= 122:
@@ -113,7 +113,7 @@ def _is_plain(text: Array, start: int, stop: int) -> bool:
 
 @lean_kernel
 def read_sentences(
-    table: WordTable, text: Array, is_prose: bool, missing: int, pieces: Pieces
+    table: WordTable, text: Bytes, is_prose: bool, missing: int, pieces: TokenSpans
 ) -> None:
     """Look up each piece as it is spelled. One that `table` lacks gets the id `missing`, and so
     does a piece of prose that could be several tokens."""
@@ -128,7 +128,7 @@ def read_sentences(
             starts[_u(count)], stops[_u(count)] = start, place
             if start == place:
                 break
-            ids[_u(count)] = _hash(text, start, place)  # Until it is looked up.
+            ids[_u(count)] = as_int(_hash(text, start, place))  # Until it is looked up.
         ids[count], count, place = END, count + 1, place + 1
     line_starts[-1] = count
     for piece in range(count):
@@ -136,24 +136,24 @@ def read_sentences(
         prefetch(table.slots, 2 * np.int64(ahead >> _u(table.shift)))
         start, stop = starts[piece], stops[piece]
         if start < stop:
-            word = _find(table, text, start, stop, _u(ids[piece]))
-            is_settled = word != NOT_FOUND and (not is_prose or _is_plain(text, start, stop))
-            ids[piece] = word if is_settled else missing
+            word = _find(table, text, start, stop, np.uint64(ids[piece]))
+            is_resolved = word != NOT_FOUND and (not is_prose or _is_plain(text, start, stop))
+            ids[piece] = word if is_resolved else missing
 
 
 @lean
-def _digits(text: Array, place: int, value: int) -> tuple[int, int, int]:
+def _digits(text: Bytes, place: int, value: int) -> tuple[int, int, int]:
     """Append digits to `value`. Returns it, where they end, and how many it had room for."""
     used = 0
     while _ZERO <= text[_u(place)] <= _ZERO + 9:
         if value < 10**17:
-            value, used = 10 * value + (text[_u(place)] - _ZERO), used + 1
+            value, used = 10 * value + (as_int(text[_u(place)]) - _ZERO), used + 1
         place += 1
     return value, place, used
 
 
 @lean
-def _number(text: Array, start: int, stop: int) -> float:
+def _number(text: Bytes, start: int, stop: int) -> float:
     """A decimal number of a usual size, or NaN."""
     first = start + (text[start] == _MINUS or text[start] == _PLUS)
     value, place, digits = _digits(text, first, as_int(0))
@@ -172,16 +172,16 @@ def _number(text: Array, start: int, stop: int) -> float:
     return (-value if text[start] == _MINUS else value) * _POWERS[exponent + 64]
 
 
-class Rows(NamedTuple):
-    """The n-grams of a stretch of a file."""
+class NgramRows(NamedTuple):
+    """The n-grams of a chunk of a file."""
 
-    ids: Array  # [length, rows] uint32
-    values: Array  # [2, rows] float64: a score and a backoff; or [1, rows], a count
-    lines: Array  # [rows] from 0
+    ids: Ints  # [length, rows] uint32
+    values: Floats  # [2, rows] float64: a score and a backoff; or [1, rows], a count
+    lines: Ints  # [rows] from 0
 
 
 @lean_kernel
-def read_arpa_rows(table: WordTable, text: Array, rows: Rows) -> int:
+def read_arpa_rows(table: WordTable, text: Bytes, rows: NgramRows) -> int:
     """Read lines of a score, words and maybe a backoff. Returns how many; -1 if any is unusual."""
     count, place = 0, 0
     for line in range(len(rows.lines)):
@@ -210,7 +210,7 @@ def read_arpa_rows(table: WordTable, text: Array, rows: Rows) -> int:
 
 
 @lean_kernel
-def read_count_rows(strict: bool, table: WordTable, text: Array, rows: Rows) -> int:
+def read_count_rows(strict: bool, table: WordTable, text: Bytes, rows: NgramRows) -> int:
     """Read lines of words and a count. Returns how many were kept; -1 if any is unusual.
 
     A word that `table` lacks is unusual if `strict`; otherwise its line is passed over.

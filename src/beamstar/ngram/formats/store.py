@@ -1,29 +1,28 @@
-"""Our model file: a header and flat arrays, mapped into memory. See docs/ngram-formats.md."""
+"""Our model file: a header and flat arrays, used in place. See docs/reference/ngram-formats.md."""
 
-import io
 import json
 import math
-import mmap
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from itertools import chain
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar._support.files import read_up_to
 from beamstar.errors import BeamstarError
+from beamstar.ngram.arrays import Span
+from beamstar.ngram.limits import MAX_NODES, MAX_ORDER
 from beamstar.ngram.text import MARKERS, TOKENIZERS
 from beamstar.ngram.trie import Trie
 from beamstar.ngram.vocabulary import Vocabulary, WordTable, shift_for
 
 MAGIC = b"beamstar n-gram\0"
 VERSION = 1
-MAX_ORDER = 64
-MAX_NODES = 2**32 - 2
 CHECKED_SIZE = 2**30
 """A file of up to this many bytes has its arrays checked against their checksum when opened."""
 
@@ -33,6 +32,7 @@ _STEP = 2**22
 _ALIGNMENT = 64
 _TRIE_ARRAYS = {"word": "<u4", "log_prob": "<f4", "backoff": "<f4", "first_child": "<u4"}
 _TABLE_ARRAYS = {"text": "u1", "offsets": "<i8", "slots": "<u8"}
+_ARRAYS = _TABLE_ARRAYS | _TRIE_ARRAYS  # In the file's order.
 _SENTENCE_MARKS = frozenset(".,?!。，？！।؟،")
 
 
@@ -74,48 +74,59 @@ class StreamedModel(NamedTuple):
     traits: Traits
     table: WordTable
     sizes: list[int]  # The number of nodes at each level.
-    blocks: dict[str, Iterable[NDArray[Any]]]
+    blocks: dict[str, Iterable[NDArray[np.number]]]
 
 
-def draft_of(contents: Contents) -> StreamedModel:
-    blocks: dict[str, Any] = {name: [getattr(contents.trie, name)] for name in _TRIE_ARRAYS}
+def as_streamed(contents: Contents) -> StreamedModel:
+    blocks: dict[str, Iterable[NDArray[np.number]]] = {
+        name: [getattr(contents.trie, name)] for name in _TRIE_ARRAYS
+    }
     sizes = np.diff(contents.trie.level_start).tolist()
     return StreamedModel(contents.traits, contents.table, sizes, blocks)
 
 
-def _lengths(header: dict[str, Any]) -> dict[str, int]:
-    """The length of each array, in the order in which they are stored."""
-    sizes = header["sizes"]
-    nodes, inner = sum(sizes), sum(sizes[:-1])
-    return {
-        "text": header["text_bytes"],
-        "offsets": sizes[0] + 1,
-        "slots": 2 * header["slots"],
-        "word": nodes,
-        "log_prob": nodes,
-        "backoff": inner,
-        "first_child": inner + 1,
-    }
+class _FileHeader(NamedTuple):
+    """What a file says before its arrays."""
+
+    traits: Traits
+    sizes: list[int]
+    text_bytes: int
+    slots: int
+    checksum: int
+
+    def layout(self) -> tuple[dict[str, Span], int]:
+        """Where each array starts and stops in the file, and the file's size."""
+        nodes, inner = sum(self.sizes), sum(self.sizes[:-1])
+        lengths = self.text_bytes, self.sizes[0] + 1, 2 * self.slots, nodes, nodes, inner, inner + 1
+        places, end = {}, _PAGE
+        for (array, dtype), length in zip(_ARRAYS.items(), lengths, strict=True):
+            places[array] = end, end + length * np.dtype(dtype).itemsize
+            end = _round_up(places[array][1], _ALIGNMENT)
+        return places, _round_up(end, _PAGE)
 
 
-def _checksum(pages: Any, crc: int = 0) -> int:
+def _round_up(size: int, unit: int) -> int:
+    return size + -size % unit
+
+
+def _checksum(pages: memoryview, crc: int = 0) -> int:
     """The CRC of the sums of each page's 64-bit words, which is as quick as reading them."""
     sums = np.frombuffer(pages, "<u8").reshape(-1, _PAGE // 8).sum(axis=1, dtype="<u8")
     return zlib.crc32(sums.data, crc)
 
 
-def write(stream: BinaryIO, draft: StreamedModel) -> None:
+def write(stream: BinaryIO, model: StreamedModel) -> None:
     """Write a model to an empty stream that can seek."""
-    header = asdict(draft.traits) | {
-        "sizes": draft.sizes,
-        "text_bytes": len(draft.table.text),
-        "slots": len(draft.table.slots) // 2,
+    header = asdict(model.traits) | {
+        "sizes": model.sizes,
+        "text_bytes": len(model.table.text),
+        "slots": len(model.table.slots) // 2,
     }
     encoded = json.dumps(header).encode()
     head = bytes(_PREFIX.size) + encoded
     head += bytes(-len(head) % _PAGE)
     checksum, skipped = 0, len(head)
-    for step in _in_steps(chain([head], _array_bytes(draft))):
+    for step in _in_steps(chain([head], _array_bytes(model))):
         checksum, skipped = _checksum(step[skipped:], checksum), 0
         stream.write(step)
     stream.seek(0)
@@ -123,19 +134,19 @@ def write(stream: BinaryIO, draft: StreamedModel) -> None:
     stream.flush()
 
 
-def _array_bytes(draft: StreamedModel) -> Iterator[Any]:
-    blocks = draft.blocks | {name: [getattr(draft.table, name)] for name in _TABLE_ARRAYS}
+def _array_bytes(model: StreamedModel) -> Iterator[bytes | memoryview]:
+    blocks = model.blocks | {name: [getattr(model.table, name)] for name in _TABLE_ARRAYS}
     size = 0
-    for name, dtype in (_TABLE_ARRAYS | _TRIE_ARRAYS).items():
+    for name, dtype in _ARRAYS.items():
         for block in blocks[name]:
-            yield (data := np.ascontiguousarray(block, dtype).view(np.uint8))
+            yield (data := np.ascontiguousarray(block, dtype).view(np.uint8).data)
             size += len(data)
         yield bytes(-size % _ALIGNMENT)
         size += -size % _ALIGNMENT
     yield bytes(-size % _PAGE)
 
 
-def _in_steps(parts: Iterable[Any]) -> Iterator[memoryview]:
+def _in_steps(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
     """The same bytes, `_STEP` at a time. Written so, Linux can cache and map them in huge pages."""
     step, filled = np.empty(_STEP, np.uint8).data, 0
     for whole in parts:
@@ -148,57 +159,41 @@ def _in_steps(parts: Iterable[Any]) -> Iterator[memoryview]:
     yield step[:filled]
 
 
-def view(stream: Any) -> memoryview:
-    """A read-only view of a whole stream: mapped if it is a plain file, else read."""
-    if isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable():
-        mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        with suppress(AttributeError, OSError):  # Lookups are a quarter faster with huge pages.
-            mapped.madvise(mmap.MADV_HUGEPAGE)
-        return memoryview(mapped)
-    if isinstance(stream, io.BytesIO):
-        return stream.getbuffer().toreadonly()
-    return memoryview(stream.read())
+def read_stream(stream: BinaryIO, name: str) -> memoryview:
+    """The bytes of a packed or piped model: no more than its header promises, and one over."""
+    data = read_up_to(stream, _PAGE)
+    _, size = _read_header(memoryview(bytes(data)), name).layout()
+    while block := stream.read(min(_STEP, size + 1 - len(data))):
+        data += block
+    return memoryview(data).toreadonly()
 
 
 def read(data: memoryview, name: str, verify: bool | None = None) -> Contents:
     """The model in `data`, without a copy. `verify=None` goes by `CHECKED_SIZE`."""
-    header, body, checksum = _read_header(data, name)
-    places, end = {}, body
-    dtypes, lengths = _TABLE_ARRAYS | _TRIE_ARRAYS, _lengths(header)
-    for array, length in lengths.items():
-        places[array] = end
-        end += length * np.dtype(dtypes[array]).itemsize
-        end += -end % _ALIGNMENT
-    end += -end % _PAGE
-    if len(data) != end:
-        cause = "cut short" if len(data) < end else "damaged"
-        raise BeamstarError(f"{name}: the model is {cause}: {len(data):,} bytes, not {end:,}")
+    header = _read_header(data, name)
+    places, size = header.layout()
+    if len(data) < size:
+        raise BeamstarError(f"{name}: the model is cut short: {len(data):,} bytes, not {size:,}")
+    if len(data) > size:
+        raise BeamstarError(f"{name}: the model is damaged: it goes on past its {size:,} bytes")
     if verify is None:
-        verify = end <= CHECKED_SIZE
-    if verify and _checksum(data[body:]) != checksum:
+        verify = size <= CHECKED_SIZE
+    if verify and _checksum(data[_PAGE:]) != header.checksum:
         raise BeamstarError(f"{name}: the model is damaged: its checksum is wrong")
-    arrays: dict[str, Any] = {
-        array: np.frombuffer(data, np.dtype(dtypes[array]).name, length, places[array])
-        for array, length in lengths.items()
-    }
-    traits = Traits(**{field.name: header[field.name] for field in fields(Traits)})
-    table = WordTable(
-        **{key: arrays[key] for key in _TABLE_ARRAYS}, shift=shift_for(header["sizes"][0])
+    text, offsets, slots, word, log_prob, backoff, first_child = (
+        np.frombuffer(data[start:stop], np.dtype(_ARRAYS[array]).name)
+        for array, (start, stop) in places.items()
     )
+    table = WordTable(text, offsets, slots, shift_for(header.sizes[0]))
     if tuple(Vocabulary(table)[: len(MARKERS)]) != MARKERS:
         raise BeamstarError(f"{name}: the model is damaged: its vocabulary is wrong")
-    level_start = np.cumsum([0, *header["sizes"]])
+    level_start = np.cumsum([0, *header.sizes])
     level_start.flags.writeable = False
-    trie = Trie(
-        **{key: arrays[key] for key in _TRIE_ARRAYS},
-        level_start=level_start,
-        log_factor=traits.log_factor,
-    )
-    return Contents(traits, table, trie)
+    trie = Trie(word, log_prob, backoff, first_child, level_start, header.traits.log_factor)
+    return Contents(header.traits, table, trie)
 
 
-def _read_header(data: memoryview, name: str) -> tuple[dict[str, Any], int, int]:
-    """The header, where the arrays start, and their checksum."""
+def _read_header(data: memoryview, name: str) -> _FileHeader:
     if len(data) < _PAGE:
         raise BeamstarError(f"{name}: the model is cut short: it has only {len(data):,} bytes")
     magic, version, length, crc, checksum = _PREFIX.unpack_from(data)
@@ -209,26 +204,24 @@ def _read_header(data: memoryview, name: str) -> tuple[dict[str, Any], int, int]
             f"{name}: the model has format version {version}, and this beamstar reads version "
             f"{VERSION}; upgrade beamstar"
         )
-    end = _PREFIX.size + length
-    encoded = data[_PREFIX.size : end]
-    try:
-        header = json.loads(bytes(encoded)) if zlib.crc32(encoded) == crc else {}
-        sound = _is_sound(header)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        sound = False
-    if not sound:
-        raise BeamstarError(f"{name}: the model is damaged: its header is wrong")
-    return header, end + -end % _PAGE, checksum
+    encoded = data[_PREFIX.size : min(_PREFIX.size + length, _PAGE)]  # Any real header fits.
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        stored = json.loads(bytes(encoded)) if zlib.crc32(encoded) == crc else {}
+        traits = Traits(**{field.name: stored[field.name] for field in fields(Traits)})
+        numbers = stored["sizes"], stored["text_bytes"], stored["slots"]
+        if _is_sound(header := _FileHeader(traits, *numbers, checksum)):
+            return header
+    raise BeamstarError(f"{name}: the model is damaged: its header is wrong")
 
 
-def _is_sound(header: dict[str, Any]) -> bool:
-    sizes = header["sizes"]
-    numbers = [*sizes, header["text_bytes"], header["slots"], header["total_count"] or 0]
+def _is_sound(header: _FileHeader) -> bool:
+    traits, sizes = header.traits, header.sizes
+    numbers = [*sizes, header.text_bytes, header.slots, traits.total_count or 0]
     return (
-        all(isinstance(header[field.name], field.type) for field in fields(Traits))  # type: ignore[arg-type]
+        all(isinstance(getattr(traits, field.name), field.type) for field in fields(Traits))  # type: ignore[arg-type]
         and all(type(number) is int and number >= 0 for number in numbers)
         and 1 <= len(sizes) <= MAX_ORDER
         and len(MARKERS) <= sizes[0] <= sum(sizes) <= MAX_NODES
-        and header["tokenizer"] in TOKENIZERS
-        and -math.inf < header["log_factor"] <= 0
+        and traits.tokenizer in TOKENIZERS
+        and -math.inf < traits.log_factor <= 0
     )

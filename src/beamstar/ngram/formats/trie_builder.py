@@ -1,14 +1,19 @@
-"""Building a trie from lists of n-grams in any order, as other tools' files hold them."""
+"""Building a trie from lists of n-grams in any order, as other tools' files hold them.
+
+Each level is sorted by (its prefix's node, its last word), which needs the level below to be
+numbered first. A file may list "a b c" without "a b". The trie needs that prefix as a node, so
+`sort_levels` adds it, and `fill_prefixes` gives it backoff(a) + log P(b), which changes no score.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from beamstar._support.parallel import ordered_map
+from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar.errors import BeamstarError
-from beamstar.ngram.columns import Array, Span, default_jobs, spans
-from beamstar.ngram.formats.store import MAX_NODES
+from beamstar.ngram.arrays import Floats, Ints, Span, spans
+from beamstar.ngram.limits import MAX_DEFAULT_JOBS, MAX_NODES
 from beamstar.ngram.text import MARKERS
 from beamstar.ngram.train.keys import make_keys, sort_keys
 from beamstar.ngram.trie import Trie
@@ -19,32 +24,32 @@ _BLOCK = 2**19
 class SortedLevel(NamedTuple):
     """The nodes of one level: the n-grams that were listed, and the prefixes of longer ones."""
 
-    keys: Array  # Rising: the parent's number in its own level << 32 | the last word
-    rows: Array  # Where each stood in its list, or -1.
+    keys: Ints  # Rising: the parent's number in its own level << 32 | the last word
+    rows: Ints  # Where each stood in its list, or -1.
 
     @classmethod
-    def of(cls, parents: Array, words: Array) -> "SortedLevel":
+    def of(cls, parents: Ints, words: Ints) -> "SortedLevel":
         """A level whose n-grams are in order already."""
         return cls(make_keys(parents, words), np.arange(len(words)))
 
     @property
-    def words(self) -> Array:
+    def words(self) -> Ints:
         return self.keys.astype(np.uint32)
 
     @property
-    def parents(self) -> Array:
+    def parents(self) -> Ints:
         return (self.keys >> 32).astype(np.uint32)
 
-    def arrange(self, values: Array, missing: float) -> Array:
+    def arrange(self, values: Floats, missing: float) -> Floats:
         """The values that go with the list's rows, in the order of the nodes."""
         return np.append(values, values.dtype.type(missing))[self.rows]
 
 
-Duplicate = Callable[[int, int], BeamstarError]
+DuplicateError = Callable[[int, int], BeamstarError]
 """Makes the error for an n-gram, given its length and row, that was listed before."""
 
 
-def _find(keys: Array, parents: Array, words: Array) -> Array:
+def _find(keys: Ints, parents: Ints, words: Ints) -> Ints:
     """The number of each parent's child by each word, or -1."""
     found = np.full(len(parents), -1, np.int64)
 
@@ -56,11 +61,13 @@ def _find(keys: Array, parents: Array, words: Array) -> Array:
         found[block][order] = np.where(keys.take(places, mode="clip") == wanted, places, -1)
 
     if len(keys):
-        list(ordered_map(find_block, spans(len(parents), _BLOCK), default_jobs()))
+        list(
+            ordered_map(find_block, spans(len(parents), _BLOCK), count_jobs(most=MAX_DEFAULT_JOBS))
+        )
     return found
 
 
-def sort_levels(words: int, ngrams: list[Array], duplicate: Duplicate) -> list[SortedLevel]:
+def sort_levels(words: int, ngrams: list[Ints], duplicate: DuplicateError) -> list[SortedLevel]:
     """Sort the lists of bigrams, trigrams and so on, each [length, rows] of uint32 word ids.
 
     The lists are used up: row 0 of each follows the prefix that has been found so far.
@@ -89,21 +96,23 @@ def sort_levels(words: int, ngrams: list[Array], duplicate: Duplicate) -> list[S
     return levels
 
 
-def fill_prefixes(levels: list[SortedLevel], log_probs: list[Array], backoffs: list[Array]) -> None:
+def fill_prefixes(
+    levels: list[SortedLevel], log_probs: list[Floats], backoffs: list[Floats]
+) -> None:
     """Give each node that was not listed the score that backing off gives it."""
     for depth, level in enumerate(levels):
         nodes = np.flatnonzero(level.rows < 0)
         if not len(nodes):
             continue
-        words: list[Array] = []
-        ancestors: Array = nodes
+        words: list[Ints] = []
+        ancestors: Ints = nodes
         for lower in reversed(levels[: depth + 1]):
             keys = lower.keys[ancestors]
             words.insert(0, keys.astype(np.uint32))
             ancestors = keys >> 32
         score = log_probs[0][words[-1]].astype(np.float64)
         for length in range(1, depth + 1):  # Of the history.
-            history = words[-1 - length].astype(np.int64)
+            history: Ints = words[-1 - length].astype(np.int64)
             for step in range(1, length):
                 history = _find(levels[step].keys, history, words[step - 1 - length])
             known = history >= 0
@@ -115,7 +124,10 @@ def fill_prefixes(levels: list[SortedLevel], log_probs: list[Array], backoffs: l
 
 
 def build_trie(
-    levels: list[SortedLevel], log_probs: list[Array], backoffs: list[Array], log_factor: float = 0
+    levels: list[SortedLevel],
+    log_probs: list[Floats],
+    backoffs: list[Floats],
+    log_factor: float = 0,
 ) -> Trie:
     """Join the levels. The values are in the nodes' order, and the top level needs no backoffs."""
     level_start = np.cumsum([0, *(len(level.keys) for level in levels)])
@@ -138,15 +150,15 @@ def build_trie(
     return trie
 
 
-class Listing(NamedTuple):
+class NgramLists(NamedTuple):
     """A backoff model as a file lists it, a level an entry. Unigrams stand in order of id."""
 
-    ngrams: list[Array]  # From bigrams up: [length, rows]
-    log_probs: list[Array]
-    backoffs: list[Array]
+    ngrams: list[Ints]  # From bigrams up: [length, rows]
+    log_probs: list[Floats]
+    backoffs: list[Floats]
 
 
-def backoff_trie(listing: Listing, duplicate: Duplicate) -> Trie:
+def backoff_trie(listing: NgramLists, duplicate: DuplicateError) -> Trie:
     """The trie of a listing, which is used up."""
     ngrams, log_probs, backoffs = listing
     levels = sort_levels(len(log_probs[0]), ngrams, duplicate)
@@ -158,7 +170,7 @@ def backoff_trie(listing: Listing, duplicate: Duplicate) -> Trie:
     return build_trie(levels, log_probs, backoffs)
 
 
-def number_words(listed: list[bytes]) -> tuple[list[bytes], Array]:
+def number_words(listed: list[bytes]) -> tuple[list[bytes], Ints]:
     """Our vocabulary for a file's distinct words, and the id of each.
 
     A marker in capitals, such as `<UNK>`, is that marker unless the file has ours as well.
@@ -173,7 +185,7 @@ def number_words(listed: list[bytes]) -> tuple[list[bytes], Array]:
     return words, np.array(ids, np.uint32)
 
 
-def by_id(ids: Array, values: Array, words: int, missing: float) -> Array:
+def by_id(ids: Ints, values: Floats, words: int, missing: float) -> Floats:
     """The values of a file's words in order of id, with `missing` for a marker that it lacks."""
     placed = np.full(words, missing, values.dtype)
     placed[ids] = values

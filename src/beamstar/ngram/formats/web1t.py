@@ -3,28 +3,29 @@
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from beamstar._support.files import open_bytes
-from beamstar._support.parallel import ordered_map
-from beamstar._support.progress import Progress
+from beamstar._support.options import check_positive
+from beamstar._support.parallel import count_jobs, ordered_map
+from beamstar._support.progress import Advance, Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram.columns import Array, default_jobs
-from beamstar.ngram.formats.rows import (
-    Places,
+from beamstar.ngram.arrays import Floats
+from beamstar.ngram.formats.chunks import (
+    Chunk,
+    LineNumbers,
     RowReader,
-    Stretch,
     join_rows,
     quote,
-    read_stretches,
+    read_chunks,
     read_unigrams,
 )
-from beamstar.ngram.formats.scanner import Rows, read_count_rows
-from beamstar.ngram.formats.store import MAX_ORDER, Contents, Traits, describe_words
+from beamstar.ngram.formats.scanner import NgramRows, read_count_rows
+from beamstar.ngram.formats.store import Contents, Traits, describe_words
 from beamstar.ngram.formats.trie_builder import (
     SortedLevel,
     build_trie,
@@ -32,8 +33,8 @@ from beamstar.ngram.formats.trie_builder import (
     number_words,
     sort_levels,
 )
+from beamstar.ngram.limits import MAX_DEFAULT_JOBS, MAX_ORDER
 from beamstar.ngram.text import MARKERS, encode
-from beamstar.ngram.train.options import check_factor
 from beamstar.ngram.train.smoothing import START_LOG_PROB
 from beamstar.ngram.trie import START
 from beamstar.ngram.vocabulary import build_table
@@ -61,10 +62,10 @@ def _find_files(folder: Path) -> list[list[Path]]:
     return list(orders.values())
 
 
-def _stretches(paths: list[Path], advance: Callable[[int], None]) -> Iterator[Stretch]:
+def _chunks(paths: list[Path], advance: Advance) -> Iterator[Chunk]:
     for path in paths:
         with open_bytes(path) as stream:
-            yield from read_stretches(stream, str(path))
+            yield from read_chunks(stream, str(path))
         advance(1)
 
 
@@ -80,9 +81,9 @@ def read_web1t(
     folder: Path, keep_words: Iterable[str] | None, factor: float, progress: Progress
 ) -> Contents:
     """Each file is read once. With `keep_words`, only n-grams of those words are ever held."""
-    log_factor, files = math.log(check_factor(factor)), _find_files(folder)
+    log_factor, files = math.log(check_positive("factor", factor, 1)), _find_files(folder)
     with progress("Reading", sum(map(len, files))) as advance:
-        unigrams = read_unigrams(_stretches(files[0], advance), _read_line)
+        unigrams = read_unigrams(_chunks(files[0], advance), _read_line)
         markers = [w if w in unigrams else w.upper() for w in map(str.encode, MARKERS)]
         total = sum(unigrams.values()) - unigrams.get(markers[START], 0)
         if not total:
@@ -97,16 +98,16 @@ def read_web1t(
         strict = keep_words is None
         spelled, kernel = markers + words[len(MARKERS) :], partial(read_count_rows, strict)
         reader = RowReader(spelled, kernel, _read_line, numbers=1, strict=strict)
-        ngrams, places = [], {}
+        ngrams, line_numbers = [], {}
         for length, paths in enumerate(files[1:], 2):
-            places[length] = Places()
-            rows = _read_order(reader, _stretches(paths, advance), length, places[length])
+            line_numbers[length] = LineNumbers()
+            rows = _read_order(reader, _chunks(paths, advance), length, line_numbers[length])
             ngrams.append(rows.ids)
             counts.append(rows.values[0])
     levels = sort_levels(
         len(words),
         ngrams,
-        lambda length, row: places[length].error(row, f"this {length}-gram is listed twice"),
+        lambda length, row: line_numbers[length].error(row, f"this {length}-gram is listed twice"),
     )
     levels, log_probs = _divide(levels, counts, total, folder)
     backoffs = [np.zeros(len(level.keys), np.float32) for level in levels[:-1]]
@@ -117,21 +118,23 @@ def read_web1t(
 
 
 def _read_order(
-    reader: RowReader, stretches: Iterator[Stretch], length: int, places: Places
-) -> Rows:
+    reader: RowReader, chunks: Iterator[Chunk], length: int, line_numbers: LineNumbers
+) -> NgramRows:
     blocks = []
-    for stretch, rows in ordered_map(
-        lambda stretch: (stretch, reader.read(stretch, length)), stretches, default_jobs()
+    for chunk, rows in ordered_map(
+        lambda chunk: (chunk, reader.read(chunk, length)), chunks, count_jobs(most=MAX_DEFAULT_JOBS)
     ):
-        places.add(stretch, rows.lines)
+        line_numbers.add(chunk, rows.lines)
         blocks.append(rows)
     ids = join_rows((rows.ids for rows in blocks), length, np.uint32)
-    return Rows(ids, join_rows((rows.values for rows in blocks), 1, np.float64), np.empty(0))
+    return NgramRows(
+        ids, join_rows((rows.values for rows in blocks), 1, np.float64), np.empty(0, np.int64)
+    )
 
 
 def _divide(
-    levels: list[SortedLevel], counts: list[Array], total: int, folder: Path
-) -> tuple[list[SortedLevel], list[Array]]:
+    levels: list[SortedLevel], counts: list[Floats], total: int, folder: Path
+) -> tuple[list[SortedLevel], list[Floats]]:
     """Each n-gram's count over its history's. One whose history has no count is left out."""
     log_probs = [np.log(counts[0] / total)]
     log_probs[0][START] = START_LOG_PROB

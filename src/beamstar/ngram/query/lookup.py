@@ -1,11 +1,14 @@
 """From tokens as people type them to a model's word ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
+from beamstar.errors import BeamstarError
 from beamstar.ngram.formats.store import Traits
-from beamstar.ngram.text import fold, is_punctuation, normalize
+from beamstar.ngram.text import MARKERS, TOKENIZERS, encode, fold, is_punctuation, normalize
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import Vocabulary
+from beamstar.search.tokenizer import Tokenizer
 
 SKIPPED = -1
 """The id of a token that scoring passes over."""
@@ -13,7 +16,7 @@ SKIPPED = -1
 _REMEMBERED = 2**17
 
 
-class Lookup(dict[str, int]):
+class WordLookup(dict[str, int]):
     """The id of any token. Recent answers are remembered."""
 
     def __init__(self, traits: Traits, vocabulary: Vocabulary) -> None:
@@ -49,3 +52,28 @@ class Lookup(dict[str, int]):
         yield folded
         if self._traits.tokenizer == "words" and not self._traits.knows_punctuation:
             yield folded.removesuffix(".")  # "Mr." is "mr" to such a model.
+
+
+class NgramTokenizer(Tokenizer):
+    """An n-gram model's way between text and word ids. A word that it lacks is `<unk>`."""
+
+    def __init__(self, traits: Traits, vocabulary: Vocabulary) -> None:
+        self.lookup = WordLookup(traits, vocabulary)
+        self._split, self._vocabulary = TOKENIZERS[traits.tokenizer], vocabulary
+
+    def split(self, text: str) -> list[str]:
+        """The tokens of `text`, as they are spelled there."""
+        if not isinstance(text, str):
+            raise BeamstarError(f"an n-gram model reads a str, not a {type(text).__name__}")
+        return self._split(text)
+
+    def encode(self, text: str) -> list[int]:
+        return self.lookup.scored(self.split(text))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return " ".join(self._vocabulary[token] for token in tokens)
+
+    @cached_property
+    def pieces(self) -> Sequence[bytes]:
+        words = self._vocabulary[len(MARKERS) :]
+        return [b""] * len(MARKERS) + [encode(f" {word}") for word in words]

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from beamstar.ngram.columns import Array
+from beamstar.ngram.arrays import Floats
 from beamstar.ngram.trie import Trie
 
 _MOST_INSPECTED = 50_000  # Histories that `highest_score` looks at one by one.
@@ -19,14 +19,14 @@ class NextWord:
         self._trie = trie
         self._words, self._first_child = trie.word.data, trie.first_child.data
 
-    def fill(self, history: Sequence[int], row: Array) -> None:
+    def fill(self, history: Sequence[int], row: Floats) -> None:
         """Write each word's score into `row`."""
         trie = self._trie
-        suffixes, owed = self._suffixes(history)
-        np.add(trie.log_prob[: len(row)], owed, out=row, dtype=np.float64)
-        for node, owed in reversed(suffixes):
+        suffixes, backoff = self._suffixes(history)
+        np.add(trie.log_prob[: len(row)], backoff, out=row, dtype=np.float64)
+        for node, backoff in reversed(suffixes):
             children = self._children(node)
-            scores = np.add(trie.log_prob[children], owed, dtype=np.float64)
+            scores = np.add(trie.log_prob[children], backoff, dtype=np.float64)
             row.put(trie.word[children], scores, mode="clip")
 
     def highest_score(self) -> float:
@@ -49,23 +49,23 @@ class NextWord:
         best_word = float(trie.log_prob[: len(row)].max())
         for node in lifting.tolist():
             history = self._ngram(node)
-            suffixes, owed = self._suffixes(history)
-            if max([best_word + owed, *(best_child(n) + o for n, o in suffixes)]) > best:
+            suffixes, backoff = self._suffixes(history)
+            if max([best_word + backoff, *(best_child(n) + o for n, o in suffixes)]) > best:
                 self.fill(history, row)
                 best = max(best, float(row.max()))
         return best
 
     def _suffixes(self, history: Sequence[int]) -> tuple[list[tuple[int, float]], float]:
-        """The history's suffixes that are nodes, longest first, each with the backoffs that its
-        children owe; and what a unigram owes."""
-        suffixes, owed = [], 0.0
+        """The history's suffixes that are nodes, longest first, each with the sum of the backoffs
+        on the way down to it; and that sum for the empty history."""
+        suffixes, backoff = [], 0.0
         for start in range(len(history)):
             node = self._find(history[start:])
             if 0 <= node < len(self._trie.backoff):
-                suffixes.append((node, owed))
-                owed += float(self._trie.backoff[node])
-            owed += self._trie.log_factor
-        return suffixes, owed
+                suffixes.append((node, backoff))
+                backoff += float(self._trie.backoff[node])
+            backoff += self._trie.log_factor
+        return suffixes, backoff
 
     def _children(self, node: int) -> slice:
         if node >= len(self._trie.backoff):

@@ -1,79 +1,65 @@
 """The kernel that scores word ids.
 
-A lookup waits on memory, so the kernel takes a stretch of text through the trie a level at a time,
-and steps all of that level's searches together: their waits then overlap.
+A lookup waits on memory, so the kernel takes a chunk of text through the trie a level at a time,
+and steps all of that level's searches together: their waits then overlap. For "<s> a b c" and
+a trigram model that lacks "b c":
+
+    bigrams    look for a under <s>, b under a, c under b    "b c" fails: c is charged backoff(b)
+    trigrams   look for b under "<s> a", c under "a b"       only found bigrams are extended
+
+A word keeps its longest n-gram, and the backoffs of the longer histories that failed to extend.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from beamstar._support.intrinsics import WIDTH, place_among, prefetch
 from beamstar._support.jit import lean, lean_kernel
-from beamstar.ngram.columns import Array
-from beamstar.ngram.trie import UNKNOWN, Trie, children
+from beamstar.ngram.arrays import Ints
+from beamstar.ngram.arrays import unsigned as _u
+from beamstar.ngram.query.scores import ScoredBatch
+from beamstar.ngram.trie import Trie, children
 
-_STRETCH = 400
-_u: Any = np.uint64
-
-
-class Scores(NamedTuple):
-    """Sentences end to end, each between its markers. A `<s>` is history only, and scores 0."""
-
-    ids: Array
-    starts: Array  # [sentences + 1]
-    log_probs: Array
-    orders: Array  # The length of the n-gram that gave each score.
-
-    def totals(self) -> Array:
-        """Each sentence's score."""
-        return np.add.reduceat(self.log_probs, self.starts[:-1])
-
-    def tokens(self) -> Array:
-        """How many words each sentence has, with its `</s>`."""
-        return np.diff(self.starts) - 1
-
-    def unknown(self) -> Array:
-        """How many of each sentence's words are unknown."""
-        return np.add.reduceat(self.ids == UNKNOWN, self.starts[:-1], dtype=np.int64)
+_CHUNK = 400  # Searches that step together. Their six arrays fit in the first-level cache.
 
 
-class _Searches(NamedTuple):
-    """The n-grams that start in a stretch and are still being extended. Arrays are [searches]."""
+class _ChildSearches(NamedTuple):
+    """The n-grams that start in a chunk and are still being extended. Arrays are [searches]."""
 
-    node: Array  # The n-gram so far.
-    place: Array  # Where the next word stands in the text.
-    word: Array
-    low: Array  # The search has narrowed to `size` nodes from `low` on.
-    size: Array
-    waiting: Array  # A list of searches.
+    node: Ints  # The n-gram so far.
+    place: Ints  # Where the next word stands in the text.
+    word: Ints
+    low: Ints  # The search has narrowed to `size` nodes from `low` on.
+    size: Ints
+    waiting: Ints  # A list of searches.
 
 
-def score_ids(trie: Trie, ids: Array, starts: Array) -> Scores:
+def score_ids(trie: Trie, ids: Ints, starts: Ints) -> ScoredBatch:
     """Score sentences whose ids, all in the vocabulary, stand end to end with their markers."""
-    scores = Scores(ids, starts, np.zeros(len(ids)), np.ones(len(ids), np.uint8))
-    _score(trie, scores, ids.copy(), _Searches(*np.empty((6, _STRETCH), np.int64)))
+    scores = ScoredBatch(ids, starts, np.zeros(len(ids)), np.ones(len(ids), np.uint8))
+    _score(trie, scores, ids.copy(), _ChildSearches(*np.empty((6, _CHUNK), np.int64)))
     return scores
 
 
 @lean_kernel
-def _score(trie: Trie, scores: Scores, matches: Array, searches: _Searches) -> None:
+def _score(trie: Trie, scores: ScoredBatch, matches: Ints, searches: _ChildSearches) -> None:
     """`matches` follows the longest n-gram that ends at each word, and `log_probs` the backoffs
-    owed since. With the last stretch first, each word meets its n-grams from the shortest up.
+    charged since. With the last chunk first, each word meets its n-grams from the shortest up.
     """
     order, last = len(trie.level_start) - 1, len(matches) - 1
     for start in scores.starts[:-1]:
         scores.orders[start] = 0
-    for stop in range(last, 0, -_STRETCH):
-        count = min(stop, _STRETCH)
+    for stop in range(last, 0, -_CHUNK):
+        count = min(stop, _CHUNK)
         for search in range(count):
             searches.node[search] = scores.ids[_u(stop - count + search)]
             searches.place[search] = stop - count + search + 1
             prefetch(trie.first_child, searches.node[search])
         for length in range(2, order + 1):
-            _open(trie, scores, searches, count)
-            _narrow(trie, searches, count)
-            count = _close(trie, scores, matches, searches, count, length)
+            _start_searches(trie, scores, searches, count)
+            _narrow_searches(trie, searches, count)
+            count = _finish_searches(trie, scores, matches, searches, count, length)
     for sentence in range(len(scores.starts) - 1):
         start = scores.starts[sentence]
         scores.log_probs[start] = 0.0
@@ -94,7 +80,7 @@ def _prefetch_step(trie: Trie, low: int, size: int) -> None:
 
 
 @lean
-def _open(trie: Trie, scores: Scores, searches: _Searches, count: int) -> None:
+def _start_searches(trie: Trie, scores: ScoredBatch, searches: _ChildSearches, count: int) -> None:
     for search in range(count):
         place = _u(searches.place[search])
         start, stop = children(trie, _u(searches.node[search]))
@@ -106,7 +92,7 @@ def _open(trie: Trie, scores: Scores, searches: _Searches, count: int) -> None:
 
 
 @lean
-def _narrow(trie: Trie, searches: _Searches, count: int) -> None:
+def _narrow_searches(trie: Trie, searches: _ChildSearches, count: int) -> None:
     """Quarter each search until one comparison of vectors can end it."""
     waiting = 0
     for search in range(count):
@@ -128,8 +114,13 @@ def _narrow(trie: Trie, searches: _Searches, count: int) -> None:
 
 
 @lean
-def _close(
-    trie: Trie, scores: Scores, matches: Array, searches: _Searches, count: int, length: int
+def _finish_searches(
+    trie: Trie,
+    scores: ScoredBatch,
+    matches: Ints,
+    searches: _ChildSearches,
+    count: int,
+    length: int,
 ) -> int:
     """Record what each search found, keep those that can go on, and return how many they are."""
     for search in range(count):

@@ -1,37 +1,46 @@
 """Turning lines of text into one stream of word ids."""
 
+import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from beamstar._support.files import MAX_LINE
+from beamstar._support.progress import Advance
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram.columns import Array, Column, Workspace
+from beamstar.ngram.arrays import Ints, spans
 from beamstar.ngram.text import MARKERS, break_sentences, encode, fold, normalize, split_words
+from beamstar.ngram.train.columns import IntColumn, Workspace
 from beamstar.ngram.train.options import TrainingOptions
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import WordTable, build_table
 
 _BATCH = 2**19  # Characters
 _CACHED_PIECES = 2**16
-_SPACE = re.compile(r"[ \t\n]")
 _COMMON_WORDS = 2**17
-_WORTH_COMPILING = 2**20  # Tokens
+_MIN_KERNEL_TOKENS = 2**20  # Tokens
 _DROPPED = -2  # The id of a marker that was typed in the text.
+
+# A text is cut after a word or a line, if it has one: whether a mark ends a sentence can depend on
+# what follows it.
+_TO_LAST_WORD_END = re.compile(r".*(\n|\w[ \t])", re.DOTALL)
+_TO_LAST_SPACE = re.compile(r".*[ \t]", re.DOTALL)
+_MOST_WITHOUT_WORD_END = 2**20
 
 
 class Corpus(NamedTuple):
     words: list[bytes]  # The markers, then the words from the commonest down.
-    counts: Array  # [words]
-    tokens: Column  # Each sentence between its markers.
-    arrival: Array  # [words] rises with the place where the word first stands.
+    counts: Ints  # [words]
+    tokens: IntColumn  # Each sentence between its markers.
+    first_seen: Ints  # [words] rises with the place where the word first stands.
 
 
-class _Reader:
+class _CorpusReader:
     """Reads text as ids, and gives each new word the next one. A line's end is `END`.
 
     Once a text proves long, a kernel looks up its commonest words.
@@ -47,12 +56,12 @@ class _Reader:
         self._read_piece = (
             lru_cache(_CACHED_PIECES)(self._read_prose) if self._is_prose else self._read_word
         )
-        self._common: tuple[WordTable, Array] | None = None
+        self._common: tuple[WordTable, Ints] | None = None
         self._last = END
-        self._tokens, self._tokens_at_refresh = 0, _WORTH_COMPILING
+        self._tokens, self._tokens_at_refresh = 0, _MIN_KERNEL_TOKENS
 
-    def read(self, text: str) -> Array:
-        """The ids of the next stretch of text, with the markers of each sentence."""
+    def read(self, text: str) -> Ints:
+        """The ids of the next chunk of text, with the markers of each sentence."""
         if self._is_prose:
             text = break_sentences(text)
         elif self._options.lowercase:
@@ -69,7 +78,7 @@ class _Reader:
             self._find_common_words()
         return block
 
-    def _read_lines(self, lines: bytes) -> Array:
+    def _read_lines(self, lines: bytes) -> Ints:
         if self._common is None:
             ids = []
             for line in lines.split(b"\n")[:-1]:
@@ -105,13 +114,13 @@ class _Reader:
 
 def read_corpus(
     workspace: Workspace,
-    lines: Iterable[str],
+    blocks: Iterable[str],
     options: TrainingOptions,
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> Corpus:
     """Read the text once. Lines with no word are passed over."""
-    reader, raw = _Reader(options), workspace.column("u4")
-    for text in _batches(lines):
+    reader, raw = _CorpusReader(options), workspace.column(np.uint32)
+    for text in _batches(blocks):
         raw.append(block := reader.read(text))
         advance(len(block))
     if not len(raw):
@@ -129,26 +138,49 @@ def read_corpus(
     )
 
 
-def _batches(lines: Iterable[str]) -> Iterator[str]:
-    """The text in stretches of about `_BATCH` characters that cut no word."""
-    batch, size = [], 0
+def blocks_of(lines: Iterable[str]) -> Iterator[str]:
+    """The text of some lines, with their ends. An open file's long line is read bit by bit."""
+    if isinstance(lines, io.TextIOBase):
+        for part in iter(partial(lines.readline, _BATCH), ""):
+            yield part if len(part) == _BATCH else part + "\n"
+        return
     for line in lines:
         if not isinstance(line, str):
             raise BeamstarError(f"each line to train on must be a str, not {type(line).__name__}")
-        start = 0
-        while len(line) - start > _BATCH and (space := _SPACE.search(line, start + _BATCH)):
-            batch.append(line[start : space.end()])
-            yield "\n".join(batch)
-            batch, size, start = [], 0, space.end()
-        batch.append(line[start:])
-        size += len(batch[-1]) + 1
-        if size >= _BATCH:
-            yield "\n".join(batch) + "\n"
-            batch, size = [], 0
-    yield "\n".join(batch) + "\n"
+        if len(line) < _BATCH:
+            yield line + "\n"
+        else:
+            yield from (line[start:stop] for start, stop in spans(len(line), _BATCH))
+            yield "\n"
 
 
-def _mark_sentences(block: Array, last: int) -> Array:
+def _batches(blocks: Iterable[str]) -> Iterator[str]:
+    """The text again, about `_BATCH` characters at a time, cut only at white space."""
+    pending: list[str] = []
+    size = 0
+    for block in blocks:
+        size += len(block)
+        if size >= _BATCH and (head := _head_of(block, size > _MOST_WITHOUT_WORD_END)):
+            yield "".join([*pending, head])
+            pending, block, size = [], block[len(head) :], len(block) - len(head)
+        pending.append(block)
+        if size > MAX_LINE:
+            raise BeamstarError(
+                f"the text to train on goes on for over {MAX_LINE:,} characters with no space or "
+                "line end; put spaces between its words"
+            )
+    yield "".join([*pending, "\n"])
+
+
+def _head_of(block: str, any_space_will_do: bool) -> str:
+    """`block` up to the last place where it may be cut."""
+    if not any(space in block for space in " \t\n"):  # Far quicker than the patterns are to fail.
+        return ""
+    found = _TO_LAST_WORD_END.match(block) or (any_space_will_do and _TO_LAST_SPACE.match(block))
+    return found[0] if found else ""
+
+
+def _mark_sentences(block: Ints, last: int) -> Ints:
     """Drop the empty sentences, and put `START` before the others. `last` precedes the block."""
     opens = np.append(last, block)[:-1] == END
     kept = ~opens | (block != END)
@@ -165,6 +197,6 @@ def _rank_words(workspace: Workspace, corpus: Corpus, options: TrainingOptions) 
     new_ids[kept] = np.arange(len(kept))
     counts = corpus.counts[kept]
     counts[UNKNOWN] += corpus.counts.sum() - counts.sum()
-    tokens = workspace.column("u4", map(new_ids.take, corpus.tokens.blocks()))
+    tokens = workspace.column(np.uint32, map(new_ids.take, corpus.tokens.blocks()))
     corpus.tokens.discard()
     return Corpus([corpus.words[word] for word in kept.tolist()], counts, tokens, kept)

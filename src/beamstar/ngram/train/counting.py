@@ -2,7 +2,16 @@
 
 Each position of the corpus carries the number of the n-gram that ends there. That number and the
 next word make one 64-bit key for an n-gram of the next level, whatever the order, and the keys
-sort as the trie's nodes do. Nothing larger than a block is ever held.
+sort as the trie's nodes do. Nothing larger than a block is ever held. With a = 3 and b = 4:
+
+    tokens          <s>    a      b      a      b      </s>
+    unigram          1     3      4      3      4      2
+    key                   (1,3)  (3,4)  (4,3)  (3,4)  (4,2)
+    bigram                 0      1      3      1      2       the key's rank among distinct keys
+    key                          (0,4)  (1,3)  (3,4)  (1,2)    and so on, for the trigrams
+
+A level takes three steps: `_sort_runs` sorts each block's keys, `_merge` merges the runs and adds
+up the counts of equal keys, and `_renumber` hands each position its n-gram's new number.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,36 +20,37 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar.errors import BeamstarError
-from beamstar.ngram.columns import Array, Column, Span, Workspace, discard
-from beamstar.ngram.formats.store import MAX_NODES
+from beamstar.ngram.arrays import Ints, Span
+from beamstar.ngram.limits import MAX_NODES
+from beamstar.ngram.train.columns import IntColumn, Workspace, discard
 from beamstar.ngram.train.keys import sort_keys
 from beamstar.ngram.trie import START
 
 _NONE = np.uint32(2**32 - 1)  # No n-gram of this length ends here.
 
 
-class Level(NamedTuple):
+class CountedLevel(NamedTuple):
     """The distinct n-grams of one length, in the trie's order. Each level numbers its own."""
 
-    word: Column  # The last word.
-    parent: Column  # The n-gram without its last word.
-    suffix: Column  # The n-gram without its first word.
-    times: Column  # How often it occurs.
+    word: IntColumn  # The last word.
+    parent: IntColumn  # The n-gram without its last word.
+    suffix: IntColumn  # The n-gram without its first word.
+    counts: IntColumn  # How often it occurs.
 
 
 class _Runs(NamedTuple):
     """The sorted, distinct n-grams of each block of the corpus, end to end."""
 
-    key: Column
-    suffix: Column
-    times: Column
-    rank: Column  # [positions] where in its run the n-gram that ends here stands
+    key: IntColumn
+    suffix: IntColumn
+    counts: IntColumn
+    rank: IntColumn  # [positions] where in its run the n-gram that ends here stands
     starts: list[int]  # [runs + 1]
 
 
 def count_levels(
-    workspace: Workspace, tokens: Column, order: int, advance: Callable[[int], None]
-) -> Iterator[Level]:
+    workspace: Workspace, tokens: IntColumn, order: int, advance: Callable[[int], None]
+) -> Iterator[CountedLevel]:
     """The levels from bigrams up, of sentences that stand end to end with their markers."""
     nodes, total = tokens, 0
     for length in range(2, order + 1):
@@ -49,7 +59,7 @@ def count_levels(
             nodes.discard()
         cuts = _cut(runs, splitters)
         level, merged = _merge(workspace, runs, cuts, len(tokens))
-        discard(runs.key, runs.suffix, runs.times)
+        discard(runs.key, runs.suffix, runs.counts)
         total += len(level.word)
         if total > MAX_NODES:
             raise BeamstarError(f"the text has over {MAX_NODES:,} n-grams; lower the order")
@@ -60,7 +70,7 @@ def count_levels(
         yield level
 
 
-def _group(ordered: Array, order: Array) -> tuple[Array, Array]:
+def _group(ordered: Ints, order: Ints) -> tuple[Ints, Ints]:
     """Where each distinct key starts in `ordered`, which is `keys[order]`; and each key's rank."""
     is_first = np.ones(len(ordered), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
@@ -72,11 +82,11 @@ def _group(ordered: Array, order: Array) -> tuple[Array, Array]:
 
 
 def _sort_runs(
-    workspace: Workspace, tokens: Column, nodes: Column, advance: Callable[[int], None]
-) -> tuple[_Runs, Array]:
+    workspace: Workspace, tokens: IntColumn, nodes: IntColumn, advance: Callable[[int], None]
+) -> tuple[_Runs, Ints]:
     """The runs, and keys that split them all into parts of about a block."""
 
-    def sort_block(span: Span) -> tuple[Array, Array, Array, Array]:
+    def sort_block(span: Span) -> tuple[Ints, Ints, Ints, Ints]:
         start, stop = span
         words, shorter = tokens.read(start, stop), nodes.read(start, stop)
         before = nodes.read(start - 1, start) if start else [_NONE]
@@ -86,17 +96,17 @@ def _sort_runs(
         heads, ranks = _group(keys, order)
         rank = np.full(stop - start, _NONE)
         rank[ends] = ranks
-        times = np.diff(heads, append=len(order)).astype(np.uint32)
-        return keys[heads], shorter[ends][order[heads]], times, rank
+        counts = np.diff(heads, append=len(order)).astype(np.uint32)
+        return keys[heads], shorter[ends][order[heads]], counts, rank
 
     column, blocks = workspace.column, workspace.spans(len(tokens))
-    runs = _Runs(column("u8"), column("u4"), column("u4"), column("u4"), [0])
+    runs = _Runs(column(np.uint64), column(np.uint32), column(np.uint32), column(np.uint32), [0])
     # A part holds `every` samples, and under `stride` more keys of each run: at most a block.
     stride = max(1, workspace.block // (4 * len(blocks)))
     every = max(1, 3 * workspace.block // (4 * stride))
     samples = []
-    for keys, suffix, times, rank in workspace.map(sort_block, blocks):
-        for target, block in zip(runs[:4], (keys, suffix, times, rank), strict=True):
+    for keys, suffix, counts, rank in workspace.map(sort_block, blocks):
+        for target, block in zip(runs[:4], (keys, suffix, counts, rank), strict=True):
             target.append(block)
         runs.starts.append(len(runs.key))
         samples.append(keys[stride - 1 :: stride].copy())
@@ -104,7 +114,7 @@ def _sort_runs(
     return runs, np.sort(np.concatenate(samples))[every::every].copy()
 
 
-def _cut(runs: _Runs, splitters: Array) -> Array:
+def _cut(runs: _Runs, splitters: Ints) -> Ints:
     """[parts + 1, runs] where each part of the merge starts in each run."""
     cuts = np.empty((len(splitters) + 2, len(runs.starts) - 1), np.int64)
     cuts[0], cuts[-1] = runs.starts[:-1], runs.starts[1:]
@@ -113,24 +123,29 @@ def _cut(runs: _Runs, splitters: Array) -> Array:
     return cuts
 
 
-def _merge(workspace: Workspace, runs: _Runs, cuts: Array, most: int) -> tuple[Level, Column]:
+def _merge(
+    workspace: Workspace, runs: _Runs, cuts: Ints, most: int
+) -> tuple[CountedLevel, IntColumn]:
     """The level, and the number there of each entry of the runs, part by part."""
 
-    def merge_part(part: int) -> tuple[Array, ...]:
+    def merge_part(part: int) -> tuple[Ints, ...]:
         wanted = list(zip(cuts[part].tolist(), cuts[part + 1].tolist(), strict=True))
         keys = runs.key.read_spans(wanted)
         order = np.argsort(keys, kind="stable")  # Timsort, which merges what is already sorted.
         heads, ranks = _group(keys[order], order)
         firsts = order[heads]
         keys, suffix = keys[firsts], runs.suffix.read_spans(wanted)[firsts]
-        times = np.zeros(len(heads), count_type)
-        np.add.at(times, ranks, runs.times.read_spans(wanted).astype(count_type, copy=False))
+        counts = np.zeros(len(heads), count_type)
+        np.add.at(counts, ranks, runs.counts.read_spans(wanted).astype(count_type, copy=False))
         parent = (keys >> 32).astype(np.uint32)
-        return keys.astype(np.uint32), parent, suffix, times, ranks
+        return keys.astype(np.uint32), parent, suffix, counts, ranks
 
-    column, count_type = workspace.column, np.uint32 if most < 2**32 else np.int64
-    level = Level(column("u4"), column("u4"), column("u4"), column(count_type))
-    merged = column("u4")
+    column = workspace.column
+    count_type: type[np.integer] = np.uint32 if most < 2**32 else np.int64
+    level = CountedLevel(
+        column(np.uint32), column(np.uint32), column(np.uint32), column(count_type)
+    )
+    merged = column(np.uint32)
     for *blocks, ranks in workspace.map(merge_part, range(len(cuts) - 1)):
         merged.append(ranks + np.uint32(min(len(level.word), MAX_NODES)))
         for target, block in zip(level, blocks, strict=True):
@@ -138,15 +153,15 @@ def _merge(workspace: Workspace, runs: _Runs, cuts: Array, most: int) -> tuple[L
     return level, merged
 
 
-def _renumber(workspace: Workspace, runs: _Runs, cuts: Array, merged: Column) -> Column:
+def _renumber(workspace: Workspace, runs: _Runs, cuts: Ints, merged: IntColumn) -> IntColumn:
     """The number of the n-gram that ends at each position."""
     sizes = np.diff(cuts, axis=0)
     stops = np.cumsum(sizes).reshape(sizes.shape)
     blocks = workspace.spans(len(runs.rank))
 
-    def renumber_block(run: int) -> Array:
+    def renumber_block(run: int) -> Ints:
         wanted = zip((stops[:, run] - sizes[:, run]).tolist(), stops[:, run].tolist(), strict=True)
         numbers = np.append(merged.read_spans(wanted), _NONE)
         return numbers.take(runs.rank.read(*blocks[run]), mode="clip")
 
-    return workspace.column("u4", workspace.map(renumber_block, range(len(blocks))))
+    return workspace.column(np.uint32, workspace.map(renumber_block, range(len(blocks))))

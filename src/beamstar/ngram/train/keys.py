@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from beamstar.ngram.columns import Array
+from beamstar.ngram.arrays import Ints
 
 _KEY_BITS = 64
 
 
-def make_keys(parents: Array, words: Array) -> Array:
+def make_keys(parents: Ints, words: Ints) -> Ints:
     return parents.astype(np.uint64) << 32 | words
 
 
-def sort_keys(parents: Array, words: Array) -> tuple[Array, Array]:
+def sort_keys(parents: Ints, words: Ints) -> tuple[Ints, Ints]:
     """The sorted keys of some uint32 pairs, and where each came from. Equal keys keep their order.
 
     NumPy sorts four times as fast as it argsorts, so each key carries its place. Where 64 bits
@@ -28,7 +28,7 @@ def sort_keys(parents: Array, words: Array) -> tuple[Array, Array]:
     return keys, by_word[order]
 
 
-def _sort(values: Array, place_bits: int) -> tuple[Array, Array]:
+def _sort(values: Ints, place_bits: int) -> tuple[Ints, Ints]:
     """Sort `values` in place."""
     values <<= place_bits
     values |= np.arange(len(values), dtype=np.uint32)

@@ -4,15 +4,19 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from typing import Literal, TypeAlias, get_args
 
+from beamstar._support.options import Checked, check_choice, check_flag, check_positive, check_whole
 from beamstar.errors import BeamstarError
-from beamstar.ngram.formats.store import MAX_ORDER
-from beamstar.ngram.text import tokenizer_named
+from beamstar.ngram.limits import MAX_ORDER
+from beamstar.ngram.text import TOKENIZERS, TokenizerName
 
-SMOOTHINGS = ("stupid-backoff", "kneser-ney")
+Smoothing: TypeAlias = Literal["stupid-backoff", "kneser-ney"]
+
 DEFAULT_FACTOR = 0.4
+"""Stupid backoff's factor, from Brants et al. (2007)."""
 
+# What the memory cap allows for, from the peak memory of training runs.
 _LEAST_MEMORY = 256 * 2**20
 _INTERPRETER = 160 * 2**20  # Python, the libraries and a batch of text.
 _BYTES_A_WORD = 300
@@ -26,25 +30,13 @@ def parse_size(size: int | str) -> int:
     return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " "))
 
 
-def check_factor(factor: float) -> float:
-    if not 0 < factor <= 1:
-        raise BeamstarError(f"the backoff factor must be above 0 and at most 1, not {factor}")
-    return factor
-
-
-def _check_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        wanted = f"from {least} to {most}" if most < math.inf else f"of at least {least}"
-        raise BeamstarError(f"{name} must be a whole number {wanted}, not {value!r}")
-
-
-@dataclass(frozen=True)
-class TrainingOptions:
-    """See docs/ngram-training.md."""
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions(Checked):
+    """`NgramModel.train` explains each."""
 
     order: int = 5
-    smoothing: str = "stupid-backoff"
-    tokenizer: str = "words"
+    smoothing: Smoothing = "stupid-backoff"
+    tokenizer: TokenizerName = "words"
     lowercase: bool = False
     factor: float | None = None
     prune: Sequence[int] = ()
@@ -53,13 +45,12 @@ class TrainingOptions:
     jobs: int | None = None
 
     def __post_init__(self) -> None:
-        _check_whole("the order", self.order, 1, MAX_ORDER)
-        tokenizer_named(self.tokenizer)
-        if self.smoothing not in SMOOTHINGS:
-            choices = " or ".join(SMOOTHINGS)
-            raise BeamstarError(f"the smoothing must be {choices}, not {self.smoothing!r}")
+        check_whole("order", self.order, 1, MAX_ORDER)
+        check_choice("smoothing", self.smoothing, get_args(Smoothing))
+        check_choice("tokenizer", self.tokenizer, TOKENIZERS)
+        check_flag("lowercase", self.lowercase)
         if self.factor is not None:
-            check_factor(self.factor)
+            check_positive("factor", self.factor, 1)
             if self.smoothing != "stupid-backoff":
                 raise BeamstarError(f"{self.smoothing} has no backoff factor; stupid-backoff has")
         if not isinstance(self.prune, Sequence) or len(self.prune) > self.order:
@@ -67,19 +58,20 @@ class TrainingOptions:
                 f"prune must be a list of at most {self.order} counts, one an order"
             )
         for threshold in self.prune:
-            _check_whole("a count to prune", threshold, 0)
+            check_whole("a count to prune", threshold, 0)
         if list(self.prune) != sorted(self.prune):
             raise BeamstarError("the counts to prune must not fall as the order rises")
         if self.max_vocabulary is not None:
-            _check_whole("the largest vocabulary", self.max_vocabulary, 1)
+            check_whole("max_vocabulary", self.max_vocabulary, 1)
         if self.jobs is not None:
-            _check_whole("the number of jobs", self.jobs, 1)
+            check_whole("jobs", self.jobs, 1)
         if parse_size(self.memory) < _LEAST_MEMORY:
             raise BeamstarError(f"training needs at least 256M of memory, not {self.memory}")
 
     @property
     def log_factor(self) -> float:
-        return math.log(self.factor or DEFAULT_FACTOR) if self.smoothing == SMOOTHINGS[0] else 0.0
+        is_stupid = self.smoothing == "stupid-backoff"
+        return math.log(self.factor or DEFAULT_FACTOR) if is_stupid else 0.0
 
     def threshold(self, length: int) -> int:
         """N-grams of this length that occur at most so often are left out."""

@@ -2,6 +2,15 @@
 
 Stupid backoff is from Brants et al. (2007). Interpolated modified Kneser-Ney is from Chen and
 Goodman (1998), with the choices of KenLM's lmplz (Heafield et al. 2013), whose models ours equal.
+
+Say that "the" was followed by "cat" 3 times and "dog" once, and the discounts are 0.5, 1 and 1.5:
+
+    stupid backoff   S(cat | the) = 3 / 4
+    Kneser-Ney       backoff(the) = (1.5 + 0.5) / 4
+                     P(cat | the) = (3 - 1.5) / 4 + backoff(the) * P(cat)
+
+Below the top order, Kneser-Ney counts the distinct words that precede an n-gram (its adjusted
+count) in place of its occurrences.
 """
 
 import math
@@ -10,8 +19,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beamstar.ngram.columns import Array, Column, Span, Workspace, discard, spread, take, tally
-from beamstar.ngram.train.counting import Level
+from beamstar.ngram.arrays import Floats, Ints, Span
+from beamstar.ngram.train.columns import (
+    FloatColumn,
+    IntColumn,
+    Workspace,
+    bincount,
+    discard,
+    scatter,
+    take,
+)
+from beamstar.ngram.train.counting import CountedLevel
 from beamstar.ngram.trie import START, UNKNOWN
 
 FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
@@ -19,41 +37,41 @@ START_LOG_PROB = -99 * math.log(10)
 """`<s>` is never predicted. This is what ARPA files give it."""
 
 
-class Estimate(NamedTuple):
+class LevelEstimate(NamedTuple):
     """One level's probabilities, and what its n-grams tell about their parents."""
 
-    probability: Column
-    kept_children: Column  # [the level below]
-    log_backoff: Column  # [the level below]
+    probability: FloatColumn
+    kept_children: IntColumn  # [the level below]
+    log_backoff: FloatColumn  # [the level below]
 
 
-def relative_frequencies(counts: Array) -> Array:
+def relative_frequencies(word_counts: Ints) -> Floats:
     """Stupid backoff's unigram scores. If `<unk>` never occurs, it gets half a count."""
-    counts = counts.astype(np.float64)
+    counts = word_counts.astype(np.float64)
     total = counts.sum() - counts[START]
     counts[UNKNOWN] = counts[UNKNOWN] or 0.5
     return counts / total
 
 
-def interpolated_unigrams(weights: Array, discounts: Array) -> Array:
+def interpolated_unigrams(weights: Ints, discounts: Floats) -> Floats:
     """Kneser-Ney's unigram probabilities, which give every word but `<s>` a uniform share."""
     taken = discounts[np.minimum(weights, 3)]
     return (weights - taken + taken.sum() / (len(weights) - 1)) / weights.sum()
 
 
-def adjusted_counts(workspace: Workspace, times: Column, above: Level) -> Column:
+def adjusted_counts(workspace: Workspace, counts: IntColumn, above: CountedLevel) -> IntColumn:
     """How many distinct words precede each n-gram. One that starts a sentence keeps its count."""
-    adjusted = workspace.column(times.dtype)
-    for block in tally(workspace, above.suffix, len(times)):
-        plain = times.read(len(adjusted), len(adjusted) + len(block))
+    adjusted = workspace.column(counts.dtype.type)
+    for block in bincount(workspace, above.suffix, len(counts)):
+        plain = counts.read(len(adjusted), len(adjusted) + len(block))
         adjusted.append(np.where(block == 0, plain, block))
     return adjusted
 
 
-def last_ngrams(workspace: Workspace, levels: list[Level], arrival: Array) -> list[int]:
+def last_ngrams(workspace: Workspace, levels: list[CountedLevel], first_seen: Ints) -> list[int]:
     """The n-gram of each length that lmplz meets last, for as long as there is one.
 
-    It sorts by the last word, then the one before, and so on, each in order of arrival.
+    It sorts by the last word, then the one before, and so on, each in order of first_seen.
     """
 
     def first_word(node: int, length: int) -> int:
@@ -61,10 +79,10 @@ def last_ngrams(workspace: Workspace, levels: list[Level], arrival: Array) -> li
             node = int(level.parent.read(node, node + 1)[0])
         return node
 
-    last = [int(arrival.argmax())]
+    last = [int(first_seen.argmax())]
     for length, level in enumerate(levels[:-1], 2):
         longer = [
-            (arrival[first_word(start + place, length)], start + place)
+            (first_seen[first_word(start + place, length)], start + place)
             for start, stop in workspace.spans(len(level.suffix))
             for place in np.flatnonzero(level.suffix.read(start, stop) == last[-1]).tolist()
         ]
@@ -74,7 +92,7 @@ def last_ngrams(workspace: Workspace, levels: list[Level], arrival: Array) -> li
     return last
 
 
-def find_discounts(weights: Column, times: Column, last: int | None) -> Array | None:
+def find_discounts(weights: IntColumn, counts: IntColumn, last: int | None) -> Floats | None:
     """What is taken off counts of 0, 1, 2 and more, or None where the data cannot tell.
 
     lmplz tallies its `last` n-gram by the plain count, not the adjusted one. That moves a discount
@@ -85,69 +103,74 @@ def find_discounts(weights: Column, times: Column, last: int | None) -> Array | 
         seen += np.bincount(np.minimum(block, 5), minlength=6)
     if last is not None:
         seen[min(weights.read(last, last + 1)[0], 5)] -= 1
-        seen[min(times.read(last, last + 1)[0], 5)] += 1
+        seen[min(counts.read(last, last + 1)[0], 5)] += 1
     if not seen[1:4].all():
         return None
     ratio = seen[1] / (seen[1] + 2 * seen[2])
-    counts = np.arange(1, 4)
-    discounts = counts - (counts + 1) * ratio * seen[2:5] / seen[1:4]
+    k = np.arange(1, 4)
+    discounts = k - (k + 1) * ratio * seen[2:5] / seen[1:4]
     return np.append(0, discounts) if (discounts > 0).all() else None
 
 
 class KneserNey(NamedTuple):
     """What a level needs, beside its counts, to be discounted and interpolated."""
 
-    weights: Column  # The adjusted counts.
-    discounts: Array
-    lower: Column  # The probabilities of the level below.
+    weights: IntColumn  # The adjusted counts.
+    discounts: Floats
+    lower: FloatColumn  # The probabilities of the level below.
 
 
 def estimate(
     workspace: Workspace,
-    level: Level,
+    level: CountedLevel,
     parents: int,
     threshold: int,
     kneser_ney: KneserNey | None,
-) -> Estimate:
+) -> LevelEstimate:
     """Estimate a level above the first: by relative frequency, unless `kneser_ney` is given."""
     column = workspace.column
-    lower = take(workspace, kneser_ney.lower, level.suffix) if kneser_ney else column("f4")
+    lower = take(workspace, kneser_ney.lower, level.suffix) if kneser_ney else column(np.float32)
 
-    def estimate_families(span: Span) -> tuple[Array, Array, Array, Array]:
-        parent, times = level.parent.read(*span), level.times.read(*span)
+    def estimate_span(span: Span) -> tuple[Floats, Ints, Ints, Floats]:
+        parent, counts = level.parent.read(*span), level.counts.read(*span)
         is_first = np.append(True, parent[1:] != parent[:-1])
-        family = np.cumsum(is_first) - 1
-        weights = (kneser_ney.weights.read(*span) if kneser_ney else times).astype(np.float64)
-        totals, kept = np.bincount(family, weights), times > threshold
+        history = np.cumsum(is_first) - 1
+        weights = (kneser_ney.weights.read(*span) if kneser_ney else counts).astype(np.float64)
+        totals, kept = np.bincount(history, weights), counts > threshold
         if kneser_ney is None:
-            probability, log_backoff = weights / totals[family], np.zeros(len(totals))
+            probability, log_backoff = weights / totals[history], np.zeros(len(totals))
         else:
             taken = kneser_ney.discounts.take(weights.astype(np.intp), mode="clip")
             if threshold:  # A pruned n-gram gives all of its weight to the lower order.
                 taken = np.where(kept, taken, weights)
-            freed = np.bincount(family, taken)
-            probability = (weights - taken + freed[family] * lower.read(*span)) / totals[family]
+            freed = np.bincount(history, taken)
+            probability = (weights - taken + freed[history] * lower.read(*span)) / totals[history]
             log_backoff = np.log(freed / totals)
-        children = np.bincount(family, kept if threshold else None).astype("u4")
-        return probability.astype("f4"), parent[is_first], children, log_backoff.astype("f4")
+        children = np.bincount(history, kept if threshold else None).astype(np.uint32)
+        return (
+            probability.astype(np.float32),
+            parent[is_first],
+            children,
+            log_backoff.astype(np.float32),
+        )
 
-    columns = probability, places, children, log_backoff = [
-        column(dtype) for dtype in ("f4", "u4", "u4", "f4")
-    ]
-    for blocks in workspace.map(estimate_families, _whole_families(workspace, level.parent)):
+    probability, log_backoff = column(np.float32), column(np.float32)
+    places, children = column(np.uint32), column(np.uint32)
+    columns = probability, places, children, log_backoff
+    for blocks in workspace.map(estimate_span, _spans_of_whole_histories(workspace, level.parent)):
         for target, block in zip(columns, blocks, strict=True):
             target.append(block)
-    found = Estimate(
+    found = LevelEstimate(
         probability,
-        column("u4", spread(workspace, places, children, parents)),
-        column("f4", spread(workspace, places, log_backoff, parents)),
+        column(np.uint32, scatter(workspace, places, children, parents)),
+        column(np.float32, scatter(workspace, places, log_backoff, parents)),
     )
     discard(lower, places, children, log_backoff)
     return found
 
 
-def _whole_families(workspace: Workspace, parent: Column) -> Iterator[Span]:
-    """Spans of about a block that part no siblings. A family is no larger than the vocabulary."""
+def _spans_of_whole_histories(workspace: Workspace, parent: IntColumn) -> Iterator[Span]:
+    """Spans of about a block that keep the n-grams of one history together."""
     start, step = 0, min(workspace.block, 2**16)
     while start < len(parent):
         stop = min(start + workspace.block, len(parent))

@@ -8,44 +8,52 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar._support.files import FilePath, write_atomically
+from beamstar._support.parallel import count_jobs
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram.columns import Array, Column, Workspace, default_jobs, discard
+from beamstar.ngram.arrays import Floats, Ints
 from beamstar.ngram.formats import dispatch, store
+from beamstar.ngram.formats.mapping import MappedFile
+from beamstar.ngram.limits import MAX_DEFAULT_JOBS, MAX_NODES
 from beamstar.ngram.train import smoothing
+from beamstar.ngram.train.columns import Column, IntColumn, Number, Workspace, discard
 from beamstar.ngram.train.corpus import Corpus, read_corpus
-from beamstar.ngram.train.counting import Level, count_levels
+from beamstar.ngram.train.counting import CountedLevel, count_levels
 from beamstar.ngram.train.options import TrainingOptions
 from beamstar.ngram.trie import START
 from beamstar.ngram.vocabulary import build_table
 
 _LARGEST_BLOCK = 2**19  # Larger blocks are slower, for they leave the processor's cache.
 _BYTES_AN_ELEMENT = 100  # Of a block that is being worked on.
-_BYTES_A_NODE = 20
+_BYTES_A_NODE = 20  # Of the finished model, with its share of the vocabulary.
 _BYTES_A_CUT = 100  # Of the tables that say where the merge cuts the runs.
 
 
-class _Smoothed(NamedTuple):
-    """A level whose n-grams are written if they occur over `threshold` times."""
+class _SmoothedLevel(NamedTuple):
+    """A level whose n-grams are written if they occur over `threshold` counts."""
 
-    word: Column
-    times: Column
+    word: IntColumn
+    counts: IntColumn
     threshold: int
-    estimate: smoothing.Estimate
+    estimate: smoothing.LevelEstimate
 
 
 def train(
-    lines: Iterable[str], options: TrainingOptions, output: FilePath | None, progress: Progress
+    blocks: Iterable[str], options: TrainingOptions, output: FilePath | None, progress: Progress
 ) -> store.Contents:
-    """Train a model. It is written to `output` if that is given, and its runs lie beside it."""
+    """Train a model on a text that comes in blocks, which may be cut anywhere.
+
+    The model is written to `output` if that is given, and its sorted runs lie beside it.
+    """
     if output is None:
         try:
-            return _train_unsaved(lines, options, None, progress)
+            return _train_unsaved(blocks, options, None, progress)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EFBIG):
                 raise
@@ -56,37 +64,42 @@ def train(
     format, folder = dispatch.choose_format(output, None), Path(output).parent
     with write_atomically(output) as stream:
         if format == "arpa" or dispatch.is_compressed(output):
-            contents = _train_unsaved(lines, options, folder, progress)
+            contents = _train_unsaved(blocks, options, folder, progress)
             dispatch.write_model(stream, output, format, contents, progress)
             return contents
         with _workspace(options, folder) as workspace:
-            store.write(stream, _draft(workspace, lines, options, progress))
-    return dispatch.read_model(output, False, progress)
+            store.write(stream, _count_and_smooth(workspace, blocks, options, progress))
+    return dispatch.read_model(output, False, progress, copy_limit=options.spare_memory() // 4)
 
 
 def _workspace(options: TrainingOptions, folder: Path | None) -> closing[Workspace]:
     """A workspace for reading. `share_memory` sizes it again once the vocabulary is known."""
-    return closing(Workspace(2**16, window=0, room=options.spare_memory() // 8, folder=folder))
+    return closing(
+        Workspace(2**16, window=0, free_bytes=options.spare_memory() // 8, folder=folder)
+    )
 
 
 def _train_unsaved(
-    lines: Iterable[str], options: TrainingOptions, folder: Path | None, progress: Progress
+    blocks: Iterable[str], options: TrainingOptions, folder: Path | None, progress: Progress
 ) -> store.Contents:
     """A model in memory; or, if it does not fit, mapped from a file that has no name."""
     with _workspace(options, folder) as workspace, ExitStack() as stack:
-        draft = _draft(workspace, lines, options, progress)
-        stream: Any = io.BytesIO()
-        if _BYTES_A_NODE * sum(draft.sizes) > workspace.room:
-            stream = stack.enter_context(tempfile.TemporaryFile(dir=folder))
-        store.write(stream, draft)
-        return store.read(store.view(stream), "the new model", verify=False)
+        streamed = _count_and_smooth(workspace, blocks, options, progress)
+        if _BYTES_A_NODE * sum(streamed.sizes) > workspace.free_bytes:
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            store.write(file, streamed)
+            data = memoryview(MappedFile.of(file, "the new model"))
+        else:
+            store.write(buffer := io.BytesIO(), streamed)
+            data = buffer.getbuffer().toreadonly()
+        return store.read(data, "the new model", verify=False)
 
 
 def share_memory(workspace: Workspace, options: TrainingOptions, words: int, tokens: int) -> None:
     """Give a half of the spare memory to blocks under way, a quarter to columns, and an eighth
     each to the window and to the merge's tables."""
     spare = options.spare_memory(words)
-    workspace.jobs = options.jobs or default_jobs()
+    workspace.jobs = options.jobs or count_jobs(most=MAX_DEFAULT_JOBS)
     fitting = spare // (2 * _BYTES_AN_ELEMENT * (workspace.jobs + 1))
     most_runs = int((spare // (8 * _BYTES_A_CUT)) ** 0.5)
     if tokens > fitting * most_runs:
@@ -95,14 +108,14 @@ def share_memory(workspace: Workspace, options: TrainingOptions, words: int, tok
         )
     workspace.block = min(fitting, max(_LARGEST_BLOCK, tokens // min(most_runs, 64) + 1))
     workspace.window = spare // (8 * 4)
-    workspace.room += spare // 4 - options.spare_memory() // 8
+    workspace.free_bytes += spare // 4 - options.spare_memory() // 8
 
 
-def _draft(
-    workspace: Workspace, lines: Iterable[str], options: TrainingOptions, progress: Progress
+def _count_and_smooth(
+    workspace: Workspace, blocks: Iterable[str], options: TrainingOptions, progress: Progress
 ) -> store.StreamedModel:
     with progress("Reading", None) as advance:
-        corpus = read_corpus(workspace, lines, options, advance)
+        corpus = read_corpus(workspace, blocks, options, advance)
     tokens = len(corpus.tokens)
     share_memory(workspace, options, len(corpus.words), tokens)
     with progress("Training", 3 * tokens * (options.order - 1)) as advance:
@@ -119,52 +132,58 @@ def _draft(
         total_count=int(tokens - corpus.counts[START]),
         log_factor=options.log_factor,
     )
-    sizes, blocks = _lay_out(levels)
-    return store.StreamedModel(traits, build_table(corpus.words), sizes, blocks)
+    sizes, arrays = _lay_out(levels)
+    return store.StreamedModel(traits, build_table(corpus.words), sizes, arrays)
 
 
 def _smooth(
     workspace: Workspace,
     corpus: Corpus,
-    counted: list[Level],
+    counted: list[CountedLevel],
     options: TrainingOptions,
     level_done: Callable[[], None],
-) -> list[_Smoothed]:
+) -> list[_SmoothedLevel]:
     column = workspace.column
     fallbacks: list[str] = []
 
-    def adjust(times: Column, length: int) -> Column:
+    def adjust(counts: IntColumn, length: int) -> IntColumn:
         if length == options.order:
-            return times
-        return smoothing.adjusted_counts(workspace, times, counted[length - 1])
+            return counts
+        return smoothing.adjusted_counts(workspace, counts, counted[length - 1])
 
-    def discount(weights: Column, times: Column, length: int) -> Array:
-        found = smoothing.find_discounts(weights, times, last_ngrams.get(length))
+    def discount(weights: IntColumn, counts: IntColumn, length: int) -> Floats:
+        found = smoothing.find_discounts(weights, counts, last_ngrams.get(length))
         if found is None and len(weights):
             fallbacks.append(str(length))
         return smoothing.FALLBACK_DISCOUNTS if found is None else found
 
     size, uses_kneser_ney = len(corpus.words), options.smoothing == "kneser-ney"
-    times = column("i8", [np.where(np.arange(size) == START, 0, corpus.counts)])
+    counts = column(np.int64, [np.where(np.arange(size) == START, 0, corpus.counts)])
     if uses_kneser_ney:
-        last_ngrams = dict(enumerate(smoothing.last_ngrams(workspace, counted, corpus.arrival), 1))
-        weights = adjust(times, 1)
-        discounts = discount(weights, times, 1)
+        last_ngrams = dict(
+            enumerate(smoothing.last_ngrams(workspace, counted, corpus.first_seen), 1)
+        )
+        weights = adjust(counts, 1)
+        discounts = discount(weights, counts, 1)
         unigrams = smoothing.interpolated_unigrams(weights.read(0, size), discounts)
     else:
         unigrams = smoothing.relative_frequencies(corpus.counts)
-    first = smoothing.Estimate(column("f4", [unigrams]), column("u4"), column("f4"))
-    levels = [_Smoothed(column("u4", [np.arange(size)]), times, 0, first)]
+    first = smoothing.LevelEstimate(
+        column(np.float32, [unigrams]), column(np.uint32), column(np.float32)
+    )
+    levels = [_SmoothedLevel(column(np.uint32, [np.arange(size)]), counts, 0, first)]
     for length, level in enumerate(counted, 2):
         below, threshold, kneser_ney = levels[-1], options.threshold(length), None
         if uses_kneser_ney:
-            weights = adjust(level.times, length)
+            weights = adjust(level.counts, length)
             lower = below.estimate.probability
-            kneser_ney = smoothing.KneserNey(weights, discount(weights, level.times, length), lower)
+            kneser_ney = smoothing.KneserNey(
+                weights, discount(weights, level.counts, length), lower
+            )
         found = smoothing.estimate(workspace, level, len(below.word), threshold, kneser_ney)
-        levels.append(_Smoothed(level.word, level.times, threshold, found))
+        levels.append(_SmoothedLevel(level.word, level.counts, threshold, found))
         discard(level.parent, level.suffix)
-        if kneser_ney and kneser_ney.weights is not level.times:
+        if kneser_ney and kneser_ney.weights is not level.counts:
             kneser_ney.weights.discard()
         level_done()
     if fallbacks:
@@ -177,16 +196,18 @@ def _smooth(
     return levels
 
 
-def _lay_out(levels: list[_Smoothed]) -> tuple[list[int], dict[str, Iterable[Array]]]:
+def _lay_out(
+    levels: list[_SmoothedLevel],
+) -> tuple[list[int], dict[str, Iterable[NDArray[np.number]]]]:
     """The size of each level after pruning, and the trie's arrays."""
 
-    def kept(level: _Smoothed, values: Column) -> Iterator[Array]:
+    def kept(level: _SmoothedLevel, values: Column[Number]) -> Iterator[NDArray[Number]]:
         if not level.threshold:
             return values.blocks()
-        pairs = zip(values.blocks(), level.times.blocks(), strict=True)
-        return (block[times > level.threshold] for block, times in pairs)
+        pairs = zip(values.blocks(), level.counts.blocks(), strict=True)
+        return (block[counts > level.threshold] for block, counts in pairs)
 
-    def log_probs() -> Iterator[Array]:
+    def log_probs() -> Iterator[Floats]:
         unigrams = levels[0].estimate.probability
         with np.errstate(divide="ignore"):  # <s>
             first = np.log(unigrams.read(0, len(unigrams)), dtype=np.float64)
@@ -196,7 +217,7 @@ def _lay_out(levels: list[_Smoothed]) -> tuple[list[int], dict[str, Iterable[Arr
             for block in kept(level, level.estimate.probability):
                 yield np.log(block, dtype=np.float64)
 
-    def first_children() -> Iterator[Array]:
+    def first_children() -> Iterator[Ints]:
         place = sizes[0]
         yield np.array([place])
         for level, above in inner:
@@ -207,8 +228,8 @@ def _lay_out(levels: list[_Smoothed]) -> tuple[list[int], dict[str, Iterable[Arr
     inner = [(level, above.estimate) for level, above in pairwise(levels)]
     sizes = [len(levels[0].word)]
     sizes += [sum(int(block.sum()) for block in above.kept_children.blocks()) for _, above in inner]
-    if sum(sizes) > store.MAX_NODES:
-        raise BeamstarError(f"the model has over {store.MAX_NODES:,} n-grams; prune it")
+    if sum(sizes) > MAX_NODES:
+        raise BeamstarError(f"the model has over {MAX_NODES:,} n-grams; prune it")
     return sizes, {
         "word": chain.from_iterable(kept(level, level.word) for level in levels),
         "log_prob": log_probs(),

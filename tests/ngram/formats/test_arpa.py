@@ -4,7 +4,6 @@ import re
 import tracemalloc
 import warnings
 
-import kenlm
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,8 +11,8 @@ from hypothesis import strategies as st
 from ngram_reference import C1, arpa_text, backoff_score, entries_of, sentences, zipf_lines
 
 from beamstar import BeamstarError, BeamstarWarning, NgramModel
-from beamstar.ngram.formats import rows
-from beamstar.ngram.formats.scanner import Rows, as_text, read_arpa_rows
+from beamstar.ngram.formats import chunks
+from beamstar.ngram.formats.scanner import NgramRows, as_text, read_arpa_rows
 
 LOG_TEN = math.log(10)
 SMALL = """\\data\\
@@ -37,16 +36,16 @@ ngram 2=3
 
 @pytest.fixture(scope="module")
 def load(tmp_path_factory):
-    """Read some text in Python and again with the kernel, in short stretches."""
+    """Read some text in Python and again with the kernel, in short chunks."""
     path = tmp_path_factory.mktemp("arpa") / "model.arpa"
 
     def load(text):
         path.write_bytes(text.encode() if isinstance(text, str) else text)
         outcomes = []
-        for stretch, worth in [(rows.STRETCH, math.inf), (60, 0)]:
+        for size, worth in [(chunks.CHUNK_SIZE, math.inf), (60, 0)]:
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(rows, "STRETCH", stretch)
-                patch.setattr(rows, "WORTH_COMPILING", worth)
+                patch.setattr(chunks, "CHUNK_SIZE", size)
+                patch.setattr(chunks, "MIN_KERNEL_BYTES", worth)
                 try:
                     outcomes.append(NgramModel.load(path))
                 except BeamstarError as error:
@@ -149,6 +148,13 @@ def test_a_bad_file_gives_the_line_and_the_cause(load, old, new, message):
         load(SMALL.replace(old, new))
 
 
+def test_a_huge_packed_line_is_refused(tmp_path):
+    head = gzip.compress(SMALL[: SMALL.index("a b")].encode())
+    (tmp_path / "model").write_bytes(head + gzip.compress(b"a " * 2**19) * 8000)
+    with pytest.raises(BeamstarError, match=r"line 13: .* limit of 1,048,576 characters"):
+        NgramModel.load(tmp_path / "model")
+
+
 def test_a_huge_header_allocates_nothing(load):
     load(SMALL)
     tracemalloc.start()
@@ -174,7 +180,7 @@ def test_oddities_get_a_note(load, text, note):
 
 @given(st.text("0123456789.-+eE", min_size=1, max_size=9) | st.floats(-100, 100).map(repr))
 def test_the_kernel_reads_a_number_as_python_does_or_declines(load, number):
-    found = Rows(np.zeros((1, 1), np.uint32), np.zeros((2, 1)), np.zeros(1, np.int64))
+    found = NgramRows(np.zeros((1, 1), np.uint32), np.zeros((2, 1)), np.zeros(1, np.int64))
     table = NgramModel.train(["a"], 1).contents.table
     if read_arpa_rows(table, as_text(f"{number} a\n".encode()), found) == 1:
         assert found.values[0, 0] == pytest.approx(float(number), rel=1e-12)
@@ -183,7 +189,7 @@ def test_the_kernel_reads_a_number_as_python_does_or_declines(load, number):
 
 
 def assert_scores_as_kenlm(model, path, texts):
-    theirs = kenlm.Model(str(path))
+    theirs = pytest.importorskip("kenlm").Model(str(path))
     for text in texts:
         scores = zip(model.word_scores(text), theirs.full_scores(text), strict=True)
         for ours, (log10, _, unknown) in scores:
@@ -219,6 +225,7 @@ def test_stupid_backoff_says_what_arpa_loses(tmp_path):
     assert back.score("c") == pytest.approx(model.score("c") - math.log(0.4))  # No "<s> c".
 
 
+@pytest.mark.slow
 def test_other_tools_files(data):
     compared, paths = [], sorted(p for p in data.glob("arpa/*/*") if p.name != "LICENSE")
     for path in paths:
@@ -238,6 +245,7 @@ def test_other_tools_files(data):
     assert {"test.arpa", "test_nounk.arpa", "witten-bell-3.arpa"} <= set(compared)
 
 
+@pytest.mark.slow
 def test_the_convert_command(cli, tmp_path):
     (tmp_path / "small.lm").write_text(SMALL)
     (tmp_path / "words").write_text("A\n")

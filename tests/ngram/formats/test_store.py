@@ -8,7 +8,7 @@ from beamstar import BeamstarError, NgramModel
 from beamstar.ngram.formats import store
 from beamstar.ngram.loading import load_ngram
 
-VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.ngram.gz"
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1.ngram.gz"
 
 
 def test_version_1_is_still_read():
@@ -21,10 +21,9 @@ def test_version_1_is_still_read():
         assert model.score_batch([text])[0] == pytest.approx(trained.score(text))
 
 
-def test_a_model_is_mapped_and_read_only(tmp_path):
+def test_a_model_is_read_only(tmp_path):
     NgramModel.train(C1, 3).save(tmp_path / "model")
     model = load_ngram(tmp_path / "model")
-    assert type(model.trie.word.base.obj).__name__ == "mmap"
     assert not any(array.flags.writeable for array in model.trie[:-1])
     model.save(tmp_path / "model")
     assert load_ngram(model).score("a b") == load_ngram(tmp_path / "model").score("a b")
@@ -55,6 +54,14 @@ def test_a_bad_file_is_refused(tmp_path, damage, message):
         NgramModel.load(tmp_path / "model")
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_no_more_is_read_than_the_header_promises(tmp_path, pack):
+    endless = gzip.compress(bytes(2**20)) * 8000 if pack is gzip.compress else b"more"
+    (tmp_path / "model").write_bytes(pack(gzip.decompress(VERSION_1.read_bytes())) + endless)
+    with pytest.raises(BeamstarError, match="goes on past its 8,192 bytes"):
+        NgramModel.load(tmp_path / "model")
+
+
 def test_a_very_large_file_is_checked_on_request(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "CHECKED_SIZE", 0)
     (tmp_path / "model").write_bytes(flip(gzip.decompress(VERSION_1.read_bytes()), 4700))
@@ -63,6 +70,7 @@ def test_a_very_large_file_is_checked_on_request(tmp_path, monkeypatch):
         NgramModel.load(tmp_path / "model", verify=True)
 
 
+@pytest.mark.slow
 def test_what_is_no_model(tmp_path, cli):
     assert "gone: No such file" in cli("lm", "info", tmp_path / "gone", status=2).stderr
     with pytest.raises(BeamstarError, match="a folder, but not one of Web 1T counts"):

@@ -1,26 +1,32 @@
-"""What the readers of ARPA files and Web 1T folders share: lines of n-grams, read in stretches."""
+"""What the readers of ARPA files and Web 1T folders share: lines of n-grams, read in chunks."""
 
 import codecs
 import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar._support.files import encoding_of
 from beamstar.errors import BeamstarError
-from beamstar.ngram.columns import Array
-from beamstar.ngram.formats.scanner import Rows, as_text, count_lines
-from beamstar.ngram.vocabulary import Vocabulary, build_table
+from beamstar.ngram.arrays import Bytes, Ints
+from beamstar.ngram.formats.scanner import NgramRows, as_text, count_lines
+from beamstar.ngram.vocabulary import Vocabulary, WordTable, build_table
 
-STRETCH = 2**20
+CHUNK_SIZE = 2**20
 """Characters that are read at once. No line may be longer."""
-WORTH_COMPILING = 2**16
-"""A shorter stretch is read in Python."""
+MIN_KERNEL_BYTES = 2**16
+"""A shorter chunk is read in Python."""
+
+Values = TypeVar("Values", bound=float | tuple[float, float])
+Scalar = TypeVar("Scalar", bound=np.number)
+LineParser: TypeAlias = Callable[[list[bytes], int], tuple[list[bytes], Values]]
+"""From a line's fields and the n-gram's length to its words and numbers. Raises `ValueError`."""
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """Whole lines of a file, in UTF-8, each with its line end."""
 
     name: str
@@ -41,21 +47,25 @@ def quote(field: bytes) -> str:
     return repr(shown if len(shown) <= 40 else f"{shown[:40]}...")
 
 
-def read_stretches(stream: io.BufferedReader, name: str) -> Iterator[Stretch]:
-    """A text file in stretches. Bytes that are not UTF-8 pass through."""
+def read_chunks(stream: io.BufferedReader, name: str) -> Iterator[Chunk]:
+    """A text file in chunks. Bytes that are not UTF-8 pass through."""
     encoding = encoding_of(stream)
     # Latin-1 hands UTF-8's bytes on as they are, several times sooner than decoding them does.
     read_as, passed_as = ("latin-1", "latin-1") if encoding == "utf-8-sig" else (encoding, "utf-8")
     reader, line = io.TextIOWrapper(stream, read_as), 1
     try:
-        while text := reader.read(STRETCH):
-            rest = reader.readline(STRETCH)
+        while text := reader.read(CHUNK_SIZE):
+            rest = reader.readline(CHUNK_SIZE)
             text += rest if (rest or text).endswith("\n") else f"{rest}\n"
-            stretch = Stretch(name, line, text.encode(passed_as).removeprefix(codecs.BOM_UTF8))
-            yield stretch
-            line += count_lines(stretch.text)
-            if len(rest) == STRETCH:
-                raise BeamstarError(f"{name}, line {line - 1}: over {STRETCH:,} characters long")
+            chunk = Chunk(name, line, text.encode(passed_as).removeprefix(codecs.BOM_UTF8))
+            line += count_lines(chunk.text)
+            if len(rest) == CHUNK_SIZE:
+                yield chunk._replace(text=chunk.text[: chunk.text.rfind(b"\n", 0, -1) + 1])
+                raise BeamstarError(
+                    f"{name}, line {line - 1}: the line is longer than the limit of "
+                    f"{CHUNK_SIZE:,} characters for a model's file"
+                )
+            yield chunk
     except UnicodeError as error:
         raise BeamstarError(f"{name}: not valid {encoding} ({error})") from error
     finally:
@@ -64,17 +74,15 @@ def read_stretches(stream: io.BufferedReader, name: str) -> Iterator[Stretch]:
 
 
 class RowReader:
-    """Reads stretches with a kernel. Its twin in Python takes whatever the kernel finds unusual,
+    """Reads chunks with a kernel. Its twin in Python takes whatever the kernel finds unusual,
     and words the errors.
-
-    `read_line(fields, length)` returns a line's words and numbers, or raises `ValueError`.
     """
 
     def __init__(
         self,
         words: list[bytes],
-        kernel: Callable[..., int],
-        read_line: Callable[[list[bytes], int], tuple[list[bytes], Any]],
+        kernel: Callable[[WordTable, Bytes, NgramRows], int],
+        read_line: LineParser[float | tuple[float, float]],
         numbers: int,
         strict: bool = True,
     ) -> None:
@@ -82,78 +90,80 @@ class RowReader:
         self._kernel, self._read_line = kernel, read_line
         self._numbers, self._strict = numbers, strict
 
-    def read(self, stretch: Stretch, length: int) -> Rows:
-        """The stretch's n-grams. One with an unknown word is an error if the reader is strict."""
-        room = count_lines(stretch.text)
-        rows = Rows(
+    def read(self, chunk: Chunk, length: int) -> NgramRows:
+        """The chunk's n-grams. One with an unknown word is an error if the reader is strict."""
+        room = count_lines(chunk.text)
+        rows = NgramRows(
             np.empty((length, room), np.uint32),
             np.empty((self._numbers, room)),
             np.empty(room, np.int64),
         )
         count = -1
-        if len(stretch.text) >= WORTH_COMPILING:
-            text = as_text(stretch.text)
+        if len(chunk.text) >= MIN_KERNEL_BYTES:
+            text = as_text(chunk.text)
             count = self._kernel(self._vocabulary.table, text, rows)
         if count < 0:
-            count = self._read_slowly(stretch, rows)
-        return Rows(*(array[..., :count].copy() for array in rows))
+            count = self._read_slowly(chunk, rows)
+        return NgramRows(
+            rows.ids[:, :count].copy(), rows.values[:, :count].copy(), rows.lines[:count].copy()
+        )
 
-    def _read_slowly(self, stretch: Stretch, rows: Rows) -> int:
+    def _read_slowly(self, chunk: Chunk, rows: NgramRows) -> int:
         count = 0
-        for line, fields in stretch.fields():
+        for line, fields in chunk.fields():
             try:
                 words, rows.values[:, count] = self._read_line(fields, len(rows.ids))
             except ValueError as error:
-                raise stretch.error(line, str(error)) from None
+                raise chunk.error(line, str(error)) from None
             ids = list(map(self._vocabulary.find_bytes, words))
             if None not in ids:
-                rows.ids[:, count], rows.lines[count] = ids, line
+                rows.ids[:, count], rows.lines[count] = np.array(ids), line
                 count += 1
             elif self._strict:
                 word = quote(words[ids.index(None)])
-                raise stretch.error(line, f"{word} is not among the 1-grams")
+                raise chunk.error(line, f"{word} is not among the 1-grams")
         return count
 
 
-class Places:
+class LineNumbers:
     """Remembers on which line each row of a list stood, in little memory."""
 
     def __init__(self) -> None:
         self.rows = 0
         self._starts: list[int] = []
-        self._stretches: list[tuple[Stretch, Any]] = []
+        self._chunks: list[tuple[Chunk, range | Ints]] = []
 
-    def add(self, stretch: Stretch, lines: Array) -> None:
+    def add(self, chunk: Chunk, lines: Ints) -> None:
         if len(lines):
             unbroken = range(lines[0], lines[-1] + 1)
             kept = unbroken if len(unbroken) == len(lines) else lines
             self._starts.append(self.rows)
-            self._stretches.append((stretch._replace(text=b""), kept))
+            self._chunks.append((chunk._replace(text=b""), kept))
             self.rows += len(lines)
 
     def error(self, row: int, cause: str) -> BeamstarError:
         index = bisect_right(self._starts, row) - 1
-        stretch, lines = self._stretches[index]
-        return stretch.error(int(lines[row - self._starts[index]]), cause)
+        chunk, lines = self._chunks[index]
+        return chunk.error(int(lines[row - self._starts[index]]), cause)
 
 
-def join_rows(blocks: Iterable[Array], height: int, dtype: Any) -> Array:
+def join_rows(
+    blocks: Iterable[NDArray[np.number]], height: int, dtype: type[Scalar]
+) -> NDArray[Scalar]:
     """Blocks of [height, rows] side by side, even if there are none."""
     return np.concatenate([np.empty((height, 0), dtype), *blocks], axis=1)
 
 
-def read_unigrams(
-    stretches: Iterable[Stretch], read_line: Callable[[list[bytes], int], tuple[list[bytes], Any]]
-) -> dict[bytes, Any]:
+def read_unigrams(chunks: Iterable[Chunk], read_line: LineParser[Values]) -> dict[bytes, Values]:
     """Each word's numbers, in the file's order."""
     found = {}
-    for stretch in stretches:
-        for line, fields in stretch.fields():
+    for chunk in chunks:
+        for line, fields in chunk.fields():
             try:
                 (word,), numbers = read_line(fields, 1)
             except ValueError as error:
-                raise stretch.error(line, str(error)) from None
+                raise chunk.error(line, str(error)) from None
             if word in found:
-                raise stretch.error(line, f"{quote(word)} is listed twice")
+                raise chunk.error(line, f"{quote(word)} is listed twice")
             found[word] = numbers
     return found

@@ -46,7 +46,7 @@ def test_a_batch_scores_as_its_sentences_do(model, texts):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_kernel_agrees_with_the_next_word_scores(model):
-    text = " ".join([*zipf_lines(60, seed=5), *LINES[:20], "zz"])  # Several of its stretches.
+    text = " ".join([*zipf_lines(60, seed=5), *LINES[:20], "zz"])  # Several of its chunks.
     words, scores = text.split(), model.word_scores(text)
     assert [score.word for score in scores] == [*words, "</s>"]
     assert sum(score.log_prob for score in scores) == pytest.approx(model.score(text))
@@ -69,7 +69,7 @@ def test_perplexity():
 
 @pytest.mark.parametrize("sentences", ["a b", [["a"]], [None], 3])
 def test_what_is_not_sentences_is_refused(sentences):
-    with pytest.raises(BeamstarError, match="not a"):
+    with pytest.raises(BeamstarError, match="must be a"):
         MODELS[0].score_batch(sentences)
 
 
@@ -94,6 +94,7 @@ def test_a_model_can_go_to_another_process():
     assert pickle.loads(pickle.dumps(MODELS[1])).score("W1, w2") == MODELS[1].score("W1, w2")
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_line_for_each_line(cli, tmp_path):
     NgramModel.train(C1, 2, output=tmp_path / "model")
     done = cli("lm", "score", tmp_path / "model", stdin="a b\r\n\r\nb c\r\n")
@@ -105,3 +106,17 @@ def test_the_command_prints_a_line_for_each_line(cli, tmp_path):
         {"log_prob": expected, "unknown": 1, "tokens": 3, "perplexity": math.exp(-expected / 3)}
     )
     assert "line 2" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the text is too small")
+def test_the_kernels_give_the_same_as_plain_python(cli, tmp_path):
+    """These commands write and read ARPA, look words up, and score."""
+    NgramModel.train([*LINES, " ".join(ODD[:-1])], 3, "kneser-ney", output=tmp_path / "model")
+    outputs = []
+    for off in "01":
+        env, arpa = {"NUMBA_DISABLE_JIT": off}, tmp_path / f"{off}.arpa"
+        cli("lm", "convert", tmp_path / "model", arpa, env=env)
+        scores = cli("lm", "score", arpa, stdin="\n".join([*LINES[:50], *ODD[:-1]]), env=env).stdout
+        outputs.append((arpa.read_bytes(), scores))
+    assert outputs[0] == outputs[1]

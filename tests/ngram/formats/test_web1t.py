@@ -5,14 +5,14 @@ import pytest
 from ngram_reference import C1, count_ngrams, entries_of, zipf_lines
 
 from beamstar import BeamstarError, BeamstarWarning, NgramModel
-from beamstar.ngram.formats import rows
+from beamstar.ngram.formats import chunks
 
 LINES = [*zipf_lines(300), "w1 <unk> w2"]
 
 
 @pytest.fixture(autouse=True, params=[0, math.inf], ids=["kernel", "python"])
 def reader(request, monkeypatch):
-    monkeypatch.setattr(rows, "WORTH_COMPILING", request.param)
+    monkeypatch.setattr(chunks, "MIN_KERNEL_BYTES", request.param)
 
 
 def write_counts(folder, counts, order, scale=1):
@@ -80,6 +80,7 @@ def test_a_bad_folder_gives_the_file_and_the_cause(tmp_path, content, message):
         NgramModel.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_words(cli, tmp_path):
     write_counts(tmp_path, count_ngrams(C1, 2), 2)
     (tmp_path / "words").write_text("a b\n")

@@ -4,9 +4,9 @@ import json
 import lzma
 import math
 import os
-import resource
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from beamstar import BeamstarError, BeamstarWarning, NgramModel
 from beamstar.ngram.train import corpus, keys, smoothing, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:the text is too small")
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @given(corpora, st.integers(1, 5), sentences, st.sampled_from([0.4, 0.1, 1]), st.integers(0, 2))
@@ -137,35 +137,59 @@ def test_the_model_is_the_same_however_little_is_held(options, tmp_path, monkeyp
     spilled = []
 
     def cramp(workspace, *_):
-        workspace.block, workspace.window, workspace.room, workspace.jobs = 257, 500, 5000, 3
+        workspace.block, workspace.window, workspace.free_bytes, workspace.jobs = 257, 500, 5000, 3
         spilled.append(workspace)
 
     monkeypatch.setattr(training, "share_memory", cramp)
     monkeypatch.setattr(keys, "_KEY_BITS", 0)
-    for name, value in [("_BATCH", 200), ("_WORTH_COMPILING", 100), ("_COMMON_WORDS", 50)]:
+    for name, value in [("_BATCH", 200), ("_MIN_KERNEL_TOKENS", 100), ("_COMMON_WORDS", 50)]:
         monkeypatch.setattr(corpus, name, value)
     NgramModel.train(iter(lines), 4, **options).save(tmp_path / "cramped")
     assert any(column._file for column in spilled[0].columns)
     assert (tmp_path / "cramped").read_bytes() == (tmp_path / "roomy").read_bytes()
 
 
+@pytest.mark.parametrize("size", [1, 2, 5, 11])
+def test_a_long_line_gives_the_same_model_wherever_it_is_cut(size, tmp_path, monkeypatch):
+    text = 'He said "Go." She went. "Why?" he asked Mr. Lee.\nUnbreakable words' * 3
+    whole = entries_of(NgramModel.train([text], 3))
+    (tmp_path / "text").write_text(text)
+    monkeypatch.setattr(corpus, "_BATCH", size)
+    assert entries_of(NgramModel.train([text], 3)) == whole
+    with open(tmp_path / "text") as file:
+        assert entries_of(NgramModel.train(file, 3)) == whole
+
+
+def test_an_open_file_is_not_read_a_line_at_a_time(tmp_path):
+    (tmp_path / "text").write_bytes(gzip.compress((b"word" + b" " * 1020) * 2**10) * 40)
+    tracemalloc.start()
+    with gzip.open(tmp_path / "text", "rt") as file:
+        model = NgramModel.train(file, 1, tokenizer="whitespace")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.total_count == 40 * 2**10 + 1 and peak < 10 * 2**20
+
+
 @pytest.mark.parametrize(
     ("lines", "options", "cause"),
     [
         ([" ", ""], {}, "no words"),
-        ("a b", {}, "iterable of lines"),
+        ("a b", {}, "not one string"),
         ([b"a b"], {}, "must be a str, not bytes"),
         (C1, {"order": 0}, "from 1 to 64"),
         (C1, {"order": 2.5}, "whole number"),
-        (C1, {"smoothing": "katz"}, "stupid-backoff or kneser-ney"),
-        (C1, {"tokenizer": "bpe"}, "words or whitespace"),
+        (C1, {"smoothing": "katz"}, "stupid-backoff, kneser-ney"),
+        (C1, {"tokenizer": "bpe"}, "words, whitespace"),
         (C1, {"factor": 0}, "above 0"),
         (C1, {"factor": 0.5, "smoothing": "kneser-ney"}, "no backoff factor"),
         (C1, {"prune": [1, 0]}, "must not fall"),
         (C1, {"prune": [0] * 6}, "at most 5"),
         (C1, {"memory": "lots"}, "such as 500M"),
         (C1, {"memory": "10M"}, "at least 256M"),
-        (C1, {"jobs": 0}, "at least 1"),
+        (C1, {"jobs": 0}, "from 1 up"),
+        (C1, {"ordr": 2}, "did you mean order"),
+        (C1, {"lowercase": "no"}, "True or False"),
+        (["a" * (2**24 + 1)], {}, "with no space"),
         (map(str, range(10**9)), {"memory": "256M", "tokenizer": "whitespace"}, "distinct words"),
     ],
 )
@@ -174,6 +198,7 @@ def test_bad_settings_are_refused(lines, options, cause):
         NgramModel.train(lines, **options)
 
 
+@pytest.mark.slow
 def test_the_command_reads_many_files_and_standard_input(cli, tmp_path):
     lines = zipf_lines(4)
     for module, line in zip((gzip, bz2, lzma), lines, strict=False):
@@ -185,6 +210,7 @@ def test_the_command_reads_many_files_and_standard_input(cli, tmp_path):
     assert (facts["order"], facts["factor"], facts["tokenizer"]) == (3, 0.4, "words")
 
 
+@pytest.mark.slow
 def test_the_command_refuses_what_would_lose_work(cli, tmp_path):
     text = tmp_path / "text"
     text.write_text("a b\n")
@@ -203,7 +229,10 @@ def train_over(model, **settings):
     return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, **settings)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_previous_model(tmp_path):
+    resource = pytest.importorskip("resource")
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
@@ -215,6 +244,7 @@ def test_a_full_disk_leaves_the_previous_model(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems leave a hidden draft")
+@pytest.mark.slow
 def test_a_kill_leaves_the_previous_model_and_no_runs(tmp_path):
     with train_over(tmp_path / "model") as process:
         files = Path(f"/proc/{process.pid}/fd")

@@ -1,26 +1,23 @@
 """Arrays that may be larger than memory, and the budget that they share."""
 
+import io
 import tempfile
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from beamstar._support.parallel import count_jobs, ordered_map
+from beamstar._support.parallel import ordered_map
+from beamstar.ngram.arrays import Span, spans
 
-Array: TypeAlias = NDArray[Any]
-Span: TypeAlias = tuple[int, int]
+Number = TypeVar("Number", bound=np.number, covariant=True)
+Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-
-
-def default_jobs() -> int:
-    """The threads that n-gram work uses. Beyond eight, memory is the bottleneck."""
-    return count_jobs(most=8)
 
 
 @dataclass
@@ -29,12 +26,14 @@ class Workspace:
 
     block: int  # Elements in one thread's piece of work.
     window: int  # Elements of an array that is read or written at random.
-    room: int  # Bytes that columns may still take up in memory.
+    free_bytes: int  # Bytes that columns may still take up in memory.
     jobs: int = 1
     folder: Path | None = None
-    columns: list["Column"] = field(default_factory=list)
+    columns: list["Column[np.number]"] = field(default_factory=list)
 
-    def column(self, dtype: DTypeLike, blocks: Iterable[Array] = ()) -> "Column":
+    def column(
+        self, dtype: type[Number], blocks: Iterable[NDArray[np.number]] = ()
+    ) -> "Column[Number]":
         column = Column(self, np.dtype(dtype))
         self.columns.append(column)
         for block in blocks:
@@ -44,39 +43,35 @@ class Workspace:
     def spans(self, length: int) -> list[Span]:
         return spans(length, self.block)
 
-    def map(self, function: Callable[[Any], Outcome], items: Iterable[Any]) -> Iterator[Outcome]:
+    def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         return ordered_map(function, items, self.jobs)
 
     def close(self) -> None:
         discard(*self.columns)
 
 
-def spans(length: int, step: int) -> list[Span]:
-    return [(start, min(start + step, length)) for start in range(0, length, step)]
-
-
-class Column:
+class Column(Generic[Number]):
     """An array that one thread appends to and any reads.
 
     Blocks stay in memory while the workspace has room. The others go to a file that has no name,
     so that nothing is left behind however the process ends.
     """
 
-    def __init__(self, workspace: Workspace, dtype: np.dtype[Any]) -> None:
+    def __init__(self, workspace: Workspace, dtype: np.dtype[Number]) -> None:
         self.dtype = dtype
         self._workspace = workspace
         self._starts = [0]
-        self._blocks: list[Array | int] = []  # A block, or its place in the file.
-        self._file: IO[bytes] | None = None
+        self._blocks: list[NDArray[Number] | int] = []  # A block, or its place in the file.
+        self._file: io.BufferedRandom | None = None
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def append(self, block: Array) -> None:
-        block = np.ascontiguousarray(block, self.dtype)
-        if block.nbytes <= self._workspace.room:
-            self._workspace.room -= block.nbytes
+    def append(self, values: NDArray[np.number]) -> None:
+        block = np.ascontiguousarray(values, self.dtype)
+        if block.nbytes <= self._workspace.free_bytes:
+            self._workspace.free_bytes -= block.nbytes
             self._blocks.append(block)
         else:
             with self._lock:
@@ -87,11 +82,11 @@ class Column:
                 self._file.flush()
         self._starts.append(len(self) + len(block))
 
-    def read(self, start: int, stop: int) -> Array:
+    def read(self, start: int, stop: int) -> NDArray[Number]:
         """The elements from `start` up to `stop` or the end. Do not write to them."""
         return self.read_spans([(start, min(stop, len(self)))])
 
-    def read_spans(self, wanted: Iterable[Span]) -> Array:
+    def read_spans(self, wanted: Iterable[Span]) -> NDArray[Number]:
         """The elements of several spans, end to end."""
         parts = []  # Each is a block, and a span within it.
         for start, stop in wanted:
@@ -106,53 +101,60 @@ class Column:
         for block, start, stop in parts:
             part, rest = rest[: stop - start], rest[stop - start :]
             if isinstance(block, int):
-                file: Any = self._file
+                assert self._file is not None
                 with self._lock:
-                    file.seek(block + start * self.dtype.itemsize)
-                    file.readinto(part.data)
+                    self._file.seek(block + start * self.dtype.itemsize)
+                    self._file.readinto(part.data)
             else:
                 part[:] = block[start:stop]
         return whole
 
-    def blocks(self) -> Iterator[Array]:
+    def blocks(self) -> Iterator[NDArray[Number]]:
         return (self.read(*span) for span in self._workspace.spans(len(self)))
 
     def discard(self) -> None:
         """Give back the column's memory and disk space."""
         held = sum(block.nbytes for block in self._blocks if not isinstance(block, int))
-        self._workspace.room += held
+        self._workspace.free_bytes += held
         self._starts, self._blocks = [0], []
         if self._file is not None:
             self._file.close()
 
 
-def discard(*columns: Column) -> None:
+IntColumn = Column[np.integer]
+FloatColumn = Column[np.floating]
+
+
+def discard(*columns: Column[np.number]) -> None:
     for column in columns:
         column.discard()
 
 
-def take(workspace: Workspace, values: Column, indexes: Column) -> Column:
+def take(workspace: Workspace, values: Column[Number], indexes: IntColumn) -> Column[Number]:
     """`values[indexes]`, in one pass over `indexes` for each window of `values`."""
-    taken = workspace.column(values.dtype)
+    taken = workspace.column(values.dtype.type)
     for first, last in spans(len(values), workspace.window):
         window, earlier = values.read(first, last), taken
 
         def look_up(
-            span: Span, first: int = first, window: Array = window, earlier: Column = earlier
-        ) -> Array:
+            span: Span,
+            first: int = first,
+            window: NDArray[Number] = window,
+            earlier: Column[Number] = earlier,
+        ) -> NDArray[Number]:
             wanted = indexes.read(*span).astype(np.int64) - first
             found = window.take(wanted, mode="clip")
             return np.where(wanted < 0, earlier.read(*span), found) if first else found
 
         taken = workspace.column(
-            values.dtype, workspace.map(look_up, workspace.spans(len(indexes)))
+            values.dtype.type, workspace.map(look_up, workspace.spans(len(indexes)))
         )
         earlier.discard()
         del window, look_up
     return taken
 
 
-def tally(workspace: Workspace, indexes: Column, length: int) -> Iterator[Array]:
+def bincount(workspace: Workspace, indexes: IntColumn, length: int) -> Iterator[NDArray[np.uint32]]:
     """How often each number below `length` stands in `indexes`, a block at a time."""
     for first, last in spans(length, workspace.window):
         counts = np.zeros(last - first, np.uint32)
@@ -165,7 +167,9 @@ def tally(workspace: Workspace, indexes: Column, length: int) -> Iterator[Array]
         del counts
 
 
-def spread(workspace: Workspace, places: Column, values: Column, length: int) -> Iterator[Array]:
+def scatter(
+    workspace: Workspace, places: IntColumn, values: Column[Number], length: int
+) -> Iterator[NDArray[Number]]:
     """The blocks of an array that holds `values` at the rising `places`, and 0 elsewhere."""
     done = 0
     for start, stop in workspace.spans(length):
