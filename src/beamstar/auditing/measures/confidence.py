@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from beamstar.auditing.measures.pair_scores import pair_scores
-from beamstar.ngram.columns import Array, spans
+from beamstar.ngram.arrays import Floats, Ints, spans
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.query.scoring import score_ids
 from beamstar.ngram.text import fold
@@ -27,7 +27,7 @@ WEIGHTS = Path(__file__).with_name("confidence.json")
 _ROUNDS = 20
 
 
-def _expected_pairs(lm: NgramModel, ids: Array, counts: Array) -> Array:
+def _expected_pairs(lm: NgramModel, ids: Ints, counts: Ints) -> Floats:
     """[words + 1, words + 1] how often each word follows each. The last stands for both markers."""
     left, right, counts = np.append(ids, START), np.append(ids, END), np.append(counts, 1)
     affinity = np.empty((len(left), len(right)), np.float32)
@@ -45,7 +45,7 @@ def _expected_pairs(lm: NgramModel, ids: Array, counts: Array) -> Array:
     return affinity
 
 
-def features(lm: NgramModel, ordering: Ordering) -> Array:
+def features(lm: NgramModel, ordering: Ordering) -> Floats:
     """[pairs, features] of each two adjacent tokens."""
     tokens = list(map(fold, ordering.tokens))
     entries = look_up(lm, ordering.tokens)

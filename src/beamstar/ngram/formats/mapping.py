@@ -61,7 +61,7 @@ class MappedFile(mmap.mmap):
     _descriptor: int
     _stamp: tuple[int, int]
     _release_lease: "weakref.finalize[[int], MappedFile]"
-    _is_private = False
+    _is_safe = False  # Under a lease, or moved to a private copy.
 
     @classmethod
     def of(cls, file: BinaryIO, name: str) -> "MappedFile":
@@ -75,7 +75,7 @@ class MappedFile(mmap.mmap):
 
     def check_unchanged(self) -> None:
         """Raise if the file has been written to under the mapping."""
-        if self._was_written() and not self._is_private:
+        if not self._is_safe and self._was_written():
             raise _changed(self._name)
 
     def _was_written(self) -> bool:
@@ -98,7 +98,7 @@ class MappedFile(mmap.mmap):
         except OSError:
             self._release_lease()
             return False
-        _leased[id(self)] = self
+        self._is_safe, _leased[id(self)] = True, self
         watch = threading.Thread(target=_watch, args=(weakref.ref(self), lease), daemon=True)
         watch.start()
         return True
@@ -109,13 +109,15 @@ class MappedFile(mmap.mmap):
 
         if fcntl.fcntl(lease, fcntl.F_GETLEASE) == fcntl.F_RDLCK:
             return False
-        with suppress(OSError):  # With no room for a copy, `check_unchanged` is what is left.
-            self._move_to_copy()
+        try:
+            self._is_safe = self._move_to_copy()
+        except OSError:  # With no room for a copy, `check_unchanged` is what is left.
+            self._is_safe = False
         _leased.pop(id(self), None)
         self._release_lease()
         return True
 
-    def _move_to_copy(self) -> None:
+    def _move_to_copy(self) -> bool:
         """Map a nameless copy at the same address, so that running kernels notice nothing."""
         from ctypes import CDLL, c_int, c_long, c_size_t, c_void_p
 
@@ -127,10 +129,12 @@ class MappedFile(mmap.mmap):
             for start, stop in spans(len(self), 2**22):
                 copy.write(os.pread(self._descriptor, stop - start, start))
             copy.flush()
-            if not self._was_written():  # The kernel holds a writer back for only 45 seconds.
-                flags = mmap.MAP_SHARED | _MAP_FIXED
-                placed = map_at(address, len(self), mmap.PROT_READ, flags, copy.fileno(), 0)
-                self._is_private = placed == address
+            if self._was_written():  # The kernel holds a writer back for only 45 seconds.
+                return False
+            flags = mmap.MAP_SHARED | _MAP_FIXED
+            return bool(
+                map_at(address, len(self), mmap.PROT_READ, flags, copy.fileno(), 0) == address
+            )
 
 
 _leased: "weakref.WeakValueDictionary[int, MappedFile]" = weakref.WeakValueDictionary()
@@ -146,7 +150,7 @@ def _renew_leases() -> None:
     """A forked child has its own mappings, but only its parent's leases, and no watching thread."""
     for mapped in list(_leased.values()):
         mapped._release_lease()
-        mapped.take_lease()
+        mapped._is_safe = mapped.take_lease()
 
 
 if sys.platform == "linux":
