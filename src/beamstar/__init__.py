@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from beamstar import classic as classic
+    from beamstar.analysis.diagnose import DiagnosedInput as DiagnosedInput
+    from beamstar.analysis.diagnose import Diagnosis as Diagnosis
     from beamstar.analysis.diagnose import diagnose as diagnose
+    from beamstar.analysis.tune import Trial as Trial
+    from beamstar.analysis.tune import Tuning as Tuning
     from beamstar.analysis.tune import tune as tune
     from beamstar.auditing.api import Audit as Audit
     from beamstar.auditing.api import audit as audit
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
     from beamstar.search.astar.search import astar_search as astar_search
     from beamstar.search.beam.search import beam_search as beam_search
     from beamstar.search.constraint_progress import ConstraintProgress as ConstraintProgress
+    from beamstar.search.observer import Prefix as Prefix
     from beamstar.search.observer import Step as Step
     from beamstar.search.result import Hypothesis as Hypothesis
     from beamstar.search.result import Result as Result
@@ -47,12 +52,15 @@ _HOMES = {
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
     "ConstraintProgress": "search.constraint_progress",
+    "DiagnosedInput": "analysis.diagnose",
+    "Diagnosis": "analysis.diagnose",
     "FunctionScorer": "search.scorer",
     "Hypothesis": "search.result",
     "LengthEstimator": "recovery.bag.length",
     "NeuralScorer": "neural.scorer",
     "NgramModel": "ngram.model",
     "Ordering": "recovery.result",
+    "Prefix": "search.observer",
     "Recovery": "recovery.result",
     "Result": "search.result",
     "ScoredBatch": "ngram.query.scores",
@@ -60,6 +68,8 @@ _HOMES = {
     "Step": "search.observer",
     "Tokenizer": "search.tokenizer",
     "Trace": "report.trace",
+    "Trial": "analysis.tune",
+    "Tuning": "analysis.tune",
     "WordTokenizer": "search.tokenizer",
     "WordScore": "ngram.model",
     "astar_search": "search.astar.search",

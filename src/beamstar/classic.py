@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.beam import search as beam
-from beamstar.search.scorer import TableScorer
-from beamstar.search.table import ROUNDING, Table
+from beamstar.search.scorer import State, TableScorer
+from beamstar.search.table import ROUNDING, Extra, Table
 
 InitialState = Callable[[NDArray[np.int32]], ArrayLike]
-Generate = Callable[[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]], tuple[Any, ...]]
+Generate = Callable[[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]], tuple[Extra, ...]]
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Node:
     """Minus the log-probability of the sequence so far."""
     length: int
     """The number of nodes from the start token on."""
-    extras: Any = field(repr=False)
+    extras: Extra = field(repr=False)
 
     def to_sequence(self) -> list["Node"]:
         """The nodes from the start token to this one."""
@@ -39,10 +39,11 @@ class Node:
     def to_sequence_of_values(self) -> list[int]:
         return [node.value for node in self.to_sequence()]
 
-    def to_sequence_of_extras(self) -> list[Any]:
+    def to_sequence_of_extras(self) -> list[Extra]:
         return [node.extras for node in self.to_sequence()]
 
 
+@checks_names
 def beam_search(
     initial_state_function: InitialState,
     generate_function: Generate,
@@ -57,9 +58,18 @@ def beam_search(
 ) -> list[Node]:
     """The last nodes of up to `num_hypotheses` sequences, best first.
 
-    Both callbacks get `X` as an int32 column. `initial_state_function(X)` returns a state (1, H).
-    `generate_function(X, Y_tm1, state_tm1)` gets the previous tokens (rows,) and states (rows, H),
-    and returns the new states, probabilities (rows, V), and extras: one a row, or None.
+    Args:
+        initial_state_function: Given `X` as an int32 column, returns a state of shape (1, H).
+        generate_function: Given that column, the previous tokens (rows,) and their states
+            (rows, H), returns the new states, probabilities (rows, V), and extras: one a row, or
+            None.
+        X: The input's token ids.
+        start_id: The token that every sequence starts from.
+        end_id: The token that ends a sequence.
+        beam_width: Prefixes kept at each step.
+        num_hypotheses: The most sequences to return.
+        max_length: The most tokens to generate, with the end token.
+        alpha: Length normalisation: 0 is none, and 1 is the mean.
     """
     column = _column(X)
     state = np.asarray(initial_state_function(column), np.float32)
@@ -94,23 +104,25 @@ def _column(X: ArrayLike) -> NDArray[np.int32]:
 
 
 @dataclass(eq=False)
-class _Prefix:
+class _RecurrentState:
     token: int
     before: NDArray[np.float32]
-    after: Any = None  # The state after `token`: known once the prefix is scored.
+    after: State = None  # The state after `token`: known once the prefix is scored.
 
 
 class _Callbacks(TableScorer):
     def __init__(self, generate: Generate, column: NDArray[np.int32], end_id: int) -> None:
         self.generate, self.column, self.end_ids = generate, column, (int(end_id),)
 
-    def start(self, inputs: Sequence[Node]) -> list[_Prefix]:
-        return [_Prefix(root.value, root.state) for root in inputs]
+    def start(self, inputs: Sequence[Node]) -> list[_RecurrentState]:
+        return [_RecurrentState(root.value, root.state) for root in inputs]
 
-    def advance(self, states: Sequence[_Prefix], tokens: Sequence[int]) -> list[_Prefix]:
-        return [_Prefix(token, s.after) for s, token in zip(states, tokens, strict=True)]
+    def advance(
+        self, states: Sequence[_RecurrentState], tokens: Sequence[int]
+    ) -> list[_RecurrentState]:
+        return [_RecurrentState(token, s.after) for s, token in zip(states, tokens, strict=True)]
 
-    def table(self, states: Sequence[_Prefix], room: Sequence[int]) -> Table:
+    def table(self, states: Sequence[_RecurrentState], room: Sequence[int]) -> Table:
         tokens = np.array([state.token for state in states], np.int32)
         before = np.array([state.before for state in states])
         answer = self.generate(self.column, tokens, before)

@@ -181,7 +181,7 @@ def test_a_wrong_answer_from_the_model_is_named(answer, cause):
     [
         ({"beam_width": 0}, "beam_width must be"),
         ({"beam_width": 2.5}, "beam_width must be"),
-        ({"beam_width": 10**9}, "at most"),
+        ({"beam_width": 10**9}, "from 1 to 100,000"),
         ({"alpha": math.nan}, "alpha must be"),
         ({"stop": "never"}, "stop must be one of"),
         ({"min_length": 5, "max_length": 4}, "over max_length"),

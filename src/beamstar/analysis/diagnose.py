@@ -5,23 +5,33 @@ search missed it. Otherwise no search could have returned the reference.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Literal, TypeAlias, get_args
 
+from beamstar._support.options import check_callable, checks_names
 from beamstar._support.progress import Advance, no_advance
 from beamstar.analysis.forced_decoding import forced_log_probs, paired, reference_tokens
 from beamstar.errors import BeamstarError
 from beamstar.search.astar.search import improve
 from beamstar.search.beam.search import beam_results
-from beamstar.search.options import MAX_WIDTH, AStarOptions, BeamOptions
+from beamstar.search.observer import Observer
+from beamstar.search.options import (
+    DIAGNOSIS_BUDGET,
+    MAX_WIDTH,
+    AStarOptions,
+    BeamOptions,
+    Normalization,
+    Stop,
+)
 from beamstar.search.problem import SearchProblem, check_arguments
-from beamstar.search.result import Result
-from beamstar.search.scorer import Scorer
+from beamstar.search.result import Json, Result
+from beamstar.search.scorer import Input, Scorer
 from beamstar.search.tokenizer import Phrase
 
-VERDICTS = ("correct", "search_error", "model_error", "out_of_reach")
-OUTCOMES = ("better_found", "proved_best", "undecided")
+Verdict: TypeAlias = Literal["correct", "search_error", "model_error", "out_of_reach"]
+AStarVerdict: TypeAlias = Literal["better_found", "proved_best", "undecided"]
+VERDICTS, OUTCOMES = get_args(Verdict), get_args(AStarVerdict)
 _WIDER = 4
 """A*'s first pass is this many times as wide as the beam that is judged."""
 _CUT = (
@@ -36,9 +46,10 @@ _TIE = 1e-4
 class DiagnosedInput:
     """One input. A score is None where there is nothing with a probability."""
 
-    verdict: Literal["correct", "search_error", "model_error", "out_of_reach"]
+    verdict: Verdict
     """`out_of_reach`: a length limit, a constraint or a zero probability excludes it."""
-    astar: Literal["better_found", "proved_best", "undecided"]
+    astar: AStarVerdict
+    """Whether A* beat the output, proved it best, or did neither."""
     output: str
     output_score: float | None
     reference: str
@@ -52,8 +63,12 @@ class DiagnosedInput:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `diagnose` found."""
+
     cases: list[DiagnosedInput]
+    """One for each input, in their order."""
     options: BeamOptions
+    """Those of the beam that was judged."""
 
     @property
     def shares(self) -> dict[str, float]:
@@ -103,26 +118,69 @@ class Diagnosis:
             )
         return ": a wider beam would raise scores, and `tune` shows whether quality follows"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """The fields, as `--json` prints them."""
         cases = [asdict(case) for case in self.cases]
         return {"inputs": len(cases), **self.shares, "advice": self.advice, "cases": cases}
 
 
+@checks_names
 def diagnose(
     scorer: Scorer,
-    inputs: Sequence[Any],
-    references: Sequence[Phrase],
+    inputs: Iterable[Input],
+    references: Iterable[Phrase],
     *,
-    max_expanded: int = 200,
+    max_expanded: int = DIAGNOSIS_BUDGET,
     progress: Advance = no_advance,
-    **options: Any,
+    beam_width: int = BeamOptions.beam_width,
+    n_best: int = BeamOptions.n_best,
+    alpha: float = BeamOptions.alpha,
+    normalization: Normalization = BeamOptions.normalization,
+    reward: float = BeamOptions.reward,
+    min_length: int | None = None,
+    max_length: int | None = None,
+    stop: Stop = BeamOptions.stop,
+    groups: int = BeamOptions.groups,
+    diversity: float = BeamOptions.diversity,
+    sample: bool = BeamOptions.sample,
+    seed: int = BeamOptions.seed,
+    batch_size: int = BeamOptions.batch_size,
+    max_rows: int = BeamOptions.max_rows,
+    observer: Observer | None = None,
 ) -> Diagnosis:
-    """Run `beam_search` with `options`, and judge each output against its reference.
+    """Run `beam_search`, and find out whether it or the model is at fault for each wrong output.
 
     A* then tries to beat each output: first with a wider beam, then with `max_expanded` prefixes.
+
+    Args:
+        scorer: The model.
+        inputs: One entry for each search, such as a prompt or a source sentence.
+        references: The right output for each input, as text or token ids.
+        max_expanded: A*'s budget: prefixes that the model scores for each input.
+        progress: Called with 1 after each input.
+        beam_width: Prefixes kept at each step, from 1 to 100,000. 1 is greedy search.
+        n_best: The most hypotheses in each result.
+        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean.
+        normalization: What the log-probability of T tokens is divided by: `T ** alpha` (`power`),
+            or `((5 + T) / 6) ** alpha` (`gnmt`).
+        reward: Added to the score for each token.
+        min_length: The fewest tokens before the end token. None is the model's own setting.
+        max_length: The most tokens to generate, with the end token. None is the model's own
+            setting.
+        stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
+            length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
+        groups: Split the beam into this many groups, which avoid each other's tokens.
+        diversity: What a token costs a group, for each earlier group's prefix that took it at this
+            step.
+        sample: Must be False: a sample does not try to be the best.
+        seed: Has no effect.
+        batch_size: Inputs searched at once. It changes no result.
+        max_rows: The most prefixes in one model call. It changes no result.
+        observer: Called with a `Step` after each step of each search.
     """
-    inputs, beam = check_arguments(scorer, inputs), BeamOptions.of(options)
+    beam = BeamOptions.among(locals())
+    check_callable("progress", progress)
+    inputs = check_arguments(scorer, inputs)
     references = paired(inputs, references)
     if beam.sample:
         raise BeamstarError("a sample does not try to be the best, so it cannot be diagnosed")
@@ -159,7 +217,7 @@ def _judge(
         text.split(),
         scorer.text(tokens).split() if wanted > -math.inf else None,
     )
-    verdict: Any = "search_error" if wanted > found + _TIE else "model_error"
+    verdict: Verdict = "search_error" if wanted > found + _TIE else "model_error"
     improved = best > found + _TIE
     return DiagnosedInput(
         verdict="correct" if same else verdict if wanted > -math.inf else "out_of_reach",

@@ -1,8 +1,8 @@
 """Scoring sequences that are given, as a search would have scored them."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence, Sized
+from typing import TypeVar
 
 from beamstar.errors import BeamstarError
 from beamstar.search.problem import SearchProblem
@@ -10,8 +10,10 @@ from beamstar.search.scorer import Scorer
 from beamstar.search.tokenizer import Phrase
 from beamstar.steering.speller import Speller
 
+_Reference = TypeVar("_Reference")
 
-def paired(inputs: Sequence[Any], references: Sequence[Any]) -> list[Any]:
+
+def paired(inputs: Sized, references: Iterable[_Reference]) -> list[_Reference]:
     """The references as a list, if there is one for each input."""
     if isinstance(references, str) or not isinstance(references, Iterable):
         raise BeamstarError("references must be a list, with one for each input")

@@ -3,17 +3,16 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.search.scorer import Scorer, State
+from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Candidates, Table, Tokens
 from beamstar.steering.wrapper import Wrapper
 
 
-class _Entry:
+class _Memory:
     """What is known of one prefix."""
 
     def __init__(self) -> None:
@@ -40,17 +39,17 @@ class Memo(Wrapper):
         self._root: State = None
         self._width = 0
 
-    def turn_to(self, input: Any) -> None:
+    def turn_to(self, input: Input) -> None:
         """Forget the last input."""
-        self._root = (self.inner.start([input])[0], _Entry())
+        self._root = (self.inner.start([input])[0], _Memory())
 
-    def start(self, inputs: Sequence[Any]) -> list[State]:
+    def start(self, inputs: Sequence[Input]) -> list[State]:
         return [self._root for _ in inputs]
 
     def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
         for (inner, entry), token in zip(states, tokens, strict=True):
             if token not in entry.children:
-                entry.children[token] = (self.inner.advance([inner], [token])[0], _Entry())
+                entry.children[token] = (self.inner.advance([inner], [token])[0], _Memory())
         return [entry.children[token] for (_, entry), token in zip(states, tokens, strict=True)]
 
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
@@ -76,7 +75,9 @@ class Memo(Wrapper):
     def _remember(self, state: State, table: Table, at: int) -> None:
         best = table.top(at, np.zeros(1), self.count).tokens
         state[1].closer = table.best_closer(at)
-        state[1].tokens = np.union1d(best, np.array([*self.wanted(state), *state[1].closer], int))
+        state[1].tokens = np.union1d(
+            best, np.array([*self.constraint_progress(state).wanted, *state[1].closer], int)
+        )
         state[1].log_probs = table.pick(at, state[1].tokens)
         state[1].withheld = table.withheld.get(at, -math.inf)
 
@@ -84,7 +85,9 @@ class Memo(Wrapper):
 class _SparseTable(Table):
     """Each row has columns of its own, named by `tokens`. It does what a plain beam asks."""
 
-    def __init__(self, values: Any, tokens: NDArray[np.int64], width: int, ceiling: float) -> None:
+    def __init__(
+        self, values: NDArray[np.float64], tokens: NDArray[np.int64], width: int, ceiling: float
+    ) -> None:
         super().__init__(values, ceiling=ceiling)
         self.tokens, self._width = tokens, width
 

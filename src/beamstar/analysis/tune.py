@@ -1,9 +1,8 @@
 """`tune`: which beam width and alpha to use."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +10,31 @@ from sacrebleu.metrics import CHRF
 from scipy.optimize import nnls
 
 from beamstar._support.bleu import bleu_of, bleu_statistics
+from beamstar._support.options import (
+    check_callable,
+    check_many,
+    check_number,
+    check_whole,
+    checks_names,
+)
 from beamstar._support.progress import Advance, no_advance
 from beamstar.analysis.forced_decoding import paired
 from beamstar.analysis.memo import Memo
 from beamstar.errors import BeamstarError
 from beamstar.search.beam.search import beam_results
-from beamstar.search.options import BeamOptions
+from beamstar.search.observer import Observer
+from beamstar.search.options import (
+    MAX_WIDTH,
+    TUNING_ALPHAS,
+    TUNING_WIDTHS,
+    BeamOptions,
+    Normalization,
+    Stop,
+)
 from beamstar.search.problem import check_arguments
-from beamstar.search.scorer import Scorer
+from beamstar.search.result import Json
+from beamstar.search.scorer import Input, Scorer
 
-WIDTHS, ALPHAS = (1, 2, 4, 8, 16), (0.0, 0.7, 1.0)
 _RESAMPLES = 1000
 
 
@@ -44,13 +58,18 @@ class Trial:
 
 @dataclass(frozen=True)
 class Tuning:
+    """What `tune` found."""
+
     trials: list[Trial]
+    """One for each width and alpha."""
     inputs: int
+    """Their number."""
     expanded: int
     """The prefixes that the model did score, for all settings together."""
 
     @property
     def best(self) -> Trial:
+        """The setting of the best BLEU."""
         return max(self.trials, key=lambda trial: (trial.bleu, -trial.expanded))
 
     @property
@@ -59,50 +78,80 @@ class Tuning:
         good = [trial for trial in self.trials if trial.within_noise]
         return min(good, key=lambda trial: (trial.beam_width, -trial.bleu, trial.expanded))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """The fields, as `--json` prints them."""
         return asdict(self) | {"best": asdict(self.best), "recommended": asdict(self.recommended)}
 
 
 @dataclass
-class _Run:
+class _SweptSetting:
     options: BeamOptions
     outputs: list[str] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)  # of each call
     own_seconds: float = 0.0  # outside the model
 
 
+@checks_names
 def tune(
     scorer: Scorer,
-    inputs: Sequence[Any],
-    references: Sequence[str],
+    inputs: Iterable[Input],
+    references: Iterable[str],
     *,
-    widths: Sequence[int] = WIDTHS,
-    alphas: Sequence[float] = ALPHAS,
+    widths: Iterable[int] = TUNING_WIDTHS,
+    alphas: Iterable[float] = TUNING_ALPHAS,
     progress: Advance = no_advance,
-    **options: Any,
+    n_best: int = BeamOptions.n_best,
+    normalization: Normalization = BeamOptions.normalization,
+    reward: float = BeamOptions.reward,
+    min_length: int | None = None,
+    max_length: int | None = None,
+    stop: Stop = BeamOptions.stop,
+    max_rows: int = BeamOptions.max_rows,
+    observer: Observer | None = None,
+    batch_size: int = BeamOptions.batch_size,
+    diversity: float = BeamOptions.diversity,
+    seed: int = BeamOptions.seed,
 ) -> Tuning:
-    """Run `beam_search` with `options` at each width and alpha. No prefix is scored twice."""
+    """Run `beam_search` at each width and alpha, and score its outputs. No prefix is scored twice.
+
+    Args:
+        scorer: The model.
+        inputs: One entry for each search, such as a prompt or a source sentence.
+        references: The right output for each input.
+        widths: The beam widths to try.
+        alphas: The length normalisations to try with each width.
+        progress: Called with 1 after each input.
+        n_best: The most hypotheses in each result.
+        normalization: What the log-probability of T tokens is divided by: `T ** alpha` (`power`),
+            or `((5 + T) / 6) ** alpha` (`gnmt`).
+        reward: Added to the score for each token.
+        min_length: The fewest tokens before the end token. None is the model's own setting.
+        max_length: The most tokens to generate, with the end token. None is the model's own
+            setting.
+        stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
+            length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
+        max_rows: The most prefixes in one model call. It changes no result.
+        observer: Called with a `Step` after each step of each search.
+        batch_size: Has no effect: inputs are searched one at a time.
+        diversity: Has no effect.
+        seed: Has no effect.
+    """
+    runs = [
+        _SweptSetting(options) for options in _sweep(BeamOptions.among(locals()), widths, alphas)
+    ]
+    check_callable("progress", progress)
     inputs = check_arguments(scorer, inputs)
-    references, base = paired(inputs, references), BeamOptions.of(options)
-    if clash := options.keys() & {"beam_width", "alpha", "groups", "sample"}:
-        raise BeamstarError(f"tune sweeps widths and alphas of a plain beam: drop {min(clash)}")
+    references = paired(inputs, references)
     if not all(isinstance(reference, str) for reference in references):
         raise BeamstarError("BLEU needs references that are text")
     if not any(map(str.strip, references)):
         raise BeamstarError("every reference is blank")
-    if not isinstance(widths, Iterable) or not isinstance(alphas, Iterable):
-        raise BeamstarError("widths and alphas are lists, such as [1, 4] and [0.7]")
-    settings = [(width, alpha) for width in sorted(set(widths)) for alpha in sorted(set(alphas))]
-    runs = [_Run(replace(base, beam_width=width, alpha=alpha)) for width, alpha in settings]
-    if not runs:
-        raise BeamstarError("tune needs at least one width and one alpha")
-    memo, first_calls = Memo(scorer, max(widths)), []
-    for input in inputs:
+    memo, first_calls = Memo(scorer, runs[-1].options.beam_width), []
+    for index, input in enumerate(inputs):
         memo.turn_to(input)
         first_calls.append(len(memo.calls))
         for run in runs:
-            _search(memo, input, run)
+            _search(memo, input, index, run)
         progress(1)
     seconds = _model_seconds(memo.calls, first_calls)
     statistics = [bleu_statistics(run.outputs, references) for run in runs]
@@ -122,9 +171,20 @@ def tune(
     return Tuning(trials, len(inputs), sum(rows for rows, _ in memo.calls))
 
 
-def _search(memo: Memo, input: Any, run: _Run) -> None:
+def _sweep(base: BeamOptions, widths: Iterable[int], alphas: Iterable[float]) -> list[BeamOptions]:
+    """Each distinct pair, narrowest first."""
+    check_many("widths", widths)
+    check_many("alphas", alphas)
+    widths = sorted({check_whole("each width", width, 1, MAX_WIDTH) for width in widths})
+    alphas = sorted({check_number("each alpha", alpha) for alpha in alphas})
+    if not widths or not alphas:
+        raise BeamstarError("tune needs at least one width and one alpha")
+    return [replace(base, beam_width=width, alpha=alpha) for width in widths for alpha in alphas]
+
+
+def _search(memo: Memo, input: Input, index: int, run: _SweptSetting) -> None:
     memo.asked, before, began = run.rows, memo.seconds, time.perf_counter()
-    ((_, result),) = beam_results(memo, [input], run.options)
+    ((_, result),) = beam_results(memo, [input], run.options, index)
     run.own_seconds += time.perf_counter() - began - (memo.seconds - before)
     run.outputs.append(result.text.strip())
 

@@ -3,40 +3,41 @@
 import re
 from collections.abc import Generator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from beamstar._support.files import check_writable
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.flags import Flags
 from beamstar.errors import BeamstarError
+from beamstar.search.options import AStarOptions, BeamOptions, Prune
 from beamstar.search.result import Result
 
 if TYPE_CHECKING:
-    from beamstar.search.options import SearchOptions
     from beamstar.search.scorer import Scorer
 
 _BEAM_ONLY: Flags = {
     "groups": (int | None, "Split the beam into groups that avoid each other's tokens."),
-    "diversity": (float | None, "How hard groups avoid each other (1)."),
+    "diversity": (float | None, f"How hard groups avoid each other ({BeamOptions.diversity:g})."),
     "sample": (bool, "Draw the n-best without replacement, instead of maximising."),
-    "seed": (int | None, "The seed of --sample (0)."),
+    "seed": (int | None, f"The seed of --sample ({BeamOptions.seed})."),
 }
 _ASTAR_ONLY: Flags = {
-    "max_expanded": (int | None, "A*'s budget: prefixes scored for each input (2,000)."),
-    "max_states": (int | None, "The most prefixes in A*'s queue (100,000)."),
-    "prune": (
-        Literal["total", "normalized", "shortest"] | None,
-        "What A* drops when its queue is full (total).",
+    "max_expanded": (
+        int | None,
+        f"A*'s budget: prefixes scored for each input ({AStarOptions.max_expanded:,}).",
     ),
+    "max_states": (int | None, f"The most prefixes in A*'s queue ({AStarOptions.max_states:,})."),
+    "prune": (Prune | None, f"What A* drops when its queue is full ({AStarOptions.prune})."),
 }
 _OWN: Flags = {
     "search": (
         Literal["beam", "astar", "greedy"] | None,
         "beam by default. astar looks for a proof.",
     ),
-    "n_best": (int | None, "Outputs for each input, separated by tabs (1)."),
+    "n_best": (int | None, f"Outputs for each input, separated by tabs ({BeamOptions.n_best})."),
 }
 _BATCHES_SORTED = 16
 """Lines are sorted by length within this many batches, so that output keeps coming."""
@@ -52,7 +53,7 @@ def register(app: typer.Typer) -> None:
 
 @shared.with_decoding_flags(_OWN | shared.BEAM | _BEAM_ONLY | _ASTAR_ONLY)
 def decode(
-    flags: dict[str, Any],
+    flags: shared.Given,
     model: shared.Model,
     text: Annotated[str | None, typer.Argument(help="One input.", show_default=False)] = None,
     source: shared.Source = None,
@@ -76,6 +77,8 @@ def decode(
     if reference and trace is None:
         raise BeamstarError("--reference is for --trace; to score references, use diagnose")
     options = _options(model, flags)
+    if trace is not None:
+        check_writable(trace)
     lines = shared.read_inputs(source) if text is None else [text]
     numbered = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
     if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
@@ -84,10 +87,8 @@ def decode(
     inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
     tracer = None
     if trace is not None:
-        from beamstar._support.files import check_writable
         from beamstar.report.trace import Tracer, write_trace
 
-        check_writable(trace)
         tracer = Tracer(scorer, inputs, reference or None)
     results = _in_order(scorer, inputs, replace(options, observer=tracer))
     traced = []
@@ -101,9 +102,7 @@ def decode(
         write_trace(trace, tracer.finish(traced, options), len(inputs))
 
 
-def _options(model: str, flags: dict[str, Any]) -> "SearchOptions":
-    from beamstar.search.options import AStarOptions, BeamOptions
-
+def _options(model: str, flags: shared.Given) -> BeamOptions | AStarOptions:
     search = flags.get("search", "beam")
     foreign = {
         "beam": [*_ASTAR_ONLY],
@@ -130,18 +129,23 @@ def _options(model: str, flags: dict[str, Any]) -> "SearchOptions":
     )
 
 
-def _in_order(scorer: "Scorer", inputs: list[str], options: Any) -> Generator[Result, None, None]:
+def _in_order(
+    scorer: "Scorer", inputs: list[str], options: BeamOptions | AStarOptions
+) -> Generator[Result, None, None]:
     from beamstar.search.astar.search import astar_results
     from beamstar.search.beam.search import beam_results
-    from beamstar.search.options import AStarOptions
 
-    search: Any = astar_results if isinstance(options, AStarOptions) else beam_results
     window, due, early = _BATCHES_SORTED * options.batch_size, 0, {}
     with output.progress("Decoding", len(inputs)) as advance:
         for first in range(0, len(inputs), window):
-            for index, result in search(scorer, inputs[first : first + window], options):
+            part = inputs[first : first + window]
+            for index, result in (
+                astar_results(scorer, part, options, first)
+                if isinstance(options, AStarOptions)
+                else beam_results(scorer, part, options, first)
+            ):
                 advance(1)
-                early[first + index] = result
+                early[index] = result
                 while due in early:
                     yield early.pop(due)
                     due += 1

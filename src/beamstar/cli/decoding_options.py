@@ -3,19 +3,23 @@
 import sys
 from collections.abc import Callable
 from dataclasses import fields
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
 from beamstar._support.files import name_of, read_lines
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
+from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
 
 if TYPE_CHECKING:
-    from beamstar.search.options import SearchOptions
     from beamstar.search.scorer import Scorer
 
 Texts = list[str] | None
+Given: TypeAlias = dict[str, Any]
+"""The flags that were given, by name. Typer has checked each against the type in its table."""
+
+_FUSE_WEIGHT = 0.3
 
 MODEL: Flags = {
     "prompt": (
@@ -30,7 +34,7 @@ MODEL: Flags = {
     "int8": (bool, "Round the weights to bytes: faster, and outputs may change."),
     "threads": (int | None, "Threads for a Hugging Face model. The default is one a core."),
     "fuse": (Texts, "Add another MODEL's scores: one with the same tokens, or an n-gram model."),
-    "fuse_weight": (list[float] | None, "The weight of each fused model (0.3)."),
+    "fuse_weight": (list[float] | None, f"The weight of each fused model ({_FUSE_WEIGHT})."),
 }
 CONSTRAINTS: Flags = {
     "require": (Texts, "A phrase that the output must hold. Repeat it for more."),
@@ -46,10 +50,11 @@ CONSTRAINTS: Flags = {
 }
 OBJECTIVE: Flags = {
     "normalization": (
-        Literal["power", "gnmt"] | None,
-        "Divide by length**alpha (power, the default) or ((5 + length) / 6)**alpha.",
+        Normalization | None,
+        "Divide by length**alpha (power) or ((5 + length) / 6)**alpha (gnmt). "
+        f"The default is {BeamOptions.normalization}.",
     ),
-    "reward": (float | None, "Add this to the score for each token (0)."),
+    "reward": (float | None, f"Add this to the score for each token ({BeamOptions.reward:g})."),
     "min_length": (
         int | None,
         "The fewest tokens before the end. The default is the model's; 1 for an n-gram model.",
@@ -59,15 +64,18 @@ OBJECTIVE: Flags = {
         "The most tokens to generate, with the end. The default is the model's.",
     ),
     "stop": (
-        Literal["safe", "transformers", "first"] | None,
-        "When a beam ends. safe, the default: when nothing in it can still win.",
+        Stop | None,
+        f"When a beam ends ({BeamOptions.stop}). safe: when nothing in it can still win.",
     ),
-    "max_rows": (int | None, "The most prefixes in one model call (512)."),
+    "max_rows": (int | None, f"The most prefixes in one model call ({BeamOptions.max_rows})."),
 }
 BEAM: Flags = {
-    "beam_width": (int | None, "Prefixes kept at each step (4)."),
-    "alpha": (float | None, "Length normalisation: 0 is none, and 1 is the mean (0.7)."),
-    "batch_size": (int | None, "Inputs searched at once (16)."),
+    "beam_width": (int | None, f"Prefixes kept at each step ({BeamOptions.beam_width})."),
+    "alpha": (
+        float | None,
+        f"Length normalisation: 0 is none, and 1 is the mean ({BeamOptions.alpha}).",
+    ),
+    "batch_size": (int | None, f"Inputs searched at once ({BeamOptions.batch_size})."),
 }
 
 Model = Annotated[
@@ -97,7 +105,7 @@ def with_decoding_flags(search: Flags) -> Callable[[Callable[..., None]], Callab
     return with_flags(panels)
 
 
-def options_of(kind: "type[SearchOptions]", model: str, flags: dict[str, Any]) -> dict[str, Any]:
+def options_of(kind: type[SearchOptions], model: str, flags: Given) -> Given:
     """The flags that are options of a search, checked before the model is loaded."""
     from beamstar.models import is_ngram
 
@@ -108,14 +116,14 @@ def options_of(kind: "type[SearchOptions]", model: str, flags: dict[str, Any]) -
     return options
 
 
-def load_scorer(name: str, flags: dict[str, Any]) -> "Scorer":
+def load_scorer(name: str, flags: Given) -> "Scorer":
     """The model, fused and constrained as the flags say."""
     from beamstar.models import load_model
     from beamstar.steering.constrain import constrain
     from beamstar.steering.fuse import fuse
 
     others = flags.get("fuse", [])
-    weights = flags.get("fuse_weight", [0.3] * len(others))
+    weights = flags.get("fuse_weight", [_FUSE_WEIGHT] * len(others))
     if len(weights) != len(others):
         raise BeamstarError(f"{len(others)} --fuse and {len(weights)} --fuse-weight: give one each")
     constraints = {key: flags[key] for key in CONSTRAINTS if key in flags}
@@ -130,7 +138,7 @@ def load_scorer(name: str, flags: dict[str, Any]) -> "Scorer":
         constraints["allowed"] = list(filter(None, map(str.strip, read_lines(flags["allowed"]))))
     settings = {key: flags[key] for key in ("engine", "device", "int8", "threads") if key in flags}
     scorer: Scorer = load_model(name, **settings)
-    if "threads" in settings:
+    if "threads" in settings and "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(settings["threads"])
     if others:
         scorer = fuse([(scorer, 1.0), *zip(map(load_model, others), weights, strict=True)])
@@ -144,7 +152,7 @@ def read_inputs(source: str | None) -> list[str]:
 
 
 def prompted(
-    scorer: "Scorer", lines: dict[int, str], source: str | None, flags: dict[str, Any]
+    scorer: "Scorer", lines: dict[int, str], source: str | None, flags: Given
 ) -> list[str]:
     """The model's inputs for some numbered lines. A bad one is named before any work is done."""
     inputs = [flags.get("prompt", "") + line for line in lines.values()]
@@ -158,7 +166,7 @@ def prompted(
 
 
 def development_set(
-    model: str, source: str | None, references: str, flags: dict[str, Any]
+    model: str, source: str | None, references: str, flags: Given
 ) -> tuple["Scorer", dict[int, str], list[str]]:
     """The scorer, the inputs by line number, and their references. Blank inputs are left out."""
     lines, answers = read_inputs(source), list(read_lines(references))

@@ -1,13 +1,14 @@
 """`beamstar diagnose`"""
 
 import textwrap
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.decode import one_line
+from beamstar.search.options import DIAGNOSIS_BUDGET, BeamOptions
 
 _NAMES = {
     "correct": "Output equals reference",
@@ -27,20 +28,19 @@ def register(app: typer.Typer) -> None:
 
 @shared.with_decoding_flags(shared.BEAM)
 def diagnose(
-    flags: dict[str, Any],
+    flags: shared.Given,
     model: shared.Model,
     references: shared.References,
     source: shared.Source = None,
     max_expanded: Annotated[
         int, typer.Option(min=1, help="A*'s budget: prefixes scored for each input.")
-    ] = 200,
+    ] = DIAGNOSIS_BUDGET,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object, with every input's verdict.")
     ] = False,
 ) -> None:
     """Find out whether the search or the model is at fault for wrong outputs."""
     from beamstar.analysis import diagnose as diagnosis
-    from beamstar.search.options import BeamOptions
 
     options = shared.options_of(BeamOptions, model, flags)
     scorer, inputs, answers = shared.development_set(model, source, references, flags)

@@ -1,13 +1,17 @@
 """`beamstar tune`"""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from beamstar._support.files import check_writable
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.errors import BeamstarError
+from beamstar.search.options import TUNING_ALPHAS, TUNING_WIDTHS, BeamOptions
+
+_WIDTHS, _ALPHAS = (",".join(f"{n:g}" for n in each) for each in (TUNING_WIDTHS, TUNING_ALPHAS))
 
 
 def register(app: typer.Typer) -> None:
@@ -16,22 +20,20 @@ def register(app: typer.Typer) -> None:
 
 @shared.with_decoding_flags({})
 def tune(
-    flags: dict[str, Any],
+    flags: shared.Given,
     model: shared.Model,
     references: shared.References,
     source: shared.Source = None,
-    widths: Annotated[str, typer.Option(help="The beam widths to try.")] = "1,2,4,8,16",
-    alphas: Annotated[str, typer.Option(help="The length normalisations to try.")] = "0,0.7,1",
+    widths: Annotated[str, typer.Option(help="The beam widths to try.")] = _WIDTHS,
+    alphas: Annotated[str, typer.Option(help="The length normalisations to try.")] = _ALPHAS,
     plot: Annotated[
         str | None, typer.Option(metavar="PAGE", help="Plot the table in this HTML or SVG file.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Try beam widths and alphas on a development set, and recommend the cheapest good pair."""
-    from beamstar._support.files import check_writable
     from beamstar.analysis import tune as tuning
     from beamstar.report.tuning import write_tuning
-    from beamstar.search.options import BeamOptions
 
     options = shared.options_of(BeamOptions, model, flags)
     options |= {
@@ -64,7 +66,7 @@ def tune(
         write_tuning(plot, found)
 
 
-def _numbers(flag: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
+def _numbers(flag: str, text: str, kind: Callable[[str], float]) -> list[float]:
     try:
         return [kind(part) for part in text.replace(",", " ").split()]
     except ValueError:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from html import escape
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Literal
 
 from beamstar._support.files import FilePath
 from beamstar.analysis.forced_decoding import forced_log_probs, paired, reference_tokens
@@ -13,8 +13,8 @@ from beamstar.report.tree import Branch, Drawing, draw, fall_off
 from beamstar.search.observer import Step
 from beamstar.search.options import SearchOptions
 from beamstar.search.problem import SearchProblem
-from beamstar.search.result import Result
-from beamstar.search.scorer import Scorer
+from beamstar.search.result import Result, Token
+from beamstar.search.scorer import Input, Scorer
 from beamstar.search.tokenizer import Phrase
 
 MAX_INPUTS = 10
@@ -24,15 +24,18 @@ MAX_INPUTS = 10
 class Trace:
     """Records the search for one input: pass it as `observer`, then set `result`.
 
-    `label` gives a token's text, with any space before it.
-    `reference` is the tokens of an output to follow through the search.
+    Args:
+        title: Stands above the drawing.
+        label: Gives a token's text, with any space before it.
+        reference: The tokens of an output to follow through the search.
+        ranked_by: What orders each column, and is shown in its boxes.
     """
 
     def __init__(
         self,
         title: str = "",
-        label: Callable[[Any], str] = " {}".format,
-        reference: Sequence[Any] | None = None,
+        label: Callable[[Token], str] = " {}".format,
+        reference: Sequence[Token] | None = None,
         ranked_by: Literal["log_prob", "score"] = "log_prob",
     ) -> None:
         self.title, self.label, self.ranked_by = title, label, ranked_by
@@ -44,7 +47,7 @@ class Trace:
         self.steps = 0
 
     @classmethod
-    def of(cls, scorer: Scorer, input: Any, reference: Phrase | None = None) -> "Trace":
+    def of(cls, scorer: Scorer, input: Input, reference: Phrase | None = None) -> "Trace":
         """A trace that labels tokens with the scorer's own text."""
         tokens = None if reference is None else reference_tokens(scorer, reference)
         return cls(str(input), _labels(scorer), tokens)
@@ -97,7 +100,7 @@ class Tracer:
     """An observer for a search of many inputs, which traces the first few."""
 
     def __init__(
-        self, scorer: Scorer, inputs: Sequence[Any], references: Sequence[Phrase] | None
+        self, scorer: Scorer, inputs: Sequence[Input], references: Sequence[Phrase] | None
     ) -> None:
         given = [None] * len(inputs) if references is None else paired(inputs, references)
         self.scorer, self.inputs = scorer, inputs[:MAX_INPUTS]

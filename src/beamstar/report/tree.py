@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from beamstar.search.observer import Prefix
+from beamstar.search.result import Token
 
 MAX_DEPTH = 200
 _SHOWN = {"kept": 8, "finished": 3, "pruned": 3}
@@ -18,14 +19,14 @@ class Branch:
     """A prefix. One that no step showed is the start of one that a step did."""
 
     parent: "Branch | None"
-    token: Any
+    token: Token
     step: int = 0
     fate: str = "kept"
     log_prob: float = math.nan
     score: float = math.nan
-    children: dict[Any, "Branch"] = field(default_factory=dict)
+    children: dict[Token, "Branch"] = field(default_factory=dict)
 
-    def find(self, tokens: Sequence[Any], step: int) -> "Branch":
+    def find(self, tokens: Sequence[Token], step: int) -> "Branch":
         """The branch that some tokens lead to, grown if need be."""
         branch = self
         for token in tokens:
@@ -39,7 +40,7 @@ class Branch:
         self.fate, self.log_prob, self.score = fate, prefix.log_prob, prefix.score
         self.step = min(self.step, step)
 
-    def path(self, tokens: Sequence[Any]) -> list["Branch"]:
+    def path(self, tokens: Sequence[Token]) -> list["Branch"]:
         """The branches along some tokens, as far as there are any."""
         branches = [self]
         for token in tokens:
@@ -55,7 +56,7 @@ class Branch:
         return min((b.log_prob for b in level if b.fate == "kept"), default=math.inf)
 
 
-def fall_off(root: Branch, reference: Sequence[Any]) -> int | None:
+def fall_off(root: Branch, reference: Sequence[Token]) -> int | None:
     """The length of the reference's first prefix that the search did not keep."""
     kept = sum(branch.fate != "pruned" for branch in root.path(reference))
     return kept + 1 if kept < len(reference) else None
@@ -79,9 +80,9 @@ class Drawing(NamedTuple):
 
 def draw(
     root: Branch,
-    outputs: Sequence[Sequence[Any]],
-    reference: Sequence[Any] | None,
-    label: Callable[[Any], str],
+    outputs: Sequence[Sequence[Token]],
+    reference: Sequence[Token] | None,
+    label: Callable[[Token], str],
     ranked_by: str,
 ) -> Drawing:
     """A column for each depth. Children stand in their parents' order, so that no edges cross."""
@@ -119,7 +120,7 @@ def draw(
 
 
 def _marks(
-    root: Branch, outputs: Sequence[Sequence[Any]], reference: Sequence[Any] | None
+    root: Branch, outputs: Sequence[Sequence[Token]], reference: Sequence[Token] | None
 ) -> dict[Branch, str]:
     """The branches that are always drawn."""
     marks = {branch: "" for tokens in outputs[:_MAX_OUTPUTS] for branch in root.path(tokens)}

@@ -2,7 +2,6 @@
 
 import math
 import os
-from typing import Any
 
 from beamstar._support.files import FilePath
 from beamstar.analysis.tune import Trial, Tuning
@@ -22,7 +21,7 @@ def write_tuning(path: FilePath, tuning: Tuning) -> None:
     write_page(path, template, tuning=tuning, panels=panels, colours=colours)
 
 
-def _panel(trials: list[Trial], measure: str) -> dict[str, Any]:
+def _panel(trials: list[Trial], measure: str) -> dict[str, object]:
     """One measure against the width, which is on a logarithmic scale."""
     widths = sorted({trial.beam_width for trial in trials})
     span = math.log(widths[-1] / widths[0]) or 1

@@ -7,10 +7,13 @@ of those two, which is why searches go through `tokenizer_of` and `progress_of`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress
 from beamstar.search.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from beamstar.search.scorer import State
 
 _TEXT_MEMBERS = ("encode", "pieces", "opening")
 _PROGRESS_MEMBERS = ("complete", "conditions", "owed", "missing", "wanted")
@@ -25,7 +28,7 @@ class ReleasedMembers(ABC):
     def text(self, tokens: Sequence[int]) -> str: ...
 
     @abstractmethod
-    def constraint_progress(self, state: Any) -> ConstraintProgress: ...
+    def constraint_progress(self, state: "State") -> ConstraintProgress: ...
 
     def encode(self, text: str) -> list[int]:
         """`text_tokenizer.encode`."""
@@ -39,28 +42,28 @@ class ReleasedMembers(ABC):
         """`text_tokenizer.pieces`."""
         return self.text_tokenizer.pieces
 
-    def complete(self, state: Any) -> bool:
+    def complete(self, state: "State") -> bool:
         """`ConstraintProgress.complete`."""
         return self.constraint_progress(state).complete
 
-    def conditions(self, state: Any) -> list[str]:
+    def conditions(self, state: "State") -> list[str]:
         """`ConstraintProgress.descriptions`."""
         return list(self.constraint_progress(state).descriptions)
 
-    def owed(self, state: Any) -> int:
+    def owed(self, state: "State") -> int:
         """`ConstraintProgress.tokens_left`."""
         return self.constraint_progress(state).tokens_left
 
-    def missing(self, state: Any) -> tuple[int, int]:
+    def missing(self, state: "State") -> tuple[int, int]:
         """`ConstraintProgress.phrases_left` and `phrase_tokens_left`."""
         progress = self.constraint_progress(state)
         if progress is UNCONSTRAINED:  # Each token that an override owes counts as a phrase.
             return self.owed(state), 0
         return progress.phrases_left, progress.phrase_tokens_left
 
-    def wanted(self, state: Any) -> Sequence[int]:
-        """`ConstraintProgress.next_tokens`."""
-        return self.constraint_progress(state).next_tokens
+    def wanted(self, state: "State") -> Sequence[int]:
+        """`ConstraintProgress.wanted`."""
+        return self.constraint_progress(state).wanted
 
 
 def tokenizer_of(scorer: ReleasedMembers) -> Tokenizer:
@@ -68,7 +71,7 @@ def tokenizer_of(scorer: ReleasedMembers) -> Tokenizer:
     return _OverriddenText(scorer) if _overrides(scorer, _TEXT_MEMBERS) else scorer.text_tokenizer
 
 
-def progress_of(scorer: ReleasedMembers) -> Callable[[Any], ConstraintProgress]:
+def progress_of(scorer: ReleasedMembers) -> Callable[["State"], ConstraintProgress]:
     """A Scorer's `constraint_progress`, with any released member that it overrides."""
     if _overrides(scorer, _PROGRESS_MEMBERS):
         return partial(_overridden_progress, scorer)
@@ -82,7 +85,7 @@ def _overrides(scorer: ReleasedMembers, names: Sequence[str]) -> bool:
     )
 
 
-def _overridden_progress(scorer: ReleasedMembers, state: Any) -> ConstraintProgress:
+def _overridden_progress(scorer: ReleasedMembers, state: "State") -> ConstraintProgress:
     phrases_left, phrase_tokens_left = scorer.missing(state)
     return ConstraintProgress(
         scorer.complete(state),
@@ -90,7 +93,7 @@ def _overridden_progress(scorer: ReleasedMembers, state: Any) -> ConstraintProgr
         phrases_left,
         phrase_tokens_left,
         scorer.wanted(state),
-        scorer.conditions(state),
+        descriptions=scorer.conditions(state),
     )
 
 

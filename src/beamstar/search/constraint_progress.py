@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+_NO_TOKENS = np.empty(0, np.int64)
+
 
 class ConstraintProgress(NamedTuple):
     """What a search needs to know of the constraints on one state.
 
     With "New York" and "today" required, after "I saw New": `complete` is False, `tokens_left` is
-    2, `phrases_left` is 1 ("today"), `phrase_tokens_left` is 1 ("York"), and `next_tokens` holds
-    "York" and "today".
+    2, `phrases_left` is 1 ("today"), `phrase_tokens_left` is 1, `next_tokens` holds "York", and
+    `first_tokens` holds "New" and "today".
     """
 
     complete: bool = True
@@ -23,8 +28,15 @@ class ConstraintProgress(NamedTuple):
     """The tokens that are missing from a phrase that is under way."""
     next_tokens: Sequence[int] = ()
     """The next tokens that would lower `tokens_left`."""
+    first_tokens: NDArray[np.int64] = _NO_TOKENS
+    """More such tokens, which begin a phrase. There may be thousands."""
     descriptions: Sequence[str] = ()
     """Each constraint, in words that follow "an output that". Read from start states only."""
+
+    @property
+    def wanted(self) -> list[int]:
+        """`next_tokens` and `first_tokens`, each once."""
+        return list(dict.fromkeys([*self.next_tokens, *self.first_tokens.tolist()]))
 
 
 UNCONSTRAINED = ConstraintProgress()
@@ -42,13 +54,14 @@ def combined(parts: Iterable[ConstraintProgress]) -> ConstraintProgress:
                 total.tokens_left + part.tokens_left,
                 total.phrases_left + part.phrases_left,
                 total.phrase_tokens_left + part.phrase_tokens_left,
-                _joined(total.next_tokens, part.next_tokens),
+                (*total.next_tokens, *part.next_tokens),
+                _joined(total.first_tokens, part.first_tokens),
                 (*total.descriptions, *part.descriptions),
             )
     return total
 
 
-def _joined(first: Sequence[int], second: Sequence[int]) -> Sequence[int]:
+def _joined(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
     if len(first) and len(second):
-        return (*first, *second)
+        return np.concatenate([first, second])
     return first if len(first) else second

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
+
+from beamstar.search.result import Token
 
 
 class Prefix(NamedTuple):
     """A hypothesis at one step. `score` is the search's objective at its present length."""
 
-    tokens: tuple[Any, ...]
+    tokens: tuple[Token, ...]
     log_prob: float
     score: float
 
@@ -27,9 +29,10 @@ class Step:
     """The best of what this step dropped."""
     finished: Sequence[Prefix]
     """The sequences that ended at this step."""
-    shared: tuple[Any, ...] = ()
+    shared: tuple[Token, ...] = ()
     """The tokens with which every output will start. It only ever grows."""
     cancelled: bool = False
+    """Set by `cancel`."""
 
     def cancel(self) -> None:
         """End the search for this input now. Its result holds the best found so far."""
@@ -39,7 +42,7 @@ class Step:
 Observer: TypeAlias = Callable[[Step], object]
 
 
-def common_prefix(sequences: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+def common_prefix(sequences: Sequence[tuple[Token, ...]]) -> tuple[Token, ...]:
     """The longest start that all the sequences share."""
     first, last = min(sequences, default=()), max(sequences, default=())
     return first[: next((i for i, token in enumerate(first) if token != last[i]), len(first))]

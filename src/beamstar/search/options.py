@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self, TypeAlias, get_args
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, get_args, overload
 
 from beamstar._support.options import (
     Checked,
@@ -17,12 +15,24 @@ from beamstar._support.options import (
 from beamstar.errors import BeamstarError
 from beamstar.search.observer import Observer
 
+if TYPE_CHECKING:  # The command line reads the defaults, and must start without NumPy.
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+    from beamstar.search.scorer import Input
+
+    Floats: TypeAlias = NDArray[np.float64]
+
 Stop: TypeAlias = Literal["safe", "transformers", "first"]
 Prune: TypeAlias = Literal["total", "normalized", "shortest"]
 Normalization: TypeAlias = Literal["power", "gnmt"]
-Heuristic: TypeAlias = Callable[[list[Any], list[tuple[int, ...]]], ArrayLike]
+Heuristic: TypeAlias = Callable[[list["Input"], list[tuple[int, ...]]], "ArrayLike"]
 
 MAX_WIDTH = 100_000
+DIAGNOSIS_BUDGET = 200
+"""The default `max_expanded` of `diagnose`."""
+TUNING_WIDTHS, TUNING_ALPHAS = (1, 2, 4, 8, 16), (0.0, 0.7, 1.0)
+"""What `tune` sweeps by default."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,18 +74,21 @@ class SearchOptions(Checked):
                 )
 
     @classmethod
-    def like(cls, other: "SearchOptions", **changes: Any) -> Self:
+    def like(cls, other: "SearchOptions", **changes: object) -> Self:
         """The other search's options, as far as both searches have them."""
-        return cls(
-            **{field.name: getattr(other, field.name) for field in fields(SearchOptions)} | changes
-        )
+        shared = {field.name: getattr(other, field.name) for field in fields(SearchOptions)}
+        return cls.of(shared | changes)
 
-    def divisor(self, length: Any) -> Any:
+    def divisor(self, length: float) -> float:
         """What the log-probability of `length` tokens is divided by."""
         return (length if self.normalization == "power" else (5 + length) / 6) ** self.alpha
 
-    def score(self, log_prob: Any, length: Any) -> Any:
-        """The objective, for numbers or arrays."""
+    @overload
+    def score(self, log_prob: float, length: int) -> float: ...
+    @overload
+    def score(self, log_prob: "Floats", length: int) -> "Floats": ...
+    def score(self, log_prob: "float | Floats", length: int) -> "float | Floats":
+        """The objective."""
         return log_prob / self.divisor(length) + self.reward * length
 
 

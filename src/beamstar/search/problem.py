@@ -2,17 +2,20 @@
 
 import math
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
 from beamstar.search.observer import Prefix
 from beamstar.search.options import SearchOptions
 from beamstar.search.result import Hypothesis, Result
-from beamstar.search.scorer import Scorer, State, progress_of
-from beamstar.search.table import BadScore
+from beamstar.search.scorer import Input, Scorer, State, progress_of
+from beamstar.search.table import BadScore, Extra
+
+_LogProbs = TypeVar("_LogProbs", float, NDArray[np.float64])
 
 
 class SearchNode:
@@ -25,7 +28,7 @@ class SearchNode:
         parent: "SearchNode | None" = None,
         token: int = -1,
         log_prob: float = 0,
-        extra: Any = None,
+        extra: Extra = None,
     ) -> None:
         self.parent, self.token, self.token_log_prob, self.extra = parent, token, log_prob, extra
         self.length: int = parent.length + 1 if parent else 0
@@ -43,13 +46,18 @@ class SearchNode:
         return tuple(node.token for node in self.path())
 
 
-def check_arguments(scorer: Scorer, inputs: Any) -> list[Any]:
-    """The inputs as a list."""
+def check_scorer(scorer: object) -> None:
+    """Refuse what is no Scorer, and say how to make it one."""
     if not isinstance(scorer, Scorer):
         raise BeamstarError(
             f"expected a Scorer, not {type(scorer).__name__}: wrap a function in FunctionScorer, "
             "and pass a model or its name to load_model"
         )
+
+
+def check_arguments(scorer: Scorer, inputs: Iterable[Input]) -> list[Input]:
+    """The inputs as a list."""
+    check_scorer(scorer)
     if isinstance(inputs, str | bytes) or not hasattr(inputs, "__iter__"):
         raise BeamstarError("inputs must be a list, with one entry for each search: write [input]")
     return scorer.split_inputs(inputs)
@@ -59,7 +67,7 @@ class SearchProblem:
     """One input under one set of options."""
 
     def __init__(
-        self, scorer: Scorer, input: Any, index: int, start: State, options: SearchOptions
+        self, scorer: Scorer, input: Input, index: int, start: State, options: SearchOptions
     ):
         self.scorer, self.input, self.index, self.start = scorer, input, index, start
         self.options = options
@@ -78,28 +86,28 @@ class SearchProblem:
     def score(self, node: SearchNode) -> float:
         return float(self.options.score(node.log_prob, node.length))
 
-    def headroom(self, length: Any) -> Any:
+    def headroom(self, length: int) -> float:
         """The most that the tokens after the first `length` can add to a log-probability."""
         return max(self.scorer.max_log_prob, 0.0) * (self.max_length - length)
 
-    def best_case(self, log_prob: Any, shortest: Any) -> Any:
+    def best_case(self, log_prob: _LogProbs, shortest: int) -> _LogProbs:
         """A bound on the score of `shortest` to `max_length` tokens with at most this log_prob.
 
         The divisor and the reward are monotone in the length, so each is best at one extreme.
         """
         divisor, reward, longest = self.options.divisor, self.options.reward, self.max_length
-        larger: Any = np.maximum if isinstance(log_prob, np.ndarray) else max
-        return larger(log_prob / divisor(shortest), log_prob / divisor(longest)) + reward * (
-            longest if reward > 0 else shortest
-        )
+        gain = reward * (longest if reward > 0 else shortest)
+        if isinstance(log_prob, np.ndarray):
+            return np.maximum(log_prob / divisor(shortest), log_prob / divisor(longest)) + gain
+        return max(log_prob / divisor(shortest), log_prob / divisor(longest)) + gain
 
-    def reach(self, log_prob: float, length: int) -> float:
+    def upper_bound(self, log_prob: float, length: int) -> float:
         """A bound on the score of a prefix that may have ended, and of all that extends it."""
         if log_prob == -math.inf:
             return log_prob
         return float(self.best_case(log_prob + self.headroom(length), max(length, 1)))
 
-    def needed(self, score: float, length: int) -> float:
+    def least_log_prob(self, score: float, length: int) -> float:
         """The log-probability under which `length` tokens cannot reach `score`."""
         divisor, reward, longest = self.options.divisor, self.options.reward, self.max_length
         score -= reward * (longest if reward > 0 else length)

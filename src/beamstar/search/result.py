@@ -2,26 +2,38 @@
 
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from beamstar.search.table import Extra
+
+Token: TypeAlias = Any
+"""The model's own kind of token: an id from the searches, a word from `recover`."""
+
+Json: TypeAlias = Any
+"""A value as `json.loads` gives it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hypothesis:
     """One sequence. Scores are natural logarithms."""
 
-    tokens: tuple[Any, ...]
+    tokens: tuple[Token, ...]
     """Words for `recover`; otherwise ids, with the end token and without the prompt."""
     text: str
+    """The tokens as text, without the end token."""
     log_prob: float
+    """The model's score of the whole sequence."""
     score: float
     """What the search maximised."""
     finished: bool = True
+    """False if the length limit cut it before an end token."""
     token_log_probs: tuple[float, ...] | None = None
     """One for each token, from the general searches."""
-    extras: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
+    extras: tuple["Extra", ...] | None = field(default=None, compare=False, repr=False)
     """What the model gave with each token, such as attention."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """The fields, as `--json` prints them."""
         return {
             "text": self.text,
@@ -44,8 +56,11 @@ class Result:
     bound: float | None
     """A proved upper bound on the best score."""
     expanded: int
+    """The prefixes that the model scored."""
     seconds: float
+    """From the start of this input's search to its end."""
     stop_reason: str
+    """Why the search ended, such as `proved`, `max_length` or `infeasible`."""
     reason: str | None = None
     """Why there are no hypotheses, as a sentence."""
 
@@ -54,7 +69,7 @@ class Result:
         """The text of the best hypothesis; empty when there is none."""
         return self.hypotheses[0].text if self.hypotheses else ""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """The fields, as `--json` prints them."""
         return {
             "hypotheses": [hypothesis.to_dict() for hypothesis in self.hypotheses],

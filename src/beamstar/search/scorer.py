@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from beamstar.search.compat import ReleasedMembers
 from beamstar.search.compat import progress_of as progress_of
 from beamstar.search.compat import tokenizer_of as tokenizer_of
 from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress
-from beamstar.search.table import Table
+from beamstar.search.table import Extra, Table
 from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer, WordTokenizer
 
 State: TypeAlias = Any
@@ -39,7 +39,7 @@ class Scorer(ReleasedMembers):
 
     Every method leaves its states usable, so a search can return to any state that it still holds.
     A model frees what a state needs when the last reference to the state goes. The other members
-    have defaults.
+    have defaults. Text belongs to `text_tokenizer`, and constraints to `constraint_progress`.
     """
 
     end_ids: tuple[int, ...] = ()
@@ -112,16 +112,19 @@ class TableScorer(Scorer):
 
 
 NextLogProbs: TypeAlias = Callable[
-    [list[Any], list[tuple[int, ...]]], ArrayLike | tuple[ArrayLike, Sequence[Any]]
+    [list[Input], list[tuple[int, ...]]], ArrayLike | tuple[ArrayLike, Sequence[Extra]]
 ]
 
 
 class FunctionScorer(TableScorer):
     """A Scorer made from `next_log_probs(inputs, prefixes) -> array [rows, vocabulary]`.
 
-    The function gets two lists of equal length: each row's input, and the tuple of tokens
-    generated so far. It may return a pair instead: the array, and one extra a row. `vocabulary`
-    names each token with a word, which gives results a text and lets constraints be text.
+    Args:
+        next_log_probs: Gets two lists of equal length: each row's input, and the tuple of tokens
+            generated so far. It may return a pair instead: the array, and one extra a row.
+        end_ids: The token, or tokens, that end a sequence.
+        vocabulary: A word for each token, which gives results a text and lets constraints be text.
+        max_log_prob: The highest score that any token can get.
     """
 
     def __init__(
@@ -135,9 +138,19 @@ class FunctionScorer(TableScorer):
         self.next_log_probs = next_log_probs
         self.end_ids = tuple(map(int, end_ids if isinstance(end_ids, Iterable) else [end_ids]))
         self.vocabulary = vocabulary
-        if vocabulary is not None:
-            self.text_tokenizer = WordTokenizer(vocabulary)
         self.max_log_prob = max_log_prob
+
+    @property
+    def vocabulary(self) -> Sequence[str] | None:
+        """A word for each token, if it was given one."""
+        return self.text_tokenizer.words if isinstance(self.text_tokenizer, WordTokenizer) else None
+
+    @vocabulary.setter
+    def vocabulary(self, words: Sequence[str] | None) -> None:
+        if words is not None:
+            self.text_tokenizer = WordTokenizer(words)
+        elif isinstance(vars(self).get("text_tokenizer"), WordTokenizer):
+            del self.text_tokenizer
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         return [(input, ()) for input in inputs]
@@ -146,8 +159,8 @@ class FunctionScorer(TableScorer):
         return [(s[0], s[1] + (token,)) for s, token in zip(states, tokens, strict=True)]
 
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
-        answer: Any = self.next_log_probs([s[0] for s in states], [s[1] for s in states])
+        answer = self.next_log_probs([s[0] for s in states], [s[1] for s in states])
         extras = None
         if isinstance(answer, tuple) and len(answer) == 2 and np.ndim(answer[0]) == 2:
-            answer, extras = answer
-        return Table.checked(answer, len(states), self.max_log_prob, extras)
+            answer, extras = cast(tuple[ArrayLike, Sequence[Extra]], answer)
+        return Table.checked(cast(ArrayLike, answer), len(states), self.max_log_prob, extras)

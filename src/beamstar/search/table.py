@@ -12,6 +12,12 @@ from beamstar.errors import BeamstarError
 Tokens: TypeAlias = Sequence[int] | NDArray[np.integer] | NDArray[np.bool_]
 """Token ids, or a mask over the vocabulary."""
 
+Extra: TypeAlias = Any
+"""What a model gives with a row of scores, such as attention. Searches only carry it."""
+
+Array: TypeAlias = Any
+"""A NumPy array, or in a subclass of `Table`, a tensor on the model's device."""
+
 ROUNDING = 1e-4
 """A score this little above the scorer's maximum is rounding, and is read as the maximum."""
 
@@ -48,11 +54,11 @@ class Table:
 
     def __init__(
         self,
-        values: Any,
+        values: Array,
         shift: NDArray[np.float64] | None = None,
         *,
         ceiling: float = 0.0,
-        extras: Sequence[Any] | None = None,
+        extras: Sequence[Extra] | None = None,
         owned: bool = True,
     ) -> None:
         self.values = values
@@ -67,7 +73,7 @@ class Table:
 
     @staticmethod
     def checked(
-        answer: ArrayLike, rows: int, ceiling: float, extras: Sequence[Any] | None = None
+        answer: ArrayLike, rows: int, ceiling: float, extras: Sequence[Extra] | None = None
     ) -> "Table":
         """A table over what a user's model returned. Values are checked as they are read."""
         try:
@@ -163,15 +169,15 @@ class Table:
         mass = np.exp(self.values[rows] - peak[rows, None]).sum(axis=1, dtype=np.float64)
         self.shift[rows] = peak[rows] + np.log(mass)
 
-    def _read(self, row: int, index: Any) -> NDArray[np.float64]:
+    def _read(self, row: int, index: Array) -> NDArray[np.float64]:
         return self.values[row, index].astype(np.float64)
 
-    def _edit(self) -> Any:
+    def _edit(self) -> Array:
         if not self.owned:
             self.values, self.owned = self.values.copy(), True
         return self.values
 
-    def _index(self, tokens: Tokens) -> Any:
+    def _index(self, tokens: Tokens) -> Array:
         index = np.asarray(tokens)
         if index.dtype == np.int64 and 0 < index.size <= _FEW and index.ndim == 1:
             if all(0 <= token < self.width for token in index.tolist()):

@@ -1,7 +1,5 @@
 """The best few of rows × vocabulary scores, in one pass that also checks them."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,7 +29,7 @@ def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> Non
 
 
 @kernel
-def _next_block(line: NDArray[np.floating], start: int, bar: Any) -> int:
+def _next_block(line: NDArray[np.floating], start: int, bar: np.floating) -> int:
     """The first whole block from `start` with NaN or a value over `bar`, else the line's tail."""
     while start + _BLOCK <= len(line):
         quiet = True

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from beamstar._support.options import check_number, checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import ConstraintProgress, combined
-from beamstar.search.problem import check_arguments
-from beamstar.search.scorer import Limits, Scorer, State, progress_of, tokenizer_of
+from beamstar.search.problem import check_scorer
+from beamstar.search.scorer import Input, Limits, Scorer, State, progress_of, tokenizer_of
 from beamstar.search.table import Table
 from beamstar.steering.word_scorer import WordScorer
 from beamstar.steering.wrapper import Wrapper, constrains
@@ -18,19 +18,21 @@ from beamstar.steering.wrapper import Wrapper, constrains
 _CONSTRAIN_THE_WHOLE = "this member's constraints would be lost: constrain the fused scorer instead"
 
 
+@checks_names
 def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) -> Scorer:
     """A Scorer whose scores are the weighted sum of others'. They are not renormalised.
 
-    The first gives the tokens and the text. Each other one has the same tokens, or has whole
-    words: then it scores each word as the word ends, with `unknown` for those that it lacks.
+    Args:
+        weighted: Pairs of a Scorer and its weight, from 0 up. The first gives the tokens and the
+            text. Each other one has the same tokens, or has whole words, as an n-gram model does.
+        unknown: The log-probability of a word that a model of whole words lacks.
     """
     pairs = list(weighted) if isinstance(weighted, Iterable) else []
     if not pairs or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
         raise BeamstarError("fuse takes a list of pairs: [(scorer, weight), ...]")
     for scorer, weight in pairs:
-        check_arguments(scorer, [])
-        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
-            raise BeamstarError(f"a weight must be a finite number from 0 up, not {weight!r}")
+        check_scorer(scorer)
+        check_number("a weight", weight, 0)
         if not weight and constrains(scorer):
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
     if not isinstance(unknown, Real) or math.isnan(unknown):
@@ -66,8 +68,8 @@ class Fusion(Wrapper):
         self.has_rules = any(map(constrains, self.members))
         self._progresses = [progress_of(member) for member in self.members]
 
-    def start(self, inputs: Sequence[Any]) -> list[State]:
-        def inputs_of(member: Scorer) -> Sequence[Any]:
+    def start(self, inputs: Sequence[Input]) -> list[State]:
+        def inputs_of(member: Scorer) -> Sequence[Input]:
             # A language model beside a translator must not take the source for its own past.
             afresh = member.continues_input and not self.continues_input
             return [""] * len(inputs) if afresh else inputs

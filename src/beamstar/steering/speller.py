@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from numbers import Integral
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,18 @@ from numpy.typing import NDArray
 from beamstar.errors import BeamstarError
 from beamstar.search.scorer import Scorer, tokenizer_of
 from beamstar.search.tokenizer import AFTER_WORD, START, Phrase
+
+Phrases: TypeAlias = str | Iterable[Phrase]
+"""One text, or several phrases."""
+
+_Item = TypeVar("_Item")
+
+
+def phrase_list(phrases: Iterable[_Item]) -> list[_Item]:
+    """An argument that is one text or several phrases, as a list."""
+    if not isinstance(phrases, Iterable):
+        raise BeamstarError(f"expected text or a list of phrases, not {phrases!r:.60}")
+    return [cast(_Item, phrases)] if isinstance(phrases, str) else list(phrases)
 
 
 def token_ids(phrase: Iterable[int]) -> list[int]:
@@ -31,6 +44,11 @@ class Speller:
     def word_closers(self) -> NDArray[np.int64]:
         """The tokens that show that the word before them has ended."""
         return np.union1d(self.tokenizer.word_breaks, np.array(self.end_ids, np.int64))
+
+    def check_can_end(self, option: str) -> None:
+        """Refuse an option that ends outputs, if the model has no end token."""
+        if not self.end_ids:
+            raise BeamstarError(f"{option} needs a model with an end token")
 
     def readings(self, phrase: str) -> set[str]:
         """A phrase as it is written, and as the model folds it."""

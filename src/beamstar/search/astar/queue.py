@@ -24,7 +24,7 @@ class Queue:
     def __init__(self, capacity: int, prune: Prune) -> None:
         self.capacity, self.prune = capacity, prune
         self.entries = np.empty(0, ENTRY)
-        self.lost = -np.inf  # bounds the score of everything dropped
+        self.pruned_bound = -np.inf  # bounds the score of everything dropped
 
     def add(self, batches: list[NDArray[np.void]], cutoff: float) -> NDArray[np.void]:
         """Add entries and drop those that cannot pass `cutoff`. Returns what did not fit."""
@@ -42,7 +42,7 @@ class Queue:
 
     def bound(self) -> float:
         """A bound on every sequence that starts with a prefix that was dropped or still waits."""
-        return float(self.entries["bound"].max(initial=self.lost))
+        return float(self.entries["bound"].max(initial=self.pruned_bound))
 
     def _worth(self) -> NDArray[np.float64]:
         """What pruning keeps the most of (Fillmore, Goldberg and Zhu 2008)."""
@@ -56,7 +56,7 @@ class Queue:
     def _drop(self, mask: NDArray[np.bool_]) -> NDArray[np.void]:
         dropped = self.entries.compress(mask)
         if len(dropped):
-            self.lost = max(self.lost, dropped["bound"].max())
+            self.pruned_bound = max(self.pruned_bound, dropped["bound"].max())
             self.entries = self.entries.compress(~mask)
         return dropped
 

@@ -1,46 +1,116 @@
-"""Memory-bounded A* over any Scorer, with a proof when the budget allows one."""
+"""Memory-bounded A* over any Scorer, with a proof when the budget allows one.
+
+Tokens only lower a log-probability, so a prefix's own bounds everything that extends it. Say that
+a first pass of beam search found "a dog $" at -2.0, with no length normalisation:
+
+    expand ""       queue: "a" -0.7, "the" -0.9      "an" -2.5 cannot pass -2.0, and is left out
+    expand "a"      queue: "the" -0.9, "a dog" -1.8
+    expand "the"    queue: "a dog" -1.8              "the $" ends at -1.5, and is the new best
+    -1.8 cannot pass -1.5, so the queue empties: "the $" is proved.
+
+What a full queue drops, or a spent budget leaves waiting, goes into the result's `bound`.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.astar.queue import ENTRY, Queue
 from beamstar.search.beam.search import beam_results, check_end_ids
 from beamstar.search.observer import Observer, Step
-from beamstar.search.options import AStarOptions, BeamOptions
+from beamstar.search.options import AStarOptions, BeamOptions, Heuristic, Normalization, Prune
 from beamstar.search.problem import SearchNode, SearchProblem, check_arguments
 from beamstar.search.result import Hypothesis, Result
-from beamstar.search.scorer import Scorer, State
-from beamstar.search.table import BadScore, Table
+from beamstar.search.scorer import Input, Scorer, State
+from beamstar.search.table import BadScore, Extra, Table
 
 _PRUNED_SHOWN = 16
 
 
-def astar_search(scorer: Scorer, inputs: Sequence[Any], **options: Any) -> list[Result]:
-    """One `Result` for each input. The options are the fields of `AStarOptions`."""
-    results = dict(astar_results(scorer, inputs, AStarOptions.of(options)))
+@checks_names
+def astar_search(
+    scorer: Scorer,
+    inputs: Iterable[Input],
+    *,
+    beam_width: int = AStarOptions.beam_width,
+    n_best: int = AStarOptions.n_best,
+    alpha: float = AStarOptions.alpha,
+    normalization: Normalization = AStarOptions.normalization,
+    reward: float = AStarOptions.reward,
+    min_length: int | None = None,
+    max_length: int | None = None,
+    heuristic: Heuristic | None = None,
+    admissible: bool = AStarOptions.admissible,
+    max_expanded: int = AStarOptions.max_expanded,
+    max_states: int = AStarOptions.max_states,
+    prune: Prune = AStarOptions.prune,
+    expand_batch: int = AStarOptions.expand_batch,
+    batch_size: int = AStarOptions.batch_size,
+    max_rows: int = AStarOptions.max_rows,
+    observer: Observer | None = None,
+) -> list[Result]:
+    """Search for the best outputs of a model, and prove them best if the budget allows.
+
+    T generated tokens score `log_prob / divisor(T) + reward * T`. With `alpha` above 0, a tight
+    `max_length` makes proofs much cheaper.
+
+    Args:
+        scorer: The model.
+        inputs: One entry for each search, such as a prompt or a source sentence.
+        beam_width: The width of a first pass of beam search, which gives A* a score to beat. 0
+            skips it.
+        n_best: The most hypotheses in each result.
+        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean.
+        normalization: What the log-probability of T tokens is divided by: `T ** alpha` (`power`),
+            or `((5 + T) / 6) ** alpha` (`gnmt`).
+        reward: Added to the score for each token.
+        min_length: The fewest tokens before the end token. None is the model's own setting.
+        max_length: The most tokens to generate, with the end token. None is the model's own
+            setting.
+        heuristic: `heuristic(inputs, prefixes)` estimates the log-probability that each prefix has
+            still to come. None estimates zero.
+        admissible: Your promise that the heuristic is never too low. Only then does it count toward
+            a proof.
+        max_expanded: The budget: prefixes that the model scores for each input, after the first
+            pass.
+        max_states: The most prefixes in the queue.
+        prune: What a full queue drops: the lowest estimate (`total`), the lowest log-probability a
+            token (`normalized`), or the shortest (`shortest`).
+        expand_batch: Prefixes taken from the queue at once.
+        batch_size: Inputs searched at once. It changes no result.
+        max_rows: The most prefixes in one model call. It changes no result.
+        observer: Called with a `Step` after each round of A*.
+
+    Returns:
+        A result for each input, in their order.
+    """
+    results = dict(astar_results(scorer, inputs, AStarOptions.among(locals())))
     return [results[index] for index in range(len(results))]
 
 
 def astar_results(
-    scorer: Scorer, inputs: Sequence[Any], options: AStarOptions
+    scorer: Scorer, inputs: Iterable[Input], options: AStarOptions, first_index: int = 0
 ) -> Iterator[tuple[int, Result]]:
-    """Yield each input's index and result as soon as its search ends."""
+    """Yield each input's index and result as soon as its search ends, as `beam_results` does."""
     inputs = check_arguments(scorer, inputs)
-    first_pass: Iterator[tuple[int, Result | None]] = ((i, None) for i in range(len(inputs)))
+    first_pass: Iterable[tuple[int, Result | None]] = (
+        (first_index + index, None) for index in range(len(inputs))
+    )
     if options.beam_width:
-        first_pass = beam_results(scorer, inputs, BeamOptions.like(options, observer=None))
+        beam = BeamOptions.like(options, observer=None)
+        first_pass = beam_results(scorer, inputs, beam, first_index)
     for index, first in first_pass:
-        yield index, improve(scorer, inputs[index], index, options, first)
+        yield index, improve(scorer, inputs[index - first_index], index, options, first)
 
 
 def improve(
-    scorer: Scorer, input: Any, index: int, options: AStarOptions, first: Result | None
+    scorer: Scorer, input: Input, index: int, options: AStarOptions, first: Result | None
 ) -> Result:
     """Search for something better than `first`, a result under the same objective."""
     problem = SearchProblem(scorer, input, index, scorer.start([input])[0], options)
@@ -63,7 +133,7 @@ def improve(
 class _Expanded(NamedTuple):
     node: SearchNode
     state: State
-    extra: Any = None
+    extra: Extra = None
 
 
 class _AStar:
@@ -89,7 +159,7 @@ class _AStar:
             if options.observer is not None and self._show(options.observer, rounds, batch, pruned):
                 return "cancelled"
             if not len(self.queue.entries):
-                return "proved" if self.queue.lost <= self.cutoff else "exhausted"
+                return "proved" if self.queue.pruned_bound <= self.cutoff else "exhausted"
             if problem.expanded >= options.max_expanded:
                 return "max_expanded"
             batch = self._take(min(options.expand_batch, options.max_expanded - problem.expanded))
@@ -136,7 +206,9 @@ class _AStar:
         problem, node, length = self.problem, parent.node, parent.node.length + 1
         if node.length < problem.min_length:
             table.ban(row, problem.scorer.end_ids)
-        tokens, log_probs = table.above(row, problem.needed(self.cutoff, length) - node.log_prob)
+        tokens, log_probs = table.above(
+            row, problem.least_log_prob(self.cutoff, length) - node.log_prob
+        )
         going_on = np.full(len(tokens), length < problem.max_length)
         for end in sorted(problem.end_ids):
             for place in np.flatnonzero(tokens == end):

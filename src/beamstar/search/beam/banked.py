@@ -1,7 +1,18 @@
 """A beam that shares its slots out among levels of progress on required phrases.
 
-It follows dynamic beam allocation (Post and Vilar 2018), with changes for narrow beams. The
-constants are in nats, and were chosen on NTREX-128 lines 201 to 350 with t5-small.
+It follows dynamic beam allocation (Post and Vilar 2018), with changes for narrow beams. Say that
+"Berlin" and "New York" are required, and the width is 4. A candidate's *bank* is the number of
+phrases that it has not begun:
+
+    candidate        cost   bank
+    "He flew to"     1.0    2      leads bank 2                        slot 2: the likeliest leader
+    "He went to"     1.6    2      0.6 behind its leader               slot 4
+    "He flew New"    7.5    1      under way, so it cannot lead        dropped
+    "He flew Berlin" 6.0    1      leads bank 1                        slot 3
+    "Berlin New"     14.0   0      has come furthest                   slot 1
+
+The cost is minus the log-probability, plus the charges below. They are in nats, and were chosen on
+NTREX-128 lines 201 to 350 with t5-small.
 """
 
 import math
@@ -24,33 +35,33 @@ _SURE = 4.0  # A prefix overruns by going on where the end token beats every oth
 _OVERRUN_COST = 100.0
 
 
-class _Past(NamedTuple):
+class _History(NamedTuple):
     doubt: float = 0.0
     overruns: int = 0
 
 
-_Pasts = dict[tuple[SearchNode | None, int], _Past]
+_Histories = dict[tuple[SearchNode | None, int], _History]
 """By a prefix's parent and last token."""
 
 
-class _Entry(NamedTuple):
+class _Ranked(NamedTuple):
     """A candidate that does not end. Best sorts first."""
 
     cost: float
     candidate: Candidate
-    level: int  # the phrases that it has not begun
+    bank: int  # the phrases that it has not begun
     under_way: bool
-    owed: int
+    tokens_left: int
 
 
 class BankedBeam(Beam):
-    """See "Required phrases and the beam" in docs/constraints.md."""
+    """See "Required phrases and the beam" in docs/methods/search.md."""
 
     def __init__(self, problem: SearchProblem, options: BeamOptions, width: int) -> None:
         super().__init__(problem, options, width)
         self._reserved: list[Candidate] = []
-        self._kept = max(1, min(options.n_best, width // 2))  # slots for those that owe nothing
-        self._pasts = _Pasts()
+        self._kept = max(1, min(options.n_best, width // 2))  # slots for those that lack no phrase
+        self._histories = _Histories()
         self._withheld: dict[int, float] = {}  # a row's end token, where a phrase forbids it
         self._fewest_overruns = math.inf  # among the finished
         # From this length on, no token of a phrase may be given up for a fresh start on it. Beside
@@ -69,7 +80,7 @@ class BankedBeam(Beam):
             count = 1 if progress.tokens_left else self._kept
             best = table.top(place, np.zeros(1), count)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
-            if wanted := [*progress.next_tokens, *table.best_closer(place)]:
+            if wanted := [*progress.wanted, *table.best_closer(place)]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
             for token, log_prob in scores.items():
                 if log_prob > -math.inf:
@@ -80,83 +91,87 @@ class BankedBeam(Beam):
     def _rank(self, taken: Counter[int] | None) -> tuple[list[Candidate], list[Candidate]]:
         candidates = sorted({*self._take_best(sorted(self._candidates)), *self._reserved})
         self._reserved, end_ids = [], self.problem.end_ids
-        pasts = [self._pasts.get((node.parent, node.token), _Past()) for node in self.live]
+        histories = [
+            self._histories.get((node.parent, node.token), _History()) for node in self.live
+        ]
         going_on = [candidate for candidate in candidates if candidate[2] not in end_ids]
-        self._pasts = self._extend(pasts, candidates)
+        self._histories = self._extend(histories, candidates)
         entries = self._weigh(going_on, taken or Counter())
 
-        # An end competes with the candidates that owe nothing, as it would in a plain beam.
-        owing = {entry.candidate for entry in entries if entry.owed}
-        free = [candidate for candidate in candidates if candidate not in owing]
+        # An end competes with the candidates that lack no phrase, as it would in a plain beam.
+        lacking = {entry.candidate for entry in entries if entry.tokens_left}
+        free = [candidate for candidate in candidates if candidate not in lacking]
         if taken:
             free.sort(key=lambda c: c[0] + self.options.diversity * taken[c[2]])
         ending = [c for c in free[: self.width] if c[2] in end_ids]
         barred = [c for c in free[self.width :] if c[2] in end_ids]
         for _, row, _, _ in ending:
-            self._fewest_overruns = min(self._fewest_overruns, pasts[row].overruns)
+            self._fewest_overruns = min(self._fewest_overruns, histories[row].overruns)
 
         # Dividing by length lets padding after the natural end dilute what the phrases cost. Only
         # a beam that might still prove its answer has a reason to follow that.
         n_best = self.options.n_best
-        if len(self.finished) >= n_best and self.lost > self.finished[n_best - 1][0]:
-            padded = {c for c in going_on if self._past(c).overruns > self._fewest_overruns}
+        if len(self.finished) >= n_best and self.pruned_bound > self.finished[n_best - 1][0]:
+            padded = {c for c in going_on if self._history(c).overruns > self._fewest_overruns}
             entries = [entry for entry in entries if entry.candidate not in padded]
             barred += sorted(padded)
-        return ending + _share_out(entries, self.length >= self._hurry, self._kept), barred
+        return ending + _allocate(entries, self.length >= self._hurry, self._kept), barred
 
-    def _extend(self, pasts: list[_Past], candidates: list[Candidate]) -> _Pasts:
-        """The past of each candidate that goes on. `candidates` come best first."""
-        ends, bests, extended = dict(self._withheld), dict[int, float](), _Pasts()
+    def _extend(self, histories: list[_History], candidates: list[Candidate]) -> _Histories:
+        """The history of each candidate that goes on. `candidates` come best first."""
+        ends, bests, extended = dict(self._withheld), dict[int, float](), _Histories()
         for _, row, token, log_prob in candidates:
             if token in self.problem.end_ids:
                 ends[row] = max(ends[row], log_prob)
                 continue
             best = bests.setdefault(row, log_prob)
-            extended[self.live[row], token] = _Past(
-                _FADING * pasts[row].doubt + _DOUBT * (best - log_prob),
-                pasts[row].overruns + (ends[row] > best + _SURE),
+            extended[self.live[row], token] = _History(
+                _FADING * histories[row].doubt + _DOUBT * (best - log_prob),
+                histories[row].overruns + (ends[row] > best + _SURE),
             )
         return extended
 
-    def _past(self, candidate: Candidate) -> _Past:
-        return self._pasts[self.live[candidate[1]], candidate[2]]
+    def _history(self, candidate: Candidate) -> _History:
+        return self._histories[self.live[candidate[1]], candidate[2]]
 
-    def _weigh(self, going_on: list[Candidate], taken: Counter[int]) -> list[_Entry]:
+    def _weigh(self, going_on: list[Candidate], taken: Counter[int]) -> list[_Ranked]:
         """The candidates' entries, best first."""
         scorer, entries = self.problem.scorer, []
         parents, tokens = [self.states[c[1]] for c in going_on], [c[2] for c in going_on]
         states = scorer.advance(parents, tokens) if tokens else []
         for candidate, state in zip(going_on, states, strict=True):
-            past, progress = self._past(candidate), self.problem.progress(state)
-            level, left = progress.phrases_left, progress.phrase_tokens_left
-            cost = candidate[0] + past.doubt + _OVERRUN_COST * past.overruns + _TOKEN_COST * left
+            history, progress = self._history(candidate), self.problem.progress(state)
+            bank, left = progress.phrases_left, progress.phrase_tokens_left
+            cost = (
+                candidate[0] + history.doubt + _OVERRUN_COST * history.overruns + _TOKEN_COST * left
+            )
             if taken:
                 cost += self.options.diversity * taken[candidate[2]]
-            owed = progress.tokens_left if level or left else 0
-            entries.append(_Entry(cost, candidate, level, left > 0, owed))
+            tokens_left = progress.tokens_left if bank or left else 0
+            entries.append(_Ranked(cost, candidate, bank, left > 0, tokens_left))
         return sorted(entries)
 
 
-def _share_out(entries: list[_Entry], hurried: bool, kept: int) -> list[Candidate]:
+def _allocate(entries: list[_Ranked], hurried: bool, kept: int) -> list[Candidate]:
     """The order in which `entries`, best first, get a slot.
 
     The furthest goes first: by phrases, or if `hurried` by tokens. A leader is between phrases,
     and beats all such that are as far along. The best leader goes second, so that a narrow beam
-    keeps its likeliest prefix. Then come `kept` that owe nothing, to fill an n-best list. The rest
-    go by how they compare with their level's leader.
+    keeps its likeliest prefix. Then come `kept` that lack no phrase, to fill an n-best list. The
+    rest go by how they compare with their bank's leader.
     """
     if not entries:
         return []
-    furthest = min(entries, key=lambda e: e.owed if hurried else (e.level, e.under_way))
-    leaders: list[_Entry] = []  # Each is further than the one before.
+    furthest = min(entries, key=lambda e: e.tokens_left if hurried else (e.bank, e.under_way))
+    leaders: list[_Ranked] = []  # Each is further than the one before.
     for entry in entries:
-        if not entry.under_way and (not leaders or entry.level < leaders[-1].level):
+        if not entry.under_way and (not leaders or entry.bank < leaders[-1].bank):
             leaders.append(entry)
 
-    def behind(entry: _Entry) -> float:
-        leader = next((each for each in leaders if each.level <= entry.level), furthest)
+    def behind(entry: _Ranked) -> float:
+        leader = next((each for each in leaders if each.bank <= entry.bank), furthest)
         return -_LEAD if entry is leader else entry.cost - leader.cost
 
-    done = [entry for entry in entries if not entry.owed]
+    done = [entry for entry in entries if not entry.tokens_left]
     order = [furthest, *leaders[:1], *done[:kept], *sorted(entries, key=behind)]
     return list(dict.fromkeys(entry.candidate for entry in order))

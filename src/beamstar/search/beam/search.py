@@ -1,51 +1,102 @@
 """Beam search over any Scorer, many inputs at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.beam.banked import BankedBeam
 from beamstar.search.beam.standard import Beam, Outcome
 from beamstar.search.beam.stochastic import SamplingBeam
 from beamstar.search.observer import Observer, Step, common_prefix
-from beamstar.search.options import BeamOptions
+from beamstar.search.options import BeamOptions, Normalization, Stop
 from beamstar.search.problem import SearchNode, SearchProblem, check_arguments
 from beamstar.search.result import Result
-from beamstar.search.scorer import Scorer
+from beamstar.search.scorer import Input, Scorer
 from beamstar.search.table import BadScore
 
-Call: TypeAlias = list[tuple[Beam, range]]
+_ModelCall: TypeAlias = list[tuple[Beam, range]]
 """The live rows that share one model call."""
 
 
-def beam_search(scorer: Scorer, inputs: Sequence[Any], **options: Any) -> list[Result]:
-    """One `Result` for each input. The options are the fields of `BeamOptions`."""
-    results = dict(beam_results(scorer, inputs, BeamOptions.of(options)))
+@checks_names
+def beam_search(
+    scorer: Scorer,
+    inputs: Iterable[Input],
+    *,
+    beam_width: int = BeamOptions.beam_width,
+    n_best: int = BeamOptions.n_best,
+    alpha: float = BeamOptions.alpha,
+    normalization: Normalization = BeamOptions.normalization,
+    reward: float = BeamOptions.reward,
+    min_length: int | None = None,
+    max_length: int | None = None,
+    stop: Stop = BeamOptions.stop,
+    groups: int = BeamOptions.groups,
+    diversity: float = BeamOptions.diversity,
+    sample: bool = BeamOptions.sample,
+    seed: int = BeamOptions.seed,
+    batch_size: int = BeamOptions.batch_size,
+    max_rows: int = BeamOptions.max_rows,
+    observer: Observer | None = None,
+) -> list[Result]:
+    """Search for the best outputs of a model, keeping the best few prefixes at each step.
+
+    T generated tokens score `log_prob / divisor(T) + reward * T`.
+
+    Args:
+        scorer: The model.
+        inputs: One entry for each search, such as a prompt or a source sentence.
+        beam_width: Prefixes kept at each step, from 1 to 100,000. 1 is greedy search.
+        n_best: The most hypotheses in each result.
+        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean.
+        normalization: What the log-probability of T tokens is divided by: `T ** alpha` (`power`),
+            or `((5 + T) / 6) ** alpha` (`gnmt`).
+        reward: Added to the score for each token.
+        min_length: The fewest tokens before the end token. None is the model's own setting.
+        max_length: The most tokens to generate, with the end token. None is the model's own
+            setting.
+        stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
+            length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
+        groups: Split the beam into this many groups, which avoid each other's tokens.
+        diversity: What a token costs a group, for each earlier group's prefix that took it at this
+            step.
+        sample: Draw `n_best` sequences without replacement, instead of maximising.
+        seed: The seed of `sample`.
+        batch_size: Inputs searched at once. It changes no result.
+        max_rows: The most prefixes in one model call. It changes no result.
+        observer: _ModelCalled with a `Step` after each step of each search.
+
+    Returns:
+        A result for each input, in their order.
+    """
+    results = dict(beam_results(scorer, inputs, BeamOptions.among(locals())))
     return [results[index] for index in range(len(results))]
 
 
 def beam_results(
-    scorer: Scorer, inputs: Sequence[Any], options: BeamOptions
+    scorer: Scorer, inputs: Iterable[Input], options: BeamOptions, first_index: int = 0
 ) -> Iterator[tuple[int, Result]]:
-    """Yield each input's index and result as soon as its search ends."""
+    """Yield each input's index and result as soon as its search ends.
+
+    Where `inputs` is part of a longer list, `first_index` is its place there.
+    """
     inputs = check_arguments(scorer, inputs)
     waiting = list(range(len(inputs)))
     if len(inputs) > 1 and options.batch_size > 1:
         # Longest first: inputs then tend to end from the back, and leave other rows in place.
         waiting.sort(key=lambda index: -scorer.size(inputs[index]))
     waiting.reverse()
-    searches: list[_Search] = []
+    searches: list[_InputSearch] = []
     while searches or waiting:
         if waiting and len(searches) < options.batch_size and (scorer.continuous or not searches):
             joining = [waiting.pop() for _ in waiting[: options.batch_size - len(searches)]]
-            searches += [
-                _Search(SearchProblem(scorer, inputs[index], index, start, options), options)
-                for index, start in zip(
-                    joining, scorer.start([inputs[index] for index in joining]), strict=True
-                )
-            ]
+            starts = scorer.start([inputs[index] for index in joining])
+            for index, start in zip(joining, starts, strict=True):
+                problem = SearchProblem(scorer, inputs[index], first_index + index, start, options)
+                searches.append(_InputSearch(problem, options))
         beams = [beam for search in searches for beam in search.open]
         for call in _calls(beams, options.max_rows):
             _score(scorer, call)
@@ -56,8 +107,8 @@ def beam_results(
         searches = [search for search in searches if search.open]
 
 
-def _calls(beams: list[Beam], max_rows: int) -> Iterator[Call]:
-    call: Call = []
+def _calls(beams: list[Beam], max_rows: int) -> Iterator[_ModelCall]:
+    call: _ModelCall = []
     free = max_rows
     for beam in beams:
         rest = range(len(beam.live))
@@ -72,7 +123,7 @@ def _calls(beams: list[Beam], max_rows: int) -> Iterator[Call]:
         yield call
 
 
-def _score(scorer: Scorer, call: Call) -> None:
+def _score(scorer: Scorer, call: _ModelCall) -> None:
     states, room = [], []
     for beam, rows in call:
         states += beam.states[rows.start : rows.stop]
@@ -95,13 +146,13 @@ def check_end_ids(scorer: Scorer, width: int) -> None:
             raise BeamstarError(f"the end token {token} is outside the model's {width} tokens")
 
 
-class _Search:
+class _InputSearch:
     """The beams of one input: one, or one for each diverse group."""
 
     def __init__(self, problem: SearchProblem, options: BeamOptions) -> None:
         self.problem, self.options = problem, options
-        owes = problem.progress(problem.start).tokens_left > 0
-        kind = SamplingBeam if options.sample else BankedBeam if owes else Beam
+        requires = problem.progress(problem.start).tokens_left > 0
+        kind = SamplingBeam if options.sample else BankedBeam if requires else Beam
         width = options.beam_width // options.groups
         self.beams = [kind(problem, options, width) for _ in range(options.groups)]
         self.open = self.beams

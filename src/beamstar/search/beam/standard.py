@@ -1,16 +1,28 @@
-"""One beam: its live prefixes, its finished sequences, and how a step replaces them."""
+"""One beam: its live prefixes, its finished sequences, and how a step replaces them.
+
+A step at width 2, where `$` ends a sequence. The best four extensions of the live prefixes are:
+
+    rank  candidate     log-probability
+    0     "the cat"     -0.9    stays live
+    1     "the $"       -1.2    finishes, since it ranks within the width
+    2     "a dog"       -1.4    stays live
+    3     "a $"         -2.0    is dropped
+
+Whatever is dropped raises `pruned_bound`, on which `optimal` and `bound` rest.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from beamstar.search.options import BeamOptions
 from beamstar.search.problem import SearchNode, SearchProblem
-from beamstar.search.table import Table
+from beamstar.search.scorer import State
+from beamstar.search.table import Extra, Table
 
 Candidate: TypeAlias = tuple[float, int, int, float]
 """Minus the rank key, the live row, the token, and its log-probability: best sorts first."""
@@ -26,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 class Beam:
-    """The beam search of transformers, step for step: see "Beam search" in docs/search.md."""
+    """The beam search of transformers, step for step. See docs/methods/search.md."""
 
     def __init__(self, problem: SearchProblem, options: BeamOptions, width: int) -> None:
         self.problem, self.options, self.width = problem, options, width
@@ -35,9 +47,9 @@ class Beam:
         self.finished: list[tuple[float, SearchNode]] = []  # best first
         self.capacity = max(width, options.n_best)
         self.stop_reason = ""
-        self.lost = -math.inf  # bounds the score of everything dropped so far
+        self.pruned_bound = -math.inf  # bounds the score of everything dropped so far
         self._candidates: list[Candidate] = []
-        self._extras: dict[int, Any] = {}
+        self._extras: dict[int, Extra] = {}
         self._unseen = -math.inf  # bounds the log-probability of this step's other extensions
         # Enough candidates that `width` of them go on, however many end.
         self._count = max(2, 1 + len(problem.end_ids)) * width
@@ -69,8 +81,10 @@ class Beam:
                 dropped.append(candidate)
         self.length += 1
         best_dropped = max(self._unseen, -min(dropped)[0]) if dropped else self._unseen
-        self.lost = max(self.lost, self.problem.reach(best_dropped, self.length))
-        self._go_on(live, states)
+        self.pruned_bound = max(
+            self.pruned_bound, self.problem.upper_bound(best_dropped, self.length)
+        )
+        self._advance(live, states)
         if ended:
             self.finished += [(self.problem.score(node), node) for node in ended]
             self.finished.sort(key=lambda pair: -pair[0])
@@ -99,9 +113,9 @@ class Beam:
     def bound(self) -> float:
         """A bound on the score of every finished sequence that is not among the outputs."""
         if not self.live or self.length == self.problem.max_length:
-            return self.lost
+            return self.pruned_bound
         best = max(node.log_prob for node in self.live)
-        return max(self.lost, self.problem.reach(best, self.length))
+        return max(self.pruned_bound, self.problem.upper_bound(best, self.length))
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
         totals = [node.log_prob for node in self.live[rows.start : rows.stop]]
@@ -130,7 +144,7 @@ class Beam:
         self._unseen = -candidates[count - 1][0] if len(candidates) >= count else -math.inf
         return candidates[:count]
 
-    def _go_on(self, live: list[SearchNode], parent_states: list[Any]) -> None:
+    def _advance(self, live: list[SearchNode], parent_states: list[State]) -> None:
         tokens = [node.token for node in live]
         self.live = live
         self.states = self.problem.scorer.advance(parent_states, tokens) if live else []
@@ -141,7 +155,9 @@ class Beam:
         if self.options.stop != "safe" or len(self.finished) < self.options.n_best:
             return []
         last = self.finished[self.options.n_best - 1][0]
-        hopeful = [self.problem.reach(node.log_prob, self.length) > last for node in self.live]
+        hopeful = [
+            self.problem.upper_bound(node.log_prob, self.length) > last for node in self.live
+        ]
         hopeless = [node for node, keep in zip(self.live, hopeful, strict=True) if not keep]
         self.live = list(compress(self.live, hopeful))
         self.states = list(compress(self.states, hopeful))

@@ -27,21 +27,21 @@ class SamplingBeam(Beam):
         salt = zlib.crc32(ascii(problem.input).encode()) if plain else 0
         self._random = np.random.default_rng([options.seed, salt])
         self._keys = [float(self._random.gumbel())]
-        self._chances = [0.0]  # each live prefix's log-probability of being drawn
-        self._masses: dict[int, float] = {}  # each live row's log of the probability left in it
+        self._draw_log_probs = [0.0]  # each live prefix's log-probability of being drawn
+        self._log_masses: dict[int, float] = {}  # each live row's log of the probability left in it
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
         found: list[Candidate] = []
         for offset, row in enumerate(rows):
             progress = self.problem.progress(self.states[row])
             if progress.tokens_left >= max(self.problem.max_length - self.length - 1, 1):
-                table.allow(at + offset, progress.next_tokens)  # It would be lost otherwise.
+                table.allow(at + offset, progress.wanted)  # It would be lost otherwise.
             tokens, log_probs = table.above(at + offset, -math.inf)
             if not len(tokens):
                 continue
             peak = log_probs.max()
-            self._masses[row] = peak + math.log(np.exp(log_probs - peak).sum())
-            free = log_probs + (self._chances[row] - self._masses[row])
+            self._log_masses[row] = peak + math.log(np.exp(log_probs - peak).sum())
+            free = log_probs + (self._draw_log_probs[row] - self._log_masses[row])
             free += self._random.gumbel(size=len(tokens))
             best = np.argpartition(-free, min(self.width, len(free) - 1))[: self.width + 1]
             # -log(exp(-key) - exp(-max) + exp(-free)), without overflow
@@ -74,12 +74,12 @@ class SamplingBeam(Beam):
             else:
                 live.append(node)
                 states.append(self.states[row])
-                chances.append(self._chances[row] + log_prob - self._masses[row])
+                chances.append(self._draw_log_probs[row] + log_prob - self._log_masses[row])
                 self._keys.append(-key)
         self.finished.sort(key=lambda pair: -pair[0])
-        self._chances = chances
+        self._draw_log_probs = chances
         self.length += 1
-        self._go_on(live, states)
+        self._advance(live, states)
         if not live or self.length == self.problem.max_length:
             self.stop_reason = "max_length" if live else "sampled"
         return Outcome(ended, ranked[len(chosen) :], parents)

@@ -50,6 +50,7 @@ def meets(tokens, require=(), one_of=(), ban=(), prefix=(), allowed=None, no_rep
     )
 
 
+@pytest.mark.slow
 @given(SEEDS, CONSTRAINTS, st.sampled_from([0, 0.7, 1]))
 def test_constrained_searches_equal_brute_force(seed, rules, alpha):
     model, options = toys.random_model(4), {"alpha": alpha, "max_length": 6}
@@ -172,6 +173,7 @@ def test_a_ban_spares_longer_words():
     assert " catat" in every_text(constrain(Subwords(), ban="at"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sets", [[["cat"]], [["é"]], [["cat", "cats"]], [["cat"], ["cats"]], [["cat é"], ["cat"]]]
 )

@@ -108,3 +108,11 @@ def test_tune_recommends_a_wider_beam_only_for_a_gain_beyond_noise(traps, width)
     models = [trap] * traps + [spelling("bcdpq")] * (30 - traps)
     found = tune(LATTICE, models, ["b c d p q"] * 30, widths=[1, 2, 4], alphas=[0])
     assert (found.best.beam_width, found.recommended.beam_width) == (2, width)
+
+
+def test_tune_sweeps_iterators_and_shows_each_inputs_place():
+    model, seen = toys.random_model(10, vocabulary=toys.WORDS), set()
+    sweep = {"widths": iter([1, 2]), "alphas": iter([0, 1]), "max_length": 4}
+    found = tune(model, [5, 6, 7], ["a"] * 3, observer=lambda step: seen.add(step.input), **sweep)
+    assert [(t.beam_width, t.alpha) for t in found.trials] == [(1, 0), (1, 1), (2, 0), (2, 1)]
+    assert seen == {0, 1, 2}

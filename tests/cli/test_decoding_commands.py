@@ -60,6 +60,7 @@ def test_constraints_that_clash_give_a_blank_line_and_the_reason(cli, model, tmp
     assert "holds 'on' and is among the 2 allowed" in done.stderr
 
 
+@pytest.mark.slow
 def test_an_output_keeps_to_its_line(cli):
     flags = ["--prefix", "one\ntwo", "--max-length", 3, "--threads", 1]
     done = cli("decode", "Count:", "--model", "hf:distilbert/distilgpt2", *flags)
@@ -72,6 +73,7 @@ def test_a_flag_without_effect_gets_a_note(cli, model):
     assert "--alpha has no effect with --sample" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_stop_string_may_be_typed_as_outputs_show_it():
     scorer = load_scorer("hf:distilbert/distilgpt2", {"prefix": "one\n", "stop_at": ["\\n"]})
     assert beam_search(scorer, ["Count:"], max_length=5)[0].text == " one\n"
@@ -95,6 +97,14 @@ def test_a_bad_flag_is_named(cli, model, flags, cause):
     assert cause in done.stderr and done.stdout == ""
 
 
+@pytest.mark.parametrize(("command", "flag"), [("decode", "--trace"), ("tune", "--plot")])
+def test_an_unwritable_page_fails_before_the_model_is_loaded(cli, tmp_path, command, flag):
+    more = ["--references", "none.txt"] if command == "tune" else []
+    page = tmp_path / "missing" / "page.html"
+    assert "page.html" in cli(command, "--model", "none.lm", flag, page, *more, status=2).stderr
+
+
+@pytest.mark.slow
 def test_diagnose(cli, development):
     record = json.loads(cli("diagnose", *development, "--json").stdout)
     verdicts = [(case["line"], case["verdict"]) for case in record["cases"]]
@@ -102,6 +112,7 @@ def test_diagnose(cli, development):
     assert "Model error                     1    50%" in cli("diagnose", *development).stdout
 
 
+@pytest.mark.slow
 def test_tune_gives_a_table_and_a_plot(cli, development, tmp_path):
     flags = ["--widths", "1,3", "--alphas", "0,1", "--plot", tmp_path / "plot.svg"]
     lines = cli("tune", *development, *flags).stdout.splitlines()
@@ -129,6 +140,6 @@ def test_files_of_different_lengths_are_refused_with_both_counts(cli, developmen
     ],
 )
 def test_examples(name, lines, capsys):
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
     printed = capsys.readouterr().out
     assert all(line in printed for line in lines)

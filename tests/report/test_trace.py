@@ -35,6 +35,7 @@ def labels(page, selector):
     return [node.get_attribute("data-label").strip() for node in page.locator(selector).all()]
 
 
+@pytest.mark.slow
 def test_the_page_draws_the_search_step_by_step(visit):
     page = visit(traced(LATTICE, M3, "a d", beam_width=2, n_best=2, alpha=1))
     assert labels(page, ".best") == ["a", "b", "⟨end⟩"]
@@ -50,6 +51,7 @@ def test_the_page_draws_the_search_step_by_step(visit):
     assert page.locator(".lost").is_visible()
 
 
+@pytest.mark.slow
 def test_a_large_search_is_summarised(visit, tmp_path):
     scorer = toys.random_model(60)
     page = visit(traced(scorer, 1, [1] * 9, beam_width=300, min_length=9, max_length=10))
@@ -59,6 +61,7 @@ def test_a_large_search_is_summarised(visit, tmp_path):
     assert (tmp_path / "trace.html").stat().st_size < 120_000
 
 
+@pytest.mark.slow
 def test_text_stays_text(visit):
     scorer = FunctionScorer(lambda _, ps: LATTICE.next_log_probs([M3] * len(ps), ps), 0)
     scorer.vocabulary = ["$", ATTACK, '"></g></svg></script>', *WORDS[3:]]
@@ -72,6 +75,7 @@ def test_text_stays_text(visit):
     assert "&lt;img" in trace.result._repr_html_()
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_section_for_each_input(cli, visit, tmp_path):
     NgramModel.train(["the cat sat", "the cat sat", "the dog ran"], 2).save(tmp_path / "lm")
     flags = ["--reference", "dog ran", "--reference", "ran", "--trace", tmp_path / "trace.html"]

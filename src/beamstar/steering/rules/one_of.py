@@ -1,0 +1,177 @@
+"""`one_of`: the output holds a phrase from each of some sets.
+
+Two things are followed at once. The output's *characters* say which sets are met, so that any
+spelling counts. Its *tokens* say how far the tokenizer's own spelling of a phrase has come, which
+leads a beam there. With the sets {"New York"} and {"cat", "dog"}:
+
+    output              open    unmet   tokens_left   next_tokens   first_tokens
+    "I saw"             0, 1    0, 1    3                           " New" " cat" " dog"
+    "I saw New"         0, 1    0, 1    2             " York"       " New" " cat" " dog"
+    "I saw New York"    0, 1    1       1                           " cat" " dog"
+    "I saw New York,"   1       1       1                           " cat" " dog"
+
+In the third row set 0 is met if the output stops, but stays open, since "Yorkshire" would undo it.
+Sets of sets are bit masks, and phrases are looked up by their starts, so that a step's cost barely
+grows with their number.
+"""
+
+import codecs
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar.errors import BeamstarError
+from beamstar.search.constraint_progress import ConstraintProgress
+from beamstar.search.scorer import Input
+from beamstar.search.table import Table
+from beamstar.search.tokenizer import Phrase, is_letter
+from beamstar.steering.rules.base import Rule, listed
+from beamstar.steering.speller import Phrases, Speller, phrase_list
+
+_BEFORE_FIRST = -1  # Stands before the first token, so that a spelling can be tied to that place.
+_CACHED = 4096  # states and transitions that are remembered
+
+
+def build(sets: Iterable[Phrases], speller: Speller) -> list[Rule]:
+    sets = phrase_list(sets)
+    if any(isinstance(each, str) for each in sets):
+        raise BeamstarError('one_of is a list of sets of phrases, such as [["cat", "dog"]]')
+    return [RequiredPhrases([phrase_list(each) for each in sets], speller)] if sets else []
+
+
+class _TextTail(NamedTuple):
+    """The end of the output's text, as far as a phrase could still need it."""
+
+    text: str = " "  # One character that tells whether a word was under way, then a phrase's start.
+    undecoded: bytes = b""  # the start of a character
+    ending: int = 0  # the sets that have a phrase with which the text ends
+
+
+class _RequiredState(NamedTuple):
+    open: int  # the sets that are not met for good
+    tokens: tuple[int, ...]  # the longest end of the output with which a spelling starts
+    tail: _TextTail
+    progress: ConstraintProgress
+
+
+class RequiredPhrases(Rule):
+    """Each set of alternatives must have a member in the output. Members may overlap."""
+
+    def __init__(self, sets: Sequence[Sequence[Phrase]], speller: Speller) -> None:
+        self.speller, self.count = speller, len(sets)
+        self._sets_of_text: dict[str, int] = defaultdict(int)
+        self._sets_of_ids: dict[tuple[int, ...], int] = defaultdict(int)
+        spellings = [list(self._add(index, each)) for index, each in enumerate(sets)]
+        self.description = " and ".join(
+            f"holds {listed(each, 'or') or 'one of none'}" for each in sets
+        )
+        inner = [[s for s in each if s[0] != _BEFORE_FIRST] for each in spellings]
+        self._lengths = np.array([min(map(len, each), default=1) for each in inner])
+        firsts = [(index, tokens[0]) for index, each in enumerate(inner) for tokens in each]
+        self._set_of_first, self._firsts = np.array(firsts, np.int64).reshape(-1, 2).T
+        self._spellings_after: dict[tuple[int, ...], list[tuple[int, tuple[int, ...]]]] = {}
+        for index, each in enumerate(spellings):
+            for tokens in each:
+                for count in range(1, len(tokens)):
+                    self._spellings_after.setdefault(tokens[:count], []).append((index, tokens))
+        self._text_starts = {t[:count] for t in self._sets_of_text for count in range(len(t) + 1)}
+        self._has_subwords = not (self._sets_of_text and speller.tokenizer.has_whole_words)
+        self._state = lru_cache(_CACHED)(self._make_state)
+        self._read = lru_cache(_CACHED)(self._read_token)
+        self._missing = lru_cache(_CACHED)(self._find_missing)
+
+    def _add(self, index: int, phrases: Sequence[Phrase]) -> Iterator[tuple[int, ...]]:
+        """Index the phrases of one set, and yield their spellings."""
+        for phrase in phrases:
+            yield (tokens := tuple(self.speller.within(phrase)))
+            if not isinstance(phrase, str):
+                self._sets_of_ids[tokens] |= 1 << index
+                continue
+            for text in self.speller.readings(phrase):
+                self._sets_of_text[text] |= 1 << index
+            if (first := tuple(self.speller.output(phrase.strip()))) != tokens:
+                yield (_BEFORE_FIRST, *first)  # At the start, it may lack the leading space.
+
+    def start(self, input: Input) -> _RequiredState:
+        return self._state((1 << self.count) - 1, (_BEFORE_FIRST,), _TextTail())
+
+    def advance(self, state: _RequiredState, token: int) -> _RequiredState:
+        if not state.open:
+            return state
+        tokens, tail, met = (*state.tokens, token), state.tail, 0
+        if self._sets_of_text:
+            met, tail = self._read(tail, token)
+        if self._sets_of_ids:
+            for first in range(len(tokens)):
+                met |= self._sets_of_ids.get(tokens[first:], 0)
+        while tokens and tokens not in self._spellings_after:
+            tokens = tokens[1:]
+        return self._state(state.open & ~met, tokens, tail)
+
+    def restrict(self, state: _RequiredState, table: Table, row: int) -> None:
+        if not state.progress.complete:
+            table.withhold(row, self.speller.end_ids)
+        if state.open & state.tail.ending and self._has_subwords:
+            table.closers[row] = self.speller.word_closers
+
+    def complete(self, state: _RequiredState) -> bool:
+        return state.progress.complete
+
+    def progress(self, state: _RequiredState) -> ConstraintProgress:
+        return state.progress
+
+    def _is_letter(self, character: str) -> bool:
+        return is_letter(character) if self._has_subwords else not character.isspace()
+
+    def _splits_word(self, text: str, place: int) -> bool:
+        return self._is_letter(text[place - 1]) and self._is_letter(text[place])
+
+    def _read_token(self, tail: _TextTail, token: int) -> tuple[int, _TextTail]:
+        """The sets that a token's text meets for good, and the tail after it."""
+        data = tail.undecoded + self.speller.tokenizer.pieces[token]
+        added, used = codecs.utf_8_decode(data, "replace", False)
+        text, met, ending = tail.text + added, 0, 0
+        for start in range(1, len(text)):
+            if text[start] not in self._text_starts or self._splits_word(text, start):
+                continue
+            for stop in range(start + 1, len(text) + 1):
+                if text[start:stop] not in self._text_starts:
+                    break
+                sets = self._sets_of_text.get(text[start:stop], 0)
+                if stop == len(text) and self._is_letter(text[-1]):
+                    ending |= sets
+                elif sets and (stop == len(text) or not self._splits_word(text, stop)):
+                    met |= sets
+        cut = next(cut for cut in range(1, len(text) + 1) if text[cut:] in self._text_starts)
+        kept = ("a" if self._is_letter(text[cut - 1]) else " ") + text[cut:]
+        return met, _TextTail(kept, data[used:], ending)
+
+    def _find_missing(self, unmet: int) -> tuple[int, NDArray[np.int64]]:
+        """The tokens that some sets need in all, and those with which their phrases start."""
+        packed = np.frombuffer(unmet.to_bytes(self.count // 8 + 1, "little"), np.uint8)
+        is_unmet = np.unpackbits(packed, count=self.count, bitorder="little").view(np.bool_)
+        return int(self._lengths @ is_unmet), self._firsts[is_unmet[self._set_of_first]]
+
+    def _make_state(self, open: int, tokens: tuple[int, ...], tail: _TextTail) -> _RequiredState:
+        unmet = open & ~tail.ending
+        begun = [  # a set, and what is left of one of its spellings
+            (index, spelling[len(tokens) - first :])
+            for first in range(len(tokens))
+            for index, spelling in self._spellings_after.get(tokens[first:], ())
+            if unmet >> index & 1
+        ]
+        length, firsts = self._missing(unmet)
+        gain = max((int(self._lengths[index]) - len(rest) for index, rest in begun), default=0)
+        progress = ConstraintProgress(
+            complete=not unmet,
+            tokens_left=length - max(gain, 0),
+            phrases_left=unmet.bit_count() - bool(begun),
+            phrase_tokens_left=min((len(rest) for _, rest in begun), default=0),
+            next_tokens=tuple(dict.fromkeys(rest[0] for _, rest in begun)),
+            first_tokens=firsts,
+        )
+        return _RequiredState(open, tokens, tail, progress)
