@@ -2,7 +2,7 @@
 
     python scripts/fit_length.py --data DIR
 
-DIR holds the speeches and books that docs/benchmarks.md describes.
+DIR holds the speeches and books that docs/measurements.md describes.
 """
 
 import argparse

@@ -11,6 +11,7 @@ MarkdownIt = pytest.importorskip("markdown_it").MarkdownIt
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+ARCHITECTURE = ROOT / "docs/architecture.md"
 
 
 class Block(NamedTuple):

@@ -19,18 +19,28 @@ PUBLIC_MODULES = {
     "search.scorer": ["Limits"],
     "search.table": ["Table"],
     "search.result": [],
-    "search.options": [],
+    "search.options": ["BeamOptions", "AStarOptions"],
     "report.tuning": ["write_tuning"],
 }
 """Modules that may be imported, each with the names to describe that `beamstar` does not export."""
+
+INTERNAL_MEMBERS = {
+    "LengthEstimator": {"from_presence", "ratio"},
+    "NeuralScorer": {"also_honoured"},
+    "NgramModel": {"check_unchanged", "contents", "trie"},
+    "Ordering": {"of"},
+    "Table": {"best_closer", "closers", "withheld", "withhold"},
+}
+"""Members that only beamstar's other packages use. To list one would be to promise to keep it."""
 
 INTRODUCTION = f"""\
 All scores are natural logarithms. Bad input raises `BeamstarError`.
 
 ## What is public
 
-Import the names on this page from `beamstar`, unless a heading shows another module. These paths
-are public too, and keep working in later releases:
+The names on this page, and the members that it lists, are public. Import them from `beamstar`,
+unless a heading shows another module. These paths are public too,
+and keep working in later releases:
 
 - the modules {", ".join(f"`beamstar.{name}`" for name in PUBLIC_MODULES)};
 - `beamstar.neural.settings.Settings` and `beamstar.recovery.problem.Recovery`;
@@ -98,7 +108,8 @@ class _Reference:
         while waiting := sorted(self.aliases.keys() - rows.keys()):
             for path in waiting:
                 alias = self.aliases[path]
-                rows[path] = (code(alias.name), code(self._type(alias.value)), _text(alias))
+                meaning = self._type(alias.value).strip("'")  # Quoted, it names a lazy import.
+                rows[path] = (code(alias.name), code(meaning), _text(alias))
         headers = ("Name", "Stands for", "Meaning")
         return ["## Type aliases", table(headers, sorted(rows.values()))] if rows else []
 
@@ -119,8 +130,7 @@ class _Reference:
             blocks = [_text(cls)]
         if bases := [base for base in cls.mro() if base.path in self.public]:
             blocks.append(f"It is a subclass of {self._link(bases[0])}.")
-        own = [m for m in cls.members.values() if not m.is_alias and not m.name.startswith("_")]
-        is_record = "dataclass" in cls.labels or _RECORDS & set(map(str, cls.bases))
+        own, is_record = self._members(cls), _is_record(cls)
         explained = {item.name: item.description for item in _section(cls, _SECTION.attributes)}
         rows = [
             (code(m.name), code(self._type(m.annotation, returned=True)), prose(meaning))
@@ -133,6 +143,14 @@ class _Reference:
             if method.is_function and method.docstring:
                 blocks += [f"{members} {cls.name}.{method.name}", *self._function(method, method)]
         return blocks
+
+    def _members(self, cls):
+        """Those of the class itself, after the fields that it inherits from private records."""
+        bases = [base for base in cls.mro() if base.path not in self.public and _is_record(base)]
+        fields = [m for base in reversed(bases) for m in base.members.values() if m.is_attribute]
+        hidden = INTERNAL_MEMBERS.get(cls.name, ())
+        members = {m.name: m for m in (*fields, *cls.members.values()) if not m.is_alias}
+        return [m for name, m in members.items() if name[0] != "_" and name not in hidden]
 
     def _function(self, function, documented, name=None):
         parameters = [
@@ -148,8 +166,9 @@ class _Reference:
         blocks = [f"```text\n{signature}\n```", _text(documented)]
         if meanings:
             rows = [
-                (code(p.name), code(self._type(p.annotation)), prose(meanings.get(p.name, "")))
+                (code(p.name), code(self._type(p.annotation)), prose(meanings[p.name]))
                 for p in parameters
+                if p.name in meanings
             ]
             blocks.append(table(("Parameter", "Type", "Meaning"), rows))
         for kind in (_SECTION.returns, _SECTION.yields, _SECTION.raises, _SECTION.warns):
@@ -173,19 +192,19 @@ class _Reference:
             if parameter.default is not None and not stars:
                 part += (" = " if ":" in part else "=") + _default(parameter)
             parts.append(part)
+        ending = f") -> {returns}" if returns else ")"
         lines = [f"{name}("]
-        for part in [*(f"{part}, " for part in parts[:-1]), *parts[-1:]]:
+        for part in [*(f"{part}, " for part in parts[:-1]), "".join(parts[-1:]) + ending]:
             if len(lines[-1]) + len(part) > _WIDTH:
                 lines.append("    ")
             lines[-1] += part
-        ending = f") -> {returns}" if returns else ")"
-        return "\n".join(line.rstrip() for line in lines) + ending
+        return "\n".join(line.rstrip() for line in lines)
 
     def _type(self, annotation, returned=False):
         """The text of an annotation. It notes the names in it that the page must explain."""
         parts = annotation.iterate(flat=True) if isinstance(annotation, griffe.Expr) else ()
         for name in (part for part in parts if isinstance(part, griffe.ExprName)):
-            if not name.canonical_path.startswith("beamstar."):
+            if name.name[0] == "_" or not name.canonical_path.startswith("beamstar."):
                 continue
             named = _target(self.objects[name.canonical_path])
             if named.is_attribute and named.path not in self.public:
@@ -197,6 +216,11 @@ class _Reference:
 
 def _target(member):
     return member.final_target if member.is_alias else member
+
+
+def _is_record(cls):
+    bases = {str(base) for each in (cls, *cls.mro()) for base in each.bases}
+    return "dataclass" in cls.labels or bool(bases & _RECORDS)
 
 
 def _default(parameter):

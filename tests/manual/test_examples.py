@@ -11,7 +11,7 @@ import sys
 
 import pytest
 import typer
-from manual_pages import PAGES, blocks, name_of
+from manual_pages import ARCHITECTURE, PAGES, blocks, name_of
 
 from beamstar.cli import app
 
@@ -25,6 +25,8 @@ def needs_torch(block):
 def runs():
     """A quick run of each page, and a slow one if it has neural examples or shell sessions."""
     for page in PAGES:
+        if page == ARCHITECTURE:
+            continue  # Its examples change the source: see test_recipes.py.
         examples = blocks(page, "python", "console")
         quick = []
         for block in examples:
