@@ -1,10 +1,17 @@
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
 if not (find_spec("torch") and find_spec("transformers")):
-    collect_ignore_glob = ["*"]  # These tests compare with transformers.
+    # The others compare with transformers.
+    _WITHOUT_TORCH = {"test_kernels.py", "test_graph.py"}
+    collect_ignore = [
+        str(path)
+        for path in Path(__file__).parent.rglob("test_*")
+        if path.name not in _WITHOUT_TORCH
+    ]
 
 
 @pytest.fixture(autouse=True)

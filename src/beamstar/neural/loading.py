@@ -49,27 +49,25 @@ def make_scorer(
 
 def engine_for(model: "PreTrainedModel", settings: Settings) -> Engine:
     """The fast engine where it can run a loaded model, and the torch engine otherwise."""
-    import torch
-
     from beamstar.neural.torch.engine import TorchEngine
 
     if settings.engine == "torch":
         return TorchEngine(model, settings.attention)
+    from beamstar.neural.fast.config import Unsupported
     from beamstar.neural.fast.engine import FastEngine
     from beamstar.neural.fast.families import FAMILIES
-    from beamstar.neural.fast.reader import Unsupported
 
     try:
         if model.device.type != "cpu":
             raise Unsupported(f"the device {model.device}")
         if settings.attention:
             raise Unsupported("returning attention")
-        return FastEngine(model, settings.int8, settings.threads or torch.get_num_threads())
+        return FastEngine.from_torch(model, int8=settings.int8, threads=settings.threads)
     except Unsupported as lack:
         problem = f"the fast engine does not implement {lack}"
         if settings.int8:
             raise BeamstarError(f"int8 needs the fast engine, and {problem}") from None
-        expected = type(model).__name__ in FAMILIES and model.device.type == "cpu"
+        expected = model.config.model_type in FAMILIES and model.device.type == "cpu"
         if settings.engine == "fast" or (expected and not settings.attention):
             warnings.warn(f"{problem}; using the torch engine", BeamstarWarning, stacklevel=2)
     return TorchEngine(model, settings.attention)

@@ -1,11 +1,14 @@
 """The states of both engines: a tree of prefixes, each owning one slot of keys and values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Content: TypeAlias = list[int] | NDArray[np.float32]
+"""What an encoder reads: token ids, or the features of audio or of an image."""
 
 
 class Slots:
@@ -30,7 +33,7 @@ class Slots:
 class SharedInput:
     """What all the prefixes of one input share. `content` is what an encoder reads, if any."""
 
-    def __init__(self, content: Any, prompt_length: int) -> None:
+    def __init__(self, content: Content | None, prompt_length: int) -> None:
         self.content, self.prompt_length = content, prompt_length
         self.path: NDArray[np.int32] | None = None  # the slots of the encoder's output
         self.slots: Slots | None = None
@@ -79,7 +82,10 @@ class ForwardPlan(NamedTuple):
 
 @contextmanager
 def planned(
-    prefixes: Sequence[PrefixNode], slots: Slots, source_slots: Slots, source_length: Any = len
+    prefixes: Sequence[PrefixNode],
+    slots: Slots,
+    source_slots: Slots,
+    source_length: Callable[[Content], int] = len,
 ) -> Iterator[ForwardPlan]:
     """Give out the slots for scoring `prefixes`. They count as filled only if the block ends well.
 

@@ -1,16 +1,26 @@
-"""Runs a tree of prefixes through the parts: whatever is new, in one pass."""
+"""Runs a tree of prefixes through the network: whatever is new, in one pass."""
 
-from collections.abc import Sequence
-from typing import Any
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast.families import network_of
-from beamstar.neural.fast.kernels import ops
-from beamstar.neural.fast.layers import Seen, Stack, TokenBatch
-from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, Slots, planned
+from beamstar._support.parallel import count_jobs
+from beamstar.neural.fast.layers import Network
+from beamstar.neural.fast.stacks import Decoder, Encoder, Tokens
+from beamstar.neural.fast.torch_model import read_torch_model
+from beamstar.neural.fast.weights import Weights
+from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
 from beamstar.search.table import Table
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+_ROWS_PER_PASS = 512
+"""More rows make products no faster, and their activations take memory."""
 
 
 class FastEngine:
@@ -19,61 +29,100 @@ class FastEngine:
     name = "fast"
     continuous = True
 
-    def __init__(self, model: Any, int8: bool, threads: int) -> None:
-        self.network, self.threads = network_of(model, int8, threads), threads
+    def __init__(self, network: Network, weights: Weights, threads: int | None = None) -> None:
+        self.threads = threads or default_threads()
         self.slots, self.source_slots = Slots(), Slots()
-        if encoder := self.network.encoder:
-            # An encoder's keys are needed within their layer only, so the layers share one pool.
-            self._scratch = encoder.blocks[0].own
+        self._vocabulary = network.head.outputs
+        self._encoder = Encoder(network, weights, self.threads) if network.encoder else None
+        self._decoder = Decoder(network, weights, self.threads, self._encoder)
+        rotary = network.decoder.blocks[0].attention.rotary
+        self._short_length = rotary.short_length if rotary else 0
+        weights.release()
+
+    @classmethod
+    def from_torch(
+        cls, model: "PreTrainedModel", *, int8: bool = False, threads: int | None = None
+    ) -> Self:
+        """Takes the weights as they are now. Raises `Unsupported` rather than differ from them."""
+        return cls(*read_torch_model(model, int8), threads)
 
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
-        decoder, head, encoder = self.network
-        with planned(prefixes, self.slots, self.source_slots) as plan:
-            if encoder and plan.sources:
-                self._encode(encoder, plan)
-            for block in decoder.blocks:
-                block.own.reserve(self.slots.size)
-            logits = head(decoder(self._tokens(prefixes, plan)))
-        shift = np.empty(len(logits))
-        if self.threads == 1:
-            ops.log_sums(logits, shift, 0, 1)
-        else:
-            ops.shared_log_sums(logits, shift, self.threads)
-        return Table(logits, shift)
+        """The logits after each prefix, in a new array, with their log-sum-exp as the shift."""
+        length = self._encoder.length if self._encoder else len
+        with planned(prefixes, self.slots, self.source_slots, length) as plan:
+            if self._encoder and plan.sources:
+                self._encode(self._encoder, plan)
+            return self._decode(prefixes, plan)
 
-    def _tokens(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> TokenBatch:
-        own = _seen(list(plan.paths.values()))
-        source = wanted = None
-        if self.network.encoder:
-            source = _seen([plan.source_path(prefix.source) for prefix in plan.paths])
-        if list(plan.paths) != list(prefixes):
-            row_of = {prefix: row for row, prefix in enumerate(plan.paths)}
-            wanted = np.array([row_of[prefix] for prefix in prefixes])
-        ids = np.array([prefix.token for prefix in plan.paths])
-        return TokenBatch(ids, own.slots[own.spans[:, 0] + own.spans[:, 2]], own, source, wanted)
+    def _encode(self, encoder: Encoder, plan: ForwardPlan) -> None:
+        for cache in encoder.caches:
+            cache.reserve(self.source_slots.size)
+        for sources in _batches(plan.sources):
+            contents = [source.content for source in sources if source.content is not None]
+            encoder.run(contents, [plan.sources[source] for source in sources])
 
-    def _encode(self, encoder: Stack, plan: ForwardPlan) -> None:
-        """Read the new inputs, and store each decoder layer's keys and values for them."""
-        ids = np.concatenate([source.content for source in plan.sources])
-        lengths = np.array([len(path) for path in plan.sources.values()])
-        starts = np.repeat(lengths.cumsum() - lengths, lengths)
-        slots = np.arange(len(ids), dtype=np.int32)
-        spans = np.stack([starts, np.repeat(lengths, lengths), slots - starts], axis=1)
-        self._scratch.reserve(len(ids))
-        for block in encoder.blocks:
-            block.own.pool = self._scratch.pool
-        hidden = encoder(TokenBatch(ids, slots, Seen(slots, spans)))
-        slots = np.concatenate(list(plan.sources.values()))
-        for _, _, cross in self.network.decoder.blocks:
-            assert cross and cross.project_source
-            cross.reserve(self.source_slots.size)
-            ops.remember(cross.project_source(hidden), cross.pool, slots)
+    def _decode(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> Table:
+        for cache in self._decoder.caches:
+            cache.reserve(self.slots.size)
+        nodes, paths = list(plan.paths), list(plan.paths.values())
+        wanted, order = _rows_of(prefixes, nodes)
+        long = _long_rows(nodes, self._short_length) if self._short_length else None
+        logits = np.empty((len(wanted), self._vocabulary), np.float32)
+        shift = np.empty(len(wanted))
+        passes, low = -(-len(nodes) // _ROWS_PER_PASS), 0
+        for index in range(passes):  # Parents come first, so the rows can be cut anywhere.
+            first, stop = index * len(nodes) // passes, (index + 1) * len(nodes) // passes
+            high, some = int(wanted.searchsorted(stop)), nodes[first:stop]
+            tokens = Tokens(
+                ids=[node.token for node in some],
+                paths=paths[first:stop],
+                source_paths=[plan.source_path(n.source) for n in some] if self._encoder else [],
+                wanted=wanted[low:high] - first,
+                long=None if long is None else long[first:stop],
+            )
+            self._decoder.run(tokens, logits[low:high], shift[low:high])
+            low = high
+        return Table(logits, shift) if order is None else Table(logits[order], shift[order])
 
 
-def _seen(paths: list[NDArray[np.int32]]) -> Seen:
-    """Each token sees its path, and stands at the end of it."""
-    spans = np.empty((len(paths), 3), np.int64)
-    spans[:, 1] = [len(path) for path in paths]
-    spans[:, 0] = spans[:, 1].cumsum() - spans[:, 1]
-    spans[:, 2] = spans[:, 1] - 1
-    return Seen(np.concatenate(paths), spans)
+def default_threads() -> int:
+    """torch's number of threads if it is imported, else `OMP_NUM_THREADS`, else the cores."""
+    if torch := sys.modules.get("torch"):
+        return int(torch.get_num_threads())
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    return count_jobs(most=int(stated) if stated.isdecimal() and int(stated) else 16)
+
+
+def _batches(sources: dict[SharedInput, NDArray[np.int32]]) -> Iterator[list[SharedInput]]:
+    """Whole inputs, as many at a time as fill a pass."""
+    batch, rows = list[SharedInput](), 0
+    for source, path in sources.items():
+        if batch and rows + len(path) > _ROWS_PER_PASS:
+            yield batch
+            batch, rows = [], 0
+        batch.append(source)
+        rows += len(path)
+    yield batch
+
+
+def _rows_of(
+    prefixes: Sequence[PrefixNode], nodes: list[PrefixNode]
+) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
+    """The prefixes' rows in rising order, and the way back to their own order if it is another."""
+    if nodes == list(prefixes):
+        return np.arange(len(nodes)), None
+    row_of = {node: row for row, node in enumerate(nodes)}
+    rows = np.array([row_of[prefix] for prefix in prefixes], np.int64)
+    return (rows, None) if (np.diff(rows) > 0).all() else np.unique(rows, return_inverse=True)
+
+
+def _long_rows(nodes: list[PrefixNode], short_length: int) -> NDArray[np.bool_]:
+    """Which tokens belong to a prefix that takes LongRoPE's long frequencies.
+
+    The Scorer makes a new chain of tokens for a prefix that grows past `short_length`.
+    """
+    long = {node for node in nodes if node.length > short_length}
+    for node in reversed(nodes):
+        if node in long and node.parent and node.parent.path is None:
+            long.add(node.parent)
+    return np.array([node in long for node in nodes])

@@ -1,184 +1,219 @@
-"""One set of transformer parts. Activations are [tokens, width]: no batch axis and no padding."""
+"""The parts in which a family describes a transformer. They name their weights, and hold none.
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+    mlp = FeedForward(
+        norm=layer_norm("h.0.ln_2", 768),
+        up=linear("h.0.mlp.up", 768, 3072),
+        activation="gelu",
+        down=linear("h.0.mlp.down", 3072, 768),
+    )
+
+A description follows from the config alone, so a model is known to be supported, and its weights'
+names and shapes are known, before any is read.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast.kernels import ops
-from beamstar.neural.fast.kernels.matmul import (
-    ADD,
-    IDENTITY,
-    MULTIPLY,
-    REPLACE,
-    Float32s,
-    product,
-    shared_product,
-)
-from beamstar.neural.fast.kernels.simd import aligned
-from beamstar.neural.fast.weights import Packed
+from beamstar.neural.fast.config import Unsupported
+from beamstar.neural.fast.kernels import matmul
+from beamstar.neural.fast.positions import Rotary, Sinusoids
 
-NO_BIAS = np.zeros((0, 0), np.float32)
+Tensor: TypeAlias = NDArray[np.generic]
+"""Numbers of a floating type. NumPy has no bfloat16, so uint16 stands for it."""
 
-
-class Seen(NamedTuple):
-    """What each token attends to."""
-
-    slots: NDArray[np.int32]  # every token's slots, end to end
-    spans: NDArray[np.int64]  # [tokens, 3]: its start and count among those, and its own position
-
-    def of(self, rows: NDArray[np.int64]) -> "Seen":
-        return Seen(self.slots, self.spans[rows])
+MULTIPLE = 16
+"""Widths must be multiples of the widest vector."""
+ACTIVATIONS = {
+    "relu": matmul.RELU,
+    "gelu": matmul.GELU,
+    "gelu_new": matmul.GELU_TANH,
+    "gelu_fast": matmul.GELU_TANH,
+    "gelu_pytorch_tanh": matmul.GELU_TANH,
+    "silu": matmul.SILU,
+    "swish": matmul.SILU,
+}
 
 
-class TokenBatch(NamedTuple):
-    """The tokens of one pass through a stack."""
+@dataclass(frozen=True)
+class Weight:
+    """A tensor of the checkpoint."""
 
-    ids: NDArray[np.int64]
-    slots: NDArray[np.int32]  # where each one's key and value go
-    own: Seen
-    source: Seen | None = None
-    wanted: NDArray[np.int64] | None = None  # the rows whose output is needed, if not all
+    name: str
+    shape: tuple[int, ...]
+    tied_to: tuple[str, ...] = ()
+    """Other names under which it may be stored."""
+    view: Callable[[Tensor], Tensor] | None = None
+    """Picks or rearranges its elements."""
+    default: Callable[[], Tensor] | None = None
+    """Makes it, if the checkpoint lacks it."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Linear:
-    packed: Packed
+    """`x @ weight.T + bias`. With several weights, their outputs stand side by side."""
+
+    inputs: int
     outputs: int
-    threads: int
-    activation: int = IDENTITY
-
-    def __call__(self, x: Float32s, out: Float32s | None = None, mode: int = REPLACE) -> Float32s:
-        if out is None:
-            out = np.empty((len(x), self.outputs), np.float32)
-        if self.threads == 1:
-            product(x, *self.packed, self.activation, out, mode)
-        else:
-            shared_product(x, *self.packed, self.activation, out, mode, self.threads)
-        return out
-
-
-@dataclass
-class Norm:
-    gain_and_bias: Float32s
-    epsilon: float
-    centred: bool
-
-    def __call__(self, x: Float32s) -> Float32s:
-        out = np.empty_like(x)
-        ops.normalize(x, self.gain_and_bias, self.epsilon, self.centred, out)
-        return out
-
-
-@dataclass
-class Attention:
-    """Owns one layer's part of the pool. Cross-attention fills it once, from the encoder."""
-
-    norm: Norm
-    project: Linear  # to queries, keys and values; for cross-attention, to queries only
-    out: Linear
-    heads: int
-    shared_heads: int  # of keys and values
-    size: int
-    scale: float
-    project_source: Linear | None = None
-    pool: Float32s = field(init=False)
+    weights: tuple[Weight, ...]
+    biases: tuple[Weight | None, ...]
 
     def __post_init__(self) -> None:
-        self.pool = aligned((2, self.shared_heads, 0, self.size))
-
-    def reserve(self, slots: int) -> None:
-        old = self.pool
-        if slots > old.shape[2]:
-            # An odd size keeps the heads from landing on the same cache sets.
-            self.pool = aligned((2, self.shared_heads, slots * 3 // 2 | 1, self.size))
-            self.pool[:, :, : old.shape[2]] = old
-
-    def add(self, x: Float32s, queries: Float32s, seen: Seen, bias: Float32s = NO_BIAS) -> None:
-        """Add the attention's output to `x`."""
-        mixed = np.empty((len(x), self.heads * self.size), np.float32)
-        arguments = queries, self.pool, tuple(seen), self.scale, bias, mixed
-        if self.out.threads == 1:
-            ops.attend(*arguments, 0, 1)
-        else:
-            ops.shared_attend(*arguments, self.out.threads)
-        self.out(mixed, x, ADD)
+        if self.inputs % MULTIPLE:
+            raise Unsupported(f"a layer of width {self.inputs}, no multiple of {MULTIPLE}")
 
 
-@dataclass
-class FeedForward:
+@dataclass(frozen=True)
+class Norm:
+    """LayerNorm if it has a bias, else RMSNorm."""
+
+    gain: Weight
+    bias: Weight | None
+    epsilon: float
+    gain_offset: float = 0.0
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention:
     norm: Norm
-    up: Linear  # with the activation
+    projection: Linear
+    """To queries, keys and values; in cross-attention, to queries only."""
+    source_projection: Linear | None = None
+    """In cross-attention, from the encoder's output to keys and values."""
+    out: Linear
+    n_heads: int
+    n_kv_heads: int
+    head_dim: int
+    scale: float
+    rotary: Rotary | None = None
+    sliding_window: int | None = None
+    softcap: float | None = None
+    query_norm: Norm | None = None
+    key_norm: Norm | None = None
+    out_norm: Norm | None = None
+    """Applied to the output before it joins the residual stream."""
+
+    def __post_init__(self) -> None:
+        if self.head_dim % MULTIPLE or not self.head_dim:
+            raise Unsupported(f"heads of size {self.head_dim}, no multiple of {MULTIPLE}")
+        if self.n_heads % self.n_kv_heads:
+            raise Unsupported(f"{self.n_heads} heads over {self.n_kv_heads} of keys and values")
+        if self.rotary and 2 * len(self.rotary.frequencies) > self.head_dim:
+            raise Unsupported("rotary positions that are wider than a head")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeedForward:
+    """`down(activation(up(x)))`, or with a gate, `down(activation(gate(x)) * up(x))`."""
+
+    norm: Norm
+    gate: Linear | None = None
+    up: Linear
+    activation: str
     down: Linear
-    gated: Linear | None = None  # multiplies the activation
+    out_norm: Norm | None = None
 
-    def add(self, x: Float32s, normed: Float32s) -> None:
-        hidden = self.up(normed)
-        if self.gated:
-            self.gated(normed, hidden, MULTIPLY)
-        self.down(hidden, x, ADD)
+    def __post_init__(self) -> None:
+        if self.activation not in ACTIVATIONS:
+            raise Unsupported(f"the activation {self.activation!r}")
 
 
-class Block(NamedTuple):
-    own: Attention
+@dataclass(frozen=True)
+class Block:
+    attention: Attention
     feed_forward: FeedForward
-    cross: Attention | None = None
+    cross_attention: Attention | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True)
+class RelativeBias:
+    """T5's term for each head and distance, which is added to the attention scores."""
+
+    table: Weight  # [buckets, heads]
+    buckets: tuple[int, ...]  # of each distance, from `-reach` to `reach`
+
+
+@dataclass(frozen=True)
+class Convolutions:
+    """Whisper's two, of 3 frames each, as linear layers. The second has a stride of 2."""
+
+    first: Linear
+    second: Linear
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stack:
-    """An encoder or a decoder. Families differ in which of these they have."""
+    """An encoder or a decoder."""
 
-    embeddings: Float32s
-    blocks: list[Block]
+    width: int
+    embedding: Weight | Convolutions
     embedding_scale: float = 1.0
-    positions: Float32s | None = None  # added to the embeddings
-    frequencies: Float32s | None = None  # of rotary positions
-    rotary_scale: float = 1.0
-    bias: Float32s = field(default_factory=NO_BIAS.copy)  # by head and distance
+    positions: Weight | Sinusoids | None = None
+    """Added to the embeddings."""
+    relative_bias: RelativeBias | None = None
     first_norm: Norm | None = None
+    blocks: tuple[Block, ...]
     last_norm: Norm | None = None
-    norm_after: bool = False  # each sublayer's residual sum, rather than before its input
-
-    def __call__(self, tokens: TokenBatch) -> Float32s:
-        """The last hidden state of the wanted tokens. Every token's key and value is stored."""
-        own, source, after = tokens.own, tokens.source, self.norm_after
-        x, turns = self._embed(tokens.ids, own.spans[:, 2])
-        for block in self.blocks:
-            attention, feed_forward, cross = block
-            projected = attention.project(x if after else attention.norm(x))
-            if turns:
-                ops.rotate(projected, attention.heads + attention.shared_heads, *turns)
-            ops.remember(projected, attention.pool, tokens.slots)
-            if tokens.wanted is not None and block is self.blocks[-1]:
-                # The other tokens have left all that later ones need of them.
-                x, projected = x[tokens.wanted], projected[tokens.wanted]
-                own, source = own.of(tokens.wanted), source and source.of(tokens.wanted)
-            attention.add(x, projected, own, self.bias)
-            x = attention.norm(x) if after else x
-            if cross and source:
-                cross.add(x, cross.project(x if after else cross.norm(x)), source)
-                x = cross.norm(x) if after else x
-            feed_forward.add(x, x if after else feed_forward.norm(x))
-            x = feed_forward.norm(x) if after else x
-        return self.last_norm(x) if self.last_norm else x
-
-    def _embed(
-        self, ids: NDArray[np.int64], positions: NDArray[np.int64]
-    ) -> tuple[Float32s, tuple[Float32s, Float32s] | None]:
-        x = self.embeddings[ids] * np.float32(self.embedding_scale)
-        if self.positions is not None:
-            x += self.positions[positions]
-        if self.first_norm:
-            x = self.first_norm(x)
-        if self.frequencies is None:
-            return x, None
-        angles = positions[:, None].astype(np.float32) * self.frequencies
-        return x, (np.cos(angles) * self.rotary_scale, np.sin(angles) * self.rotary_scale)
+    post_norm: bool = False
+    """Each sublayer normalises its sum with the residual stream, and not its input."""
+    parallel: bool = False
+    """The attention and the feed-forward layer both read the block's input."""
 
 
-class Network(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    encoder: Stack | None = None
     decoder: Stack
     head: Linear
-    encoder: Stack | None = None
+    logit_softcap: float | None = None
+    prefixes: tuple[str, ...] = ("",)
+    """What may stand before the names of its weights."""
+    unused: str | None = None
+    """A regular expression for the tensors that checkpoints hold, but that have no effect."""
+
+
+def linear(name: str, inputs: int, outputs: int, bias: bool = True) -> Linear:
+    """torch's `nn.Linear`."""
+    offsets = Weight(f"{name}.bias", (outputs,)) if bias else None
+    return Linear(inputs, outputs, (Weight(f"{name}.weight", (outputs, inputs)),), (offsets,))
+
+
+def fused(*layers: Linear) -> Linear:
+    """One layer whose outputs are those of several, side by side."""
+    return Linear(
+        layers[0].inputs,
+        sum(layer.outputs for layer in layers),
+        tuple(weight for layer in layers for weight in layer.weights),
+        tuple(bias for layer in layers for bias in layer.biases),
+    )
+
+
+def output_layer(embedding: Weight, tied: bool, name: str = "lm_head") -> Linear:
+    """From the last hidden state to logits. If `tied`, a checkpoint may hold only the embedding."""
+    others = (embedding.name, *embedding.tied_to) if tied else ()
+    vocabulary, width = embedding.shape
+    return Linear(width, vocabulary, (Weight(f"{name}.weight", embedding.shape, others),), (None,))
+
+
+def layer_norm(name: str, size: int, epsilon: float = 1e-5) -> Norm:
+    return Norm(Weight(f"{name}.weight", (size,)), Weight(f"{name}.bias", (size,)), epsilon)
+
+
+def rms_norm(name: str, size: int, epsilon: float, gain_offset: float = 0.0) -> Norm:
+    return Norm(Weight(f"{name}.weight", (size,)), None, epsilon, gain_offset)
+
+
+def weights_of(part: object) -> Iterator[Weight]:
+    """Every weight that a description names."""
+    if isinstance(part, Weight):
+        yield part
+    elif isinstance(part, tuple):
+        for member in part:
+            yield from weights_of(member)
+    elif is_dataclass(part):
+        for field in fields(part):
+            yield from weights_of(getattr(part, field.name))

@@ -1,71 +1,166 @@
-"""Weight matrices, laid out once in the order in which products read them."""
+"""A checkpoint's tensors: matched with a description, and packed one at a time."""
 
-from typing import Any, NamedTuple
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast.kernels.matmul import spread
-from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT32, INT8, PAIR_LIMIT, PANEL
-from beamstar.neural.fast.kernels.simd import LANES, aligned
+from beamstar.neural.fast.graph import aligned
+from beamstar.neural.fast.kernels import packing
+from beamstar.neural.fast.kernels.microkernel import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FORMATS,
+    INT8,
+    PANEL,
+)
+from beamstar.neural.fast.kernels.simd import LANES
+from beamstar.neural.fast.layers import Linear, Network, Norm, Tensor, Weight, weights_of
+from beamstar.neural.fast.positions import Floats
 
-_CHUNK = 32 * PANEL  # rows converted at a time, to keep temporaries small
-_ARENA = 32 << 20
+_STORED = {np.dtype(np.float32): FLOAT32, np.dtype(np.uint16): BFLOAT16}
+_STORED |= {np.dtype(np.float16): FLOAT16} if FLOAT16 in FORMATS else {}
+_BYTES = {FLOAT32: 4, BFLOAT16: 2, FLOAT16: 2, INT8: 1}
+_ARENA_WORDS = 8 << 20
+"""Matrices stand side by side in blocks of this size, which can use huge pages."""
+
+
+class Mismatch(Exception):
+    """The tensors are not those that the config describes. The message says how."""
 
 
 class Packed(NamedTuple):
-    """`x @ weight.T + bias`, with the outputs padded to whole panels."""
+    """A matrix in the order in which products read it, with its outputs padded to whole panels."""
 
-    form: int
+    format: int
     panels: NDArray[np.uint32]  # [panels, words]
-    terms: NDArray[np.float32]  # [3, outputs]: the bias; for int8, the scale and the weights' sum
+    terms: Floats  # [3, outputs]: the bias; for int8, the scale and the weights' sum
+
+    def rows(self, ids: NDArray[np.int64]) -> Floats:
+        """Some rows of the matrix, so that one copy serves as embedding and as output layer."""
+        panel, place = np.divmod(ids, PANEL)
+        if self.format == BFLOAT16:
+            place = place % LANES * 2 + place // LANES
+        kind = {FLOAT32: np.float32, BFLOAT16: np.uint16, FLOAT16: np.float16}[self.format]
+        return as_float32(
+            self.panels.view(kind).reshape(len(self.panels), -1, PANEL)[panel, :, place]
+        )
+
+
+def as_float32(tensor: Tensor) -> Floats:
+    if tensor.dtype == np.uint16:
+        return np.left_shift(tensor, 16, dtype=np.uint32, order="C").view(np.float32)
+    return np.ascontiguousarray(tensor, np.float32)
 
 
 class Packer:
-    """Packs one model's matrices side by side in large blocks, which can use huge pages."""
+    """Packs one model's matrices."""
 
-    def __init__(self, int8: bool) -> None:
-        self.int8 = int8
+    def __init__(self) -> None:
         self._arena: NDArray[np.uint32] = np.empty(0, np.uint32)
 
-    def pack(self, weight: NDArray[np.float32], bias: NDArray[np.float32] | None) -> Packed:
-        """`weight` is [outputs, inputs]. If it was trained in bfloat16, half its bytes suffice."""
-        outputs, inputs = weight.shape
-        chunks = [weight[first : first + _CHUNK] for first in range(0, outputs, _CHUNK)]
-        if self.int8:
-            form, words = INT8, inputs * PANEL // 4
-        elif any((chunk.view(np.uint32) & 0xFFFF).any() for chunk in chunks):
-            form, words = FLOAT32, inputs * PANEL
-        else:
-            form, words = BFLOAT16, inputs * LANES
+    def pack(self, matrix: Tensor, int8: bool) -> Packed:
+        """`matrix` is [outputs, inputs]. Unless `int8`, it gets the smallest exact format."""
+        matrix = _contiguous(matrix) if matrix.dtype in _STORED else as_float32(matrix)
+        stored, (outputs, inputs) = _STORED[matrix.dtype], matrix.shape
         count = -(-outputs // PANEL)
-        panels = self._take(count * words).reshape(count, words)
         terms = np.zeros((3, count * PANEL), np.float32)
-        if bias is not None:
-            terms[0, :outputs] = bias
-        for first, chunk in zip(range(0, outputs, _CHUNK), chunks, strict=True):
-            rows: Any = np.zeros((len(chunk) + -len(chunk) % PANEL, inputs), np.float32)
-            rows[: len(chunk)] = chunk
-            if form == INT8:
-                rows = _quantized(spread(rows), terms[1:, first : first + len(rows)])
-            cells = rows.view(np.uint32).reshape(len(rows) // PANEL, PANEL, -1)
-            if form == BFLOAT16:
-                cells = cells[:, :LANES] >> 16 | cells[:, LANES:]
-            target = panels[first // PANEL :][: len(cells)]
-            target.reshape(len(cells), -1, cells.shape[1])[:] = cells.transpose(0, 2, 1)
-        return Packed(form, panels, terms)
-
-    def _take(self, words: int) -> NDArray[np.uint32]:
-        if words > len(self._arena):
-            self._arena = aligned((max(words, _ARENA // 4),), np.uint32)
-        taken, self._arena = self._arena[:words], self._arena[words:]
-        return taken
+        scratch = aligned((packing.scratch_words(inputs),), np.float32)
+        exact = [BFLOAT16, FLOAT16, FLOAT32] if stored == FLOAT32 else [stored]
+        for format in [INT8] if int8 else [format for format in exact if format in FORMATS]:
+            words = count * PANEL * inputs * _BYTES[format] // 4
+            if words > len(self._arena):
+                self._arena = aligned((max(words, _ARENA_WORDS),), np.uint32)
+            panels, address = self._arena[:words].reshape(count, -1), matrix.ctypes.data
+            if packing.pack(address, stored, (outputs, inputs), format, panels, terms, scratch):
+                break
+        self._arena = self._arena[words:]
+        return Packed(format, panels, terms)
 
 
-def _quantized(rows: NDArray[np.float32], terms: NDArray[np.float32]) -> NDArray[np.int8]:
-    """Each output channel on a scale of its own. Fills in the scales and the sums."""
-    reach = np.maximum(np.abs(rows).max(axis=1), np.abs(rows[:, ::2] + rows[:, 1::2]).max(axis=1))
-    terms[0] = reach / (PAIR_LIMIT - 1)  # Rounding adds at most 1 to a pair.
-    levels = np.rint(rows / np.maximum(terms[0], 1e-30)[:, None])
-    terms[1] = levels.sum(axis=1) * terms[0]
-    return levels.astype(np.int8)
+def _contiguous(matrix: Tensor) -> Tensor:
+    """A transposed matrix is copied in strips, which NumPy does several times as fast."""
+    if matrix.flags.c_contiguous:
+        return matrix
+    copy = np.empty(matrix.shape, matrix.dtype)
+    for first in range(0, matrix.shape[1], 64):
+        copy[:, first : first + 64] = matrix[:, first : first + 64]
+    return copy
+
+
+class Weights:
+    """Reads each tensor when it is first needed, and keeps only what the kernels use."""
+
+    def __init__(self, part: Network | Linear, tensors: Mapping[str, Tensor], int8: bool) -> None:
+        """Raises `Mismatch` before any number is read."""
+        prefixes, unused = (part.prefixes, part.unused) if isinstance(part, Network) else ([""], "")
+        self.int8 = int8
+        self._tensors, self._packer = tensors, Packer()
+        self._matrices: dict[object, Packed] = {}
+        self._names = {weight: self._find(weight, prefixes) for weight in weights_of(part)}
+        known = {
+            prefix + name
+            for weight in self._names
+            for name in (weight.name, *weight.tied_to)
+            for prefix in prefixes
+        }
+        self.left_over = [
+            name
+            for name in tensors
+            if name not in known and not (unused and re.search(unused, name))
+        ]
+        """The names of tensors for which the description has no place."""
+
+    def linear(self, layer: Linear) -> Packed:
+        packed = self._matrix(layer.weights, self.int8)
+        terms, size = packed.terms.copy(), 0
+        for weight, bias in zip(layer.weights, layer.biases, strict=True):
+            if bias:
+                offsets = self.floats(bias).ravel()
+                terms[0, size : size + len(offsets)] = offsets
+            size += weight.shape[0]
+        return packed._replace(terms=terms)
+
+    def embedding(self, weight: Weight) -> Packed:
+        return self._matrix((weight,), int8=False)
+
+    def norm(self, norm: Norm) -> Floats:
+        """The gain and the bias."""
+        gain = self.floats(norm.gain) + np.float32(norm.gain_offset)
+        bias = self.floats(norm.bias) if norm.bias else np.zeros_like(gain)
+        return np.stack([gain, bias]) * np.float32(norm.scale)
+
+    def floats(self, weight: Weight) -> Floats:
+        return as_float32(self._read(weight)).copy()
+
+    def release(self) -> None:
+        """Let go of the checkpoint, once every graph is built."""
+        self._tensors = {}
+
+    def _matrix(self, weights: tuple[Weight, ...], int8: bool) -> Packed:
+        key = int8, *((self._names[weight], weight.view) for weight in weights)
+        if key not in self._matrices:
+            parts = [self._read(weight) for weight in weights]
+            if len({part.dtype for part in parts}) > 1:
+                parts = [as_float32(part) for part in parts]
+            matrix = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            self._matrices[key] = self._packer.pack(matrix, int8)
+        return self._matrices[key]
+
+    def _read(self, weight: Weight) -> Tensor:
+        name = self._names[weight]
+        tensor = weight.default() if weight.default and not name else self._tensors[name]
+        return weight.view(tensor) if weight.view else tensor
+
+    def _find(self, weight: Weight, prefixes: Sequence[str]) -> str:
+        """The name under which the checkpoint holds a weight; empty if it need not and does not."""
+        names = [p + name for name in (weight.name, *weight.tied_to) for p in prefixes]
+        name = next((name for name in names if name in self._tensors), "")
+        if not name and not weight.default:
+            raise Mismatch(f"the tensor {weight.name} is missing")
+        if name and (shape := self._tensors[name].shape) != weight.shape:
+            raise Mismatch(f"{name} has the shape {shape}, and the config implies {weight.shape}")
+        return name

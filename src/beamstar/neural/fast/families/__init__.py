@@ -1,0 +1,47 @@
+"""Each family of models, described in the parts of `layers.py`. Add one with a file and a line."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from beamstar._support.jit import JIT_IS_OFF
+from beamstar.neural.fast.config import Config, Unsupported
+from beamstar.neural.fast.families.bart import bart
+from beamstar.neural.fast.families.gpt2 import gpt2
+from beamstar.neural.fast.families.llama import llama
+from beamstar.neural.fast.families.marian import marian
+from beamstar.neural.fast.families.t5 import t5
+from beamstar.neural.fast.layers import Network
+
+
+class Family(NamedTuple):
+    architecture: str
+    """The class in transformers that computes the same."""
+    describe: Callable[[Config], Network]
+
+
+FAMILIES = {
+    "bart": Family("BartForConditionalGeneration", bart),
+    "gpt2": Family("GPT2LMHeadModel", gpt2),
+    "llama": Family("LlamaForCausalLM", llama),
+    "marian": Family("MarianMTModel", marian),
+    "t5": Family("T5ForConditionalGeneration", t5),
+}
+"""By the config's `model_type`."""
+
+
+def describe(values: Mapping[str, object]) -> Network:
+    """The network that a `config.json` means. Raises `Unsupported` rather than guess."""
+    if JIT_IS_OFF:  # The kernels are LLVM code over raw pointers.
+        raise Unsupported("running under NUMBA_DISABLE_JIT")
+    config = Config(values)
+    model_type, classes = config.get("model_type", ""), config.get("architectures", list[str]())
+    if model_type not in FAMILIES:
+        raise Unsupported(classes[0] if classes else f"the model type {model_type!r}")
+    family = FAMILIES[model_type]
+    if classes and family.architecture not in classes:
+        raise Unsupported(classes[0])
+    config.expect(is_causal=True, add_cross_attention=False, cross_attention_hidden_size=None)
+    config.expect(pruned_heads={}, tie_encoder_decoder=False, quantization_config=None)
+    network = family.describe(config)
+    config.check_all_known()
+    return network

@@ -1,0 +1,183 @@
+"""From a weight matrix as files store it to the panels that the microkernel reads.
+
+With panels of 2 outputs, the rows `a b c` become `a0 b0 a1 b1 a2 b2 …` and `c0 0 c1 0 c2 0 …`.
+"""
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from beamstar._support.jit import lean, lean_kernel
+from beamstar.neural.fast.kernels.matmul import hadamard
+from beamstar.neural.fast.kernels.microkernel import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    INT8,
+    PAIR_LIMIT,
+    PANEL,
+)
+from beamstar.neural.fast.kernels.simd import (
+    FLOAT_POINTER,
+    FLOATS,
+    HALVES,
+    HAS_FLOAT16,
+    INTS,
+    LANES,
+    LONG,
+    VECTOR,
+    FloatPointer,
+    absolute,
+    advance,
+    butterfly,
+    emit_load,
+    emit_store,
+    floats_at,
+    largest,
+    llvm_function,
+    load,
+    maximum,
+    rint,
+    splat,
+    store,
+    store_bytes,
+    swap_lanes,
+    total,
+)
+
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
+_HALF_WORD = INTS([16] * LANES)
+
+
+def _widened(builder: ir.IRBuilder, format: ir.Value, bits: ir.Value) -> ir.Value:
+    """Emit 16-bit numbers as float32."""
+    wide = builder.bitcast(builder.shl(builder.zext(bits, INTS), _HALF_WORD), FLOATS)
+    if not HAS_FLOAT16:
+        return wide
+    is_half = builder.icmp_signed("==", format, LONG(FLOAT16))
+    return builder.select(is_half, builder.fpext(builder.bitcast(bits, HALVES), FLOATS), wide)
+
+
+def _narrowed(builder: ir.IRBuilder, format: ir.Value, x: ir.Value) -> ir.Value:
+    """Emit float32 numbers in 16 bits."""
+    bits = builder.trunc(builder.lshr(builder.bitcast(x, INTS), _HALF_WORD), _SHORTS)
+    if not HAS_FLOAT16:
+        return bits
+    is_half = builder.icmp_signed("==", format, LONG(FLOAT16))
+    return builder.select(is_half, builder.bitcast(builder.fptrunc(x, HALVES), _SHORTS), bits)
+
+
+@llvm_function(VECTOR, types.int64, FLOAT_POINTER, types.int64)
+def _load_16(builder: ir.IRBuilder, format: ir.Value, words: ir.Value, at: ir.Value) -> ir.Value:
+    return _widened(builder, format, emit_load(builder, words, at, _SHORTS))
+
+
+@llvm_function(types.boolean, types.int64, VECTOR)
+def _fits_16(builder: ir.IRBuilder, format: ir.Value, x: ir.Value) -> ir.Value:
+    back = _widened(builder, format, _narrowed(builder, format, x))
+    changed = builder.bitcast(builder.fcmp_unordered("!=", back, x), ir.IntType(LANES))
+    return builder.icmp_unsigned("==", changed, changed.type(0))
+
+
+@llvm_function(VECTOR, types.int64, VECTOR, VECTOR)
+def _pair_16(builder: ir.IRBuilder, format: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
+    """Two numbers in each word."""
+    low, high = (builder.zext(_narrowed(builder, format, x), INTS) for x in (low, high))
+    return builder.bitcast(builder.or_(low, builder.shl(high, _HALF_WORD)), FLOATS)
+
+
+@llvm_function(VECTOR, VECTOR)
+def _neighbours(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    return swap_lanes(builder, x, 1)
+
+
+@llvm_function(types.void, FLOAT_POINTER, types.int64, FLOAT_POINTER, types.int64)
+def _transpose_block(
+    builder: ir.IRBuilder, source: ir.Value, pitch: ir.Value, out: ir.Value, out_pitch: ir.Value
+) -> None:
+    """`LANES` × `LANES` words."""
+    rows = [emit_load(builder, source, builder.mul(pitch, LONG(i)), INTS) for i in range(LANES)]
+    gap = LANES
+    while gap := gap // 2:
+        for i in (i for i in range(LANES) if not i & gap):
+            rows[i], rows[i + gap] = butterfly(builder, rows[i], rows[i + gap], gap)
+    for i, row in enumerate(rows):
+        emit_store(builder, out, builder.mul(out_pitch, LONG(i)), row)
+
+
+@lean
+def _transpose(source: FloatPointer, pitch: int, rows: int, steps: int, out: FloatPointer) -> None:
+    whole = steps - steps % LANES
+    for step in range(0, whole, LANES):
+        for row in range(0, rows, LANES):
+            block = advance(source, row * pitch + step)
+            _transpose_block(block, pitch, advance(out, step * rows + row), rows)
+    for step in range(whole, steps):
+        for row in range(rows):
+            out[step * rows + row] = source[row * pitch + step]
+
+
+@lean
+def _quantize(row: FloatPointer, width: int) -> tuple[float, float]:
+    """Replace an output's weights with signed bytes. Returns their scale and their sum."""
+    hadamard(row, width)
+    reach, sums = splat(0), splat(0)
+    for at in range(0, width, LANES):
+        x = load(row, at)
+        reach = maximum(reach, maximum(absolute(x), absolute(x + _neighbours(x))))
+    scale = largest(reach) / np.float32(PAIR_LIMIT - 1)  # Rounding adds at most 1 to a pair.
+    for at in range(0, width, LANES):
+        levels = rint(load(row, at) / max(scale, np.float32(1e-30)))
+        store_bytes(row, at, levels)
+        sums = sums + levels
+    return scale, total(sums) * scale
+
+
+def scratch_words(inputs: int) -> int:
+    """What `pack` needs."""
+    return PANEL * (inputs + LANES)
+
+
+@lean_kernel
+def pack(
+    matrix_address: int,
+    stored: int,
+    shape: tuple[int, int],
+    format: int,
+    panels: NDArray[np.uint32],
+    terms: NDArray[np.float32],
+    scratch: NDArray[np.float32],
+) -> bool:
+    """Fill `panels` from a matrix [outputs, inputs], whose own format is `stored`.
+
+    Returns False as soon as a 16-bit `format` would change a weight.
+    """
+    (outputs, inputs), rows = shape, floats_at(scratch.ctypes.data)
+    pitch = inputs + LANES  # Rows a power of two apart would share cache sets.
+    for panel in range(len(panels)):
+        for place in range(PANEL):
+            output, row = panel * PANEL + place, advance(rows, place * pitch)
+            source = floats_at(matrix_address + output * inputs * (4 if stored == FLOAT32 else 2))
+            for at in range(0, inputs, LANES):
+                if output >= outputs:
+                    x = splat(0)
+                else:
+                    x = load(source, at) if stored == FLOAT32 else _load_16(stored, source, at // 2)
+                store(row, at, x)
+            if format == INT8:
+                terms[1, output], terms[2, output] = _quantize(row, inputs)
+        out = floats_at(panels.ctypes.data + 4 * panel * panels.shape[1])
+        if format in (FLOAT32, INT8):
+            _transpose(rows, pitch, PANEL, inputs // 4 if format == INT8 else inputs, out)
+            continue
+        for place in range(LANES):
+            # A shift and a mask part the halves of bfloat16's words; float16 is read in order.
+            low, high = (place, place + LANES) if format == BFLOAT16 else (2 * place, 2 * place + 1)
+            for at in range(0, inputs, LANES):
+                a, b = load(rows, low * pitch + at), load(rows, high * pitch + at)
+                if format != stored and not (_fits_16(format, a) and _fits_16(format, b)):
+                    return False
+                store(rows, place * pitch + at, _pair_16(format, a, b))
+        _transpose(rows, pitch, LANES, inputs, out)
+    return True

@@ -1,0 +1,209 @@
+"""The encoder and the decoder: what goes into their graphs, block by block, and what comes out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar.neural.fast.forward import (
+    ELEMENT_WORK,
+    Activations,
+    Context,
+    KVCache,
+    Pass,
+    StackPass,
+    lay_out,
+)
+from beamstar.neural.fast.graph import Variable
+from beamstar.neural.fast.kernels.matmul import GELU, IDENTITY, SOFTCAP
+from beamstar.neural.fast.kernels.rowwise import LogSumExp
+from beamstar.neural.fast.kernels.simd import LANES
+from beamstar.neural.fast.layers import Convolutions, Linear, Network, Stack, Weight
+from beamstar.neural.fast.positions import Floats, Sinusoids
+from beamstar.neural.fast.weights import Weights
+from beamstar.neural.prefix_tree import Content
+
+
+class Embedding:
+    """From token ids and their positions to a stack's input."""
+
+    def __init__(self, stack: Stack, weights: Weights) -> None:
+        assert isinstance(stack.embedding, Weight)
+        self._table, self._scale = weights.embedding(stack.embedding), stack.embedding_scale
+        self._positions: Floats | Sinusoids | None = (
+            weights.floats(stack.positions)
+            if isinstance(stack.positions, Weight)
+            else stack.positions
+        )
+
+    def __call__(self, ids: NDArray[np.int64], positions: NDArray[np.int64]) -> Floats:
+        x = self._table.rows(ids)
+        if self._scale != 1:
+            x *= np.float32(self._scale)
+        if isinstance(self._positions, Sinusoids):
+            x += self._positions.at(positions, ids)
+        elif self._positions is not None:
+            x += self._positions[positions]
+        return x
+
+    def of_input(self, content: Content) -> Floats:
+        ids, positions = np.asarray(content), np.arange(len(content))
+        if isinstance(self._positions, Sinusoids):  # fairseq does not count padding.
+            positions = np.cumsum(ids != self._positions.pad_id) - 1
+        return self(ids, positions)
+
+
+class Dense:
+    """One linear layer by itself."""
+
+    def __init__(self, layer: Linear, activation: int, weights: Weights, threads: int) -> None:
+        self._pass, rows = Pass(weights, threads), Variable()
+        self._x = Activations(Variable(), rows, layer.inputs)
+        self._out = Activations(Variable(), rows, layer.outputs)
+        self._pass.matmul(self._pass.stage(self._x), layer, self._out, activation=activation)
+
+    def __call__(self, x: Floats) -> Floats:
+        assert x.shape[1] == self._x.width and x.dtype == np.float32
+        out = np.empty((len(x), self._out.width), np.float32)
+        self._x.rows.set(len(x))
+        self._x.address.set(x)
+        self._out.address.set(out)
+        self._pass.graph.need_rows(len(x))
+        self._pass.graph.run()
+        return out
+
+
+class AudioEmbedding:
+    """From Whisper's log-mel features, [bins, frames], to its encoder's input."""
+
+    def __init__(self, stack: Stack, weights: Weights, threads: int) -> None:
+        assert isinstance(stack.embedding, Convolutions) and isinstance(stack.positions, Weight)
+        layers = stack.embedding.first, stack.embedding.second
+        self._layers = [(Dense(layer, GELU, weights, threads), layer.inputs) for layer in layers]
+        self._positions = weights.floats(stack.positions)
+
+    def of_input(self, content: Content) -> Floats:
+        x = np.asarray(content, np.float32).T
+        for stride, (dense, inputs) in enumerate(self._layers, 1):
+            padded = np.zeros((len(x) + 2, inputs // 3), np.float32)
+            padded[1:-1, : x.shape[1]] = x
+            x = dense(np.hstack([padded[tap : tap + len(x) : stride] for tap in range(3)]))
+        return x + self._positions
+
+
+class Encoder:
+    """Reads inputs, and fills each decoder layer's cache of keys and values for them."""
+
+    def __init__(self, network: Network, weights: Weights, threads: int) -> None:
+        stack = network.encoder
+        assert stack
+        self.reads_audio = isinstance(stack.embedding, Convolutions)
+        self._embedding = (
+            AudioEmbedding(stack, weights, threads)
+            if self.reads_audio
+            else Embedding(stack, weights)
+        )
+        self._pass = forward = StackPass(stack, weights, threads)
+        # An encoder's own keys are needed within their layer only, so the layers share one cache.
+        self._own_cache, self._source_slots = KVCache(stack.blocks[0].attention), Variable()
+        x = forward.x
+        for block in stack.blocks:
+            qkv = forward.project(x, block.attention, self._own_cache)
+            forward.attend(x, qkv, block.attention, self._own_cache, forward.context)
+            normed = forward.sublayer_input(x, block.feed_forward.norm)
+            forward.feed_forward(x, normed, block.feed_forward)
+        staged = forward.output(x)
+        self.caches: list[KVCache] = []
+        for cross in (block.cross_attention for block in network.decoder.blocks):
+            assert cross and cross.source_projection
+            self.caches.append(KVCache(cross))
+            keys_values = forward.matmul(staged, cross.source_projection, "qkv")
+            forward.store(keys_values, cross, self.caches[-1], self._source_slots)
+
+    def length(self, content: Content) -> int:
+        """The number of slots that an input needs."""
+        return np.shape(content)[1] // 2 if self.reads_audio else len(content)
+
+    def run(self, contents: Sequence[Content], paths: Sequence[NDArray[np.int32]]) -> None:
+        """`paths` are the slots for each input's keys and values."""
+        lengths = np.array([len(path) for path in paths])
+        starts = np.repeat(lengths.cumsum() - lengths, lengths)
+        rows = np.arange(len(starts))
+        spans = np.stack([starts, np.repeat(lengths, lengths), rows - starts], axis=1)
+        x = np.concatenate([self._embedding.of_input(content) for content in contents])
+        assert len(x) == len(rows)
+        self._own_cache.reserve(len(x))
+        self._source_slots.set(np.concatenate(paths))
+        self._pass.bind(x, np.append(rows, [0] * LANES).astype(np.int32), spans)
+        self._pass.graph.run()
+
+
+class Tokens(NamedTuple):
+    """The rows of one pass through the decoder."""
+
+    ids: list[int]
+    paths: list[NDArray[np.int32]]  # the slots of each one's prefix, its own last
+    source_paths: list[NDArray[np.int32]]  # the slots of the encoder's output for each, if any
+    wanted: NDArray[np.int64]  # the rows whose logits are needed
+    long: NDArray[np.bool_] | None  # the rows that take LongRoPE's long frequencies
+
+
+class Decoder:
+    """Stores the key and value of every token, and scores what follows the wanted ones."""
+
+    def __init__(
+        self, network: Network, weights: Weights, threads: int, encoder: Encoder | None
+    ) -> None:
+        stack = network.decoder
+        self._embedding = Embedding(stack, weights)
+        self._pass = forward = StackPass(stack, weights, threads)
+        self.caches = [KVCache(block.attention) for block in stack.blocks]
+        self._wanted, self._n_wanted = Variable(), Variable()
+        self._source, self._wanted_own, self._wanted_source = Context(), Context(), Context()
+        self._wanted_own.slots = forward.context.slots
+        self._wanted_source.slots = self._source.slots
+        x, own, source = forward.x, forward.context, self._source
+        for layer, block in enumerate(stack.blocks):
+            qkv = forward.project(x, block.attention, self.caches[layer])
+            if layer == len(stack.blocks) - 1:
+                # The other tokens have left all that later ones need of them.
+                x = forward.gather(x, self._wanted, self._n_wanted, "wanted")
+                qkv = forward.gather(qkv, self._wanted, self._n_wanted, "wanted qkv")
+                own, source = self._wanted_own, self._wanted_source
+            if stack.parallel:
+                normed = forward.sublayer_input(x, block.feed_forward.norm)
+            forward.attend(x, qkv, block.attention, self.caches[layer], own)
+            if encoder and (cross := block.cross_attention):
+                staged = forward.stage(forward.sublayer_input(x, cross.norm))
+                queries = forward.matmul(staged, cross.projection, "qkv")
+                forward.attend(x, queries, cross, encoder.caches[layer], source)
+            if not stack.parallel:
+                normed = forward.sublayer_input(x, block.feed_forward.norm)
+            forward.feed_forward(x, normed, block.feed_forward)
+        self._logits, self._shift = Variable(), Variable()
+        logits, cap = Activations(self._logits, x.rows, network.head.outputs), network.logit_softcap
+        activation = SOFTCAP if cap else IDENTITY
+        forward.matmul(forward.output(x), network.head, logits, activation=activation, cap=cap or 0)
+        operation = LogSumExp(x.rows, self._logits, logits.width, self._shift)
+        forward.graph.add(operation, logits.width * 2 * ELEMENT_WORK)
+
+    def run(self, tokens: Tokens, logits: Floats, shift: NDArray[np.float64]) -> None:
+        """Write the logits of the wanted rows, and the log-sum-exp of each."""
+        seen, spans = lay_out(tokens.paths)
+        self._pass.bind(
+            self._embedding(np.array(tokens.ids), spans[:, 2]), seen, spans, tokens.long
+        )
+        self._wanted.set(tokens.wanted)
+        self._n_wanted.set(len(tokens.wanted))
+        self._wanted_own.spans.set(spans[tokens.wanted])
+        if tokens.source_paths:
+            seen, spans = lay_out(tokens.source_paths)
+            self._source.slots.set(seen)
+            self._source.spans.set(spans)
+            self._wanted_source.spans.set(spans[tokens.wanted])
+            self._pass.need_keys(int(spans[:, 1].max()))
+        self._logits.set(logits)
+        self._shift.set(shift)
+        self._pass.graph.run()
+        self._logits.set(0)  # They are the caller's now.

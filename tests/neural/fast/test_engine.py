@@ -1,0 +1,120 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from tiny_models import INPUTS, tiny, true_log_probs
+
+from beamstar import BeamstarError, BeamstarWarning, beam_search, load_model
+from beamstar.neural.fast import engine
+from beamstar.neural.fast.graph import Graph
+
+pytestmark = pytest.mark.slow
+
+WIDE = {"hidden_size": 256, "intermediate_size": 512}  # enough work for a second thread
+
+
+def outputs(scorer, **options):
+    results = beam_search(scorer, INPUTS, n_best=4, max_length=6, **options)
+    return [result.hypotheses for result in results]
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize(("name", "changes"), [("llama", WIDE), ("t5", {"d_model": 256})])
+def test_batch_mates_threads_and_passes_change_no_bit(name, changes, int8, monkeypatch):
+    one, three = (load_model(tiny(name, **changes), int8=int8, threads=n) for n in (1, 3))
+    alone = outputs(one, batch_size=1)
+    assert alone == outputs(one, batch_size=3, max_rows=5) == outputs(three)
+    monkeypatch.setattr(engine, "_ROWS_PER_PASS", 7)
+    assert alone == outputs(three)
+
+
+def test_models_run_side_by_side_and_leave_torchs_threads_alone():
+    torch.set_num_threads(3)
+    scorers = [load_model(tiny("llama", **WIDE), threads=2) for _ in range(2)]
+    expected = outputs(scorers[0])
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(outputs, scorers * 3)) == [expected] * 6
+    assert torch.get_num_threads() == 3
+
+
+def test_without_the_jit_the_engine_steps_aside():
+    code = "import beamstar.neural.fast.engine, beamstar.neural.fast.families as f; f.describe({})"
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert done.stderr.strip().endswith(b"Unsupported: running under NUMBA_DISABLE_JIT")
+
+
+def test_int8_stays_close():
+    model = tiny("gpt2")
+    scorer = load_model(model, int8=True)
+    gap = np.abs(scorer.log_probs(scorer.start(INPUTS[:1])) - true_log_probs(model, INPUTS[0], []))
+    assert 1e-3 < gap.mean() < 0.1
+
+
+def test_an_interrupted_call_leaves_its_states_usable(monkeypatch):
+    model = tiny("t5")
+    scorer = load_model(model)
+    states = scorer.start(INPUTS[:1])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Graph, "run", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        scorer.log_probs(states)
+    assert scorer.engine.slots.used == scorer.engine.source_slots.used == 0
+    np.testing.assert_allclose(
+        scorer.log_probs(states), true_log_probs(model, INPUTS[0], []), atol=1e-4
+    )
+
+
+DYNAMIC = {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 100.0}}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "feature"),
+    [
+        ("gpt2", {"activation_function": "mish"}, "activation 'mish'"),
+        ("gpt2", {"add_cross_attention": True}, "add_cross_attention"),
+        ("gpt2", {"n_head": 4}, "heads of size 8"),
+        ("gpt2", {"new_trick": 2}, "config key 'new_trick'"),
+        ("llama", DYNAMIC, "rope_type 'dynamic'"),
+    ],
+)
+def test_a_feature_that_it_lacks_falls_back_with_a_note(name, changes, feature):
+    model = tiny(name, **changes)
+    with pytest.warns(BeamstarWarning, match=f"{feature}.*using the torch engine"):
+        scorer = load_model(model)
+    found = scorer.log_probs(scorer.start(INPUTS[:1]))
+    np.testing.assert_allclose(found, true_log_probs(model, INPUTS[0], []), atol=1e-4)
+    with pytest.raises(BeamstarError, match=f"int8 needs the fast engine.*{feature}"):
+        load_model(model, int8=True)
+
+
+def test_a_hook_is_not_passed_over():
+    model = tiny("gpt2")
+    model.lm_head.register_forward_hook(lambda *arguments: arguments[-1] / 2)
+    with pytest.warns(BeamstarWarning, match="hook on Linear"):
+        assert load_model(model).engine.name == "torch"
+
+
+def test_another_family_gets_a_note_only_if_fast_was_asked_for(recwarn):
+    assert load_model(tiny("alibi")).engine.name == "torch"
+    assert not [caught for caught in recwarn if caught.category is BeamstarWarning]
+    with pytest.warns(BeamstarWarning, match="BloomForCausalLM"):
+        load_model(tiny("alibi"), engine="fast")
+
+
+def test_a_model_that_was_cut_after_loading_is_not_misread():
+    model = tiny("gpt2")
+    del model.transformer.h[1:]
+    with pytest.warns(BeamstarWarning, match="differs from its config.*h.1"):
+        assert load_model(model).engine.name == "torch"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+def test_other_precisions_are_computed_in_float32(dtype):
+    model = tiny("bart").to(dtype)
+    scorer = load_model(model)
+    found = scorer.engine.run(scorer.start(INPUTS[:1])).dense()
+    np.testing.assert_allclose(found, true_log_probs(model.float(), INPUTS[0], []), atol=1e-4)

@@ -1,0 +1,167 @@
+"""Each kernel beside its obvious twin in NumPy."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import special
+
+from beamstar.neural.fast.forward import lay_out
+from beamstar.neural.fast.graph import Graph
+from beamstar.neural.fast.kernels import matmul
+from beamstar.neural.fast.kernels.attention import Attend, scratch_words
+from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT16, FLOAT32, FORMATS, INT8
+from beamstar.neural.fast.kernels.rowwise import LogSumExp
+from beamstar.neural.fast.kernels.simd import FEATURES
+from beamstar.neural.fast.layers import linear
+from beamstar.neural.fast.stacks import Dense
+from beamstar.neural.fast.weights import Packer, Weights, as_float32
+
+
+def dense(weight, bias=None, *, int8=False, activation=matmul.IDENTITY, threads=1):
+    layer = linear("layer", weight.shape[1], len(weight), bias is not None)
+    weights = Weights(layer, {"layer.weight": weight, "layer.bias": bias}, int8)
+    return Dense(layer, activation, weights, threads)
+
+
+def run(operation, longest=0):
+    graph = Graph(threads=1)
+    graph.need_scratch(scratch_words(longest, n_heads=8))
+    graph.add(operation, work=1)
+    graph.run()
+
+
+def as_bfloat16(weight):
+    return (weight.view(np.uint32) >> 16).astype(np.uint16)
+
+
+STORED = {
+    "float32": (lambda weight: weight, FLOAT32),
+    "bfloat16": (as_bfloat16, BFLOAT16),
+    "bfloat16, widened": (lambda weight: as_float32(as_bfloat16(weight)), BFLOAT16),
+    "float16": (lambda weight: weight.astype(np.float16), FLOAT16),
+    "float16, widened": (lambda weight: weight.astype(np.float16).astype(np.float32), FLOAT16),
+    "transposed": (np.asfortranarray, FLOAT32),
+}
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("stored", STORED)
+def test_products_equal_numpys(stored, int8):
+    random = np.random.default_rng(0)
+    for inputs, outputs, counts in ((48, 83, range(1, 27)), (3072, 40, [130])):
+        weight = random.standard_normal((outputs, inputs), np.float32) / np.float32(inputs**0.5)
+        weight, bias = STORED[stored][0](weight), random.standard_normal(outputs, np.float32)
+        layer = dense(weight, bias, int8=int8)
+        for rows in counts:
+            x = random.standard_normal((rows, inputs), np.float32)
+            expected = x.astype(float) @ as_float32(weight).T + bias
+            np.testing.assert_allclose(layer(x), expected, atol=0.1 if int8 else 2e-5)
+            assert (layer(x)[-1] == layer(x[-1:])[0]).all()
+
+
+@pytest.mark.parametrize("stored", STORED)
+def test_a_matrix_takes_the_smallest_exact_format_and_gives_its_rows_back(stored):
+    convert, format = STORED[stored]
+    weight = convert(np.random.default_rng(0).standard_normal((83, 48), np.float32))
+    packed, ids = Packer().pack(weight, int8=False), np.array([82, 0, 17, 31, 17])
+    assert packed.format == (format if format in FORMATS else FLOAT32)
+    assert (packed.rows(ids) == as_float32(weight)[ids]).all()
+    assert Packer().pack(weight, int8=True).format == INT8
+
+
+def test_one_inexact_weight_keeps_a_matrix_in_float32():
+    weight = np.ones((83, 48), np.float32)
+    weight[-1, -1] = 1 + 2**-20
+    assert Packer().pack(weight, int8=False).format == FLOAT32
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("period", [1, 2, 4, 8])
+def test_int8_cannot_overflow_at_its_extremes(period, sign):
+    weight, x = np.zeros((32, 48), np.float32), np.ones((2, 48), np.float32)  # 48 is not turned.
+    weight[:, ::period], x[:, 47] = sign, 0
+    np.testing.assert_allclose(dense(weight, int8=True)(x), x @ weight.T, rtol=0.02)
+
+
+def test_one_huge_activation_does_not_drown_the_rest_in_int8():
+    random = np.random.default_rng(0)
+    weight, x = (random.standard_normal((rows, 512), np.float32) for rows in (64, 8))
+    x[:, 5], weight[:, 5] = 300, 0
+    error = dense(weight, int8=True)(x) - x @ weight.T
+    assert error.std() < 0.25 * (x @ weight.T).std()  # Plain rounding would lose a third.
+
+
+@pytest.mark.parametrize(
+    ("activation", "function"),
+    [
+        (matmul.RELU, lambda x: np.maximum(x, 0)),
+        (matmul.GELU, lambda x: x * special.ndtr(x)),
+        (
+            matmul.GELU_TANH,
+            lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+        ),
+        (matmul.SILU, lambda x: x * special.expit(x)),
+    ],
+)
+def test_activations_equal_their_formulas(activation, function):
+    x = np.concatenate([np.linspace(-12, 12, 1592), [-1e4, -200, -88, 0, 1e-9, 88, 200, 1e4]])
+    x = x.astype(np.float32).reshape(-1, 16)
+    layer = dense(np.eye(16, dtype=np.float32), activation=activation)
+    np.testing.assert_allclose(layer(x), function(x.astype(float)), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("head_dim", "window", "cap", "reach"),
+    [(16, 0, 0, 0), (64, 0, 0, 5), (112, 70, 0, 0), (256, 3, 2.0, 0)],
+)
+def test_attention_equals_numpys(head_dim, window, cap, reach):
+    random, n_heads, n_kv_heads, capacity = np.random.default_rng(0), 6, 2, 301
+    paths = [random.permutation(capacity)[:n].astype(np.int32) for n in [*range(1, 19), 256, 300]]
+    cache = random.standard_normal((2, n_kv_heads, capacity, head_dim), np.float32)
+    queries = random.standard_normal((len(paths), n_heads, head_dim), np.float32) / 4
+    bias = random.standard_normal((n_heads, 2 * reach + 1), np.float32)
+    scale = 1.0 if reach else 0.5
+
+    def attend(queries, paths):
+        out, sizes = np.empty_like(queries), (n_heads, n_kv_heads, head_dim)
+        rows = len(paths), queries, n_heads * head_dim, *lay_out(paths)
+        run(Attend(*rows, cache, capacity, *sizes, scale, window, cap, bias, reach, out), capacity)
+        return out
+
+    found = attend(queries, paths)
+    for row, path in enumerate(paths):
+        keys, values = cache[:, np.arange(n_heads) // 3][:, :, path[-window:]].astype(float)
+        scores = np.einsum("hd,hkd->hk", queries[row], keys) * scale
+        scores = cap * np.tanh(scores / cap) if cap else scores
+        if reach:
+            scores += bias[:, np.maximum(np.arange(1 - len(path), 1), -reach) + reach]
+        expected = np.einsum("hk,hkd->hd", special.softmax(scores, axis=1), values)
+        np.testing.assert_allclose(found[row], expected, atol=1e-5)
+        assert (attend(queries[row : row + 1], [path])[0] == found[row]).all()
+
+
+@pytest.mark.parametrize("width", [1, 83, 1024, 5003])
+def test_the_log_sum_exp_equals_scipys(width):
+    logits = 5 * np.random.default_rng(0).standard_normal((4, width), np.float32)
+    logits[1] = np.linspace(-300, 300, width)
+    logits[2, 1:] = -np.inf
+    logits[3, 0], out = np.nan, np.empty(4)
+    run(LogSumExp(4, logits, width, out))
+    np.testing.assert_allclose(out, special.logsumexp(logits.astype(float), axis=1), atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma,+f16c")])
+def test_the_kernels_for_older_processors(cpu, features):
+    newer = {"+avx512bw", "+avxvnni"} if features else {"+avx2"}
+    if not newer & FEATURES:
+        pytest.skip("the other tests run that code, or this processor cannot")
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", __file__]
+    chosen = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    done = subprocess.run(command, env=os.environ | chosen, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
