@@ -38,6 +38,7 @@ def growth(data):
     """1,000 prompts of 200 tokens at width 32. Two layers, int8 and two steps keep it short."""
     model, tokenizer = tasks.load(tasks.GPT2)
     del model.transformer.h[2:]
+    model.config.n_layer = 2
     scorer = beamstar.load_model(model, tokenizer=tokenizer, int8=True)
     tokens = scorer.encode(" ".join(tasks.news(data)))
     for first in range(0, 1000, 100):
@@ -57,23 +58,19 @@ def int8(data):
 
 
 def share(data):
-    from beamstar.neural.fast import layers
-    from beamstar.neural.fast.kernels import ops
+    from beamstar.neural.fast import graph
+    from beamstar.neural.fast.kernels.executor import KINDS, execute
 
     spent = Counter()
 
-    def time_calls(module, name):
-        function = getattr(module, name)
-
-        def timed(*arguments):
+    def one_at_a_time(schedule, *arguments):
+        for index in range(len(schedule)):
             began = time.perf_counter()
-            function(*arguments)
-            spent[name] += time.perf_counter() - began
+            execute(schedule[: index + 1], *arguments[:-1], index)
+            spent[KINDS[schedule[index, 0]].__name__] += time.perf_counter() - began
+        return len(schedule)
 
-        setattr(module, name, timed)
-
-    for module, name in ((layers, "product"), (ops, "attend"), (ops, "log_sums")):
-        time_calls(module, name)
+    graph.execute = one_at_a_time
     for in_bytes in (False, True):
         scorers = {
             name: beamstar.load_model(f"hf:{name}", int8=in_bytes)
@@ -88,9 +85,9 @@ def share(data):
             whole = time.perf_counter() - began
             print(
                 f"{setting}, {'int8' if in_bytes else 'float32'}: "
-                f"{1 - spent['product'] / whole:.0%} outside products "
-                f"(attention {spent['attend'] / whole:.0%}, "
-                f"softmax {spent['log_sums'] / whole:.0%})"
+                f"{1 - (spent['MatMul'] + spent['Stage']) / whole:.0%} outside products "
+                f"(attention {spent['Attend'] / whole:.0%}, "
+                f"softmax {spent['LogSumExp'] / whole:.0%})"
             )
 
 

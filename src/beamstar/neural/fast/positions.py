@@ -100,11 +100,11 @@ def rotary(
 
 
 def _unscaled(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
-    return Rotary(1 / periods)
+    return Rotary(np.reciprocal(periods))
 
 
 def _linear(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
-    return Rotary(1 / periods / rope.required("factor", float))
+    return Rotary(np.reciprocal(periods) / np.float32(rope.required("factor", float)))
 
 
 def _llama3(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:

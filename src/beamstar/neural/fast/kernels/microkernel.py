@@ -65,8 +65,8 @@ def _read_step(builder: ir.IRBuilder, format: int, panel: ir.Value, step: int) -
         halves = builder.shl(words, low), builder.and_(words, high)
         return [builder.bitcast(half, FLOATS) for half in halves]
     if format == FLOAT16:
-        halves = (emit_load(builder, panel, start + at, HALVES) for at in (0, LANES // 2))
-        return [builder.fpext(half, FLOATS) for half in halves]
+        places = start, start + LANES // 2
+        return [builder.fpext(emit_load(builder, panel, at, HALVES), FLOATS) for at in places]
     return [emit_load(builder, panel, start + at) for at in (0, LANES)]
 
 

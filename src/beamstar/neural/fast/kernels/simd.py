@@ -174,7 +174,7 @@ def _lanewise(name: str) -> Intrinsic:
 def _overload(symbol: Callable[..., object], emit: Emitter) -> None:
     operation = _binary(emit)
 
-    @overload(symbol, jit_options={"forceinline": True, "_nrt": False})
+    @overload(symbol, jit_options={"forceinline": True})
     def _(a: Any, b: Any) -> Any:
         def apply(a: Any, b: Any) -> Any:
             return operation(a, b)
