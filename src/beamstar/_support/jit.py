@@ -13,6 +13,7 @@ import numpy as np
 from numba import extending
 from numba.core import config, event
 
+from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,12 +42,13 @@ class _CompileNotice(event.Listener):
 
 
 event.register("numba:compile", _CompileNotice())
+redeliver_lost_interrupts()
 
 
 def kernel(function: Function, **options: object) -> Function:
     """Compile on first call, release the GIL, and keep the machine code between runs."""
-    if JIT_IS_OFF:
-        return function
+    if JIT_IS_OFF:  # Hashes wrap around on purpose.
+        return np.errstate(over="ignore")(function)
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
     compiled = numba.njit(**settings)(function)
     with suppress(RuntimeError, OSError):  # No folder is writable: compile in each process.

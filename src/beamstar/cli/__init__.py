@@ -14,6 +14,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import beamstar
+from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.parallel import THREAD_NAME
 from beamstar.cli import audit, decode, diagnose, evaluate, fit_length, lm, output, recover, tune
 from beamstar.errors import BeamstarError
@@ -44,6 +45,7 @@ for _command in (recover, evaluate, fit_length, audit, decode, diagnose, tune, l
 def main() -> NoReturn:
     """Run the command line. Bad input or a failed write ends with status 2, and Ctrl-C with 130."""
     gc.set_threshold(50_000)  # Importing Numba makes many objects and no garbage.
+    redeliver_lost_interrupts()
     output.set_up()
     try:
         status = _run()
