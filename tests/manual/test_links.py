@@ -32,3 +32,14 @@ def test_the_files_that_a_page_names_exist(page):
     pattern = r"\b(?:benchmarks|scripts|examples|src|tests)/[\w/-]+\.py\b"
     named = re.findall(pattern, page.read_text(encoding="utf-8"))
     assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    folders = ("src", "scripts", "benchmarks")
+    broken = [
+        f"{name_of(file)}: {page}"
+        for file in (file for folder in folders for file in (ROOT / folder).rglob("*.py"))
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text(encoding="utf-8"))
+        if not (ROOT / page).exists()
+    ]
+    assert broken == []
