@@ -24,7 +24,7 @@ class SourceText(NamedTuple):
     where: str = "a document"
 
 
-class RecoveredText(NamedTuple):
+class EvaluatedDocument(NamedTuple):
     """One document, and what came back from its index."""
 
     original: list[str]
@@ -59,16 +59,16 @@ def options_for(options: RecoveryOptions, sentences: int) -> RecoveryOptions:
 
 def run_trials(
     documents: Iterable[SourceText], recoverer: Recoverer, *, true_length: bool = False
-) -> Iterator[RecoveredText]:
+) -> Iterator[EvaluatedDocument]:
     """Recover each document from its index. With `true_length`, nothing is estimated."""
     kind, stop_words = recoverer.options.kind, frozenset(recoverer.stop_words.words)
     hides_length = kind in ("stopwords", "indicator")
 
-    def attempt(document: SourceText, halt: Halt) -> RecoveredText:
+    def attempt(document: SourceText, halt: Halt) -> EvaluatedDocument:
         tokens = recoverer.lm.tokenize(document.text)
         length = len(tokens) if true_length and hides_length else None
         try:
-            return RecoveredText(
+            return EvaluatedDocument(
                 tokens, recoverer(index_of(tokens, kind, stop_words), halt, length)
             )
         except BeamstarError as error:
@@ -77,7 +77,7 @@ def run_trials(
     return map_cancellable(attempt, documents, recoverer.jobs)
 
 
-def evaluate(trials: Iterable[RecoveredText], advance: Advance = no_advance) -> Evaluation:
+def evaluate(trials: Iterable[EvaluatedDocument], advance: Advance = no_advance) -> Evaluation:
     """Run `trials`, which must not be empty, and sum them up."""
     started = time.perf_counter()
     originals, outputs, proved, log_prob = [], [], 0, 0.0

@@ -20,7 +20,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
 from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.bag.stop_words import StopWords, load_stop_words
-from beamstar.recovery.graph.automaton import NONE, Floats
+from beamstar.recovery.graph.automaton import NONE, Float64s
 
 _FORMAT, _VERSION = "beamstar length estimator", 1
 _DIGITS = 8
@@ -141,7 +141,7 @@ def load_estimator(source: LengthEstimator | FilePath | None) -> LengthEstimator
     return source if isinstance(source, LengthEstimator) else LengthEstimator.load(source)
 
 
-def _features(lm: NgramModel, words: Sequence[int], corpus_size: int) -> Floats:
+def _features(lm: NgramModel, words: Sequence[int], corpus_size: int) -> Float64s:
     log_counts = lm.trie.log_prob[list(words)] / math.log(10) + math.log10(corpus_size)
     digits = np.clip(np.nan_to_num(log_counts) + 1e-6, 0, _DIGITS - 1).astype(np.int64)
     return np.array([len(words), *np.bincount(digits, minlength=_DIGITS), 1.0])

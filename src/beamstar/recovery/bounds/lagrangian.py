@@ -14,7 +14,7 @@ import numpy as np
 from beamstar._support.jit import lean, lean_kernel
 from beamstar.recovery.bounds.sinkhorn import find_prices
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers
+from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Integers
 from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
 _TABLE_WORK, _LEAST_ROWS = (
@@ -28,16 +28,16 @@ class FutureCost(NamedTuple):
     has left. Past the last row, each further place adds `slope` to that row.
     """
 
-    table: Floats  # [rows, states]; row 0 is the automaton's `end`
+    table: Float64s  # [rows, states]; row 0 is the automaton's `end`
     slope: float
-    cost: Floats  # [moves] the prices that a move draws; +inf where there is no such move
-    prices: Floats  # [counters]
+    cost: Float64s  # [moves] the prices that a move draws; +inf where there is no such move
+    prices: Float64s  # [counters]
     total: float  # the prices of the whole bag
     admissible: bool
 
 
 @lean
-def row_for(future: FutureCost, left: int) -> tuple[Floats, float]:
+def row_for(future: FutureCost, left: int) -> tuple[Float64s, float]:
     """The table's row for `left` places, and what to add to it."""
     row = min(left, len(future.table) - 1)
     return future.table[row], (left - row) * future.slope
@@ -55,7 +55,7 @@ def lagrangian_bound(automaton: Automaton, counters: Counters, halt: Halt) -> Fu
 
 
 def per_word(
-    automaton: Automaton, counters: Counters, prices: Floats, ending: float, *, admissible: bool
+    automaton: Automaton, counters: Counters, prices: Float64s, ending: float, *, admissible: bool
 ) -> FutureCost:
     """The sum of the unused words' `prices`, plus `ending` for the last sentence end."""
     table = np.stack([automaton.end, np.full_like(automaton.end, ending)])
@@ -65,7 +65,7 @@ def per_word(
 
 
 def lagrangian(
-    automaton: Automaton, counters: Counters, prices: Floats, halt: Halt, *, whole: bool = False
+    automaton: Automaton, counters: Counters, prices: Float64s, halt: Halt, *, whole: bool = False
 ) -> FutureCost:
     """Charge each word its price, and let words repeat. Admissible whatever the prices.
 
@@ -91,7 +91,7 @@ def lagrangian(
     )
 
 
-def _extend(table: Floats) -> float:
+def _extend(table: Float64s) -> float:
     """Make the last row one that bounds all later rows, given the slope that this returns.
 
     A step of the relaxation is monotone, convex, and commutes with adding a constant. So a step
@@ -108,14 +108,14 @@ def _extend(table: Floats) -> float:
     return float(slope)
 
 
-def _costs(counters: Counters, prices: Floats) -> Floats:
+def _costs(counters: Counters, prices: Float64s) -> Float64s:
     cost = np.empty(2 * len(counters.own_counter))
     _fill_costs(counters, prices, cost)
     return cost
 
 
 @lean_kernel
-def _fill_costs(counters: Counters, prices: Floats, cost: Floats) -> None:
+def _fill_costs(counters: Counters, prices: Float64s, cost: Float64s) -> None:
     for symbol in range(len(counters.own_counter)):
         own_counter, extra = (
             counters.own_counter[symbol],
@@ -126,8 +126,8 @@ def _fill_costs(counters: Counters, prices: Floats, cost: Floats) -> None:
 
 
 class _Scratch(NamedTuple):
-    entering: Floats  # [states] the next row, less the price of the state's last word
-    best: Floats  # [states]
+    entering: Float64s  # [states] the next row, less the price of the state's last word
+    best: Float64s  # [states]
     choice: Integers  # [states] the symbol that gives `best`
     seen: Integers  # [symbols] the visit at which a symbol was last met
 
@@ -158,8 +158,8 @@ def _best_step(automaton: Automaton, state: int, scratch: _Scratch, visit: int) 
 def _relax(
     automaton: Automaton,
     counters: Counters,
-    price: Floats,
-    table: Floats,
+    price: Float64s,
+    table: Float64s,
     scratch: _Scratch,
     halt: Halt,
 ) -> int:

@@ -9,11 +9,11 @@ from beamstar._support.jit import lean_kernel
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import END, Trie
 from beamstar.recovery.bounds.lagrangian import FutureCost, per_word
-from beamstar.recovery.graph.automaton import NONE, Floats
+from beamstar.recovery.graph.automaton import NONE, Float64s
 from beamstar.recovery.graph.counters import SPARE
 from beamstar.recovery.problem import RecoveryProblem
 
-_BEST_LOG_PROBS: WeakKeyDictionary[NgramModel, Floats] = WeakKeyDictionary()
+_BEST_LOG_PROBS: WeakKeyDictionary[NgramModel, Float64s] = WeakKeyDictionary()
 
 
 def admissible(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
@@ -23,7 +23,7 @@ def admissible(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     return _summed(problem, values, _best_end(problem), is_bound=True)
 
 
-def empirical(problem: RecoveryProblem, lm: NgramModel, best_seen: Floats) -> FutureCost:
+def empirical(problem: RecoveryProblem, lm: NgramModel, best_seen: Float64s) -> FutureCost:
     """Each word's highest log-probability in an earlier search. Not a bound."""
     values = np.where(best_seen > -np.inf, best_seen, _by_symbol(problem, best_log_probs(lm)))
     return _summed(problem, values, _best_end(problem), is_bound=False)
@@ -45,7 +45,7 @@ def none(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     return _summed(problem, np.zeros(len(problem.word)), 0.0, is_bound=bool(is_bound))
 
 
-def best_log_probs(lm: NgramModel) -> Floats:
+def best_log_probs(lm: NgramModel) -> Float64s:
     """An upper bound on each word's log-probability, from one scan of the model."""
     if lm not in _BEST_LOG_PROBS:
         best = np.full(lm.trie.level_start[1], -np.inf)
@@ -55,7 +55,7 @@ def best_log_probs(lm: NgramModel) -> Floats:
 
 
 @lean_kernel
-def _scan(trie: Trie, best: Floats) -> None:
+def _scan(trie: Trie, best: Float64s) -> None:
     gained = 0.0  # The most that backing off to this level can add.
     for level in range(len(trie.level_start) - 2, -1, -1):
         start, stop = trie.level_start[level], trie.level_start[level + 1]
@@ -68,7 +68,7 @@ def _scan(trie: Trie, best: Floats) -> None:
             best[word] = max(best[word], trie.log_prob[node] + gained)
 
 
-def _by_symbol(problem: RecoveryProblem, by_word: NDArray[np.floating]) -> Floats:
+def _by_symbol(problem: RecoveryProblem, by_word: NDArray[np.floating]) -> Float64s:
     return np.where(problem.word == NONE, 0.0, by_word[problem.word].astype(np.float64))
 
 
@@ -78,7 +78,7 @@ def _best_end(problem: RecoveryProblem) -> float:
 
 def _summed(
     problem: RecoveryProblem,
-    values: Floats,
+    values: Float64s,
     ending: float,
     *,
     is_bound: bool,

@@ -16,7 +16,7 @@ import numpy as np
 
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Indexes, step
+from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Indexes, step
 from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
 _TINY, _HUGE = 1e-280, 1e280
@@ -30,24 +30,24 @@ class _Network(NamedTuple):
 
     source: Indexes  # [edges]
     target: Indexes  # [edges]
-    gain: Floats  # [edges]
-    backoff: Floats  # [states]
-    end: Floats  # [states]
+    gain: Float64s  # [edges]
+    backoff: Float64s  # [states]
+    end: Float64s  # [states]
 
 
 class _Flows(NamedTuple):
     """The state of the iteration."""
 
-    forward: Floats  # [states] the weight of the walks that arrive, before the last word's factor
-    backward: Floats  # [states] the weight of the walks that go on
-    factor: Floats  # [counters] exp(-price / temperature)
-    flow: Floats  # [symbols + 1] scratch; the last symbol closes the loop
-    scale: Floats  # [symbols + 1] scratch
-    demand: Floats  # [counters] scratch
-    scaled: Floats  # [states] scratch
+    forward: Float64s  # [states] the weight of the walks that arrive, before the last word's factor
+    backward: Float64s  # [states] the weight of the walks that go on
+    factor: Float64s  # [counters] exp(-price / temperature)
+    flow: Float64s  # [symbols + 1] scratch; the last symbol closes the loop
+    scale: Float64s  # [symbols + 1] scratch
+    demand: Float64s  # [counters] scratch
+    scaled: Float64s  # [states] scratch
 
 
-def find_prices(automaton: Automaton, counters: Counters, halt: Halt) -> Floats:
+def find_prices(automaton: Automaton, counters: Counters, halt: Halt) -> Float64s:
     """The price of each counter."""
     states, edges = len(automaton.end), 2 * len(automaton.weight)
     counter_count, symbols = len(counters.counts), len(counters.own_counter) + 1

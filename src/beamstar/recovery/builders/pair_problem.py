@@ -13,7 +13,7 @@ from beamstar.ngram.trie import END, UNKNOWN
 from beamstar.recovery.bag.index import WordPair, check_size
 from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.builders.pair_graph import PairGraph
-from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Floats, Integers, step
+from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Float64s, Integers, step
 from beamstar.recovery.graph.automaton_builder import compile_words
 from beamstar.recovery.graph.counters import make_counters
 from beamstar.recovery.graph.space import Space
@@ -113,7 +113,7 @@ def _steps(
     context: int,
     base: Integers,
     breaks: Booleans,
-    weights: Floats,
+    weights: Float64s,
     after: Integers,
 ) -> None:
     for index in range(len(base)):

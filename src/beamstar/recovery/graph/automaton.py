@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean, lean_kernel
 
-Floats: TypeAlias = NDArray[np.float64]
+Float64s: TypeAlias = NDArray[np.float64]
 Indexes: TypeAlias = NDArray[np.uint32]  # Unsigned, so that kernels skip the test for wrap-around.
 Integers: TypeAlias = NDArray[np.int64]
 Booleans: TypeAlias = NDArray[np.bool_]
@@ -28,11 +28,11 @@ class Automaton(NamedTuple):
     first_arc: Indexes  # [states + 1]
     symbol: Indexes  # [arcs] sorted within a state
     target: Indexes  # [arcs]
-    weight: Floats  # [arcs]
+    weight: Float64s  # [arcs]
     parent: Integers  # [states] a lower state, or NONE
-    backoff: Floats  # [states]
+    backoff: Float64s  # [states]
     last: Indexes  # [states] the number of symbols, for a state that no arc enters
-    end: Floats  # [states]
+    end: Float64s  # [states]
     start: int
 
 
@@ -72,7 +72,7 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
 
 
 @lean_kernel
-def walk(automaton: Automaton, path: Integers, weights: Floats, states: Integers) -> float:
+def walk(automaton: Automaton, path: Integers, weights: Float64s, states: Integers) -> float:
     """The score of `path`. Fills in the weight of each step, and the state after it."""
     state, total = automaton.start, 0.0
     for position in range(len(path)):

@@ -8,7 +8,7 @@ from beamstar._support.jit import lean
 from beamstar.recovery.graph.automaton import (
     NONE,
     Automaton,
-    Floats,
+    Float64s,
     Integers,
     Records,
     record_type,
@@ -45,7 +45,12 @@ def new_move_buffer(space: Space) -> MoveBuffer:
 
 @lean
 def list_moves(
-    automaton: Automaton, state: int, cost: Floats, ahead: Floats, least: float, buffer: MoveBuffer
+    automaton: Automaton,
+    state: int,
+    cost: Float64s,
+    ahead: Float64s,
+    least: float,
+    buffer: MoveBuffer,
 ) -> int:
     """List the moves whose gain, weight - cost + `ahead[target]`, is above `least`."""
     buffer.seen[-1] += 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from beamstar._support.jit import as_int, lean_kernel
 from beamstar.recovery.bounds.lagrangian import FutureCost, row_for
-from beamstar.recovery.graph.automaton import Floats, Integers
+from beamstar.recovery.graph.automaton import Float64s, Integers
 from beamstar.recovery.graph.bridges import block_bridges
 from beamstar.recovery.graph.counters import CounterKey, draw
 from beamstar.recovery.graph.space import MoveBuffer, Space, is_allowed, list_moves, new_move_buffer
@@ -25,8 +25,8 @@ class PrefixState(NamedTuple):
 class MoveTable(NamedTuple):
     """The open moves of some prefixes, [prefixes, symbols]."""
 
-    weight: Floats  # -inf where the symbol is closed
-    future: Floats  # the future cost after it
+    weight: Float64s  # -inf where the symbol is closed
+    future: Float64s  # the future cost after it
     move: Integers
     target: Integers
 

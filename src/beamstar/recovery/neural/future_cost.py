@@ -6,12 +6,12 @@ covers names and numbers, which an n-gram model often lacks.
 
 import numpy as np
 
-from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, arc_sources, first_arcs
+from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, arc_sources, first_arcs
 from beamstar.recovery.neural.subwords import INSIDE, OPENING, Writer
 from beamstar.search.scorer import State
 
 
-def later_subwords(writer: Writer, neutral: State) -> Floats:
+def later_subwords(writer: Writer, neutral: State) -> Float64s:
     """For each form, the log-probability of its later subwords after the state `neutral`."""
     long = list(dict.fromkeys(form.subwords for form in writer.forms if len(form.subwords) > 1))
     known = dict(
@@ -20,7 +20,7 @@ def later_subwords(writer: Writer, neutral: State) -> Floats:
     return np.array([known.get(form.subwords, 0.0) for form in writer.forms])
 
 
-def neural_bigrams(writer: Writer, root: State, neutral: State, later: Floats) -> Floats:
+def neural_bigrams(writer: Writer, root: State, neutral: State, later: Float64s) -> Float64s:
     """The log-probability of each symbol after each other; the last row is after the start."""
     symbols = writer.symbol.max() + 1
     opening, typical = writer.read([root, neutral], [(), ()]).firsts + later
@@ -39,7 +39,7 @@ def neural_bigrams(writer: Writer, root: State, neutral: State, later: Floats) -
     return np.maximum.reduceat(scores, np.searchsorted(writer.symbol, np.arange(symbols)), axis=1)
 
 
-def blended(automaton: Automaton, ngram_share: float, bigrams: Floats) -> Automaton:
+def blended(automaton: Automaton, ngram_share: float, bigrams: Float64s) -> Automaton:
     """The same states, with weights `ngram_share * weight + bigrams[last symbol, symbol]`."""
     states, symbols = len(automaton.end), bigrams.shape[1]
     source, symbol = arc_sources(automaton), automaton.symbol.astype(np.int64)

@@ -12,7 +12,7 @@ import numpy as np
 
 from beamstar.recovery.bounds.lagrangian import FutureCost, lagrangian_bound
 from beamstar.recovery.cancellation import Halt
-from beamstar.recovery.graph.automaton import Floats
+from beamstar.recovery.graph.automaton import Float64s
 from beamstar.recovery.graph.stepper import PrefixState, Stepper
 from beamstar.recovery.neural.future_cost import blended, later_subwords, neural_bigrams
 from beamstar.recovery.neural.subwords import OPENING, Form, Writer
@@ -36,7 +36,7 @@ class _Prefix(NamedTuple):
     place: PrefixState
     neural: float
     handle: State  # the neural model's state
-    firsts: Floats  # [forms] the neural log-probability of each form's first subword, from here
+    firsts: Float64s  # [forms] the neural log-probability of each form's first subword, from here
 
 
 class _Choice(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar.errors import BeamstarError
-from beamstar.recovery.graph.automaton import NONE, Floats
+from beamstar.recovery.graph.automaton import NONE, Float64s
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.search.scorer import Scorer, State, tokenizer_of
 from beamstar.search.tokenizer import AFTER_WORD, START
@@ -33,8 +33,8 @@ class ContinuationScores(NamedTuple):
     """What the model says of some continuations."""
 
     handles: list[State]  # its states after them
-    later: Floats  # [rows] the log-probability of all their subwords but the first
-    firsts: Floats  # [rows, forms] that of each form's first subword, after them
+    later: Float64s  # [rows] the log-probability of all their subwords but the first
+    firsts: Float64s  # [rows, forms] that of each form's first subword, after them
 
 
 class Writer:

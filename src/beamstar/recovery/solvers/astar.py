@@ -15,7 +15,7 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.bounds.lagrangian import FutureCost, row_for
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Floats, Integers, Records, record_type
+from beamstar.recovery.graph.automaton import NONE, Float64s, Integers, Records, record_type
 from beamstar.recovery.graph.bridges import block_bridges
 from beamstar.recovery.graph.counters import CounterKey, draw
 from beamstar.recovery.graph.space import MoveBuffer, Space, is_allowed, list_moves, new_move_buffer
@@ -51,9 +51,9 @@ _STATS = record_type(
 class _SearchTree(NamedTuple):
     nodes: Records  # [room]
     heap: Records  # [room + 1]; the last entry is scratch
-    ranks: Floats  # [room] scratch
+    ranks: Float64s  # [room] scratch
     key: CounterKey  # scratch
-    best_seen: Floats  # [symbols]
+    best_seen: Float64s  # [symbols]
     stats: Records  # [1]
     rule: int
     log: Records  # the first prefixes expanded
@@ -64,7 +64,7 @@ class AStarRun(NamedTuple):
     """What one run found."""
 
     paths: Integers  # [documents, length], in the order found
-    best_seen: Floats  # [symbols] the best weight with which each was queued
+    best_seen: Float64s  # [symbols] the best weight with which each was queued
     dropped: float
     expanded: int
     gave_up: bool  # the work budget or a halt ended it

@@ -17,7 +17,14 @@ import numpy as np
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.bounds.lagrangian import FutureCost, row_for
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Floats, Indexes, Integers, Records, record_type
+from beamstar.recovery.graph.automaton import (
+    NONE,
+    Float64s,
+    Indexes,
+    Integers,
+    Records,
+    record_type,
+)
 from beamstar.recovery.graph.bridges import block_bridges
 from beamstar.recovery.graph.counters import MIX, CounterKey, draw, drawn, hash_of
 from beamstar.recovery.graph.space import MoveBuffer, Space, is_allowed, list_moves, new_move_buffer
@@ -75,7 +82,7 @@ class _ChildPool(NamedTuple):
 
     children: Records  # [2 * width]
     buckets: Indexes  # a child's place + 1, or 0
-    scores: Floats  # [2 * width] scratch
+    scores: Float64s  # [2 * width] scratch
     state_offsets: Integers  # [states] scratch, zero between uses
     stats: Records  # [1]
     width: int
@@ -86,7 +93,7 @@ class BeamPass(NamedTuple):
     """What one pass found."""
 
     prefixes: Records  # every one that was kept, shortest first
-    scores: Floats  # of the whole documents, which are the last prefixes
+    scores: Float64s  # of the whole documents, which are the last prefixes
     dropped: float
     expanded: int
     halted: bool

@@ -22,7 +22,7 @@ from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import (
     NONE,
     Automaton,
-    Floats,
+    Float64s,
     Indexes,
     Integers,
     Records,
@@ -54,7 +54,7 @@ class BidirectionalSearch:
         plain = not (counters.counts[BREAKS] or counters.counts[SPARE] or len(space.junctions.at))
         return plain and len(counters.full) == 1 and arcs <= _MOST_ARCS
 
-    def __init__(self, space: Space, prices: Floats, halt: Halt) -> None:
+    def __init__(self, space: Space, prices: Float64s, halt: Halt) -> None:
         self._halt, length, states = halt, space.counters.length, len(space.automaton.end)
         self._spaces = space, space._replace(automaton=_reversed(space))
         forward, backward = (
@@ -128,7 +128,7 @@ def _reversed(space: Space) -> Automaton:
 
 @lean_kernel
 def _reverse_arcs(
-    automaton: Automaton, weight: Floats, target: Indexes, reverse: Automaton
+    automaton: Automaton, weight: Float64s, target: Indexes, reverse: Automaton
 ) -> None:
     states, symbols = weight.shape
     for state in range(states):  # Spell out the backoff, and count the arcs into each state.

@@ -20,7 +20,7 @@ from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import (
     NONE,
     Automaton,
-    Floats,
+    Float64s,
     Integers,
     Records,
     record_type,
@@ -53,7 +53,7 @@ class _Path(NamedTuple):
     scratch: Records  # [length] scratch
     path: Integers  # [length]
     states: Integers  # [length + 1] at each cut
-    sums: Floats  # [length + 1] the weight before each cut
+    sums: Float64s  # [length + 1] the weight before each cut
     first: Integers  # [symbols] a place that holds the symbol, or NONE
     following: Integers  # [length] the next such place
 
@@ -61,11 +61,11 @@ class _Path(NamedTuple):
 class _CandidateLists(NamedTuple):
     """Rough values of joints: weight - price + what the state after it promises."""
 
-    cost: Floats  # [moves]
-    ahead: Floats  # [states]
+    cost: Float64s  # [moves]
+    ahead: Float64s  # [states]
     rank: Integers  # [states] a row of the next two, or NONE until the state is met
     symbols: Integers  # [rows, _FAVOURITES] best first
-    values: Floats  # [rows, _FAVOURITES]
+    values: Float64s  # [rows, _FAVOURITES]
     used: Integers  # [1] rows
 
 

@@ -1,11 +1,11 @@
 """Order statistics for kernels. Numba's own take seconds to compile."""
 
 from beamstar._support.jit import lean
-from beamstar.recovery.graph.automaton import Floats
+from beamstar.recovery.graph.automaton import Float64s
 
 
 @lean
-def kth_largest(values: Floats, size: int, rank: int) -> float:
+def kth_largest(values: Float64s, size: int, rank: int) -> float:
     """The value with `rank` others before it in descending order. Reorders `values[:size]`."""
     low, high = 0, size
     while high - low > 1:
