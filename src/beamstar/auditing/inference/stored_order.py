@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from beamstar.auditing.index import IndexedDocument
-from beamstar.auditing.measures.pair_scores import pair_scores
+from beamstar.recovery.evidence.pair_scores import pair_scores
 from beamstar.ngram.model import NgramModel
 from beamstar.report.audit.records import OrderLeak
 

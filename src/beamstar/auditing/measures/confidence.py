@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from beamstar.auditing.measures.pair_scores import pair_scores
 from beamstar.ngram.arrays import Floats, Ints, spans
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.query.scoring import score_ids
 from beamstar.ngram.text import fold
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.recovery.bag.lexicon import look_up
+from beamstar.recovery.evidence.pair_scores import pair_scores
 from beamstar.recovery.options import Kind
 from beamstar.recovery.result import Ordering
 

@@ -1,0 +1,1 @@
+"""Recovery from all that an index tells: words, n-grams, stored order, and words to choose from."""
