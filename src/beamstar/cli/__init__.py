@@ -17,6 +17,7 @@ import beamstar
 from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.parallel import THREAD_NAME
 from beamstar.cli import audit, decode, diagnose, evaluate, fit_length, lm, output, recover, tune
+from beamstar.cli.text_flags import add_text_flags
 from beamstar.errors import BeamstarError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -40,6 +41,7 @@ def _beamstar(
 
 for _command in (recover, evaluate, fit_length, audit, decode, diagnose, tune, lm):
     _command.register(app)
+add_text_flags(app)
 
 
 def main() -> NoReturn:

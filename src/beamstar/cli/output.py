@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from beamstar._support.progress import Advance, no_advance
 from beamstar.errors import BeamstarError
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""Control characters, and those that override the direction of the text after them."""
 
 
 def set_up() -> None:
@@ -34,7 +35,11 @@ class _NoteHandler(logging.Handler):
 
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal does not obey them."""
-    return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+    return _CONTROLS.sub(lambda found: _escaped(ord(found[0])), text)
+
+
+def _escaped(code: int) -> str:
+    return f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}"
 
 
 def shows_styles() -> bool:

@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 
 from beamstar.auditing.index import IndexedDocument
-from beamstar.recovery.evidence.pair_scores import pair_scores
 from beamstar.ngram.model import NgramModel
+from beamstar.recovery.evidence.pair_scores import pair_scores
 from beamstar.report.audit.records import OrderLeak
 
 DOCUMENTS = 2_000

@@ -301,7 +301,9 @@ def _can_finish(given: Constraints, beam: Prefixes, row: int, room: Workspace) -
         return True
     entries, waiting = len(given.predecessor), 0
     for entry in range(entries):
-        is_start = entry == beam.history[row, 0] or beam.left[row, entry] > beam.entering[row, entry]
+        is_start = (
+            entry == beam.history[row, 0] or beam.left[row, entry] > beam.entering[row, entry]
+        )
         room.reached[entry], room.stack[waiting] = is_start, entry
         waiting += is_start
     while waiting:

@@ -119,7 +119,9 @@ def _spell(compiled: CompiledEvidence, moves: list[int]) -> list[OutputToken]:
     tokens = []
     for move, following in pairwise([*moves, 1]):
         choice, entry = compiled.choices[move >> 1], compiled.constraints.entry[move >> 1]
-        tokens.append(OutputToken(choice.text, choice.is_final or following % 2 == 1, entry == NONE))
+        tokens.append(
+            OutputToken(choice.text, choice.is_final or following % 2 == 1, entry == NONE)
+        )
     return tokens
 
 

@@ -1,0 +1,1 @@
+"""Texts, lists and tables in the forms in which people save them."""
