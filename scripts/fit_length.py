@@ -12,7 +12,8 @@ from pathlib import Path
 
 from beamstar._support.files import read_lines
 from beamstar.ngram.default import default_model
-from beamstar.ngram.text import break_sentences, fold
+from beamstar.ngram.text import fold
+from beamstar.ngram.train.sentences import break_sentences
 from beamstar.recovery.bag.length import LengthEstimator
 
 TARGET = Path(__file__).parents[1] / "src/beamstar/recovery/length.json"

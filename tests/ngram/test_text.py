@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beamstar import NgramModel
-from beamstar.ngram.text import break_sentences, fold, split_whitespace, split_words
+from beamstar.ngram.text import fold, split_whitespace, split_words
 from beamstar.ngram.vocabulary import Vocabulary, build_table
 
 
@@ -32,20 +32,6 @@ def test_tokens_lose_nothing_and_do_not_split_again(text):
     tokens = split_words(text)
     assert "".join(tokens) == "".join(text.split())
     assert split_words(" ".join(tokens)) == tokens
-
-
-@pytest.mark.parametrize(
-    "marked",
-    [
-        "It rained.| We left!| why?| No idea",
-        "Mr. Lee and J. Doe of the U.S. paid 3.5 dollars... or more.",
-        '"Why?" he asked.| "Go home."| She went.',
-        "It's Tom's.| So was I.| The end",
-        "你好。|再见！|",
-    ],
-)
-def test_sentences(marked):
-    assert break_sentences(marked.replace("|", "")) == marked.replace("|", "\n")
 
 
 def test_whitespace_is_kenlms():

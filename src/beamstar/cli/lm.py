@@ -71,6 +71,14 @@ def train(
         ),
     ] = TrainingOptions.tokenizer,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Fold the text's case.")] = False,
+    abbreviations: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Words whose full stop ends no sentence, beside the common ones of nine "
+            "languages; one or more a line.",
+        ),
+    ] = None,
     factor: Factor = None,
     prune: Annotated[
         str,
@@ -103,6 +111,7 @@ def train(
         smoothing=smoothing,
         tokenizer=tokenizer,
         lowercase=lowercase,
+        abbreviations=list(read_lines(abbreviations)) if abbreviations else (),
         factor=factor,
         prune=[int(count) for count in re.findall(r"\d+", prune)],
         max_vocabulary=max_vocabulary,

@@ -3,9 +3,9 @@
 import io
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
@@ -25,9 +25,12 @@ from beamstar.ngram.train.options import DEFAULT_FACTOR, Smoothing, TrainingOpti
 from beamstar.ngram.trie import END, START, UNKNOWN, Trie
 from beamstar.ngram.vocabulary import Vocabulary
 from beamstar.search.scorer import Scorer
+from beamstar.search.table import Table
 
 if TYPE_CHECKING:
     from beamstar.ngram.query.batches import BatchScorer
+
+_FEW_WORDS = 2000  # Up to here, scoring every word is as quick as finding the likely ones.
 
 History: TypeAlias = tuple[int, ...]
 """A search's state: the last `order - 1` word ids."""
@@ -98,6 +101,7 @@ class NgramModel(Scorer):
         output: FilePath | None = None,
         progress: Progress = no_progress,
         lowercase: bool = TrainingOptions.lowercase,
+        abbreviations: Collection[str] = TrainingOptions.abbreviations,
         factor: float | None = TrainingOptions.factor,
         prune: Sequence[int] = TrainingOptions.prune,
         max_vocabulary: int | None = TrainingOptions.max_vocabulary,
@@ -115,6 +119,8 @@ class NgramModel(Scorer):
             output: A file to write the model straight to. Its name picks the format, as in `save`.
             progress: Opens a progress bar for each stage.
             lowercase: Fold the text to lower case.
+            abbreviations: Words whose full stop ends no sentence, such as `["Abt.", "ibid."]`,
+                beside the common ones of English, German and seven other languages.
             factor: What stupid backoff multiplies a score by at each step back; None means 0.4.
             prune: Leave out n-grams seen at most so often: a count for each order from 1, such as
                 `[0, 0, 1]`. The last goes on for the higher orders, and the counts must not fall.
@@ -323,6 +329,19 @@ class NgramModel(Scorer):
         rows = self._next_word_scores(states)
         rows[:, [UNKNOWN, START]] = -np.inf
         return rows
+
+    def table(self, states: Sequence[History], room: Sequence[int]) -> Table:
+        is_overridden = type(self).log_probs is not NgramModel.log_probs
+        if len(self.vocabulary) <= _FEW_WORDS or is_overridden:
+            return super().table(states, room)
+        from beamstar.ngram.query.likely_words import LikelyWords
+
+        dense = partial(self.log_probs, states)
+        return LikelyWords(self.trie, self._words_by_score, states, self.max_log_prob, dense)
+
+    @cached_property
+    def _words_by_score(self) -> NDArray[np.int64]:
+        return np.argsort(-self.trie.log_prob[: len(self.vocabulary)], kind="stable")
 
     @cached_property
     def max_log_prob(self) -> float:  # type: ignore[override]

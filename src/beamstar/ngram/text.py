@@ -1,4 +1,4 @@
-"""Tokenizers, sentence splitting and case folding."""
+"""Tokenizers and case folding."""
 
 import re
 import unicodedata
@@ -17,10 +17,10 @@ MARKERS = ("<unk>", "<s>", "</s>")
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
 _PIECE = re.compile(r"[^ \t\n\r\f\v]+")
 
-_LETTER = r"[\p{L}\p{N}]"
-_RUN = rf"{_LETTER}[\p{{L}}\p{{N}}\p{{M}}\p{{Cf}}]*"
+LETTER = r"[\p{L}\p{N}]"
+_RUN = rf"{LETTER}[\p{{L}}\p{{N}}\p{{M}}\p{{Cf}}]*"
 _JOINER = r"(?:['’‘\-‐‑._@&·]|(?<=\d)[,:/](?=\d))"
-_ABBREVIATION = (
+ABBREVIATION = (
     r"(?:(?:\p{L}\.){2,}|(?!I)\p{Lu}\.|(?:Gen|Rep|Rev|Col|Sen|Gov|Co|Jan|Aug|Dec)\."
     r"|(?i:mrs?|ms|messrs|dr|prof|st|mt|jr|sr|capt|lt|sgt|vs|etc|inc|ltd|corp|ph\.d"
     r"|feb|sept?|oct|nov)\.)"
@@ -28,17 +28,10 @@ _ABBREVIATION = (
 _TOKEN = rf"""(?x)
     <unk> | </?s>
   | https?://\S*[\p{{L}}\p{{N}}/]
-  | {_ABBREVIATION}(?![\p{{L}}\p{{N}}\p{{M}}.]|{_JOINER}{_LETTER})
+  | {ABBREVIATION}(?![\p{{L}}\p{{N}}\p{{M}}.]|{_JOINER}{LETTER})
   | {_RUN}(?:\.?{_JOINER}(?<!\.\.){_RUN})*
   | \.{{2,}} | -{{2,}}
   | \X
-"""
-_CLOSER = r"""["'\p{Pe}\p{Pf}]"""
-_SENTENCE_END = rf"""(?x)
-    \p{{Sentence_Terminal}}
-    (?: (?<!\.\.|(?<!{_LETTER}|{_LETTER}['’]){_ABBREVIATION})
-        (?: (?=\s) | {_CLOSER}+(?=\s+[^\s\p{{Ll}}]) )
-      | (?<=[。？！]){_CLOSER}*+(?![。？！]) )
 """
 
 
@@ -69,11 +62,6 @@ TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
     "words": split_words,
     "whitespace": split_whitespace,
 }
-
-
-def break_sentences(text: str) -> str:
-    """`text` with a line break after each sentence."""
-    return _compiled(_SENTENCE_END).sub("\\g<0>\n", text)
 
 
 def normalize(token: str) -> str:

@@ -138,8 +138,6 @@ def test_scores_are_natural_logs_and_an_unknown_word_has_kenlms_floor(load):
         ("a b\\\n", "a\n", "line 13: a 2-gram's line has"),
         ("a b\\\n", "a b\\ a\n", "line 13: expected a backoff, found 'a'"),
         ("a b\\\n", "a c\n", "line 13: 'c' is not among the 1-grams"),
-        ("-0.5\ta b\\", "\n-0.5\t<s> a", "line 14: this 2-gram is listed twice"),
-        ("-0.5\t</s>", "-0.5\ta", "line 8: 'a' is listed twice"),
         ("\\data\\", "data", "not an n-gram model"),
     ],
 )
@@ -195,6 +193,43 @@ def assert_scores_as_kenlm(model, path, texts):
         for ours, (log10, _, unknown) in scores:
             assert ours.log_prob / LOG_TEN == pytest.approx(log10, abs=1e-4)
             assert ours.unknown == unknown
+
+
+def with_line(text, after, line, order=1):
+    """The file with one more line, and a header that counts it."""
+    text = re.sub(rf"(?<=ngram {order}=)\d+", lambda count: str(int(count[0]) + 1), text)
+    return text.replace(f"{after}\n", f"{after}\n{line}\n", 1)
+
+
+WITH_UNK = with_line(SMALL, "-0.5\t</s>", "-3\t<unk>")
+RECIPE = with_line(SMALL, "<s>\t-0.25", "0\t</s>\t-0.25")  # Copies <s>'s line to make a </s>.
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (RECIPE, "twice among the 1-grams, and read as KenLM does: '</s>'"),
+        (with_line(RECIPE, "<s>\t-0.25", "-2\t</s>\t-0.25"), "'</s>'"),
+        (with_line(SMALL, "a\t-0.125", "-2\ta\t-1"), "'a'"),
+        (with_line(SMALL, "a\t-0.125", "-2\t<s>\t-1"), "'<s>'"),
+        (with_line(WITH_UNK, "a\t-0.125", "-2\t<unk>\t-1"), "'<unk>'"),
+        (with_line(SMALL, "a b\\", "-2\t<s> a", 2), "line 14: this 2-gram is listed twice"),
+    ],
+)
+def test_what_is_listed_twice_scores_as_in_kenlm(load, text, note, tmp_path):
+    with pytest.warns(BeamstarWarning, match=note):
+        model = load(text)
+    (tmp_path / "model").write_text(text)
+    assert_scores_as_kenlm(model, tmp_path / "model", ["a b\\", "a", "zz a a zz", ""])
+
+
+@pytest.mark.parametrize("word", ["x\fy", "\vx", "x\f", "\f", "x\x1cy", "x\x85y", "x\u2028y"])
+def test_a_word_may_hold_an_odd_space(load, word, tmp_path):
+    text = with_line(SMALL, "a\t-0.125", f"-2\t{word}\t-1")
+    model = load(text := with_line(text, "a b\\", f"-1\ta {word}", 2))
+    assert entries_of(model)["a", word][0] == pytest.approx(-LOG_TEN)
+    (tmp_path / "model").write_bytes(text.encode())
+    assert_scores_as_kenlm(model, tmp_path / "model", ["a b\\", f"a {word} a"])
 
 
 @pytest.mark.parametrize("name", ["model.arpa", "model.ARPA.gz", "model.arpa.bz2", "model.arpa.xz"])

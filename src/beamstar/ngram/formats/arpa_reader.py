@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from beamstar._support.parallel import count_jobs, ordered_map
-from beamstar._support.progress import Progress
+from beamstar._support.progress import Advance, Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.ngram.arrays import Ints
 from beamstar.ngram.formats.chunks import (
@@ -21,7 +21,7 @@ from beamstar.ngram.formats.chunks import (
     read_chunks,
     read_unigrams,
 )
-from beamstar.ngram.formats.scanner import NgramRows, count_lines, read_arpa_rows
+from beamstar.ngram.formats.scanner import count_lines, read_arpa_rows
 from beamstar.ngram.formats.store import Contents, Traits, describe_words
 from beamstar.ngram.formats.trie_builder import NgramLists, backoff_trie, by_id, number_words
 from beamstar.ngram.limits import MAX_DEFAULT_JOBS, MAX_ORDER
@@ -146,9 +146,42 @@ def _check_count(sections: _Sections, length: int, claimed: int, found: int) -> 
 def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Contents:
     sections = _Sections(read_chunks(stream, name), name)
     counts = _read_header(sections, name)
+    words, ids, listing, reader = _read_words(sections, counts[0], name)
+    line_numbers = {}
+    with progress("Reading", sum(counts[1:])) as advance:
+        for length, claimed in enumerate(counts[1:], 2):
+            line_numbers[length] = _read_order(sections, reader, length, claimed, listing, advance)
+    sections.expect("\\end\\")
+    for _ in sections.section():  # A compressed file has its checksum at the end.
+        pass
+    _warn_of_oddities(name, words, ids, listing)
+
+    def note_repeats(length: int, rows: Ints) -> None:
+        more = f", and so are {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        cause = f"this {length}-gram is listed twice{more}; the first line counts, as in KenLM"
+        note = line_numbers[length].error(int(rows.min()), cause)
+        warnings.warn(str(note), BeamstarWarning, stacklevel=2)
+
+    with progress("Sorting", None):
+        trie = backoff_trie(listing, note_repeats)
+    casing, knows_punctuation = describe_words(words)
+    traits = Traits("backoff", "whitespace", casing, False, knows_punctuation)
+    return Contents(traits, build_table(words), trie)
+
+
+def _read_words(
+    sections: _Sections, claimed: int, name: str
+) -> tuple[list[bytes], Ints, NgramLists, RowReader]:
+    """Read the 1-grams: our vocabulary, the id of each listed word, their scores, and a reader."""
     sections.expect("\\1-grams:")
-    unigrams = read_unigrams(sections.section(), _read_line)
-    _check_count(sections, 1, counts[0], len(unigrams))
+    repeated: list[bytes] = []
+    unigrams = read_unigrams(sections.section(), _read_line, repeated)
+    _check_count(sections, 1, claimed, len(unigrams) + len(repeated))
+    if repeated:
+        distinct = list(dict.fromkeys(repeated))
+        named = ", ".join(map(quote, distinct[:5])) + ", ..." * (len(distinct) > 5)
+        note = f"{name}: listed twice among the 1-grams, and read as KenLM does: {named}"
+        warnings.warn(note, BeamstarWarning, stacklevel=3)
     words, ids = number_words(list(unigrams))
     log_probs, backoffs = (LOG_TEN * np.array(list(unigrams.values()))).astype(np.float32).T
     listing = NgramLists(
@@ -158,48 +191,33 @@ def read_arpa(stream: io.BufferedReader, name: str, progress: Progress) -> Conte
     )
     spelled = [w.upper() if w.upper() in unigrams and w not in unigrams else w for w in words[:3]]
     reader = RowReader(spelled + words[3:], read_arpa_rows, _read_line, numbers=2)
-    del unigrams
-    line_numbers = {}
-    with progress("Reading", sum(counts[1:])) as advance:
-        for length, claimed in enumerate(counts[1:], 2):
-            line_numbers[length] = LineNumbers()
-            blocks = []
-            if claimed or sections.heading == b"\\%d-grams:" % length:
-                sections.expect(f"\\{length}-grams:")
-                for chunk, rows in _read_section(sections, reader, length):
-                    line_numbers[length].add(chunk, rows.lines)
-                    blocks.append((rows.ids, (LOG_TEN * rows.values).astype(np.float32)))
-                    advance(len(rows.lines))
-                _check_count(sections, length, claimed, line_numbers[length].rows)
-            listing.ngrams.append(join_rows((block[0] for block in blocks), length, np.uint32))
-            values = join_rows((block[1] for block in blocks), 2, np.float32)
-            listing.log_probs.append(values[0])
-            listing.backoffs.append(values[1])
-            del blocks, values
-    sections.expect("\\end\\")
-    for _ in sections.section():  # A compressed file has its checksum at the end.
-        pass
-    _warn_of_oddities(name, words, ids, listing)
-    with progress("Sorting", None):
-        trie = backoff_trie(
-            listing,
-            lambda length, row: line_numbers[length].error(
-                row, f"this {length}-gram is listed twice"
-            ),
-        )
-    casing, knows_punctuation = describe_words(words)
-    traits = Traits("backoff", "whitespace", casing, False, knows_punctuation)
-    return Contents(traits, build_table(words), trie)
+    return words, ids, listing, reader
 
 
-def _read_section(
-    sections: _Sections, reader: RowReader, length: int
-) -> Iterator[tuple[Chunk, NgramRows]]:
-    return ordered_map(
-        lambda chunk: (chunk, reader.read(chunk, length)),
-        sections.section(),
-        count_jobs(most=MAX_DEFAULT_JOBS),
-    )
+def _read_order(
+    sections: _Sections,
+    reader: RowReader,
+    length: int,
+    claimed: int,
+    listing: NgramLists,
+    advance: Advance,
+) -> LineNumbers:
+    """Add the n-grams of one length to `listing`. An order with none may lack its section."""
+    line_numbers, blocks = LineNumbers(), []
+    if claimed or sections.heading == b"\\%d-grams:" % length:
+        sections.expect(f"\\{length}-grams:")
+        jobs = count_jobs(most=MAX_DEFAULT_JOBS)
+        read = ordered_map(lambda c: (c, reader.read(c, length)), sections.section(), jobs)
+        for chunk, rows in read:
+            line_numbers.add(chunk, rows.lines)
+            blocks.append((rows.ids, (LOG_TEN * rows.values).astype(np.float32)))
+            advance(len(rows.lines))
+        _check_count(sections, length, claimed, line_numbers.rows)
+    listing.ngrams.append(join_rows((block[0] for block in blocks), length, np.uint32))
+    values = join_rows((block[1] for block in blocks), 2, np.float32)
+    listing.log_probs.append(values[0])
+    listing.backoffs.append(values[1])
+    return line_numbers
 
 
 def _warn_of_oddities(name: str, words: list[bytes], ids: Ints, listing: NgramLists) -> None:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -19,6 +20,9 @@ CHUNK_SIZE = 2**20
 """Characters that are read at once. No line may be longer."""
 MIN_KERNEL_BYTES = 2**16
 """A shorter chunk is read in Python."""
+
+_FIELD = re.compile(rb"[^ \t]+")  # As in KenLM, a word may hold a form feed or a vertical tab.
+_LAST_LINE_COUNTS = (b"<unk>", b"<UNK>")  # In KenLM. For any other word, the first does.
 
 Values = TypeVar("Values", bound=float | tuple[float, float])
 Scalar = TypeVar("Scalar", bound=np.number)
@@ -38,8 +42,9 @@ class Chunk(NamedTuple):
 
     def fields(self) -> Iterator[tuple[int, list[bytes]]]:
         """Each line that is not blank: its number from 0, and its fields."""
-        lines = enumerate(map(bytes.split, self.text.split(b"\n")))
-        return ((line, fields) for line, fields in lines if fields)
+        has_odd_spaces = b"\f" in self.text or b"\v" in self.text
+        split = _FIELD.findall if has_odd_spaces else bytes.split
+        return ((n, split(line)) for n, line in enumerate(self.text.split(b"\n")) if line.strip())
 
 
 def quote(field: bytes) -> str:
@@ -154,8 +159,13 @@ def join_rows(
     return np.concatenate([np.empty((height, 0), dtype), *blocks], axis=1)
 
 
-def read_unigrams(chunks: Iterable[Chunk], read_line: LineParser[Values]) -> dict[bytes, Values]:
-    """Each word's numbers, in the file's order."""
+def read_unigrams(
+    chunks: Iterable[Chunk], read_line: LineParser[Values], repeated: list[bytes] | None = None
+) -> dict[bytes, Values]:
+    """Each word's numbers, in the file's order.
+
+    A word's second line is an error, unless there is a list of the `repeated` to add the word to.
+    """
     found = {}
     for chunk in chunks:
         for line, fields in chunk.fields():
@@ -163,7 +173,10 @@ def read_unigrams(chunks: Iterable[Chunk], read_line: LineParser[Values]) -> dic
                 (word,), numbers = read_line(fields, 1)
             except ValueError as error:
                 raise chunk.error(line, str(error)) from None
-            if word in found:
+            if word in found and repeated is None:
                 raise chunk.error(line, f"{quote(word)} is listed twice")
-            found[word] = numbers
+            if word in found and repeated is not None:
+                repeated.append(word)
+            if word not in found or word in _LAST_LINE_COUNTS:
+                found[word] = numbers
     return found

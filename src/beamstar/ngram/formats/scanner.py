@@ -18,6 +18,9 @@ PADDING = bytes(8)
 NOT_FOUND = -1
 
 _NEWLINE, _MINUS, _PLUS, _POINT, _ZERO, _E = b"\n-+.0e"
+# Sets of bytes, as bits. To KenLM, a form feed or vertical tab in a model's file is part of a word.
+_FIELD_SPACES = sum(1 << byte for byte in b" \t\n\r")
+_TEXT_SPACES = sum(1 << byte for byte in b" \t\n\r\f\v")
 _MULTIPLIER = _u(MULTIPLIER)
 _EACH_BYTE = _u(0x0101010101010101)
 _POWERS = 10.0 ** np.arange(-64, 65)
@@ -33,14 +36,19 @@ def as_text(lines: bytes) -> Bytes:
 
 
 @lean
-def _is_space(byte: int) -> bool:
-    return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
+def _is_space(byte: int, spaces: int) -> bool:
+    return byte <= 32 and spaces >> as_int(byte) & 1 == 1
 
 
 @lean
 def _field(text: Bytes, place: int) -> tuple[int, int]:
-    """The next field of the line. At the line's end, it is empty."""
-    while _is_space(text[_u(place)]) and text[_u(place)] != _NEWLINE:
+    """The next field of a model's line. At the line's end, it is empty."""
+    return _piece(text, place, as_int(_FIELD_SPACES))
+
+
+@lean
+def _piece(text: Bytes, place: int, spaces: int) -> tuple[int, int]:
+    while _is_space(text[_u(place)], spaces) and text[_u(place)] != _NEWLINE:
         place += 1
     stop = place
     while True:  # Eight bytes at a time, to the first that is a space or a control character.
@@ -48,7 +56,7 @@ def _field(text: Bytes, place: int) -> tuple[int, int]:
         low = (eight - _EACH_BYTE * _u(33)) & ~eight & _EACH_BYTE * _u(128)
         stop += as_int(trailing_zeros(low) >> _u(3))
         if low:
-            if _is_space(text[_u(stop)]):
+            if _is_space(text[_u(stop)], spaces):
                 return place, stop
             stop += 1
 
@@ -124,7 +132,7 @@ def read_sentences(
         ids[count], starts[count], stops[count] = START, place, place
         while True:
             count += 1
-            start, place = _field(text, place)
+            start, place = _piece(text, place, as_int(_TEXT_SPACES))
             starts[_u(count)], stops[_u(count)] = start, place
             if start == place:
                 break

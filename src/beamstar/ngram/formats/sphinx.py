@@ -68,7 +68,11 @@ def read_sphinx(stream: BinaryIO, name: str) -> Contents:
     listing.log_probs.insert(0, by_id(ids, log_probs, len(words), floor))
     listing.backoffs.insert(0, by_id(ids, reader.logs(unigrams["backoff"][:-1]), len(words), 0))
     listing.ngrams[:] = [ids[ngrams] for ngrams in listing.ngrams]
-    trie = backoff_trie(listing, lambda length, _: reader.damaged(f"a {length}-gram stands twice"))
+
+    def refuse_repeats(length: int, _: Ints) -> None:
+        raise reader.damaged(f"a {length}-gram stands twice")
+
+    trie = backoff_trie(listing, refuse_repeats)
     casing, knows_punctuation = describe_words(words)
     traits = Traits("backoff", "words", casing, folds=True, knows_punctuation=knows_punctuation)
     return Contents(traits, build_table(words), trie)

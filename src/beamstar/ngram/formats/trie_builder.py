@@ -45,8 +45,8 @@ class SortedLevel(NamedTuple):
         return np.append(values, values.dtype.type(missing))[self.rows]
 
 
-DuplicateError = Callable[[int, int], BeamstarError]
-"""Makes the error for an n-gram, given its length and row, that was listed before."""
+OnRepeats = Callable[[int, Ints], None]
+"""Told the length and the rows of n-grams that were listed before. Unless it raises, they go."""
 
 
 def _find(keys: Ints, parents: Ints, words: Ints) -> Ints:
@@ -67,7 +67,7 @@ def _find(keys: Ints, parents: Ints, words: Ints) -> Ints:
     return found
 
 
-def sort_levels(words: int, ngrams: list[Ints], duplicate: DuplicateError) -> list[SortedLevel]:
+def sort_levels(words: int, ngrams: list[Ints], on_repeats: OnRepeats) -> list[SortedLevel]:
     """Sort the lists of bigrams, trigrams and so on, each [length, rows] of uint32 word ids.
 
     The lists are used up: row 0 of each follows the prefix that has been found so far.
@@ -78,7 +78,8 @@ def sort_levels(words: int, ngrams: list[Ints], duplicate: DuplicateError) -> li
         keys, rows = sort_keys(ngrams[0][0], ngrams[0][last])
         del ngrams[0]
         if len(twins := np.flatnonzero(keys[1:] == keys[:-1])):
-            raise duplicate(last + 1, int(rows[twins + 1].min()))
+            on_repeats(last + 1, rows[twins + 1])
+            keys, rows = np.delete(keys, twins + 1), np.delete(rows, twins + 1)
         found = [_find(keys, longer[0], longer[last]) for longer in ngrams]
         absent = [
             make_keys(longer[0][lost], longer[last][lost])
@@ -158,10 +159,10 @@ class NgramLists(NamedTuple):
     backoffs: list[Floats]
 
 
-def backoff_trie(listing: NgramLists, duplicate: DuplicateError) -> Trie:
+def backoff_trie(listing: NgramLists, on_repeats: OnRepeats) -> Trie:
     """The trie of a listing, which is used up."""
     ngrams, log_probs, backoffs = listing
-    levels = sort_levels(len(log_probs[0]), ngrams, duplicate)
+    levels = sort_levels(len(log_probs[0]), ngrams, on_repeats)
     for depth, level in enumerate(levels):
         log_probs[depth] = level.arrange(log_probs[depth], 0)
         if depth < len(levels) - 1:

@@ -14,7 +14,7 @@ from beamstar._support.options import check_positive
 from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar._support.progress import Advance, Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram.arrays import Floats
+from beamstar.ngram.arrays import Floats, Ints
 from beamstar.ngram.formats.chunks import (
     Chunk,
     LineNumbers,
@@ -104,11 +104,11 @@ def read_web1t(
             rows = _read_order(reader, _chunks(paths, advance), length, line_numbers[length])
             ngrams.append(rows.ids)
             counts.append(rows.values[0])
-    levels = sort_levels(
-        len(words),
-        ngrams,
-        lambda length, row: line_numbers[length].error(row, f"this {length}-gram is listed twice"),
-    )
+
+    def refuse_repeats(length: int, repeats: Ints) -> None:
+        raise line_numbers[length].error(int(repeats.min()), f"this {length}-gram is listed twice")
+
+    levels = sort_levels(len(words), ngrams, refuse_repeats)
     levels, log_probs = _divide(levels, counts, total, folder)
     backoffs = [np.zeros(len(level.keys), np.float32) for level in levels[:-1]]
     traits = Traits(

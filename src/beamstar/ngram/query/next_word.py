@@ -1,4 +1,4 @@
-"""The scores of all words after a history, in NumPy, so that decoding compiles nothing."""
+"""The scores of all words after a history, in NumPy."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence

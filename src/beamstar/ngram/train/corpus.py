@@ -14,9 +14,10 @@ from beamstar._support.files import MAX_LINE
 from beamstar._support.progress import Advance
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.ngram.arrays import Ints, spans
-from beamstar.ngram.text import MARKERS, break_sentences, encode, fold, normalize, split_words
+from beamstar.ngram.text import MARKERS, encode, fold, normalize, split_words
 from beamstar.ngram.train.columns import IntColumn, Workspace
 from beamstar.ngram.train.options import TrainingOptions
+from beamstar.ngram.train.sentences import break_sentences
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import WordTable, build_table
 
@@ -26,9 +27,9 @@ _COMMON_WORDS = 2**17
 _MIN_KERNEL_TOKENS = 2**20  # Tokens
 _DROPPED = -2  # The id of a marker that was typed in the text.
 
-# A text is cut after a word or a line, if it has one: whether a mark ends a sentence can depend on
-# what follows it.
-_TO_LAST_WORD_END = re.compile(r".*(\n|\w[ \t])", re.DOTALL)
+# A text is cut after a line, or else between two words of letters: whether a mark ends a sentence
+# depends on the words around it.
+_TO_LAST_WORD_END = re.compile(r".*(\n|\w[ \t](?=[^\W\d]))", re.DOTALL)
 _TO_LAST_SPACE = re.compile(r".*[ \t]", re.DOTALL)
 _MOST_WITHOUT_WORD_END = 2**20
 
@@ -63,7 +64,7 @@ class _CorpusReader:
     def read(self, text: str) -> Ints:
         """The ids of the next chunk of text, with the markers of each sentence."""
         if self._is_prose:
-            text = break_sentences(text)
+            text = break_sentences(text, self._options.abbreviations)
         elif self._options.lowercase:
             text = fold(text)
         block = self._read_lines(encode(text) + b"\n")[:-1]

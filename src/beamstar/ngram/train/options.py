@@ -2,11 +2,18 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
-from beamstar._support.options import Checked, check_choice, check_flag, check_positive, check_whole
+from beamstar._support.options import (
+    Checked,
+    check_choice,
+    check_flag,
+    check_many,
+    check_positive,
+    check_whole,
+)
 from beamstar.errors import BeamstarError
 from beamstar.ngram.limits import MAX_ORDER
 from beamstar.ngram.text import TOKENIZERS, TokenizerName
@@ -38,6 +45,7 @@ class TrainingOptions(Checked):
     smoothing: Smoothing = "stupid-backoff"
     tokenizer: TokenizerName = "words"
     lowercase: bool = False
+    abbreviations: Collection[str] = ()
     factor: float | None = None
     prune: Sequence[int] = ()
     max_vocabulary: int | None = None
@@ -49,6 +57,13 @@ class TrainingOptions(Checked):
         check_choice("smoothing", self.smoothing, get_args(Smoothing))
         check_choice("tokenizer", self.tokenizer, TOKENIZERS)
         check_flag("lowercase", self.lowercase)
+        check_many("abbreviations", self.abbreviations)
+        if not isinstance(self.abbreviations, Collection) or not all(
+            isinstance(word, str) for word in self.abbreviations
+        ):
+            raise BeamstarError('abbreviations must be a list of words, such as ["bzw.", "ca."]')
+        if len(self.abbreviations) and self.tokenizer != "words":
+            raise BeamstarError("abbreviations are for the words tokenizer, which splits sentences")
         if self.factor is not None:
             check_positive("factor", self.factor, 1)
             if self.smoothing != "stupid-backoff":

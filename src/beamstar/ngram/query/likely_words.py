@@ -1,0 +1,187 @@
+"""The best next words of many histories, without scoring the whole vocabulary for each.
+
+After a history, a word scores by the longest n-gram that ends in it. So the candidates are the
+children of the history's suffixes, which are few, and then the unigrams in order of falling score,
+of which only the first can matter. The bar that a candidate must reach rises as rows are read.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.jit import lean, lean_kernel
+from beamstar.ngram.arrays import Floats, Ints
+from beamstar.ngram.query.word_scorer import NO_NODE, empty_context, find_child, score_word
+from beamstar.ngram.trie import START, Trie, children
+from beamstar.search.table import Candidates, Table, Tokens
+
+_MOST_BANS = 8  # In a row. More than these make the table dense.
+
+
+class _Rows(NamedTuple):
+    contexts: Ints  # [rows, order]
+    banned: Ints  # [rows, _MOST_BANS], padded with `<unk>`, which is never written anyway
+    totals: Floats
+
+
+class _Found(NamedTuple):
+    keys: Floats  # The row's total plus the word's score.
+    log_probs: Floats
+    cells: Ints  # row * vocabulary + word
+
+
+class LikelyWords(Table):
+    """A `Table` that fills in its rows only if a constraint needs more than `top`, `pick` or `ban`.
+
+    Args:
+        by_score: The word ids in order of falling unigram score.
+        dense: Computes every score.
+    """
+
+    def __init__(
+        self,
+        trie: Trie,
+        by_score: Ints,
+        histories: Sequence[tuple[int, ...]],
+        ceiling: float,
+        dense: Callable[[], Floats],
+    ) -> None:
+        super().__init__(histories, ceiling=ceiling)
+        del self.values  # From here on it is the cached property.
+        self._trie, self._by_score, self._dense = trie, by_score, dense
+        self._banned = np.zeros((len(histories), _MOST_BANS), np.int64)
+        self._ban_counts = [0] * len(histories)
+        self._contexts = np.tile(empty_context(trie), (len(histories), 1))
+        length = self._contexts.shape[1] - 1
+        padded = [(NO_NODE,) * (length - len(history)) + history for history in histories]
+        words = np.array(padded, np.int64).reshape(len(histories), length)
+        _read_histories(trie, words, self._contexts)
+
+    @cached_property
+    def values(self) -> Floats:  # type: ignore[override]
+        values = self._dense()
+        np.put_along_axis(values, self._banned, -np.inf, axis=1)
+        return values
+
+    @property
+    def _is_dense(self) -> bool:
+        return "values" in vars(self)
+
+    @property
+    def width(self) -> int:
+        return len(self._by_score)
+
+    def ban(self, row: int, tokens: Tokens) -> None:
+        start, stop = self._ban_counts[row], self._ban_counts[row] + len(tokens)
+        if self._is_dense or stop > _MOST_BANS:
+            super().ban(row, tokens)
+        elif start < stop:
+            self._banned[row, start:stop], self._ban_counts[row] = self._index(tokens), stop
+
+    def top(self, first: int, totals: NDArray[np.float64], count: int) -> Candidates:
+        if self._is_dense:
+            return super().top(first, totals, count)
+        count, chosen = min(count, len(totals) * self.width), slice(first, first + len(totals))
+        rows = _Rows(self._contexts[chosen], self._banned[chosen], totals)
+        room = 2 * count + self.width  # One more row always fits.
+        found = _Found(np.empty(room), np.empty(room), np.empty(room, np.int64))
+        row, size, bar = 0, 0, -np.finfo(float).max
+        while row < len(totals):
+            row, size = _collect(self._trie, self._by_score, rows, row, bar, count, found, size)
+            if size > count:
+                bar = float(np.partition(found.keys[:size], -count)[-count])
+                size = _keep(found, size, bar, count)
+        best = np.lexsort((found.cells[:size], -found.keys[:size]))
+        row_of, words = np.divmod(found.cells[best], self.width)
+        return Candidates(row_of, words, np.minimum(found.log_probs[best], self.ceiling))
+
+    def _read(self, row: int, index: Ints) -> NDArray[np.float64]:
+        if self._is_dense or index.dtype == np.bool_:
+            return super()._read(row, index)
+        scores, context = np.empty(len(index)), self._contexts[row]
+        _score_words(self._trie, context, self._banned[row], index.copy(), context.copy(), scores)
+        return scores
+
+
+def _keep(found: _Found, size: int, bar: float, count: int) -> int:
+    """Keep the best `count`, whose last has the key `bar`. Ties go to the lower cell."""
+    keys = found.keys[:size]
+    above, tied = np.flatnonzero(keys > bar), np.flatnonzero(keys == bar)
+    kept = np.append(above, tied[np.argsort(found.cells[tied])[: count - len(above)]])
+    for column in found:
+        column[:count] = column[kept]
+    return count
+
+
+@lean_kernel
+def _read_histories(trie: Trie, histories: Ints, contexts: Ints) -> None:
+    for row in range(len(histories)):
+        for word in histories[row]:
+            if word != NO_NODE:
+                score_word(trie, contexts[row], word, contexts[row])
+
+
+@lean_kernel
+def _score_words(
+    trie: Trie, context: Ints, banned: Ints, words: Ints, scratch: Ints, scores: Floats
+) -> None:
+    for place in range(len(words)):
+        score = score_word(trie, context, words[place], scratch)
+        scores[place] = -np.inf if _is_banned(banned, words[place]) else score
+
+
+@lean
+def _is_banned(banned: Ints, word: int) -> bool:
+    found = word <= START
+    for other in banned:
+        found |= other == word
+    return found
+
+
+@lean
+def _counts_here(trie: Trie, rows: _Rows, row: int, length: int, word: int) -> bool:
+    """Whether a word is allowed, and has no n-gram with more than `length` words of history."""
+    for longer in range(length + 1, rows.contexts.shape[1]):
+        if find_child(trie, rows.contexts[row, longer], word) != NO_NODE:
+            return False
+    return word < trie.level_start[1] and not _is_banned(rows.banned[row], word)
+
+
+@lean_kernel
+def _collect(
+    trie: Trie,
+    by_score: Ints,
+    rows: _Rows,
+    row: int,
+    bar: float,
+    count: int,
+    found: _Found,
+    size: int,
+) -> tuple[int, int]:
+    """Add the candidates that reach `bar`, from `row` on, until there are twice `count`.
+
+    Returns the next row and the new size.
+    """
+    while row < len(rows.totals) and size < 2 * count:
+        backoff = 0.0
+        for length in range(rows.contexts[row, 0], -1, -1):
+            node = rows.contexts[row, length] if length else NO_NODE
+            start, stop = children(trie, node) if node != NO_NODE else (0, 0)
+            limit = min(len(found.keys), size + count if length == 0 else len(found.keys))
+            for place in range(start, stop if length else len(by_score)):
+                ngram = place if length else by_score[place]
+                log_prob = float(trie.log_prob[ngram]) + backoff
+                key = rows.totals[row] + log_prob
+                if size == limit or (length == 0 and key < bar):
+                    break
+                if key >= bar and _counts_here(trie, rows, row, length, trie.word[ngram]):
+                    found.keys[size], found.log_probs[size] = key, log_prob
+                    found.cells[size] = row * len(by_score) + trie.word[ngram]
+                    size += 1
+            backoff += float(trie.backoff[node]) if node != NO_NODE else 0.0
+            backoff += trie.log_factor
+        row += 1
+    return row, size
