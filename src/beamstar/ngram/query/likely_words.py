@@ -61,7 +61,7 @@ class LikelyWords(Table):
         _read_histories(trie, words, self._contexts)
 
     @cached_property
-    def values(self) -> Floats:  # type: ignore[override]
+    def values(self) -> Floats:
         values = self._dense()
         np.put_along_axis(values, self._banned, -np.inf, axis=1)
         return values
@@ -88,7 +88,7 @@ class LikelyWords(Table):
         rows = _Rows(self._contexts[chosen], self._banned[chosen], totals)
         room = 2 * count + self.width  # One more row always fits.
         found = _Found(np.empty(room), np.empty(room), np.empty(room, np.int64))
-        row, size, bar = 0, 0, -np.finfo(float).max
+        row, size, bar = 0, 0, -float(np.finfo(float).max)
         while row < len(totals):
             row, size = _collect(self._trie, self._by_score, rows, row, bar, count, found, size)
             if size > count:
