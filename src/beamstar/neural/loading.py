@@ -17,16 +17,42 @@ if TYPE_CHECKING:
 
 
 def load_neural(name: object, settings: Settings) -> NeuralScorer:
-    """`name` is `hf:NAME`, a folder, or a loaded model, which is put in evaluation mode."""
-    if missing := [package for package in ("torch", "transformers") if not find_spec(package)]:
-        raise BeamstarError(
-            f"Hugging Face models need {' and '.join(missing)}: in beamstar's folder, run "
-            "pip install '.[neural]' (the extra beamstar[neural])"
-        )
+    """`name` is `hf:NAME`, a folder, or a loaded model, which is put in evaluation mode.
+
+    A name is read without torch if the fast engine can run it.
+    """
+    if isinstance(name, str):
+        if not (reason := _option_that_needs_torch(settings)):
+            from beamstar.neural.fast.config import Unsupported
+            from beamstar.neural.hub.model import read_model
+
+            try:
+                return make_scorer(*read_model(name, settings), settings)
+            except Unsupported as lack:
+                reason = f"{name}: the fast engine does not implement {lack}, so this model"
+        _check_installed(reason)
+    else:
+        _check_installed("a model that is not a name or a path")
     from beamstar.neural.torch.loading import describe, torch_model
 
     model, tokenizer = torch_model(name, settings)
     return make_scorer(describe(model), tokenizer, engine_for(model, settings), settings)
+
+
+def _option_that_needs_torch(settings: Settings) -> str | None:
+    if settings.engine == "torch":
+        return "the torch engine"
+    if settings.device is not None and str(settings.device) != "cpu":
+        return f"the device {settings.device}"
+    return "returning attention" if settings.attention else None
+
+
+def _check_installed(what: str) -> None:
+    if missing := [package for package in ("torch", "transformers") if not find_spec(package)]:
+        raise BeamstarError(
+            f"{what} needs {' and '.join(missing)}: in beamstar's folder, run "
+            "pip install '.[neural]' (the extra beamstar[neural])"
+        )
 
 
 def make_scorer(

@@ -35,6 +35,8 @@ class SharedInput:
 
     def __init__(self, content: Content | None, prompt_length: int) -> None:
         self.content, self.prompt_length = content, prompt_length
+        self.encoder_output: NDArray[np.float32] | None = None
+        """[positions, width], if the caller has run the encoder. `content` is then the same."""
         self.path: NDArray[np.int32] | None = None  # the slots of the encoder's output
         self.slots: Slots | None = None
 
@@ -97,7 +99,8 @@ def planned(
             _place(prefix, plan.paths, slots)
             source = prefix.source
             if source.content is not None and source.path is None and source not in plan.sources:
-                taken = source_slots.take(source_length(source.content))
+                encoded = source.encoder_output is not None
+                taken = source_slots.take((len if encoded else source_length)(source.content))
                 plan.sources[source] = np.array(taken, np.int32)
         yield plan
     except BaseException:

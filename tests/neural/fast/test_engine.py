@@ -10,7 +10,9 @@ from tiny_models import INPUTS, tiny, true_log_probs
 
 from beamstar import BeamstarError, BeamstarWarning, beam_search, load_model
 from beamstar.neural.fast import engine
+from beamstar.neural.fast.draft import draft
 from beamstar.neural.fast.graph import Graph
+from beamstar.neural.prefix_tree import PrefixNode, SharedInput
 
 pytestmark = pytest.mark.slow
 
@@ -118,3 +120,24 @@ def test_other_precisions_are_computed_in_float32(dtype):
     scorer = load_model(model)
     found = scorer.engine.run(scorer.start(INPUTS[:1])).dense()
     np.testing.assert_allclose(found, true_log_probs(model.float(), INPUTS[0], []), atol=1e-4)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("name", ["gpt2", "bart"])
+def test_a_draft_is_the_int8_model_over_some_tokens(name, int8):
+    tokens, whole = [3, 4, *range(40, 83, 2)], load_model(tiny(name), int8=True)
+    twin = draft(load_model(tiny(name), int8=int8), tokens[::-1] * 2)
+    found, expected = (each.engine.run(each.start(INPUTS)) for each in (twin, whole))
+    assert (found.values[:, tokens] == expected.values[:, tokens]).all()
+    np.testing.assert_allclose(np.exp(found.dense()[:, tokens]).sum(axis=1), 1, atol=1e-5)
+    assert np.isfinite(found.values).sum() == len(INPUTS) * len(tokens)
+
+
+def test_an_encoders_output_may_be_given():
+    model, features = tiny("whisper"), torch.randn(1, 4, 12)
+    with torch.no_grad():
+        encoded = model.get_encoder()(features)[0][0].numpy()
+    given, read = SharedInput(encoded, 1), SharedInput(features[0].numpy(), 1)
+    given.encoder_output = encoded
+    scores = load_model(model).engine.run([PrefixNode(each, None, 2) for each in (given, read)])
+    np.testing.assert_allclose(*scores.dense(), atol=1e-4)

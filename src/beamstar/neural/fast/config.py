@@ -13,16 +13,21 @@ _PROVENANCE_AND_TRAINING = """
     finetuning_task tokenizer_class prefix task_specific_params unsloth_version unsloth_fixed
 """
 _CLASSIFICATION = "id2label label2id num_labels problem_type"
-_FOR_THE_SCORER = """
+_GENERATION = """
     bos_token_id eos_token_id pad_token_id sep_token_id decoder_start_token_id forced_bos_token_id
     forced_eos_token_id forced_decoder_ids force_bos_token_to_be_generated suppress_tokens
     begin_suppress_tokens bad_words_ids max_length min_length max_new_tokens min_new_tokens
     do_sample early_stopping num_beams num_beam_groups diversity_penalty temperature top_k top_p
     typical_p repetition_penalty length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size
     num_return_sequences output_scores return_dict_in_generate remove_invalid_values
-    exponential_decay_length_penalty cache_implementation max_position_embeddings n_positions
-    vocab_size is_encoder_decoder is_decoder
+    exponential_decay_length_penalty cache_implementation
 """
+GENERATION_KEYS = frozenset(_GENERATION.split()) - {
+    "sep_token_id",
+    "force_bos_token_to_be_generated",
+}
+"""What older models keep here, and newer ones in generation_config.json."""
+_FOR_THE_SCORER = f"{_GENERATION} max_position_embeddings n_positions is_encoder_decoder is_decoder"
 _WITHOUT_EFFECT = frozenset(
     f"{_PROVENANCE_AND_TRAINING} {_CLASSIFICATION} {_FOR_THE_SCORER}".split()
 )

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.parallel import count_jobs
 from beamstar.neural.fast.layers import Network
-from beamstar.neural.fast.stacks import Decoder, Encoder, Tokens
+from beamstar.neural.fast.stacks import Decoder, Encoder, SourceCache, Tokens
 from beamstar.neural.fast.torch_model import read_torch_model
 from beamstar.neural.fast.weights import Weights
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
@@ -32,9 +33,12 @@ class FastEngine:
     def __init__(self, network: Network, weights: Weights, threads: int | None = None) -> None:
         self.threads = threads or default_threads()
         self.slots, self.source_slots = Slots(), Slots()
-        self._vocabulary = network.head.outputs
-        self._encoder = Encoder(network, weights, self.threads) if network.encoder else None
-        self._decoder = Decoder(network, weights, self.threads, self._encoder)
+        self._network, self._weights = network, weights
+        self._encoder = self._sources = None
+        if network.encoder:
+            self._encoder = Encoder(network.encoder, weights, self.threads)
+            self._sources = SourceCache(network.decoder, weights, self.threads)
+        self._decoder = Decoder(network, weights, self.threads, self._sources)
         rotary = network.decoder.blocks[0].attention.rotary
         self._short_length = rotary.short_length if rotary else 0
         weights.release()
@@ -46,20 +50,32 @@ class FastEngine:
         """Takes the weights as they are now. Raises `Unsupported` rather than differ from them."""
         return cls(*read_torch_model(model, int8), threads)
 
+    def in_int8(self, tokens: NDArray[np.int64]) -> "FastEngine":
+        """An engine for the same model in int8, whose logits are those of `tokens` only."""
+        head, weights = self._weights.in_int8().with_outputs(self._network.head, tokens)
+        return FastEngine(replace(self._network, head=head), weights, self.threads)
+
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
         """The logits after each prefix, in a new array, with their log-sum-exp as the shift."""
         length = self._encoder.length if self._encoder else len
         with planned(prefixes, self.slots, self.source_slots, length) as plan:
-            if self._encoder and plan.sources:
-                self._encode(self._encoder, plan)
+            if plan.sources:
+                self._encode(plan)
             return self._decode(prefixes, plan)
 
-    def _encode(self, encoder: Encoder, plan: ForwardPlan) -> None:
-        for cache in encoder.caches:
+    def _encode(self, plan: ForwardPlan) -> None:
+        assert self._encoder and self._sources
+        for cache in self._sources.layers:
             cache.reserve(self.source_slots.size)
-        for sources in _batches(plan.sources):
-            contents = [source.content for source in sources if source.content is not None]
-            encoder.run(contents, [plan.sources[source] for source in sources])
+        unread = {}
+        for source, path in plan.sources.items():
+            if source.encoder_output is None:
+                unread[source] = path
+            else:
+                self._sources.fill(source.encoder_output, path)
+        for sources in _batches(unread):
+            encoded = self._encoder.run([s.content for s in sources if s.content is not None])
+            self._sources.fill(encoded, np.concatenate([unread[source] for source in sources]))
 
     def _decode(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> Table:
         for cache in self._decoder.caches:
@@ -67,7 +83,7 @@ class FastEngine:
         nodes, paths = list(plan.paths), list(plan.paths.values())
         wanted, order = _rows_of(prefixes, nodes)
         long = _long_rows(nodes, self._short_length) if self._short_length else None
-        logits = np.empty((len(wanted), self._vocabulary), np.float32)
+        logits = np.empty((len(wanted), self._network.head.outputs), np.float32)
         shift = np.empty(len(wanted))
         passes, low = -(-len(nodes) // _ROWS_PER_PASS), 0
         for index in range(passes):  # Parents come first, so the rows can be cut anywhere.
@@ -102,7 +118,8 @@ def _batches(sources: dict[SharedInput, NDArray[np.int32]]) -> Iterator[list[Sha
             batch, rows = [], 0
         batch.append(source)
         rows += len(path)
-    yield batch
+    if batch:
+        yield batch
 
 
 def _rows_of(

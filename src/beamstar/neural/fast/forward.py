@@ -15,7 +15,7 @@ from beamstar.neural.fast.kernels.matmul import ADD, IDENTITY, MULTIPLY, REPLACE
 from beamstar.neural.fast.kernels.rowwise import Gather, Normalize, Rope
 from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import ACTIVATIONS, Attention, FeedForward, Linear, Norm, Stack
-from beamstar.neural.fast.positions import Floats, Rotary
+from beamstar.neural.fast.positions import Float32s, Rotary
 from beamstar.neural.fast.weights import Weights
 
 # The work of operations other than products, in the products' multiply-adds. These only decide
@@ -167,7 +167,7 @@ class StackPass(Pass):
         self.context, self.slots = Context(), Variable()
         self._cos_sin: dict[Rotary, Variable] = {}
         self._n_heads = max(block.attention.n_heads for block in stack.blocks)
-        self._bias: Floats | None = None
+        self._bias: Float32s | None = None
         if bias := stack.relative_bias:
             self._bias = np.ascontiguousarray(weights.floats(bias.table)[list(bias.buckets)].T)
         if stack.first_norm:
@@ -175,7 +175,7 @@ class StackPass(Pass):
 
     def bind(
         self,
-        x: Floats,
+        x: Float32s,
         seen: NDArray[np.int32],
         spans: NDArray[np.int64],
         long: NDArray[np.bool_] | None = None,

@@ -12,8 +12,8 @@ names and shapes are known, before any is read.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, is_dataclass
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from numpy.typing import NDArray
 from beamstar.neural.fast.config import Unsupported
 from beamstar.neural.fast.kernels import matmul
 from beamstar.neural.fast.positions import Rotary, Sinusoids
+
+Part = TypeVar("Part")
 
 Tensor: TypeAlias = NDArray[np.generic]
 """Numbers of a floating type. NumPy has no bfloat16, so uint16 stands for it."""
@@ -170,6 +172,8 @@ class Network:
     decoder: Stack
     head: Linear
     logit_softcap: float | None = None
+    context: int | None = None
+    """The most tokens that the decoder has positions for, if it has a limit."""
     prefixes: tuple[str, ...] = ("",)
     """What may stand before the names of its weights."""
     unused: str | None = None
@@ -207,13 +211,12 @@ def rms_norm(name: str, size: int, epsilon: float, gain_offset: float = 0.0) -> 
     return Norm(Weight(f"{name}.weight", (size,)), None, epsilon, gain_offset)
 
 
-def weights_of(part: object) -> Iterator[Weight]:
-    """Every weight that a description names."""
-    if isinstance(part, Weight):
-        yield part
-    elif isinstance(part, tuple):
-        for member in part:
-            yield from weights_of(member)
-    elif is_dataclass(part):
-        for field in fields(part):
-            yield from weights_of(getattr(part, field.name))
+def parts_of(whole: object, kind: type[Part]) -> Iterator[Part]:
+    """Every part of some kind in a description, such as every `Weight`."""
+    if isinstance(whole, kind):
+        yield whole
+    elif isinstance(whole, tuple):
+        for member in whole:
+            yield from parts_of(member, kind)
+    elif is_dataclass(whole):
+        yield from parts_of(tuple(vars(whole).values()), kind)

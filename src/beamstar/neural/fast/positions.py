@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 
 from beamstar.neural.fast.config import Config, Unsupported
 
-Floats: TypeAlias = NDArray[np.float32]
+Float32s: TypeAlias = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class Rotary:
     """RoPE (Su et al. 2021): each pair of a head's dimensions turns by position × its frequency."""
 
-    frequencies: Floats
+    frequencies: Float32s
     scale: float = 1.0
-    long_frequencies: Floats | None = None
+    long_frequencies: Float32s | None = None
     """LongRoPE's: every token of a sequence uses them once it has more than `short_length`."""
     short_length: int = 0
 
-    def cos_sin(self, positions: NDArray[np.int64], long: NDArray[np.bool_] | None) -> Floats:
+    def cos_sin(self, positions: NDArray[np.int64], long: NDArray[np.bool_] | None) -> Float32s:
         """[positions, 2, pairs]. The angles are rounded to float32, as transformers rounds them."""
         frequencies = self.frequencies
         if long is not None and self.long_frequencies is not None:
@@ -43,7 +43,7 @@ class Sinusoids:
     pad_id: int | None = None
     """fairseq counts from `pad_id + 1`, and gives the padding token no position."""
 
-    def at(self, positions: NDArray[np.int64], ids: NDArray[np.int64]) -> Floats:
+    def at(self, positions: NDArray[np.int64], ids: NDArray[np.int64]) -> Float32s:
         first = 0 if self.pad_id is None else self.pad_id + 1
         angles = (positions[:, None] + first).astype(self.frequencies.dtype) * self.frequencies
         table = np.concatenate([np.sin(angles), np.cos(angles)], axis=1, dtype=np.float32)
@@ -99,22 +99,22 @@ def rotary(
 # each frequency, that length, and how many times as long the context is.
 
 
-def _unscaled(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
+def _unscaled(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
     return Rotary(np.reciprocal(periods))
 
 
-def _linear(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
+def _linear(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
     return Rotary(np.reciprocal(periods) / np.float32(rope.required("factor", float)))
 
 
-def _llama3(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
+def _llama3(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
     low, high = rope.required("low_freq_factor", float), rope.required("high_freq_factor", float)
     turns = trained / (2 * math.pi * periods)
     kept = np.clip((turns - low) / (high - low), 0, 1) if high > low else turns > high
     return Rotary(_blend(periods, kept, rope.required("factor", float)))
 
 
-def _yarn(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
+def _yarn(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
     """Peng et al. 2023."""
     factor, theta = rope.get("factor", stretch), rope.get("rope_theta", 10000.0)
 
@@ -135,7 +135,7 @@ def _yarn(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary
     return Rotary(_blend(periods, kept, factor), scale)
 
 
-def _longrope(rope: Config, periods: Floats, trained: int, stretch: float) -> Rotary:
+def _longrope(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
     """Ding et al. 2024."""
     short, long = (rope.required(key, list) for key in ("short_factor", "long_factor"))
     if not len(short) == len(long) == len(periods):
@@ -145,13 +145,13 @@ def _longrope(rope: Config, periods: Floats, trained: int, stretch: float) -> Ro
     return Rotary(near, rope.get("attention_factor", gain), far, trained)
 
 
-def _blend(periods: Floats, kept: NDArray[np.generic], factor: float) -> Floats:
+def _blend(periods: Float32s, kept: NDArray[np.generic], factor: float) -> Float32s:
     """Slow each frequency down by `factor`, apart from the share of it that is `kept`."""
     share = kept.astype(np.float32)
     return (share / periods + (1 - share) / periods / factor).astype(np.float32)
 
 
-_SCALINGS: dict[str, Callable[[Config, Floats, int, float], Rotary]] = {
+_SCALINGS: dict[str, Callable[[Config, Float32s, int, float], Rotary]] = {
     "default": _unscaled,
     "linear": _linear,
     "llama3": _llama3,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar.errors import BeamstarError
 from beamstar.neural.fast.forward import (
     ELEMENT_WORK,
     Activations,
@@ -20,7 +21,7 @@ from beamstar.neural.fast.kernels.matmul import GELU, IDENTITY, SOFTCAP
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
 from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import Convolutions, Linear, Network, Stack, Weight
-from beamstar.neural.fast.positions import Floats, Sinusoids
+from beamstar.neural.fast.positions import Float32s, Sinusoids
 from beamstar.neural.fast.weights import Weights
 from beamstar.neural.prefix_tree import Content
 
@@ -31,13 +32,13 @@ class Embedding:
     def __init__(self, stack: Stack, weights: Weights) -> None:
         assert isinstance(stack.embedding, Weight)
         self._table, self._scale = weights.embedding(stack.embedding), stack.embedding_scale
-        self._positions: Floats | Sinusoids | None = (
+        self._positions: Float32s | Sinusoids | None = (
             weights.floats(stack.positions)
             if isinstance(stack.positions, Weight)
             else stack.positions
         )
 
-    def __call__(self, ids: NDArray[np.int64], positions: NDArray[np.int64]) -> Floats:
+    def __call__(self, ids: NDArray[np.int64], positions: NDArray[np.int64]) -> Float32s:
         x = self._table.rows(ids)
         if self._scale != 1:
             x *= np.float32(self._scale)
@@ -47,7 +48,7 @@ class Embedding:
             x += self._positions[positions]
         return x
 
-    def of_input(self, content: Content) -> Floats:
+    def of_input(self, content: Content) -> Float32s:
         ids, positions = np.asarray(content), np.arange(len(content))
         if isinstance(self._positions, Sinusoids):  # fairseq does not count padding.
             positions = np.cumsum(ids != self._positions.pad_id) - 1
@@ -63,7 +64,7 @@ class Dense:
         self._out = Activations(Variable(), rows, layer.outputs)
         self._pass.matmul(self._pass.stage(self._x), layer, self._out, activation=activation)
 
-    def __call__(self, x: Floats) -> Floats:
+    def __call__(self, x: Float32s) -> Float32s:
         assert x.shape[1] == self._x.width and x.dtype == np.float32
         out = np.empty((len(x), self._out.width), np.float32)
         self._x.rows.set(len(x))
@@ -83,7 +84,7 @@ class AudioEmbedding:
         self._layers = [(Dense(layer, GELU, weights, threads), layer.inputs) for layer in layers]
         self._positions = weights.floats(stack.positions)
 
-    def of_input(self, content: Content) -> Floats:
+    def of_input(self, content: Content) -> Float32s:
         x = np.asarray(content, np.float32).T
         for stride, (dense, inputs) in enumerate(self._layers, 1):
             padded = np.zeros((len(x) + 2, inputs // 3), np.float32)
@@ -93,49 +94,66 @@ class AudioEmbedding:
 
 
 class Encoder:
-    """Reads inputs, and fills each decoder layer's cache of keys and values for them."""
+    """Every position of an input attends to every other."""
 
-    def __init__(self, network: Network, weights: Weights, threads: int) -> None:
-        stack = network.encoder
-        assert stack
-        self.reads_audio = isinstance(stack.embedding, Convolutions)
+    def __init__(self, stack: Stack, weights: Weights, threads: int) -> None:
+        self._reads_audio = isinstance(stack.embedding, Convolutions)
         self._embedding = (
             AudioEmbedding(stack, weights, threads)
-            if self.reads_audio
+            if self._reads_audio
             else Embedding(stack, weights)
         )
         self._pass = forward = StackPass(stack, weights, threads)
         # An encoder's own keys are needed within their layer only, so the layers share one cache.
-        self._own_cache, self._source_slots = KVCache(stack.blocks[0].attention), Variable()
-        x = forward.x
+        self._cache, x = KVCache(stack.blocks[0].attention), forward.x
         for block in stack.blocks:
-            qkv = forward.project(x, block.attention, self._own_cache)
-            forward.attend(x, qkv, block.attention, self._own_cache, forward.context)
+            qkv = forward.project(x, block.attention, self._cache)
+            forward.attend(x, qkv, block.attention, self._cache, forward.context)
             normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.feed_forward(x, normed, block.feed_forward)
-        staged = forward.output(x)
-        self.caches: list[KVCache] = []
-        for cross in (block.cross_attention for block in network.decoder.blocks):
-            assert cross and cross.source_projection
-            self.caches.append(KVCache(cross))
-            keys_values = forward.matmul(staged, cross.source_projection, "qkv")
-            forward.store(keys_values, cross, self.caches[-1], self._source_slots)
+        if stack.last_norm:
+            forward.normalize(x, stack.last_norm, x)
 
     def length(self, content: Content) -> int:
-        """The number of slots that an input needs."""
-        return np.shape(content)[1] // 2 if self.reads_audio else len(content)
+        """The number of rows that an input gives."""
+        return np.shape(content)[1] // 2 if self._reads_audio else len(content)
 
-    def run(self, contents: Sequence[Content], paths: Sequence[NDArray[np.int32]]) -> None:
-        """`paths` are the slots for each input's keys and values."""
-        lengths = np.array([len(path) for path in paths])
-        starts = np.repeat(lengths.cumsum() - lengths, lengths)
-        rows = np.arange(len(starts))
+    def run(self, contents: Sequence[Content]) -> Float32s:
+        """The last hidden state of every position of these inputs, one input after another."""
+        embedded = [self._embedding.of_input(content) for content in contents]
+        x, lengths = np.concatenate(embedded), np.array([len(each) for each in embedded])
+        starts, rows = np.repeat(lengths.cumsum() - lengths, lengths), np.arange(len(x))
         spans = np.stack([starts, np.repeat(lengths, lengths), rows - starts], axis=1)
-        x = np.concatenate([self._embedding.of_input(content) for content in contents])
-        assert len(x) == len(rows)
-        self._own_cache.reserve(len(x))
-        self._source_slots.set(np.concatenate(paths))
+        self._cache.reserve(len(x))
         self._pass.bind(x, np.append(rows, [0] * LANES).astype(np.int32), spans)
+        self._pass.graph.run()
+        return x
+
+
+class SourceCache:
+    """Each decoder layer's keys and values for the encoder's outputs."""
+
+    def __init__(self, decoder: Stack, weights: Weights, threads: int) -> None:
+        self._pass = forward = Pass(weights, threads)
+        self._x, self._slots = Activations(Variable(), Variable(), decoder.width), Variable()
+        self.layers: list[KVCache] = []
+        staged = forward.stage(self._x)
+        for cross in (block.cross_attention for block in decoder.blocks):
+            assert cross and cross.source_projection
+            self.layers.append(KVCache(cross))
+            keys_values = forward.matmul(staged, cross.source_projection, "keys and values")
+            forward.store(keys_values, cross, self.layers[-1], self._slots)
+
+    def fill(self, encoded: Float32s, slots: NDArray[np.int32]) -> None:
+        if encoded.shape != (len(slots), self._x.width):
+            raise BeamstarError(
+                f"the encoder's output has the shape {encoded.shape}, and the model's width is "
+                f"{self._x.width}"
+            )
+        self._x.rows.set(len(slots))
+        self._x.address.set(np.ascontiguousarray(encoded, np.float32))
+        self._slots.set(slots)
+        self._pass.graph.need_rows(len(slots))
         self._pass.graph.run()
 
 
@@ -153,7 +171,7 @@ class Decoder:
     """Stores the key and value of every token, and scores what follows the wanted ones."""
 
     def __init__(
-        self, network: Network, weights: Weights, threads: int, encoder: Encoder | None
+        self, network: Network, weights: Weights, threads: int, sources: SourceCache | None
     ) -> None:
         stack = network.decoder
         self._embedding = Embedding(stack, weights)
@@ -174,10 +192,10 @@ class Decoder:
             if stack.parallel:
                 normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.attend(x, qkv, block.attention, self.caches[layer], own)
-            if encoder and (cross := block.cross_attention):
+            if sources and (cross := block.cross_attention):
                 staged = forward.stage(forward.sublayer_input(x, cross.norm))
                 queries = forward.matmul(staged, cross.projection, "qkv")
-                forward.attend(x, queries, cross, encoder.caches[layer], source)
+                forward.attend(x, queries, cross, sources.layers[layer], source)
             if not stack.parallel:
                 normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.feed_forward(x, normed, block.feed_forward)
@@ -188,7 +206,7 @@ class Decoder:
         operation = LogSumExp(x.rows, self._logits, logits.width, self._shift)
         forward.graph.add(operation, logits.width * 2 * ELEMENT_WORK)
 
-    def run(self, tokens: Tokens, logits: Floats, shift: NDArray[np.float64]) -> None:
+    def run(self, tokens: Tokens, logits: Float32s, shift: NDArray[np.float64]) -> None:
         """Write the logits of the wanted rows, and the log-sum-exp of each."""
         seen, spans = lay_out(tokens.paths)
         self._pass.bind(

@@ -1,7 +1,10 @@
 """A checkpoint's tensors: matched with a description, and packed one at a time."""
 
+import copy
 import re
+import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +21,13 @@ from beamstar.neural.fast.kernels.microkernel import (
     PANEL,
 )
 from beamstar.neural.fast.kernels.simd import LANES
-from beamstar.neural.fast.layers import Linear, Network, Norm, Tensor, Weight, weights_of
-from beamstar.neural.fast.positions import Floats
+from beamstar.neural.fast.layers import Linear, Network, Norm, Tensor, Weight, parts_of
+from beamstar.neural.fast.positions import Float32s
 
 _STORED = {np.dtype(np.float32): FLOAT32, np.dtype(np.uint16): BFLOAT16}
 _STORED |= {np.dtype(np.float16): FLOAT16} if FLOAT16 in FORMATS else {}
 _BYTES = {FLOAT32: 4, BFLOAT16: 2, FLOAT16: 2, INT8: 1}
+_SAMPLE = 1024
 _ARENA_WORDS = 8 << 20
 """Matrices stand side by side in blocks of this size, which can use huge pages."""
 
@@ -37,9 +41,9 @@ class Packed(NamedTuple):
 
     format: int
     panels: NDArray[np.uint32]  # [panels, words]
-    terms: Floats  # [3, outputs]: the bias; for int8, the scale and the weights' sum
+    terms: Float32s  # [3, outputs]: the bias; for int8, the scale and the weights' sum
 
-    def rows(self, ids: NDArray[np.int64]) -> Floats:
+    def rows(self, ids: NDArray[np.int64]) -> Float32s:
         """Some rows of the matrix, so that one copy serves as embedding and as output layer."""
         panel, place = np.divmod(ids, PANEL)
         if self.format == BFLOAT16:
@@ -49,8 +53,23 @@ class Packed(NamedTuple):
             self.panels.view(kind).reshape(len(self.panels), -1, PANEL)[panel, :, place]
         )
 
+    def unpacked(self) -> Float32s:
+        """The whole matrix, with its padding."""
+        return self.rows(np.arange(len(self.panels) * PANEL))
 
-def as_float32(tensor: Tensor) -> Floats:
+    def select(self, outputs: NDArray[np.int64]) -> "Packed":
+        """Some outputs of a matrix in int8 or float32, where no word serves two."""
+        assert self.format in (INT8, FLOAT32)
+        padded = np.resize(outputs, -(-len(outputs) // PANEL) * PANEL)
+        panel, place = np.divmod(padded, PANEL)
+        rows = self.panels.reshape(len(self.panels), -1, PANEL)[panel, :, place]
+        panels = aligned((len(padded) // PANEL, self.panels.shape[1]), np.uint32)
+        by_step = rows.reshape(len(panels), PANEL, -1).swapaxes(1, 2)
+        panels.reshape(by_step.shape)[:] = by_step
+        return Packed(self.format, panels, np.ascontiguousarray(self.terms[:, padded]))
+
+
+def as_float32(tensor: Tensor) -> Float32s:
     if tensor.dtype == np.uint16:
         return np.left_shift(tensor, 16, dtype=np.uint32, order="C").view(np.float32)
     return np.ascontiguousarray(tensor, np.float32)
@@ -100,7 +119,10 @@ class Weights:
         self.int8 = int8
         self._tensors, self._packer = tensors, Packer()
         self._matrices: dict[object, Packed] = {}
-        self._names = {weight: self._find(weight, prefixes) for weight in weights_of(part)}
+        self._floats: dict[Weight, Float32s] = {}
+        self._cut: dict[Linear, Packed] = {}
+        self._lock = threading.Lock()
+        self._names = {weight: self._find(weight, prefixes) for weight in parts_of(part, Weight)}
         known = {
             prefix + name
             for weight in self._names
@@ -115,40 +137,76 @@ class Weights:
         """The names of tensors for which the description has no place."""
 
     def linear(self, layer: Linear) -> Packed:
+        if layer in self._cut:
+            return self._cut[layer]
         packed = self._matrix(layer.weights, self.int8)
-        terms, size = packed.terms.copy(), 0
+        terms, start = packed.terms.copy(), 0
         for weight, bias in zip(layer.weights, layer.biases, strict=True):
             if bias:
                 offsets = self.floats(bias).ravel()
-                terms[0, size : size + len(offsets)] = offsets
-            size += weight.shape[0]
+                terms[0, start : start + len(offsets)] = offsets
+            start += weight.shape[0]
         return packed._replace(terms=terms)
 
     def embedding(self, weight: Weight) -> Packed:
         return self._matrix((weight,), int8=False)
 
-    def norm(self, norm: Norm) -> Floats:
+    def norm(self, norm: Norm) -> Float32s:
         """The gain and the bias."""
         gain = self.floats(norm.gain) + np.float32(norm.gain_offset)
         bias = self.floats(norm.bias) if norm.bias else np.zeros_like(gain)
         return np.stack([gain, bias]) * np.float32(norm.scale)
 
-    def floats(self, weight: Weight) -> Floats:
-        return as_float32(self._read(weight)).copy()
+    def floats(self, weight: Weight) -> Float32s:
+        if weight not in self._floats:
+            self._floats[weight] = as_float32(self._read(weight)).copy()
+        return self._floats[weight]
+
+    def name_of(self, weight: Weight) -> str:
+        return self._names[weight]
+
+    def exact_size(self, weight: Weight) -> int:
+        """The bytes that each number of a matrix will take, going by a sample of them."""
+        if not self._names[weight]:
+            return 4
+        sample = self._tensors[self._names[weight]].reshape(-1)[-_SAMPLE:]
+        if sample.itemsize == 2:
+            return 2 if sample.dtype in _STORED else 4
+        sample = as_float32(sample)
+        with np.errstate(over="ignore"):
+            is_half = FLOAT16 in FORMATS and (sample.astype(np.float16) == sample).all()
+        return 2 if is_half or not (sample.view(np.uint32) & 0xFFFF).any() else 4
 
     def release(self) -> None:
         """Let go of the checkpoint, once every graph is built."""
         self._tensors = {}
 
+    def in_int8(self) -> "Weights":
+        """The same weights, rounded. Each matrix is rounded once, however often this is called."""
+        twin = copy.copy(self)
+        twin.int8 = True
+        return twin
+
+    def with_outputs(self, layer: Linear, outputs: NDArray[np.int64]) -> tuple[Linear, "Weights"]:
+        """A layer with only some outputs of an int8 `layer`, and weights that include it."""
+        cut, twin = replace(layer, outputs=len(outputs), weights=(), biases=()), copy.copy(self)
+        twin._cut = {cut: self.linear(layer).select(outputs)}
+        return cut, twin
+
     def _matrix(self, weights: tuple[Weight, ...], int8: bool) -> Packed:
-        key = int8, *((self._names[weight], weight.view) for weight in weights)
-        if key not in self._matrices:
-            parts = [self._read(weight) for weight in weights]
-            if len({part.dtype for part in parts}) > 1:
-                parts = [as_float32(part) for part in parts]
-            matrix = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            self._matrices[key] = self._packer.pack(matrix, int8)
-        return self._matrices[key]
+        key = tuple((self._names[weight], weight.view) for weight in weights)
+        with self._lock:
+            if (key, int8) not in self._matrices:
+                exact = self._matrices.get((key, False))
+                matrix = exact.unpacked() if exact and not self._tensors else self._joined(weights)
+                self._matrices[key, int8] = self._packer.pack(matrix, int8)
+            return self._matrices[key, int8]
+
+    def _joined(self, weights: tuple[Weight, ...]) -> Tensor:
+        parts = [self._read(weight) for weight in weights]
+        if len({part.dtype for part in parts}) > 1:
+            parts = [as_float32(part) for part in parts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _read(self, weight: Weight) -> Tensor:
         name = self._names[weight]

@@ -46,6 +46,7 @@ class BartParts:
     def __init__(self, config: Config, *, key_bias: bool = True) -> None:
         self._config, self._key_bias = config, key_bias
         self.width = config.size("d_model")
+        self.context = config.size("max_position_embeddings", 1024)
         self.tied = config.get("tie_word_embeddings", True)
         # One class once served all these families, and these keys chose among them.
         config.ignore("add_bias_logits", "add_final_layer_norm", "normalize_before")
@@ -57,7 +58,7 @@ class BartParts:
 
     def learned_positions(self, side: str) -> Weight:
         """The first two rows are never used."""
-        shape = self._config.size("max_position_embeddings", 1024) + 2, self.width
+        shape = self.context + 2, self.width
         return Weight(f"{side}.embed_positions.weight", shape, view=itemgetter(slice(2, None)))
 
     def stack(self, side: str) -> Stack:
@@ -83,7 +84,12 @@ class BartParts:
             head = replace(head, biases=(bias,))
         unused = r"coder\.version$|\.embed_positions\.(weights?|_float_tensor)$"
         return Network(
-            encoder=encoder, decoder=decoder, head=head, prefixes=("model.", ""), unused=unused
+            encoder=encoder,
+            decoder=decoder,
+            head=head,
+            context=self.context,
+            prefixes=("model.", ""),
+            unused=unused,
         )
 
     def _block(self, side: str, layer: int) -> Block:

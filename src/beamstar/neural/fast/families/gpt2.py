@@ -43,17 +43,20 @@ def gpt2(config: Config) -> Network:
         )
         return Block(attention, feed_forward)
 
+    context = config.size("n_positions", 1024)
     embedding = Weight("wte.weight", (config.size("vocab_size"), width))
     decoder = Stack(
         width=width,
         embedding=embedding,
-        positions=Weight("wpe.weight", (config.size("n_positions", 1024), width)),
+        positions=Weight("wpe.weight", (context, width)),
         blocks=tuple(map(block, range(config.size("n_layer")))),
         last_norm=layer_norm("ln_f", width, epsilon),
     )
     head = output_layer(embedding, config.get("tie_word_embeddings", True))
     masks = r"\.attn\.(masked_)?bias$"
-    return Network(decoder=decoder, head=head, prefixes=("transformer.", ""), unused=masks)
+    return Network(
+        decoder=decoder, head=head, context=context, prefixes=("transformer.", ""), unused=masks
+    )
 
 
 def _conv1d(name: str, inputs: int, outputs: int) -> Linear:

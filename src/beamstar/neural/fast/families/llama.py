@@ -110,4 +110,11 @@ class LlamaParts:
             last_norm=self.norm("norm"),
         )
         head = output_layer(embedding, self._config.get("tie_word_embeddings", False))
-        return Network(decoder=decoder, head=head, prefixes=("model.", ""), unused=r"\.inv_freq$")
+        context = self._config.optional("max_position_embeddings", int)
+        return Network(
+            decoder=decoder,
+            head=head,
+            context=context,
+            prefixes=("model.", ""),
+            unused=r"\.inv_freq$",
+        )

@@ -7,16 +7,16 @@ import numpy as np
 from beamstar.neural.fast.config import Config
 from beamstar.neural.fast.families.bart import SIDES, BartParts
 from beamstar.neural.fast.layers import Network, Weight
-from beamstar.neural.fast.positions import Floats, Sinusoids
+from beamstar.neural.fast.positions import Float32s, Sinusoids
 
 
 def marian(config: Config) -> Network:
     parts = BartParts(config)
     width = parts.width
     sinusoids = Sinusoids(10000.0 ** -(np.arange(0, width, 2) / width))
-    shape = config.size("max_position_embeddings", 1024), width
+    shape = parts.context, width
 
-    def fixed_table() -> Floats:
+    def fixed_table() -> Float32s:
         positions = np.arange(shape[0])
         return sinusoids.at(positions, positions)
 

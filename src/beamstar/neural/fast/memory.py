@@ -1,0 +1,57 @@
+"""Whether a model's packed weights will fit in memory."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from beamstar.errors import BeamstarError
+from beamstar.neural.fast.layers import Linear, Network, Weight, parts_of
+from beamstar.neural.fast.weights import Weights
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def check_fits(name: str, network: Network, weights: Weights | None, int8: bool) -> None:
+    """Without `weights`, the model gets the benefit of the doubt: 16 bits for each number."""
+    if packed_bytes(network, weights, int8) > free_bytes():
+        raise too_large(name, network, weights, int8)
+
+
+def too_large(name: str, network: Network, weights: Weights | None, int8: bool) -> BeamstarError:
+    size, free = packed_bytes(network, weights, int8), free_bytes()
+    problem = f"the model needs {'' if weights else 'at least '}{_shown(size)} of memory"
+    if int8:
+        advice = "even in int8; choose a smaller model"
+    else:
+        small = packed_bytes(network, weights, int8=True)
+        advice = f"with int8=True (--int8) it needs {_shown(small)}"
+        advice += "" if small <= free else ", which is still too much"
+    return BeamstarError(f"{name}: {problem}, and {_shown(free)} are free: {advice}")
+
+
+def packed_bytes(network: Network, weights: Weights | None, int8: bool) -> int:
+    """The size of the matrices and embeddings. The rest is small."""
+    in_products = {weight for layer in parts_of(network, Linear) for weight in layer.weights}
+    sizes: dict[object, int] = {}
+    for weight in parts_of(network, Weight):
+        if len(weight.shape) > 1:
+            in_bytes = int8 and weight in in_products
+            each = 1 if in_bytes else weights.exact_size(weight) if weights else 2
+            tensor = weights.name_of(weight) if weights else min(weight.tied_to or [weight.name])
+            sizes[tensor, in_bytes] = each * math.prod(weight.shape)
+    return sum(sizes.values())
+
+
+def free_bytes() -> int:
+    """The memory that this process could get, within its container's limit if it has one."""
+    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+            free = min(free, int(Path(path).read_text()) - psutil.Process().memory_info().rss)
+    return int(max(free, 0))
+
+
+def _shown(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"

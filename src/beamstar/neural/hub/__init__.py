@@ -1,0 +1,1 @@
+"""A Hugging Face model's files, read without torch or transformers."""

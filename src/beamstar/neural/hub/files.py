@@ -1,0 +1,124 @@
+"""The files of a model, in a folder or on the Hugging Face Hub."""
+
+import json
+from pathlib import Path
+
+from beamstar.errors import BeamstarError
+
+
+class ModelFiles:
+    """`name` is a folder or `hf:NAME`. A file on the Hub is downloaded when it is first asked for.
+
+    All come from the commit that the first came from, so those in the cache need no request.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._repository = name.removeprefix("hf:")
+        self._is_local = Path(self._repository).is_dir() or not name.startswith("hf:")
+        self._commit: str | None = None
+        self._paths: dict[str, Path | None] = {}
+        self._is_offline = False
+
+    def find(self, file: str) -> Path | None:
+        """Where a file is, if the model has it."""
+        if file not in self._paths:
+            if self._is_local:
+                path = Path(self._repository, file)
+                self._paths[file] = path if path.is_file() else None
+            else:
+                self._paths[file] = self._download(file)
+        return self._paths[file]
+
+    def lists(self, file: str) -> bool:
+        """Whether the model has a file, which is not downloaded."""
+        if self._is_local:
+            return self.find(file) is not None
+        from huggingface_hub import file_exists
+
+        try:
+            return not self._is_offline and file_exists(
+                self._repository, file, revision=self._commit
+            )
+        except Exception:  # It is asked only to choose between two error messages.
+            return False
+
+    def require(self, file: str) -> Path:
+        if path := self.find(file):
+            return path
+        raise self.missing(file)
+
+    def check_reachable(self, file: str) -> None:
+        """A file that was not found may only have been out of reach."""
+        if self._is_offline:
+            raise self.missing(file)
+
+    def missing(self, file: str) -> BeamstarError:
+        """The error for a file that was not found."""
+        if self._is_offline:
+            return BeamstarError(
+                f"{self.name}: cannot reach the Hugging Face Hub, and {file} is not in its cache: "
+                "connect once to download the model, or give the folder that holds it"
+            )
+        if file == "config.json":
+            return BeamstarError(
+                f"{self.name}: not a Hugging Face model folder (it has no config.json)"
+            )
+        return BeamstarError(f"{self.name}: cannot load the model: {file} is missing")
+
+    def damaged(self, file: str, problem: str) -> BeamstarError:
+        """The error for a file that cannot be used."""
+        place = (
+            ""
+            if self._is_local
+            else f"; to download it again, delete {self.require(file).resolve()}"
+        )
+        return BeamstarError(f"{self.name}: cannot load the model: {file} {problem}{place}")
+
+    def text(self, file: str) -> str | None:
+        try:
+            return path.read_text("utf-8-sig") if (path := self.find(file)) else None
+        except (OSError, UnicodeError) as error:
+            raise self.damaged(file, f"cannot be read ({error})") from None
+
+    def json(self, file: str) -> dict[str, object]:
+        """The object in a JSON file. It is empty if there is no such file."""
+        text = self.text(file)
+        try:
+            values = {} if text is None else json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(file, f"is not valid JSON ({error})") from None
+        if not isinstance(values, dict):
+            raise self.damaged(file, "does not hold a JSON object")
+        return values
+
+    def _download(self, file: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            path = Path(
+                hf_hub_download(
+                    self._repository, file, revision=self._commit, local_files_only=self._is_offline
+                )
+            )
+        except errors.LocalEntryNotFoundError as error:
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+            if status in (401, 403):
+                raise self._refused() from None
+            self._is_offline = True
+            return None
+        except errors.EntryNotFoundError:
+            return None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise self._refused() from None
+        except Exception as error:  # The HTTP client and the file system each have their own kinds.
+            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            raise BeamstarError(f"{self.name}: cannot download {file}: {cause}") from error
+        self._commit = self._commit or path.parent.name
+        return path
+
+    def _refused(self) -> BeamstarError:
+        return BeamstarError(
+            f"{self.name}: cannot load the model: the Hugging Face Hub has none of that name that "
+            "you may read. For a private or gated one, accept its terms there and set HF_TOKEN"
+        )
