@@ -122,4 +122,4 @@ def test_what_is_no_generator_is_refused():
 def test_a_missing_extra_names_the_command(monkeypatch):
     monkeypatch.setattr(loading, "find_spec", lambda _: None)
     with pytest.raises(BeamstarError, match=r"pip install '\.\[neural\]'"):
-        load_model(f"hf:{T5}")
+        load_model(f"hf:{T5}", engine="torch")
