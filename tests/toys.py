@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from hypothesis import strategies as st
 
-from beamstar import FunctionScorer
+from beamstar import BeamstarError, FunctionScorer, Tokenizer
 
 WORDS = ["$", *"abcdpqxyz"]
 M1 = {"": {"$": 0.6, "a": 0.4}, "a": {"b": 1}, "ab": {"c": 1}}
@@ -50,6 +50,41 @@ def random_model(size, end_ids=(0,), holes=0.0, ceiling=0.0, vocabulary=None):
         max_log_prob=ceiling,
         vocabulary=vocabulary,
     )
+
+
+class LongestMatch(Tokenizer):
+    """Spells a text with the longest piece that fits, again and again. Token 0 has no text."""
+
+    def __init__(self, pieces):
+        self.pieces = [b"", *pieces]
+
+    def encode(self, text):
+        data, tokens = text.encode(), []
+        while data:
+            piece = max(filter(data.startswith, self.pieces), key=len)
+            if not piece:
+                raise BeamstarError(f"no piece starts {data!r}")
+            tokens.append(self.pieces.index(piece))
+            data = data[len(piece) :]
+        return tokens
+
+    def decode(self, tokens):
+        return b"".join(self.pieces[token] for token in tokens).decode(errors="replace")
+
+
+def subword_model(pieces, favourite=None, continues_input=True):
+    """A random model over some pieces, whose input is a seed or a text. 0 is its end token."""
+    size = len(pieces) + 1
+    seeded, bias = random_model(size).next_log_probs, np.zeros(size)
+    if favourite:
+        bias[np.arange(size) != pieces.index(favourite) + 1] = -20
+
+    def next_log_probs(inputs, prefixes):
+        return seeded([len(i) if isinstance(i, str) else i for i in inputs], prefixes) + bias
+
+    model = FunctionScorer(next_log_probs, 0)
+    model.text_tokenizer, model.continues_input = LongestMatch(pieces), continues_input
+    return model
 
 
 def objective(log_prob, length, alpha=0.7, normalization="power", reward=0.0, **_):

@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     from beamstar.search.tokenizer import WordTokenizer as WordTokenizer
     from beamstar.steering.constrain import constrain as constrain
     from beamstar.steering.fuse import fuse as fuse
+    from beamstar.steering.rank import Choice as Choice
+    from beamstar.steering.rank import rank as rank
+    from beamstar.steering.rules.base import Rule as Rule
 
 __version__ = "0.1.0"
 
@@ -51,6 +54,7 @@ _HOMES = {
     "AuditedDocument": "report.audit.records",
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
+    "Choice": "steering.rank",
     "ConstraintProgress": "search.constraint_progress",
     "DiagnosedInput": "analysis.diagnose",
     "Diagnosis": "analysis.diagnose",
@@ -63,6 +67,7 @@ _HOMES = {
     "Prefix": "search.observer",
     "Recovery": "recovery.result",
     "Result": "search.result",
+    "Rule": "steering.rules.base",
     "ScoredBatch": "ngram.query.scores",
     "Scorer": "search.scorer",
     "Step": "search.observer",
@@ -70,8 +75,8 @@ _HOMES = {
     "Trace": "report.trace",
     "Trial": "analysis.tune",
     "Tuning": "analysis.tune",
-    "WordTokenizer": "search.tokenizer",
     "WordScore": "ngram.model",
+    "WordTokenizer": "search.tokenizer",
     "astar_search": "search.astar.search",
     "audit": "auditing.api",
     "beam_search": "search.beam.search",
@@ -79,6 +84,7 @@ _HOMES = {
     "diagnose": "analysis.diagnose",
     "fuse": "steering.fuse",
     "load_model": "models",
+    "rank": "steering.rank",
     "recover": "recovery.api",
     "recover_all": "recovery.api",
     "tune": "analysis.tune",

@@ -6,7 +6,7 @@ search missed it. Otherwise no search could have returned the reference.
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 from beamstar._support.options import check_callable, checks_names
@@ -83,7 +83,7 @@ class Diagnosis:
         texts = {
             "search_error": "the model prefers the reference to the output, so the search is at "
             f"fault: try a beam width of {wider}"
-            + ("" if self.options.stop == "safe" else " and the stop rule safe"),
+            + ("" if self.options.stop in ("safe", "auto") else " and the stop rule safe"),
             "model_error": "the model prefers its own output to the reference, so no wider search "
             "can return the reference: improve the model, or steer it with constraints or fusion",
             "out_of_reach": "the search could never return the reference: check the limits on "
@@ -169,6 +169,8 @@ def diagnose(
             setting.
         stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
             length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
+            `auto`: for a Hugging Face model, as soon as either of the first two would, and without
+            following loops; otherwise `safe`.
         groups: Split the beam into this many groups, which avoid each other's tokens.
         diversity: What a token costs a group, for each earlier group's prefix that took it at this
             step.
@@ -182,11 +184,13 @@ def diagnose(
     check_callable("progress", progress)
     inputs = check_arguments(scorer, inputs)
     references = paired(inputs, references)
+    beam = replace(beam, stop=beam.stop_rule(scorer.stops_early))
     if beam.sample:
         raise BeamstarError("a sample does not try to be the best, so it cannot be diagnosed")
     astar = AStarOptions.like(beam, n_best=1, observer=None, max_expanded=max_expanded)
     wide = BeamOptions.like(
         astar,
+        stop="safe",
         beam_width=min(_WIDER * beam.beam_width, MAX_WIDTH),
         batch_size=max(1, beam.batch_size // _WIDER),
     )
@@ -206,7 +210,7 @@ def diagnose(
 def _judge(
     problem: SearchProblem, reference: Phrase, result: Result, deeper: Result
 ) -> DiagnosedInput:
-    scorer, tokens = problem.scorer, reference_tokens(problem.scorer, reference)
+    scorer, tokens = problem.scorer, reference_tokens(problem.scorer, problem.input, reference)
     wanted = -math.inf
     if problem.min_length < len(tokens) <= problem.max_length:
         log_prob = sum(forced_log_probs(problem, tokens))

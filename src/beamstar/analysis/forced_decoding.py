@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from beamstar.errors import BeamstarError
 from beamstar.search.problem import SearchProblem
-from beamstar.search.scorer import Scorer
+from beamstar.search.scorer import Input, Scorer
 from beamstar.search.tokenizer import Phrase
 from beamstar.steering.speller import Speller
 
@@ -28,9 +28,9 @@ def paired(inputs: Sized, references: Iterable[_Reference]) -> list[_Reference]:
     return references
 
 
-def reference_tokens(scorer: Scorer, reference: Phrase) -> list[int]:
-    """A whole output, with its end token."""
-    return Speller(scorer).unchecked_output(reference) + list(scorer.end_ids[:1])
+def reference_tokens(scorer: Scorer, input: Input, reference: Phrase) -> list[int]:
+    """A whole output for an input, with its end token."""
+    return Speller(scorer).reference(reference, input)
 
 
 def forced_log_probs(problem: SearchProblem, tokens: Sequence[int]) -> list[float]:
@@ -49,6 +49,8 @@ def forced_log_probs(problem: SearchProblem, tokens: Sequence[int]) -> list[floa
         room = [problem.max_length - place for place in places]
         table = scorer.table(states[first : first + rows], room)
         for row, place in enumerate(places):
+            if place < problem.min_length and table.gain_without_end is not None:
+                table.ban_early_end(row, scorer.end_ids)
             choices = scorer.end_ids if tokens[place] in scorer.end_ids else [tokens[place]]
             log_probs.append(float(table.pick(row, choices).max()))
             if log_probs[-1] == -math.inf:

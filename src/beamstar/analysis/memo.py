@@ -21,6 +21,7 @@ class _Memory:
         self.log_probs = np.empty(0)
         self.withheld = -math.inf
         self.closer: list[int] = []
+        self.gain_without_end = 0.0
 
 
 class Memo(Wrapper):
@@ -60,7 +61,7 @@ class Memo(Wrapper):
             self.calls.append((len(new), time.perf_counter() - began))
             self._width = table.width
             for at, row in enumerate(new):
-                self._remember(states[row], table, at)
+                self._remember(states[row], table, at, room[row])
             self.seconds += time.perf_counter() - began
         size = max(max(len(entry.log_probs) for _, entry in states), 1)
         values, tokens = np.full((len(states), size), -math.inf), np.full((len(states), size), -1)
@@ -70,14 +71,20 @@ class Memo(Wrapper):
         sparse = _SparseTable(values, tokens, self._width, self.max_log_prob)
         sparse.withheld = {row: entry.withheld for row, (_, entry) in enumerate(states)}
         sparse.closers = {row: np.array(e.closer) for row, (_, e) in enumerate(states) if e.closer}
+        sparse.gain_without_end = np.array([entry.gain_without_end for _, entry in states])
         return sparse
 
-    def _remember(self, state: State, table: Table, at: int) -> None:
+    def _remember(self, state: State, table: Table, at: int, room: int) -> None:
         best = table.top(at, np.zeros(1), self.count).tokens
         state[1].closer = table.best_closer(at)
-        state[1].tokens = np.union1d(
-            best, np.array([*self.constraint_progress(state).wanted, *state[1].closer], int)
-        )
+        progress = self.constraint_progress(state)
+        asked = [*progress.wanted, *state[1].closer]
+        if guide := progress.guide:
+            asked += [*guide.forced_tokens()[:1], *(guide.completion(room - 1) or self.end_ids)[:1]]
+            asked += self.end_ids
+        if table.gain_without_end is not None:
+            state[1].gain_without_end = float(table.gain_without_end[at])
+        state[1].tokens = np.union1d(best, np.array(asked, int))
         state[1].log_probs = table.pick(at, state[1].tokens)
         state[1].withheld = table.withheld.get(at, -math.inf)
 
@@ -101,7 +108,10 @@ class _SparseTable(Table):
 
     def pick(self, row: int, tokens: Sequence[int] | NDArray[np.integer]) -> NDArray[np.float64]:
         known = dict(zip(self.tokens[row].tolist(), self.values[row].tolist(), strict=True))
-        return np.array([known.get(token, -math.inf) for token in tokens])
+        return np.array([known.get(token, -math.inf) for token in tokens]) - self.shift[row]
 
     def ban(self, row: int, tokens: Tokens) -> None:
         self.values[row, np.isin(self.tokens[row], tokens)] = -math.inf
+
+    def allow(self, row: int, tokens: Tokens) -> None:
+        self.values[row, ~np.isin(self.tokens[row], tokens)] = -math.inf

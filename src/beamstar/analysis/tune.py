@@ -21,6 +21,7 @@ from beamstar._support.progress import Advance, no_advance
 from beamstar.analysis.forced_decoding import paired
 from beamstar.analysis.memo import Memo
 from beamstar.errors import BeamstarError
+from beamstar.search.beam.input_search import SPELLINGS
 from beamstar.search.beam.search import beam_results
 from beamstar.search.observer import Observer
 from beamstar.search.options import (
@@ -130,6 +131,8 @@ def tune(
             setting.
         stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
             length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
+            `auto`: for a Hugging Face model, as soon as either of the first two would, and without
+            following loops; otherwise `safe`.
         max_rows: The most prefixes in one model call. It changes no result.
         observer: Called with a `Step` after each step of each search.
         batch_size: Has no effect: inputs are searched one at a time.
@@ -146,7 +149,8 @@ def tune(
         raise BeamstarError("BLEU needs references that are text")
     if not any(map(str.strip, references)):
         raise BeamstarError("every reference is blank")
-    memo, first_calls = Memo(scorer, runs[-1].options.beam_width), []
+    widest = max(runs[-1].options.beam_width, SPELLINGS * n_best if n_best > 1 else 1)
+    memo, first_calls = Memo(scorer, widest), []
     for index, input in enumerate(inputs):
         memo.turn_to(input)
         first_calls.append(len(memo.calls))

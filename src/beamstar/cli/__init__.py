@@ -16,7 +16,18 @@ import typer
 import beamstar
 from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.parallel import THREAD_NAME
-from beamstar.cli import audit, decode, diagnose, evaluate, fit_length, lm, output, recover, tune
+from beamstar.cli import (
+    audit,
+    decode,
+    diagnose,
+    evaluate,
+    fit_length,
+    lm,
+    output,
+    rank,
+    recover,
+    tune,
+)
 from beamstar.cli.text_flags import add_text_flags
 from beamstar.errors import BeamstarError
 
@@ -39,7 +50,7 @@ def _beamstar(
     """Find the most probable sequence under a language model, and say how sure that is."""
 
 
-for _command in (recover, evaluate, fit_length, audit, decode, diagnose, tune, lm):
+for _command in (recover, evaluate, fit_length, audit, decode, rank, diagnose, tune, lm):
     _command.register(app)
 add_text_flags(app)
 

@@ -55,7 +55,7 @@ def register(app: typer.Typer) -> None:
 def decode(
     flags: shared.Given,
     model: shared.Model,
-    text: Annotated[str | None, typer.Argument(help="One input.", show_default=False)] = None,
+    text: shared.Text = None,
     source: shared.Source = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each result as JSON, with its scores and proof.")
@@ -72,17 +72,12 @@ def decode(
     ] = None,
 ) -> None:
     """Find the most probable output of a model for each input."""
-    if text is not None and source is not None:
-        raise BeamstarError("give either TEXT or -i FILE, not both")
     if reference and trace is None:
         raise BeamstarError("--reference is for --trace; to score references, use diagnose")
     options = _options(model, flags)
     if trace is not None:
         check_writable(trace)
-    lines = shared.read_inputs(source) if text is None else [text]
-    numbered = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
-    if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
-        numbered = {1: text}
+    count, numbered = shared.numbered_inputs(text, source)
     scorer = shared.load_scorer(model, flags)
     inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
     tracer = None
@@ -92,7 +87,7 @@ def decode(
         tracer = Tracer(scorer, inputs, reference or None)
     results = _in_order(scorer, inputs, replace(options, observer=tracer))
     traced = []
-    for number in range(1, len(lines) + 1):
+    for number in range(1, count + 1):
         result = next(results) if number in numbered else _BLANK
         _print(result, "" if text is not None else f"line {number}: ", as_json)
         if tracer and number in numbered:
@@ -136,7 +131,7 @@ def _in_order(
     from beamstar.search.beam.search import beam_results
 
     window, due, early = _BATCHES_SORTED * options.batch_size, 0, {}
-    with output.progress("Decoding", len(inputs)) as advance:
+    with output.progress("Decoding", len(inputs) if len(inputs) > 1 else None) as advance:
         for first in range(0, len(inputs), window):
             part = inputs[first : first + window]
             for index, result in (
@@ -158,6 +153,8 @@ def _print(result: Result, where: str, as_json: bool) -> None:
     elif result.hypotheses and not result.hypotheses[0].finished and not as_json:
         length = len(result.hypotheses[0].tokens)
         output.note(f"note: {where}cut at {length} token{'s' * (length != 1)} (--max-length)")
+    elif result.hypotheses and result.hypotheses[0].shortened and not as_json:
+        output.note(f"note: {where}closed early, to fit the length limit (--max-length)")
     elif result.hypotheses and not result.text and not as_json:
         output.note(f"note: {where}the best output is empty; raise --alpha or --min-length")
     if as_json:

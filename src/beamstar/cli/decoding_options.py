@@ -1,5 +1,6 @@
 """The flags that `decode`, `diagnose` and `tune` share, and what they make."""
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -7,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
-from beamstar._support.files import name_of, read_lines
+from beamstar._support.files import name_of, read_text
+from beamstar._support.inputs.lists import read_list
+from beamstar._support.inputs.texts import read_texts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
 from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
@@ -20,6 +23,7 @@ Given: TypeAlias = dict[str, Any]
 """The flags that were given, by name. Typer has checked each against the type in its table."""
 
 _FUSE_WEIGHT = 0.3
+_NOT_SETTINGS = ("prompt", "no_chat", "fuse", "fuse_weight")  # the rest of MODEL goes to load_model
 
 MODEL: Flags = {
     "prompt": (
@@ -33,6 +37,16 @@ MODEL: Flags = {
     "device": (str | None, "A torch device, such as cuda. The default is the CPU."),
     "int8": (bool, "Round the weights to bytes: faster, and outputs may change."),
     "threads": (int | None, "Threads for a Hugging Face model. The default is one a core."),
+    "chat": (bool, "Send each input as a user's message, through the model's chat template."),
+    "no_chat": (bool, "Give a chat model the raw text, with no note about --chat."),
+    "system": (str | None, "A system message. It implies --chat."),
+    "repetition_penalty": (
+        float | None,
+        "Above 1, make tokens that have come before less likely. The default is the model's.",
+    ),
+    "source_language": (str | None, "The input's language, for NLLB, M2M100 or mBART."),
+    "target_language": (str | None, "The language to translate into, such as deu_Latn or de."),
+    "keep_special_tokens": (bool, "Show special tokens, such as <extra_id_0>, in the text."),
     "fuse": (Texts, "Add another MODEL's scores: one with the same tokens, or an n-gram model."),
     "fuse_weight": (list[float] | None, f"The weight of each fused model ({_FUSE_WEIGHT})."),
 }
@@ -47,6 +61,9 @@ CONSTRAINTS: Flags = {
     "allowed": (str | None, "A file of the allowed outputs, one a line."),
     "no_repeat": (int | None, "Repeat no run of this many tokens."),
     "stop_at": (Texts, "End the output once it holds this text; \\n is a line break. Repeatable."),
+    "regex": (str | None, "A regular expression that the whole output must match."),
+    "json_schema": (str | None, "A file with a JSON Schema that must accept the output."),
+    "grammar": (str | None, "A file with a grammar of the output, in Lark or GBNF."),
 }
 OBJECTIVE: Flags = {
     "normalization": (
@@ -65,7 +82,8 @@ OBJECTIVE: Flags = {
     ),
     "stop": (
         Stop | None,
-        f"When a beam ends ({BeamOptions.stop}). safe: when nothing in it can still win.",
+        f"When a beam ends ({BeamOptions.stop}). safe: when nothing in it can still win. auto: "
+        "early and without loops for a Hugging Face model, and else safe.",
     ),
     "max_rows": (int | None, f"The most prefixes in one model call ({BeamOptions.max_rows})."),
 }
@@ -87,6 +105,7 @@ Model = Annotated[
         show_default=False,
     ),
 ]
+Text = Annotated[str | None, typer.Argument(help="One input.", show_default=False)]
 Source = Annotated[
     str | None,
     typer.Option(
@@ -126,6 +145,22 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
     weights = flags.get("fuse_weight", [_FUSE_WEIGHT] * len(others))
     if len(weights) != len(others):
         raise BeamstarError(f"{len(others)} --fuse and {len(weights)} --fuse-weight: give one each")
+    constraints = _constraints(flags)
+    settings = {key: flags[key] for key in MODEL if key in flags and key not in _NOT_SETTINGS}
+    if "no_chat" in flags:
+        if flags.keys() & {"chat", "system"}:
+            raise BeamstarError("--no-chat cannot go with --chat or --system")
+        settings["chat"] = False
+    scorer: Scorer = load_model(name, **settings)
+    if "threads" in settings and "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(settings["threads"])
+    if others:
+        scorer = fuse([(scorer, 1.0), *zip(map(load_model, others), weights, strict=True)])
+    return constrain(scorer, **constraints)
+
+
+def _constraints(flags: Given) -> Given:
+    """The arguments of `constrain`, with the files that flags name read."""
     constraints = {key: flags[key] for key in CONSTRAINTS if key in flags}
     if "one_of" in constraints:
         constraints["one_of"] = [phrases.split("|") for phrases in flags["one_of"]]
@@ -135,20 +170,40 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
             dict.fromkeys([*typed, *(t.replace("\\n", "\n").replace("\\t", "\t") for t in typed)])
         )
     if "allowed" in constraints:
-        constraints["allowed"] = list(filter(None, map(str.strip, read_lines(flags["allowed"]))))
-    settings = {key: flags[key] for key in ("engine", "device", "int8", "threads") if key in flags}
-    scorer: Scorer = load_model(name, **settings)
-    if "threads" in settings and "torch" in sys.modules:
-        sys.modules["torch"].set_num_threads(settings["threads"])
-    if others:
-        scorer = fuse([(scorer, 1.0), *zip(map(load_model, others), weights, strict=True)])
-    return constrain(scorer, **constraints)
+        constraints["allowed"] = read_list(flags["allowed"])
+    if "grammar" in constraints:
+        constraints["grammar"] = read_text(flags["grammar"])
+    if "json_schema" in constraints:
+        constraints["json_schema"] = _read_schema(flags["json_schema"])
+    return constraints
+
+
+def _read_schema(source: str) -> str:
+    if source.lstrip().startswith("{"):
+        raise BeamstarError("--json-schema takes the name of a file, not the schema itself")
+    try:
+        json.loads(text := read_text(source))
+    except json.JSONDecodeError as error:
+        raise BeamstarError(
+            f"{name_of(source)}, line {error.lineno}: not JSON: {error.msg}"
+        ) from None
+    return text
+
+
+def numbered_inputs(text: str | None, source: str | None) -> tuple[int, dict[int, str]]:
+    """The number of lines, and those that are not blank by their number."""
+    if text is not None and source is not None:
+        raise BeamstarError("give either TEXT or -i FILE, not both")
+    if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
+        return 1, {1: text}
+    lines = read_inputs(source)
+    return len(lines), {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
 
 
 def read_inputs(source: str | None) -> list[str]:
     if source is None and sys.stdin.isatty():
         raise BeamstarError("no input: give -i FILE, or pipe lines in")
-    return list(read_lines(source or "-"))
+    return list(read_texts(source or "-"))
 
 
 def prompted(
@@ -169,7 +224,7 @@ def development_set(
     model: str, source: str | None, references: str, flags: Given
 ) -> tuple["Scorer", dict[int, str], list[str]]:
     """The scorer, the inputs by line number, and their references. Blank inputs are left out."""
-    lines, answers = read_inputs(source), list(read_lines(references))
+    lines, answers = read_inputs(source), list(read_texts(references))
     pairs = _paired(lines, answers, source or "-", references)
     scorer = load_scorer(model, flags)
     inputs = prompted(scorer, {n: line for n, (line, _) in pairs.items()}, source or "-", flags)

@@ -12,10 +12,12 @@ Flags: TypeAlias = dict[str, tuple[Any, str]]
 
 _VALUES = {
     "MODEL": ("lm", "neural", "fuse"),
-    "FILE": ("allowed", "estimator"),
+    "FILE": ("allowed", "json_schema", "grammar", "estimator"),
     "PHRASE": ("require", "ban"),
     "A|B": ("one_of",),
-    "TEXT": ("prompt", "prefix", "stop_at"),
+    "TEXT": ("prompt", "system", "prefix", "stop_at"),
+    "PATTERN": ("regex",),
+    "CODE": ("source_language", "target_language"),
     "WEIGHT": ("fuse_weight",),
     "SECONDS": ("time_limit",),
 }

@@ -49,7 +49,7 @@ class Trace:
     @classmethod
     def of(cls, scorer: Scorer, input: Input, reference: Phrase | None = None) -> "Trace":
         """A trace that labels tokens with the scorer's own text."""
-        tokens = None if reference is None else reference_tokens(scorer, reference)
+        tokens = None if reference is None else reference_tokens(scorer, input, reference)
         return cls(str(input), _labels(scorer), tokens)
 
     def __call__(self, step: Step) -> None:

@@ -94,6 +94,7 @@ def _overridden_progress(scorer: ReleasedMembers, state: "State") -> ConstraintP
         phrase_tokens_left,
         scorer.wanted(state),
         descriptions=scorer.conditions(state),
+        guide=scorer.constraint_progress(state).guide,
     )
 
 

@@ -1,12 +1,22 @@
 """How far a prefix is from meeting its constraints."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 _NO_TOKENS = np.empty(0, np.int64)
+
+
+class Guide(Protocol):
+    """What a grammar knows of the text to come. It is worked out only when a search asks."""
+
+    def forced_tokens(self) -> Sequence[int]:
+        """The tokenizer's spelling of the text that must come next. Other spellings are valid."""
+
+    def completion(self, room: int) -> Sequence[int] | None:
+        """At most `room` tokens after which the output may end, or None if none are known."""
 
 
 class ConstraintProgress(NamedTuple):
@@ -32,6 +42,10 @@ class ConstraintProgress(NamedTuple):
     """More such tokens, which begin a phrase. There may be thousands."""
     descriptions: Sequence[str] = ()
     """Each constraint, in words that follow "an output that". Read from start states only."""
+    fewest_tokens: int = 0
+    """No valid output has fewer tokens before its end. Read from start states only."""
+    guide: Guide | None = None
+    """Given by a grammar, for every state or for none."""
 
     @property
     def wanted(self) -> list[int]:
@@ -57,6 +71,8 @@ def combined(parts: Iterable[ConstraintProgress]) -> ConstraintProgress:
                 (*total.next_tokens, *part.next_tokens),
                 _joined(total.first_tokens, part.first_tokens),
                 (*total.descriptions, *part.descriptions),
+                max(total.fewest_tokens, part.fewest_tokens),
+                total.guide or part.guide,
             )
     return total
 

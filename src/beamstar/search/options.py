@@ -1,18 +1,21 @@
 """The settings of the searches, checked where they are made."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias, get_args, overload
 
 from beamstar._support.options import (
     Checked,
+    Parameters,
+    Returned,
     check_callable,
     check_choice,
     check_flag,
     check_number,
     check_whole,
 )
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, UnknownOptionError
 from beamstar.search.observer import Observer
 
 if TYPE_CHECKING:  # The command line reads the defaults, and must start without NumPy.
@@ -21,9 +24,7 @@ if TYPE_CHECKING:  # The command line reads the defaults, and must start without
 
     from beamstar.search.scorer import Input
 
-    Floats: TypeAlias = NDArray[np.float64]
-
-Stop: TypeAlias = Literal["safe", "transformers", "first"]
+Stop: TypeAlias = Literal["auto", "safe", "transformers", "first"]
 Prune: TypeAlias = Literal["total", "normalized", "shortest"]
 Normalization: TypeAlias = Literal["power", "gnmt"]
 Heuristic: TypeAlias = Callable[[list["Input"], list[tuple[int, ...]]], "ArrayLike"]
@@ -86,8 +87,10 @@ class SearchOptions(Checked):
     @overload
     def score(self, log_prob: float, length: int) -> float: ...
     @overload
-    def score(self, log_prob: "Floats", length: int) -> "Floats": ...
-    def score(self, log_prob: "float | Floats", length: int) -> "float | Floats":
+    def score(self, log_prob: "NDArray[np.float64]", length: int) -> "NDArray[np.float64]": ...
+    def score(
+        self, log_prob: "float | NDArray[np.float64]", length: int
+    ) -> "float | NDArray[np.float64]":
         """The objective."""
         return log_prob / self.divisor(length) + self.reward * length
 
@@ -96,7 +99,7 @@ class SearchOptions(Checked):
 class BeamOptions(SearchOptions):
     """The options of `beam_search`."""
 
-    stop: Stop = "safe"
+    stop: Stop = "auto"
     groups: int = 1
     """Split the beam into groups that avoid each other's tokens."""
     diversity: float = 1.0
@@ -119,6 +122,10 @@ class BeamOptions(SearchOptions):
             )
         if self.sample and self.groups > 1:
             raise BeamstarError("sample and groups are two ways to get variety: choose one")
+
+    def stop_rule(self, stops_early: bool) -> Stop:
+        """The rule for a Scorer with this `stops_early`."""
+        return "safe" if self.stop == "auto" and not stops_early else self.stop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +152,43 @@ class AStarOptions(SearchOptions):
         check_choice("prune", self.prune, get_args(Prune))
         check_callable("heuristic", self.heuristic)
         check_flag("admissible", self.admissible)
+
+
+_OURS_FOR_GENERATE = {
+    "num_beams": "beam_width",
+    "length_penalty": "alpha",
+    "max_new_tokens": "max_length",
+    "min_new_tokens": "min_length",
+    "num_return_sequences": "n_best",
+    "early_stopping": 'beam_search(..., stop="first")',
+    "num_beam_groups": "beam_search(..., groups=)",
+    "diversity_penalty": "beam_search(..., diversity=)",
+    "do_sample": "beam_search(..., sample=True)",
+    "no_repeat_ngram_size": "constrain(scorer, no_repeat=)",
+    "force_words_ids": "constrain(scorer, require=)",
+    "bad_words_ids": "constrain(scorer, ban=)",
+    "stop_strings": "constrain(scorer, stop_at=)",
+    "prefix_allowed_tokens_fn": "constrain(scorer, function=)",
+    "repetition_penalty": "load_model(name, repetition_penalty=)",
+    "input_ids": "inputs",
+    "attention_mask": "the tokenizer's whole batch as inputs",
+}
+
+
+def translates_generate(search: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+    """Make a search answer a keyword of transformers' `generate` with our name for it."""
+
+    @functools.wraps(search)
+    def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
+        if theirs := [name for name in keywords if name in _OURS_FOR_GENERATE]:
+            advice = ", and ".join(f"{_OURS_FOR_GENERATE[name]} for {name}" for name in theirs)
+            raise UnknownOptionError(
+                f"unknown option {theirs[0]}: use {advice}; or call beamstar.generate, which takes "
+                "transformers' arguments"
+            )
+        return search(*arguments, **keywords)
+
+    return checked
 
 
 Options = SearchOptions

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
+from beamstar.search.constraint_progress import Guide
 from beamstar.search.observer import Prefix
 from beamstar.search.options import SearchOptions
 from beamstar.search.result import Hypothesis, Result
@@ -72,6 +73,11 @@ class SearchProblem:
         self.scorer, self.input, self.index, self.start = scorer, input, index, start
         self.options = options
         self.progress = progress_of(scorer)
+        self.start_progress = progress = self.progress(start)
+        self.is_constrained = bool(progress.descriptions) or not progress.complete
+        self.is_guided = progress.guide is not None
+        self.hurried: dict[SearchNode, int] = {}
+        """The best token after a prefix, where it left no room to complete the output."""
         self.end_ids = frozenset(scorer.end_ids)
         limits = scorer.limits(start)
         self.min_length = limits.min_length if options.min_length is None else options.min_length
@@ -80,8 +86,19 @@ class SearchProblem:
             self.max_length = min(self.max_length, limits.room)
         if options.min_length is None:
             self.min_length = min(self.min_length, self.max_length - 1)
+        self.is_infeasible = progress.fewest_tokens > self.max_length
         self.expanded = 0
         self.began = time.perf_counter()
+
+    def guide(self, state: State) -> Guide:
+        """Only where `is_guided`."""
+        guide = self.progress(state).guide
+        assert guide is not None
+        return guide
+
+    def identity(self, tokens: tuple[int, ...]) -> Hashable:
+        """What makes two outputs the same: under a grammar their text, and else their tokens."""
+        return self.scorer.output_text(self.start, tokens) if self.is_guided else tokens
 
     def score(self, node: SearchNode) -> float:
         return float(self.options.score(node.log_prob, node.length))
@@ -131,10 +148,11 @@ class SearchProblem:
         extras = tuple(step.extra for step in path)
         return Hypothesis(
             tokens=tokens,
-            text=self.scorer.text(tokens),
+            text=self.scorer.output_text(self.start, tokens),
             log_prob=node.log_prob,
             score=score,
             finished=node.token in self.end_ids,
+            shortened=any(self.hurried.get(s.parent or s, s.token) != s.token for s in path),
             token_log_probs=tuple(step.token_log_prob for step in path),
             extras=extras if any(extra is not None for extra in extras) else None,
         )
@@ -147,7 +165,7 @@ class SearchProblem:
         if not hypotheses and stop_reason != "cancelled":
             proved = unseen == -math.inf
             stop_reason = "infeasible" if proved else "not_found"
-            rules = [*self.progress(self.start).descriptions] or ["has a probability above zero"]
+            rules = [*self.start_progress.descriptions] or ["has a probability above zero"]
             if self.min_length:
                 least = self.min_length
                 rules.append(f"has at least {least} tokens" if least > 1 else "is not empty")
@@ -156,6 +174,8 @@ class SearchProblem:
                 f"{'exists' if proved else 'was found'} that {' and '.join(rules)}"
                 f"{'' if proved else '; a wider beam or A* may find one'}"
             )
+            if self.is_guided and self.guide(self.start).completion(self.max_length) is None:
+                reason += "; try a higher max_length"
         return Result(
             hypotheses=hypotheses,
             optimal=bool(hypotheses) and hypotheses[0].finished and best >= unseen,

@@ -28,6 +28,8 @@ class Hypothesis:
     """What the search maximised."""
     finished: bool = True
     """False if the length limit cut it before an end token."""
+    shortened: bool = False
+    """Whether a grammar closed it sooner than the model wanted, so that it fits the limit."""
     token_log_probs: tuple[float, ...] | None = None
     """One for each token, from the general searches."""
     extras: tuple["Extra", ...] | None = field(default=None, compare=False, repr=False)
@@ -41,6 +43,7 @@ class Hypothesis:
             "log_prob": self.log_prob,
             "score": self.score,
             "finished": self.finished,
+            **({"shortened": True} if self.shortened else {}),
             **({"token_log_probs": list(self.token_log_probs)} if self.token_log_probs else {}),
         }
 

@@ -52,6 +52,9 @@ class Scorer(ReleasedMembers):
     """Whether a new input may join a call whose other rows are further along."""
     continues_input: bool = True
     """Whether the output continues the input's text, rather than answering it."""
+    stops_early: bool = False
+    """Whether the model loops when a search goes on past an output's natural end, as neural models
+    do. `stop="auto"` then stops early; otherwise it is `safe`."""
 
     @abstractmethod
     def start(self, inputs: Sequence[Input]) -> list[State]:
@@ -95,6 +98,10 @@ class Scorer(ReleasedMembers):
     def text(self, tokens: Sequence[int]) -> str:
         """Generated tokens as text, without the end token."""
         return self.text_tokenizer.decode([token for token in tokens if token not in self.end_ids])
+
+    def output_text(self, start: State, tokens: Sequence[int]) -> str:
+        """`text` for a whole output from a start state. A constraint may know it better."""
+        return self.text(tokens)
 
     def constraint_progress(self, state: State) -> ConstraintProgress:
         """How far a state is from meeting the Scorer's constraints, if it has any."""

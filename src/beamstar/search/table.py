@@ -70,6 +70,8 @@ class Table:
         """By row, the best score among the tokens given to `withhold`."""
         self.closers: dict[int, NDArray[np.int64]] = {}
         """For a row that ends on a required word, the tokens that keep that word whole."""
+        self.gain_without_end: NDArray[np.float64] | None = None
+        """By row, what renormalising adds to the other scores if the end tokens are forbidden."""
 
     @staticmethod
     def checked(
@@ -140,6 +142,17 @@ class Table:
         if len(tokens):
             self._edit()[row, self._index(tokens)] = -math.inf
 
+    def ban_early_end(self, row: int, end_ids: Sequence[int]) -> None:
+        """Forbid the end tokens, for a minimum length."""
+        self.ban(row, end_ids)
+        if self.gain_without_end is not None:
+            self.shift[row] -= self.gain_without_end[row]
+
+    def add(self, row: int, tokens: Tokens, amounts: float | NDArray[np.floating]) -> None:
+        """Add to the scores of some distinct tokens. None may pass `ceiling`."""
+        if len(tokens):
+            self._edit()[row, self._index(tokens)] += amounts
+
     def withhold(self, row: int, tokens: Sequence[int]) -> None:
         """Forbid some tokens, and remember how much the model wanted them."""
         if len(tokens):
@@ -151,6 +164,9 @@ class Table:
     def allow(self, row: int, tokens: Tokens) -> None:
         """Forbid all but some tokens."""
         values, index = self._edit(), self._index(tokens)
+        if isinstance(index, np.ndarray) and index.dtype == np.bool_:
+            np.copyto(values[row], -math.inf, where=~index)
+            return
         kept = values[row, index]
         values[row] = -math.inf
         values[row, index] = kept
@@ -161,6 +177,8 @@ class Table:
         values[row] = -math.inf
         values[row, self._index(tokens)] = 0.0
         self.shift[row] = 0.0
+        if self.gain_without_end is not None:
+            self.gain_without_end[row] = 0.0
 
     def renormalize(self) -> None:
         """Make each row that has any probability sum to 1."""

@@ -1,5 +1,6 @@
 """`constrain`: a Scorer that gives only the outputs that meet some rules."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -8,11 +9,12 @@ from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import ConstraintProgress, combined
 from beamstar.search.problem import check_scorer
-from beamstar.search.scorer import Input, Scorer, State
+from beamstar.search.scorer import Input, Limits, Scorer, State
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import Phrase
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.rules.function import AllowedTokens
+from beamstar.steering.rules.json_schema import JsonSchema
 from beamstar.steering.speller import Phrases, Speller
 from beamstar.steering.wrapper import Wrapper, constrains
 
@@ -35,13 +37,17 @@ def constrain(
     allowed: PerInput[Phrases] = None,
     no_repeat: PerInput[int] = None,
     stop_at: PerInput[str | Iterable[str]] = None,
+    regex: PerInput[str | re.Pattern[str]] = None,
+    json_schema: PerInput[JsonSchema] = None,
+    grammar: PerInput[str] = None,
     function: AllowedTokens | None = None,
+    rules: PerInput[Rule | Iterable[Rule]] = None,
 ) -> Scorer:
     """A Scorer whose outputs meet every constraint given, and those that `scorer` has already.
 
-    A phrase is text or a list of token ids. Every constraint but `function` may also be a function
-    of the input, which returns that input's constraint, or None for none. Constraints forbid tokens
-    and leave the other scores alone.
+    A phrase is text or a list of token ids, and a special token's name in a text means that token.
+    Every constraint but `function` may also be a function of the input, which returns that input's
+    constraint, or None for none. Constraints forbid tokens and leave the other scores alone.
 
     Args:
         scorer: The model.
@@ -49,11 +55,17 @@ def constrain(
         one_of: Sets of phrases. A phrase of each set must appear.
         ban: Phrases that must not appear as whole words, however they are split into tokens.
         prefix: What the output starts with.
-        allowed: The only outputs that may be given.
+        allowed: The only outputs that may be given. Those that the vocabulary cannot spell are
+            named in a warning, and left out.
         no_repeat: No run of this many generated tokens comes twice. 0 is no constraint.
         stop_at: The output ends, at no cost, with the token that completes one of these texts.
+        regex: A regular expression that the whole text matches. It has no lookaround, word
+            boundaries or backreferences.
+        json_schema: A JSON Schema that accepts the output: a dict, its text, or a Pydantic class.
+        grammar: A context-free grammar that derives the whole text, in Lark or GBNF.
         function: `function(input, prefix)` returns the ids of the allowed next tokens, a mask of
             booleans over the vocabulary, or None for all.
+        rules: Instances of your own subclasses of `Rule`.
 
     Raises:
         BeamstarError: A constraint is malformed, or the model's vocabulary cannot spell it.
@@ -73,7 +85,7 @@ def constrain(
 def _source(keyword: str, value: object, speller: Speller) -> _RulesOf:
     """What gives each input its rules for one keyword. Fixed rules are built, and checked, now."""
     build = import_module(f"beamstar.steering.rules.{keyword}").build
-    if callable(value) and keyword != "function":
+    if callable(value) and keyword != "function" and not isinstance(value, type):
         return lambda input: [] if (own := value(input)) is None else build(own, speller)
     rules = build(value, speller)
     return lambda input: rules
@@ -123,9 +135,23 @@ class Constrained(Wrapper):
                 table.force(row, self.end_ids if self.inner_progress(inner).complete else ())
             for rule, own in rules:
                 rule.restrict(own, table, row)
+            if not all(rule.complete(own) for rule, own in rules):
+                table.ban(row, self.end_ids)
             if stops and len(self.end_ids) > 1:  # Several free ends would repeat one output.
                 table.allow(row, [self.end_ids[table.pick(row, self.end_ids).argmax()]])
         return table
+
+    def limits(self, state: _ConstrainedState) -> Limits:
+        limits = self.inner.limits(state.inner)
+        lengths = (rule.default_length(own, limits.max_length) for rule, own in state.rules)
+        return limits._replace(max_length=max(lengths, default=limits.max_length))
+
+    def output_text(self, start: _ConstrainedState, tokens: Sequence[int]) -> str:
+        before_end = [token for token in tokens if token not in self.end_ids]
+        for rule, own in start.rules:
+            if (text := rule.text(own, before_end)) is not None:
+                return text
+        return self.inner.output_text(start.inner, tokens)
 
     def constraint_progress(self, state: _ConstrainedState) -> ConstraintProgress:
         own = [rule.progress(own) for rule, own in state.rules]

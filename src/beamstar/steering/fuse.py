@@ -65,6 +65,7 @@ class Fusion(Wrapper):
         self.members, self.weights = zip(*weighted, strict=True)
         self.max_log_prob = sum(weight * scorer.max_log_prob for scorer, weight in weighted)
         self.continuous = all(member.continuous for member in self.members)
+        self.stops_early = any(member.stops_early for member in self.members)
         self.has_rules = any(map(constrains, self.members))
         self._progresses = [progress_of(member) for member in self.members]
 
@@ -90,6 +91,11 @@ class Fusion(Wrapper):
         total = sum(w * table.dense() for w, table in zip(self.weights, tables, strict=True))
         fused = Table(total, ceiling=self.max_log_prob, extras=tables[0].extras)
         fused.closers = {row: tokens for table in tables for row, tokens in table.closers.items()}
+        for row in {row for table in tables for row in table.withheld}:
+            ends = [
+                max([t.withheld.get(row, -math.inf), *t.pick(row, self.end_ids)]) for t in tables
+            ]
+            fused.withheld[row] = float(np.dot(self.weights, ends))
         return fused
 
     def limits(self, state: State) -> Limits:

@@ -1,6 +1,7 @@
-"""The phrases of constraints and references, as the tokens of one model."""
+"""The phrases of constraints, references and choices, as the tokens of one model."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import TypeAlias, TypeVar, cast
@@ -8,14 +9,15 @@ from typing import TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.errors import BeamstarError
-from beamstar.search.scorer import Scorer, tokenizer_of
+from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.search.scorer import Input, Scorer, tokenizer_of
 from beamstar.search.tokenizer import AFTER_WORD, START, Phrase
 
 Phrases: TypeAlias = str | Iterable[Phrase]
 """One text, or several phrases."""
 
 _Item = TypeVar("_Item")
+_PHRASES_SHOWN = 5
 
 
 def phrase_list(phrases: Iterable[_Item]) -> list[_Item]:
@@ -33,12 +35,39 @@ def token_ids(phrase: Iterable[int]) -> list[int]:
     return [int(token) for token in tokens if token is not None]
 
 
+def listed(phrases: Sequence[Phrase], joint: str) -> str:
+    """The first few phrases, for a message."""
+    shown = [repr(p if isinstance(p, str) else list(p)) for p in phrases[:_PHRASES_SHOWN]]
+    if len(phrases) > _PHRASES_SHOWN:
+        shown.append(f"{len(phrases) - _PHRASES_SHOWN:,} more")
+    return f" {joint} ".join(shown)
+
+
+def unspellable(phrases: Sequence[Phrase]) -> BeamstarError:
+    """The error for phrases that the search cannot do without."""
+    return BeamstarError(f"the model's vocabulary cannot spell {listed(phrases, 'or')}")
+
+
+def note_left_out(phrases: Sequence[Phrase], of: str) -> None:
+    """The warning for phrases that it can."""
+    message = f"{len(phrases):,} of the {of} left out: {unspellable(phrases)}"
+    warnings.warn(message, BeamstarWarning, stacklevel=2)
+
+
 class Speller:
-    """Spells phrases for one model, and refuses those that its vocabulary cannot write."""
+    """Spells phrases for one model, and knows those that its vocabulary cannot write.
+
+    A special token's name in a phrase means that token.
+    """
 
     def __init__(self, scorer: Scorer) -> None:
         self.tokenizer, self.end_ids = tokenizer_of(scorer), scorer.end_ids
-        self.after = AFTER_WORD if scorer.continues_input else START
+        self.usual_context = AFTER_WORD if scorer.continues_input else START
+        self._preceding_text = scorer.preceding_text
+
+    def context(self, input: Input) -> str:
+        """What an input's output is spelled after. Many inputs share one."""
+        return self.tokenizer.boundary(self._preceding_text(input))
 
     @cached_property
     def word_closers(self) -> NDArray[np.int64]:
@@ -50,39 +79,77 @@ class Speller:
         if not self.end_ids:
             raise BeamstarError(f"{option} needs a model with an end token")
 
+    def special_tokens_in(self, phrase: str) -> set[int]:
+        """The special tokens that a phrase names."""
+        return {token for name, token in self.tokenizer.special_tokens.items() if name in phrase}
+
+    def is_text(self, phrase: Phrase) -> bool:
+        """Whether a phrase can be found in an output's text, rather than only in its tokens."""
+        return isinstance(phrase, str) and not self.special_tokens_in(phrase)
+
     def readings(self, phrase: str) -> set[str]:
         """A phrase as it is written, and as the model folds it."""
-        tokens = self.tokenizer.spell(phrase.strip(), AFTER_WORD)
-        pieces = [self.tokenizer.pieces[token] for token in tokens]
-        folded = b"".join(pieces).decode(errors="replace") if all(pieces) else ""
-        return {phrase.strip(), folded.strip()} - {""}
+        (tokens,) = self._spell([phrase.strip()], AFTER_WORD)
+        folded = b"".join(self.tokenizer.pieces[token] for token in tokens or ())
+        return {phrase.strip(), folded.decode(errors="replace").strip()} - {""}
 
-    def unchecked_output(self, phrase: Phrase) -> list[int]:
-        """The tokens of an output that starts with `phrase`. An end token is left off."""
-        if not isinstance(phrase, str):
-            tokens = token_ids(phrase)
-            return tokens[:-1] if tokens and tokens[-1] in self.end_ids else tokens
-        return [*self.tokenizer.opening, *self.tokenizer.spell(phrase, self.after)]
-
-    def output(self, phrase: Phrase) -> list[int]:
-        """`unchecked_output`, for a phrase that must come out as it is written."""
-        tokens = self.unchecked_output(phrase)
-        if isinstance(phrase, str) and phrase.strip():
-            self._check(phrase, tokens[len(self.tokenizer.opening) :])
-        return tokens
-
-    def within(self, phrase: Phrase) -> list[int]:
-        """The tokens of a phrase that follows other words."""
-        if not isinstance(phrase, str):
-            tokens = token_ids(phrase)
-        elif phrase.strip():
-            self._check(phrase, tokens := self.tokenizer.spell(phrase.strip(), AFTER_WORD))
+    def reference(self, phrase: Phrase, input: Input) -> list[int]:
+        """A whole output, with its end token, and with unknown tokens where it must have them."""
+        if isinstance(phrase, str):
+            tokens = self._as_output(self.tokenizer.spell(phrase, self.context(input)))
         else:
-            tokens = []
-        if not tokens:
-            raise BeamstarError("a phrase cannot be empty")
-        return tokens
+            tokens = self._without_end(token_ids(phrase))
+        return [*tokens, *self.end_ids[:1]]
 
-    def _check(self, phrase: str, tokens: list[int]) -> None:
-        if not tokens or not all(self.tokenizer.pieces[token] for token in tokens):
-            raise BeamstarError(f"the model's vocabulary cannot spell {phrase!r}")
+    def outputs(self, phrases: Sequence[Phrase], after: str) -> list[list[int] | None]:
+        """The tokens of an output that starts with each phrase, or None if it cannot be spelled.
+
+        An end token is left off.
+        """
+        spelled = iter(self._spell([each for each in phrases if isinstance(each, str)], after))
+        return [
+            (None if (tokens := next(spelled)) is None else self._as_output(tokens))
+            if isinstance(phrase, str)
+            else self._without_end(token_ids(phrase))
+            for phrase in phrases
+        ]
+
+    def within(self, phrase: Phrase) -> list[int] | None:
+        """The tokens of a phrase that follows other words, or None if it cannot be spelled."""
+        if not (phrase := phrase.strip() if isinstance(phrase, str) else token_ids(phrase)):
+            raise BeamstarError("a phrase cannot be empty")
+        return self._spell([phrase], AFTER_WORD)[0] if isinstance(phrase, str) else phrase
+
+    def _spell(self, texts: list[str], after: str) -> list[list[int] | None]:
+        if not texts:
+            return []
+        try:
+            spellings = self.tokenizer.spell_all(texts, after)
+        except BeamstarError:  # It has no token for an unknown word.
+            if not self.tokenizer.has_vocabulary:
+                raise
+            if len(texts) == 1:
+                return [None]
+            return [self._spell([text], after)[0] for text in texts]
+        return [
+            tokens if self._writes(tokens, text) else None
+            for text, tokens in zip(texts, spellings, strict=True)
+        ]
+
+    def _writes(self, tokens: list[int], text: str) -> bool:
+        if not tokens or not text.strip():
+            return not text.strip()
+        if self._textless.isdisjoint(tokens):
+            return True
+        return self._textless.intersection(tokens) <= self.special_tokens_in(text)
+
+    @cached_property
+    def _textless(self) -> set[int]:
+        return {token for token, piece in enumerate(self.tokenizer.pieces) if not piece}
+
+    def _as_output(self, tokens: list[int]) -> list[int]:
+        opening = list(self.tokenizer.opening)
+        return self._without_end(tokens if tokens[: len(opening)] == opening else opening + tokens)
+
+    def _without_end(self, tokens: list[int]) -> list[int]:
+        return tokens[:-1] if tokens and tokens[-1] in self.end_ids else tokens

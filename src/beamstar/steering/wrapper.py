@@ -28,6 +28,7 @@ class Wrapper(TableScorer):
         self.inner, self.has_rules = inner, constrains(inner)
         self.end_ids, self.max_log_prob = inner.end_ids, inner.max_log_prob
         self.continuous, self.continues_input = inner.continuous, inner.continues_input
+        self.stops_early = inner.stops_early
         self.text_tokenizer, self.inner_progress = tokenizer_of(inner), progress_of(inner)
 
     def limits(self, state: State) -> Limits:
@@ -41,6 +42,9 @@ class Wrapper(TableScorer):
 
     def text(self, tokens: Sequence[int]) -> str:
         return self.inner.text(tokens)
+
+    def output_text(self, start: State, tokens: Sequence[int]) -> str:
+        return self.inner.output_text(start[0], tokens)
 
     def preceding_text(self, input: Input) -> str:
         return self.inner.preceding_text(input)

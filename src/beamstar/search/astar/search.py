@@ -14,6 +14,7 @@ What a full queue drops, or a spent budget leaves waiting, goes into the result'
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,17 @@ from numpy.typing import NDArray
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.astar.queue import ENTRY, Queue
-from beamstar.search.beam.search import beam_results, check_end_ids
+from beamstar.search.beam.lookahead import MAX_RUN, ScoredState, forced_run, score_runs
+from beamstar.search.beam.search import beam_results
 from beamstar.search.observer import Observer, Step
-from beamstar.search.options import AStarOptions, BeamOptions, Heuristic, Normalization, Prune
+from beamstar.search.options import (
+    AStarOptions,
+    BeamOptions,
+    Heuristic,
+    Normalization,
+    Prune,
+    translates_generate,
+)
 from beamstar.search.problem import SearchNode, SearchProblem, check_arguments
 from beamstar.search.result import Hypothesis, Result
 from beamstar.search.scorer import Input, Scorer, State
@@ -33,6 +42,7 @@ from beamstar.search.table import BadScore, Extra, Table
 _PRUNED_SHOWN = 16
 
 
+@translates_generate
 @checks_names
 def astar_search(
     scorer: Scorer,
@@ -103,7 +113,7 @@ def astar_results(
         (first_index + index, None) for index in range(len(inputs))
     )
     if options.beam_width:
-        beam = BeamOptions.like(options, observer=None)
+        beam = BeamOptions.like(options, observer=None, stop="safe")
         first_pass = beam_results(scorer, inputs, beam, first_index)
     for index, first in first_pass:
         yield index, improve(scorer, inputs[index - first_index], index, options, first)
@@ -114,6 +124,8 @@ def improve(
 ) -> Result:
     """Search for something better than `first`, a result under the same objective."""
     problem = SearchProblem(scorer, input, index, scorer.start([input])[0], options)
+    if problem.is_infeasible:
+        return problem.result([], -math.inf, "infeasible")
     known = first.hypotheses if first else []
     finished = [hypothesis for hypothesis in known if hypothesis.finished]
     search = _AStar(problem, options, finished[: options.n_best])
@@ -152,9 +164,8 @@ class _AStar:
         options, problem = self.options, self.problem
         batch, rounds = [_Expanded(SearchNode(), problem.start)], 0
         while True:
-            rounds, self.ended, children = rounds + 1, [], []
-            for first in range(0, len(batch), options.max_rows):
-                children += self._expand(batch[first : first + options.max_rows])
+            rounds, self.ended = rounds + 1, []
+            children = self._expand(batch)
             pruned = self.queue.add(children, self.cutoff)
             if options.observer is not None and self._show(options.observer, rounds, batch, pruned):
                 return "cancelled"
@@ -187,25 +198,39 @@ class _AStar:
 
     def _expand(self, batch: list[_Expanded]) -> list[NDArray[np.void]]:
         problem = self.problem
-        room = [problem.max_length - prefix.node.length for prefix in batch]
-        children = []
+        spare = max(self.options.max_expanded - problem.expanded, 0) // len(batch) - 1
+        runs = [forced_run(problem, p.node, p.state, min(spare, MAX_RUN)) for p in batch]
+        children: list[NDArray[np.void]] = []
         try:
-            table = problem.scorer.table([prefix.state for prefix in batch], room)
-            check_end_ids(problem.scorer, table.width)
-            for row, prefix in enumerate(batch):
-                problem.expanded += 1
-                extra = None if table.extras is None else table.extras[row]
-                self.parents[problem.expanded] = parent = prefix._replace(extra=extra)
-                children.append(self._children(table, row, parent))
+            scored = score_runs(problem.scorer, runs, self.options.max_rows)
+            for prefix, run in zip(batch, scored, strict=True):
+                children += self._expand_run(prefix.node, run)
         except BadScore as error:
             raise problem.explain(error, batch[error.row].node) from None
         return children
+
+    def _expand_run(self, node: SearchNode, run: list[ScoredState]) -> Iterator[NDArray[np.void]]:
+        """Expand a prefix, and then each forced token after it, for as long as that could win."""
+        problem = self.problem
+        for (_, state, table, row), ahead in zip_longest(run, run[1:]):
+            problem.expanded += 1
+            extra = None if table.extras is None else table.extras[row]
+            self.parents[problem.expanded] = parent = _Expanded(node, state, extra)
+            try:
+                entries = self._children(table, row, parent)
+            except BadScore as error:
+                raise problem.explain(error, node) from None
+            if ahead is None or not (forced := entries["token"] == ahead.token).any():
+                yield entries
+                return
+            yield entries[~forced]
+            node = self._node(entries[forced][0])
 
     def _children(self, table: Table, row: int, parent: _Expanded) -> NDArray[np.void]:
         """Finish the parent where it can end, and return its extensions that could still win."""
         problem, node, length = self.problem, parent.node, parent.node.length + 1
         if node.length < problem.min_length:
-            table.ban(row, problem.scorer.end_ids)
+            table.ban_early_end(row, problem.scorer.end_ids)
         tokens, log_probs = table.above(
             row, problem.least_log_prob(self.cutoff, length) - node.log_prob
         )
@@ -247,7 +272,12 @@ class _AStar:
     def _finish(self, node: SearchNode) -> None:
         self.ended.append(node)
         score = self.problem.score(node)
-        if score > self.cutoff and node.tokens() not in (known.tokens for known in self.best):
+        if score <= self.cutoff:
+            return
+        identity = self.problem.identity(tokens := node.tokens())
+        same = [known for known in self.best if self.problem.identity(known.tokens) == identity]
+        if not same or (score > same[0].score and tokens != same[0].tokens):
+            self.best = [known for known in self.best if known not in same]
             self.best.append(self.problem.hypothesis(node, score))
             self.best.sort(key=lambda hypothesis: -hypothesis.score)
             del self.best[self.options.n_best :]

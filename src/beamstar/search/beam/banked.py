@@ -17,11 +17,14 @@ NTREX-128 lines 201 to 350 with t5-small.
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from beamstar.search.beam.standard import Beam, Candidate
+from beamstar.search.beam.candidate import Candidate
+from beamstar.search.beam.standard import Beam
 from beamstar.search.options import BeamOptions
 from beamstar.search.problem import SearchNode, SearchProblem
 from beamstar.search.table import Table
@@ -33,6 +36,9 @@ _DOUBT, _FADING = 0.3, 0.6
 _LEAD = 2.0  # How much better a challenger must look to take a leader's slot.
 _SURE = 4.0  # A prefix overruns by going on where the end token beats every other by this much.
 _OVERRUN_COST = 100.0
+_MOST_WANTED = (
+    8  # A row tries so many of its likeliest ways to begin a phrase, and to go on with one.
+)
 
 
 class _History(NamedTuple):
@@ -66,7 +72,7 @@ class BankedBeam(Beam):
         self._fewest_overruns = math.inf  # among the finished
         # From this length on, no token of a phrase may be given up for a fresh start on it. Beside
         # another constraint, a fresh start may be a dead end.
-        progress = problem.progress(problem.start)
+        progress = problem.start_progress
         self._hurry = problem.max_length - progress.tokens_left - 1
         if len(progress.descriptions) > 1:
             self._hurry = 0
@@ -80,7 +86,8 @@ class BankedBeam(Beam):
             count = 1 if progress.tokens_left else self._kept
             best = table.top(place, np.zeros(1), count)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
-            if wanted := [*progress.wanted, *table.best_closer(place)]:
+            begun = [*_likeliest(table, place, progress.next_tokens), *table.best_closer(place)]
+            if wanted := [*_likeliest(table, place, progress.first_tokens), *begun]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
             for token, log_prob in scores.items():
                 if log_prob > -math.inf:
@@ -150,6 +157,13 @@ class BankedBeam(Beam):
             tokens_left = progress.tokens_left if bank or left else 0
             entries.append(_Ranked(cost, candidate, bank, left > 0, tokens_left))
         return sorted(entries)
+
+
+def _likeliest(table: Table, row: int, tokens: Sequence[int] | NDArray[np.int64]) -> list[int]:
+    if len(tokens) > _MOST_WANTED:
+        tokens = np.unique(tokens)
+        tokens = tokens[np.argsort(-table.pick(row, tokens), kind="stable")[:_MOST_WANTED]]
+    return tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
 
 
 def _allocate(entries: list[_Ranked], hurried: bool, kept: int) -> list[Candidate]:

@@ -12,29 +12,21 @@ Whatever is dropped raises `pruned_bound`, on which `optimal` and `bound` rest.
 """
 
 import math
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable
 from itertools import compress
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from beamstar.errors import BeamstarWarning
+from beamstar.search.beam import stopping
+from beamstar.search.beam.candidate import Candidate, Outcome
+from beamstar.search.beam.guidance import Guidance
 from beamstar.search.options import BeamOptions
 from beamstar.search.problem import SearchNode, SearchProblem
 from beamstar.search.scorer import State
 from beamstar.search.table import Extra, Table
-
-Candidate: TypeAlias = tuple[float, int, int, float]
-"""Minus the rank key, the live row, the token, and its log-probability: best sorts first."""
-
-
-class Outcome(NamedTuple):
-    """What a step did besides keeping `live`. `dropped` extends `parents`."""
-
-    ended: list[SearchNode]
-    dropped: list[Candidate]
-    parents: list[SearchNode]
-    hopeless: Sequence[SearchNode] = ()
 
 
 class Beam:
@@ -46,7 +38,15 @@ class Beam:
         self.length = 0
         self.finished: list[tuple[float, SearchNode]] = []  # best first
         self.capacity = max(width, options.n_best)
+        self.guidance = Guidance(problem) if problem.is_guided else None
+        self.stop = options.stop_rule(problem.scorer.stops_early)
+        # Whether prefixes that are cut at `max_length` compete with finished sequences. Under a
+        # constraint, an output that ends is the one that was asked for.
+        self.cut_competes = self.stop != "safe" and not (
+            self.stop == "auto" and problem.is_constrained
+        )
         self.stop_reason = ""
+        self._steps_behind = 0  # for which every prefix has scored under a full n-best list
         self.pruned_bound = -math.inf  # bounds the score of everything dropped so far
         self._candidates: list[Candidate] = []
         self._extras: dict[int, Extra] = {}
@@ -58,15 +58,22 @@ class Beam:
         """Take the candidates of some live `rows`, which stand in the table from row `at`."""
         if self.length < self.problem.min_length:
             for row in range(at, at + len(rows)):
-                table.ban(row, self.problem.scorer.end_ids)
+                table.ban_early_end(row, self.problem.scorer.end_ids)
         if table.extras is not None:
             self._extras.update((row, table.extras[at + i]) for i, row in enumerate(rows))
+        if self.guidance:
+            for place, row in enumerate(rows, at):
+                dropped = self.guidance.narrow(table, place, row, self.live[row], self.states[row])
+                self.pruned_bound = max(self.pruned_bound, dropped)
         self.problem.expanded += len(rows)
-        self._candidates += self._propose(table, at, rows)
+        proposed = self._propose(table, at, rows)
+        self._candidates += proposed
 
     def step(self, taken: Counter[int] | None = None) -> Outcome:
         """Extend the beam. `taken` counts the tokens that earlier groups chose at this step."""
         ranked, dropped = self._rank(taken)
+        if self.guidance:
+            ranked = self.guidance.fitting_first(ranked, self.live, self.states, self.width)
         parents, end_ids, extra = self.live, self.problem.end_ids, self._extras.get
         live: list[SearchNode] = []
         states, ended = [], []
@@ -86,9 +93,7 @@ class Beam:
         )
         self._advance(live, states)
         if ended:
-            self.finished += [(self.problem.score(node), node) for node in ended]
-            self.finished.sort(key=lambda pair: -pair[0])
-            del self.finished[self.capacity :]
+            self._finish(ended)
         hopeless = self._drop_hopeless()
         self.stop_reason = self._reason_to_stop()
         return Outcome(ended, dropped, parents, hopeless)
@@ -96,15 +101,30 @@ class Beam:
     def outputs(self) -> list[tuple[float, SearchNode]]:
         """The scored sequences, best first. Prefixes stand in when nothing has ended.
 
-        Under the stop rules of transformers, those cut at `max_length` compete with the finished.
+        Where `cut_competes`, those cut at `max_length` rank among the finished.
         """
-        compete = self.stop_reason == "max_length" and self.options.stop != "safe"
-        if self.finished and not compete:
+        if self.finished and not (self.cut_competes and self.stop_reason == "max_length"):
             return self.finished
         complete = [self.problem.progress(state).complete for state in self.states]
-        cut = compress(self.live, complete)
+        cut = list(compress(self.live, complete))
+        if self.finished and self._shuns_loops:
+            cut = [node for node in cut if not stopping.loops(node)]
         scored = self.finished + [(self.problem.score(node), node) for node in cut]
         return sorted(scored, key=lambda pair: -pair[0])
+
+    @property
+    def _shuns_loops(self) -> bool:
+        return self.stop == "auto"
+
+    def _finish(self, ended: list[SearchNode]) -> None:
+        self.finished += [(self.problem.score(node), node) for node in ended]
+        self.finished.sort(key=lambda pair: -pair[0])
+        if self.guidance:  # Each text is listed once, in its best spelling.
+            best: dict[Hashable, tuple[float, SearchNode]] = {}
+            for pair in self.finished:
+                best.setdefault(self.problem.identity(pair[1].tokens()), pair)
+            self.finished = list(best.values())
+        del self.finished[self.capacity :]
 
     def contenders(self) -> list[SearchNode]:
         """The nodes that may still be, or start, an output."""
@@ -118,13 +138,16 @@ class Beam:
         return max(self.pruned_bound, self.problem.upper_bound(best, self.length))
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
-        totals = [node.log_prob for node in self.live[rows.start : rows.stop]]
-        count = self._count + self._spare(len(rows))
-        top = table.top(at, np.array(totals), count)
-        return [
-            (-(totals[row] + log_prob), rows.start + row, token, log_prob)
-            for row, token, log_prob in zip(*map(np.ndarray.tolist, top), strict=True)
-        ]
+        totals = np.array([node.log_prob for node in self.live[rows.start : rows.stop]])
+        top = table.top(at, totals, self._count + self._spare(len(rows)))
+        keys = -(totals[top.rows] + top.log_probs)
+        useful = len(keys)
+        if len(self._candidates) >= (count := self._count + self._spare(len(self.live))):
+            # A wide beam takes many calls a step. Most of a later call's best are beaten already.
+            self._candidates = sorted(self._candidates)[:count]
+            useful = int(keys.searchsorted(self._candidates[-1][0]))
+        columns = (keys, top.rows + rows.start, top.tokens, top.log_probs)
+        return list(zip(*(column[:useful].tolist() for column in columns), strict=True))
 
     def _spare(self, rows: int) -> int:
         """Further candidates, in place of those that other groups' choices may push down."""
@@ -145,36 +168,62 @@ class Beam:
         return candidates[:count]
 
     def _advance(self, live: list[SearchNode], parent_states: list[State]) -> None:
-        tokens = [node.token for node in live]
-        self.live = live
-        self.states = self.problem.scorer.advance(parent_states, tokens) if live else []
-        self._extras = {}
+        self.live, self._extras = live, {}
+        if self.guidance:
+            self.states = self.guidance.advance(live, parent_states)
+        else:
+            tokens = [node.token for node in live]
+            self.states = self.problem.scorer.advance(parent_states, tokens) if live else []
 
     def _drop_hopeless(self) -> list[SearchNode]:
-        """The `safe` rule, row by row: drop the prefixes that can never enter the n-best list."""
-        if self.options.stop != "safe" or len(self.finished) < self.options.n_best:
+        """Drop the prefixes that can never enter a full n-best list, or only by looping."""
+        if len(self.finished) < self.options.n_best:
             return []
-        last = self.finished[self.options.n_best - 1][0]
-        hopeful = [
-            self.problem.upper_bound(node.log_prob, self.length) > last for node in self.live
-        ]
+        problem, last = self.problem, self.finished[self.options.n_best - 1][0]
+        if self.stop == "safe":
+            hopeful = [problem.upper_bound(n.log_prob, self.length) > last for n in self.live]
+        elif self._shuns_loops:
+            hopeful = [problem.score(n) > last or not stopping.loops(n) for n in self.live]
+        else:
+            return []
         hopeless = [node for node, keep in zip(self.live, hopeful, strict=True) if not keep]
+        if hopeless and self.stop != "safe":
+            best = max(node.log_prob for node in hopeless)
+            self.pruned_bound = max(self.pruned_bound, problem.upper_bound(best, self.length))
         self.live = list(compress(self.live, hopeful))
         self.states = list(compress(self.states, hopeful))
         return hopeless
 
     def _reason_to_stop(self) -> str:
-        stop, full = self.options.stop, len(self.finished) == self.capacity
+        stop, problem, n_best = self.stop, self.problem, self.options.n_best
         if self.finished and self.width == 1:
             return "greedy"
         if not self.live:
-            safe = stop == "safe" and len(self.finished) >= self.options.n_best
-            return "safe" if safe else "exhausted"
-        if self.length == self.problem.max_length:
+            return (
+                stop if stop in ("safe", "auto") and len(self.finished) >= n_best else "exhausted"
+            )
+        if self.length == problem.max_length:
             return "max_length"
-        if full and stop == "first":
-            return stop
-        if full and stop == "transformers":
-            best = max(map(self.problem.score, self.live))
-            return stop if best <= self.finished[-1][0] else ""
+        if len(self.finished) >= n_best:
+            best, last = max(node.log_prob for node in self.live), self.finished[n_best - 1][0]
+            score = self.options.score(best, self.length)
+            if stop == "auto" and problem.upper_bound(best, self.length) <= last:
+                return "safe"
+            is_full = stop != "safe" and len(self.finished) == self.capacity
+            if is_full and (stop == "first" or score <= self.finished[-1][0]):
+                return stop
+            self._steps_behind = self._steps_behind + 1 if score <= last else 0
+        return self._reason_to_give_up()
+
+    def _reason_to_give_up(self) -> str:
+        if self.stop in ("safe", "auto") and self._steps_behind >= stopping.PATIENCE:
+            return "patience"
+        if self.length == stopping.LONGEST and self.problem.max_length > stopping.UNLIMITED:
+            warnings.warn(
+                f"the search stopped at {stopping.LONGEST:,} tokens, as it does when max_length is "
+                f"over {stopping.UNLIMITED:,}",
+                BeamstarWarning,
+                stacklevel=2,
+            )
+            return "patience"
         return ""

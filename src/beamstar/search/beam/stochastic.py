@@ -1,15 +1,20 @@
 """Stochastic beam search (Kool, van Hoof and Welling 2019): a sample without replacement."""
 
 import math
-import zlib
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
-from beamstar.search.beam.standard import Beam, Candidate, Outcome
+from beamstar.search.beam.candidate import Candidate, Outcome
+from beamstar.search.beam.guidance import Guidance
+from beamstar.search.beam.noise import salt_of
+from beamstar.search.beam.standard import Beam
 from beamstar.search.options import BeamOptions
 from beamstar.search.problem import SearchNode, SearchProblem
 from beamstar.search.table import Table
+
+_SLACK = 8  # Room is short below twice the tokens that a completion needs, plus twice this.
 
 
 class SamplingBeam(Beam):
@@ -23,9 +28,7 @@ class SamplingBeam(Beam):
     def __init__(self, problem: SearchProblem, options: BeamOptions, width: int) -> None:
         super().__init__(problem, options, max(width, options.n_best))
         # The noise follows the input, not its place in the batch.
-        plain = isinstance(problem.input, str | int | list | tuple)
-        salt = zlib.crc32(ascii(problem.input).encode()) if plain else 0
-        self._random = np.random.default_rng([options.seed, salt])
+        self._random = np.random.default_rng([options.seed, salt_of(problem.input, problem.index)])
         self._keys = [float(self._random.gumbel())]
         self._draw_log_probs = [0.0]  # each live prefix's log-probability of being drawn
         self._log_masses: dict[int, float] = {}  # each live row's log of the probability left in it
@@ -37,6 +40,8 @@ class SamplingBeam(Beam):
             if progress.tokens_left >= max(self.problem.max_length - self.length - 1, 1):
                 table.allow(at + offset, progress.wanted)  # It would be lost otherwise.
             tokens, log_probs = table.above(at + offset, -math.inf)
+            if self.guidance and len(tokens):
+                tokens, log_probs = self._fitting(self.guidance, row, tokens, log_probs)
             if not len(tokens):
                 continue
             peak = log_probs.max()
@@ -56,6 +61,27 @@ class SamplingBeam(Beam):
                 strict=True,
             )
         return found
+
+    def _fitting(
+        self,
+        guidance: Guidance,
+        row: int,
+        tokens: NDArray[np.int64],
+        log_probs: NDArray[np.float64],
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Once room runs short, only the likeliest tokens that still fit."""
+        node, state = self.live[row], self.states[row]
+        room = self.problem.max_length - self.length - 1
+        closing = guidance.closing.get(row)
+        if closing is None or self.problem.guide(state).completion(room // 2 - _SLACK) is not None:
+            return tokens, log_probs
+        likeliest = np.argsort(-log_probs, kind="stable")[: _SLACK + self.width].tolist()
+        kept = [i for i in likeliest if guidance.fits(node, state, int(tokens[i]))]
+        if likeliest[0] not in kept:
+            self.problem.hurried[node] = int(tokens[likeliest[0]])
+        if not kept:
+            return np.array([closing[2]]), np.array([closing[3]])
+        return tokens[kept], log_probs[kept]
 
     def step(self, taken: Counter[int] | None = None) -> Outcome:
         ranked, self._candidates = sorted(self._candidates), []
@@ -82,6 +108,8 @@ class SamplingBeam(Beam):
         self._advance(live, states)
         if not live or self.length == self.problem.max_length:
             self.stop_reason = "max_length" if live else "sampled"
+        else:
+            self.stop_reason = self._reason_to_give_up()
         return Outcome(ended, ranked[len(chosen) :], parents)
 
     def outputs(self) -> list[tuple[float, SearchNode]]:

@@ -8,14 +8,14 @@ from beamstar.errors import BeamstarError
 from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import LETTER, Phrase, is_letter
-from beamstar.steering.rules.base import Rule, listed
-from beamstar.steering.speller import Phrases, Speller, phrase_list
+from beamstar.steering.rules.base import Rule
+from beamstar.steering.speller import Phrases, Speller, listed, phrase_list
 
 
 def build(phrases: Phrases, speller: Speller) -> list[Rule]:
     phrases = phrase_list(phrases)
-    texts = [phrase for phrase in phrases if isinstance(phrase, str)]
-    ids = [phrase for phrase in phrases if not isinstance(phrase, str)]
+    texts = [phrase for phrase in phrases if isinstance(phrase, str) and speller.is_text(phrase)]
+    ids = [phrase for phrase in phrases if not speller.is_text(phrase)]
     if not all(text.strip() for text in texts):
         raise BeamstarError("a phrase cannot be empty")
     rules: list[Rule] = [BannedText(texts, speller)] if texts else []
@@ -27,9 +27,9 @@ class BannedTokens(Rule):
 
     def __init__(self, phrases: Sequence[Phrase], speller: Speller) -> None:
         self.endings: dict[tuple[int, ...], list[int]] = {}
-        for *start, last in map(speller.within, phrases):
+        for *start, last in filter(None, map(speller.within, phrases)):
             self.endings.setdefault(tuple(start), []).append(last)
-        self.longest = max(map(len, self.endings)) + 1
+        self.longest = max(map(len, self.endings), default=0) + 1
         self.description = f"lacks {listed(phrases, 'and')}"
 
     def advance(self, state: tuple[int, ...], token: int) -> tuple[int, ...]:

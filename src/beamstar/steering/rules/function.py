@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from beamstar._support.options import check_callable
-from beamstar.errors import BeamstarError
 from beamstar.search.scorer import Input
 from beamstar.search.table import Table, Tokens
-from beamstar.steering.rules.base import Rule
+from beamstar.steering.rules.base import Rule, checked_tokens
 from beamstar.steering.speller import Speller
 
 AllowedTokens: TypeAlias = Callable[[Input, tuple[int, ...]], Tokens | None]
@@ -34,14 +33,5 @@ class UserFunction(Rule):
         return state[0], (*state[1], token)
 
     def restrict(self, state: _InputAndTokens, table: Table, row: int) -> None:
-        allowed = self.function(*state)
-        if allowed is None:
-            return
-        try:
-            table.allow(row, allowed if hasattr(allowed, "shape") else list(allowed))
-        except BeamstarError:
-            raise
-        except (TypeError, ValueError):
-            raise BeamstarError(
-                f"the function returned {allowed!r:.60}; expected token ids, a mask or None"
-            ) from None
+        if (allowed := self.function(*state)) is not None:
+            table.allow(row, checked_tokens(allowed, table.width, "the function"))

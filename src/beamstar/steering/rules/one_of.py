@@ -16,6 +16,7 @@ grows with their number.
 """
 
 import codecs
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -29,10 +30,19 @@ from beamstar.search.constraint_progress import ConstraintProgress
 from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import Phrase, is_letter
-from beamstar.steering.rules.base import Rule, listed
-from beamstar.steering.speller import Phrases, Speller, phrase_list
+from beamstar.steering.fewest_tokens import fewest_tokens
+from beamstar.steering.rules.base import Rule
+from beamstar.steering.speller import (
+    Phrases,
+    Speller,
+    listed,
+    note_left_out,
+    phrase_list,
+    unspellable,
+)
 
-_BEFORE_FIRST = -1  # Stands before the first token, so that a spelling can be tied to that place.
+_SETS_DESCRIBED = 5
+_FEW_SETS = 3  # A search for so few fails quickly enough by itself.
 _CACHED = 4096  # states and transitions that are remembered
 
 
@@ -65,39 +75,71 @@ class RequiredPhrases(Rule):
         self.speller, self.count = speller, len(sets)
         self._sets_of_text: dict[str, int] = defaultdict(int)
         self._sets_of_ids: dict[tuple[int, ...], int] = defaultdict(int)
-        spellings = [list(self._add(index, each)) for index, each in enumerate(sets)]
+        self._texts: list[tuple[int, str]] = []
+        inner = [list(self._add(index, each)) for index, each in enumerate(sets)]
         self.description = " and ".join(
-            f"holds {listed(each, 'or') or 'one of none'}" for each in sets
+            [f"holds {listed(each, 'or') or 'one of none'}" for each in sets[:_SETS_DESCRIBED]]
+            + [f"{len(sets) - _SETS_DESCRIBED:,} more"] * (len(sets) > _SETS_DESCRIBED)
         )
-        inner = [[s for s in each if s[0] != _BEFORE_FIRST] for each in spellings]
         self._lengths = np.array([min(map(len, each), default=1) for each in inner])
         firsts = [(index, tokens[0]) for index, each in enumerate(inner) for tokens in each]
         self._set_of_first, self._firsts = np.array(firsts, np.int64).reshape(-1, 2).T
         self._spellings_after: dict[tuple[int, ...], list[tuple[int, tuple[int, ...]]]] = {}
-        for index, each in enumerate(spellings):
+        for index, each in enumerate(inner):
             for tokens in each:
-                for count in range(1, len(tokens)):
-                    self._spellings_after.setdefault(tokens[:count], []).append((index, tokens))
+                self._index_spelling(index, tokens)
+        # A negative token for each context. It stands before the first token, so that the spelling
+        # that a phrase has only there, such as one without a space, is tied to that place.
+        self._openers: dict[str, int] = {}
+        self._lock = threading.Lock()
         self._text_starts = {t[:count] for t in self._sets_of_text for count in range(len(t) + 1)}
         self._has_subwords = not (self._sets_of_text and speller.tokenizer.has_whole_words)
         self._state = lru_cache(_CACHED)(self._make_state)
         self._read = lru_cache(_CACHED)(self._read_token)
         self._missing = lru_cache(_CACHED)(self._find_missing)
+        self._fewest_tokens = 0
+        if len(sets) > _FEW_SETS:
+            self._fewest_tokens = fewest_tokens(
+                self._sets_of_text, self._sets_of_ids, speller.tokenizer
+            )
 
     def _add(self, index: int, phrases: Sequence[Phrase]) -> Iterator[tuple[int, ...]]:
         """Index the phrases of one set, and yield their spellings."""
-        for phrase in phrases:
-            yield (tokens := tuple(self.speller.within(phrase)))
-            if not isinstance(phrase, str):
-                self._sets_of_ids[tokens] |= 1 << index
+        spellings = [self.speller.within(phrase) for phrase in phrases]
+        if left_out := [p for p, tokens in zip(phrases, spellings, strict=True) if tokens is None]:
+            if len(left_out) == len(phrases):
+                raise unspellable(left_out)
+            note_left_out(left_out, "alternatives")
+        for phrase, tokens in zip(phrases, spellings, strict=True):
+            if tokens is None:
                 continue
-            for text in self.speller.readings(phrase):
-                self._sets_of_text[text] |= 1 << index
-            if (first := tuple(self.speller.output(phrase.strip()))) != tokens:
-                yield (_BEFORE_FIRST, *first)  # At the start, it may lack the leading space.
+            yield tuple(tokens)
+            if isinstance(phrase, str) and self.speller.is_text(phrase):
+                self._texts.append((index, phrase.strip()))
+                for text in self.speller.readings(phrase):
+                    self._sets_of_text[text] |= 1 << index
+            else:
+                self._sets_of_ids[tuple(tokens)] |= 1 << index
+
+    def _index_spelling(self, index: int, tokens: tuple[int, ...]) -> None:
+        for count in range(1, len(tokens)):
+            self._spellings_after.setdefault(tokens[:count], []).append((index, tokens))
+
+    def _opener(self, after: str) -> int:
+        with self._lock:
+            if after not in self._openers:
+                self._openers[after] = opener = -1 - len(self._openers)
+                texts = [text for _, text in self._texts]
+                spellings = self.speller.outputs(texts, after)
+                for (index, text), tokens in zip(self._texts, spellings, strict=True):
+                    if tokens and tokens != self.speller.within(text):
+                        self._index_spelling(index, (opener, *tokens))
+            return self._openers[after]
 
     def start(self, input: Input) -> _RequiredState:
-        return self._state((1 << self.count) - 1, (_BEFORE_FIRST,), _TextTail())
+        opener = self._opener(self.speller.context(input) if self._texts else "")
+        state = self._state((1 << self.count) - 1, (opener,), _TextTail())
+        return state._replace(progress=state.progress._replace(fewest_tokens=self._fewest_tokens))
 
     def advance(self, state: _RequiredState, token: int) -> _RequiredState:
         if not state.open:

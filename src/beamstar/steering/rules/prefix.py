@@ -3,8 +3,8 @@
 from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import Phrase
-from beamstar.steering.rules.base import Rule, listed
-from beamstar.steering.speller import Speller
+from beamstar.steering.rules.base import Rule
+from beamstar.steering.speller import Speller, listed, token_ids, unspellable
 
 
 def build(phrase: Phrase, speller: Speller) -> list[Rule]:
@@ -15,11 +15,18 @@ class ForcedPrefix(Rule):
     """The state is the prefix's tokens that are still to come."""
 
     def __init__(self, phrase: Phrase, speller: Speller) -> None:
-        self.tokens = tuple(speller.output(phrase))
-        self.description = f"starts with {listed([phrase], '')}"
+        self.phrase = phrase if isinstance(phrase, str) else token_ids(phrase)
+        self.speller, self.description = speller, f"starts with {listed([self.phrase], '')}"
+        self._spelled(speller.usual_context)  # It fails now, and not at the first input.
 
     def start(self, input: Input) -> tuple[int, ...]:
-        return self.tokens
+        return self._spelled(self.speller.context(input))
+
+    def _spelled(self, after: str) -> tuple[int, ...]:
+        (tokens,) = self.speller.outputs([self.phrase], after)
+        if tokens is None:
+            raise unspellable([self.phrase])
+        return tuple(tokens)
 
     def advance(self, state: tuple[int, ...], token: int) -> tuple[int, ...]:
         return state[1:]

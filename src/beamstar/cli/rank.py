@@ -1,0 +1,81 @@
+"""`beamstar rank`"""
+
+from typing import Annotated
+
+import typer
+
+from beamstar._support.files import name_of
+from beamstar._support.inputs.lists import read_list
+from beamstar.cli import decoding_options as shared
+from beamstar.cli import output
+from beamstar.cli.decode import one_line
+from beamstar.cli.flags import with_flags
+from beamstar.errors import BeamstarError
+from beamstar.search.options import SearchOptions
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(rank)
+
+
+@with_flags({"The model": shared.MODEL})
+def rank(
+    flags: shared.Given,
+    model: shared.Model,
+    text: shared.Text = None,
+    source: shared.Source = None,
+    choice: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="A choice. Repeat it for each.")
+    ] = None,
+    choices: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A file of choices, one a line.")
+    ] = None,
+    end: Annotated[
+        bool,
+        typer.Option(
+            help="Whether a choice is the whole output. --no-end ranks how a text goes on."
+        ),
+    ] = True,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Print only this many choices for each input.", show_default="all"
+        ),
+    ] = None,
+    batch_size: Annotated[
+        int, typer.Option(min=1, help="Inputs scored at once.")
+    ] = SearchOptions.batch_size,
+    max_rows: Annotated[
+        int, typer.Option(min=1, help="The most prefixes in one model call.")
+    ] = SearchOptions.max_rows,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object for each input.")
+    ] = False,
+) -> None:
+    """Give the probability of each of some choices as the output for each input.
+
+    For one TEXT, each choice gets a line, best first: its share of the probability, a tab and its
+    text. For a file, each input gets one line, with those pairs between tabs.
+    """
+    from beamstar.steering.rank import rankings
+
+    if bool(choice) == (choices is not None):
+        raise BeamstarError("give either --choice TEXT for each choice, or --choices FILE")
+    if choices == "-" and text is None and source in (None, "-"):
+        raise BeamstarError("the inputs and the choices cannot both come from standard input")
+    entries = choice or read_list(choices or "-")
+    if not entries:
+        raise BeamstarError(f"{name_of(choices or '-')}: there are no choices")
+    count, numbered = shared.numbered_inputs(text, source)
+    scorer = shared.load_scorer(model, flags)
+    inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
+    results = rankings(scorer, inputs, entries, end, batch_size, max_rows)
+    with output.progress("Ranking", count) as advance:
+        for number in range(1, count + 1):
+            ranked = next(results)[:top] if number in numbered else []
+            pairs = [f"{each.probability:.4g}\t{one_line(each.text)}" for each in ranked]
+            if as_json:
+                output.print_json({"choices": [each.to_dict() for each in ranked]})
+            else:
+                output.print_line(("\t" if text is None else "\n").join(pairs))
+            advance(1)

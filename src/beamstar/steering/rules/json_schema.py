@@ -1,0 +1,57 @@
+"""`json_schema`: the output is JSON that a schema accepts."""
+
+import json
+from collections.abc import Mapping
+from typing import Protocol, TypeAlias, runtime_checkable
+
+from beamstar.errors import BeamstarError
+from beamstar.search.result import Json
+from beamstar.steering.rules.base import Rule
+from beamstar.steering.speller import Speller
+
+
+@runtime_checkable
+class HasJsonSchema(Protocol):
+    """A class that describes itself, as a Pydantic model does."""
+
+    def model_json_schema(self) -> dict[str, Json]: ...
+
+
+JsonSchema: TypeAlias = Mapping[str, Json] | str | bool | HasJsonSchema
+
+
+def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
+    from llguidance import LLMatcher  # `constrain` imports this file for its types.
+
+    from beamstar.steering.structured.matcher import Grammar
+    from beamstar.steering.structured.rule import GrammarRule
+
+    # The layout of `json.dumps`. Free whitespace would cost model calls, and invite endless runs.
+    definition = LLMatcher.grammar_from_json_schema(
+        _text_of(schema),
+        defaults={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "},
+    )
+    rule = GrammarRule(Grammar(definition, "the JSON schema"), speller, closers=b'}]",')
+    for byte in rule.byte_matcher.forced_bytes(b"", 4096):
+        if not any(byte in piece for piece in speller.tokenizer.pieces):
+            raise BeamstarError(
+                f"cannot use the JSON schema: the model's vocabulary cannot spell {chr(byte)!r}"
+            )
+    return [rule]
+
+
+def _text_of(schema: object) -> str:
+    if isinstance(schema, HasJsonSchema):
+        schema = schema.model_json_schema()
+    try:
+        if isinstance(schema, str):
+            schema = json.loads(schema)
+        if schema is False:
+            raise BeamstarError("cannot use the JSON schema: no text matches it")
+        if schema is not True and not isinstance(schema, Mapping):
+            raise BeamstarError(f"a JSON schema is an object, not {schema!r:.60}")
+        return json.dumps({} if schema is True else dict(schema), allow_nan=False)
+    except BeamstarError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise BeamstarError(f"the JSON schema is not JSON: {error}") from None

@@ -1,0 +1,32 @@
+"""`regex`: the output's whole text matches a regular expression."""
+
+import re
+
+from llguidance import LLMatcher
+
+from beamstar.errors import BeamstarError
+from beamstar.steering.rules.base import Rule
+from beamstar.steering.speller import Speller
+from beamstar.steering.structured.matcher import Grammar
+from beamstar.steering.structured.rule import GrammarRule
+
+_INLINE_FLAGS = {re.IGNORECASE: "i", re.DOTALL: "s", re.VERBOSE: "x"}
+_SYNTAX = re.compile(r"\[(?:\\.|[^]])*\]|\{[\d,]*\}|\(\?[a-z]*:?|\\[dwsDWS]|(?<!\\)[()|*+?.^$]")
+
+
+def build(pattern: str | re.Pattern[str], speller: Speller) -> list[Rule]:
+    if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
+        if pattern.flags & (re.ASCII | re.MULTILINE):
+            raise BeamstarError("a regex cannot have the flags ASCII or MULTILINE")
+        flags = "".join(letter for flag, letter in _INLINE_FLAGS.items() if pattern.flags & flag)
+        pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+    if not isinstance(pattern, str):
+        raise BeamstarError(f"regex must be one pattern, as text, not {pattern!r:.60}")
+    grammar = Grammar(LLMatcher.grammar_from_regex(pattern), f"the regex {pattern!r:.80}")
+    return [GrammarRule(grammar, speller, literals=_literals(pattern))]
+
+
+def _literals(pattern: str) -> list[bytes]:
+    """Roughly, the plain runs of text in a pattern. They are only hints."""
+    runs = (run.replace("\\n", "\n").replace("\\", "") for run in _SYNTAX.split(pattern))
+    return [run.encode() for run in runs if run]

@@ -1,0 +1,1 @@
+"""Structured output: what `regex`, `json_schema` and `grammar` share."""

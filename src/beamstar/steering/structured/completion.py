@@ -1,0 +1,90 @@
+"""A short text that completes a match, so that an output can be closed before room runs out.
+
+A matcher does not show its automaton, so the shortest completion cannot be searched for. This walks
+one path, and knows a state by the bytes that it allows. After `{"name": "Jo`:
+
+    allowed          takes
+    nearly all       "      the first byte, in order of preference, that leads somewhere new
+    ,                , "age":    forced
+    - 0 ... 9        0
+    . e }            }      a closing bracket is always taken, outside free text
+
+A completion is valid, but may not be the shortest. No proof rests on it.
+"""
+
+import string
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from beamstar.steering.structured.matcher import ByteMatcher
+
+_PREFERRED = ('"0' + string.ascii_letters + "123456789,.;:!?@-_/')]}>\n =+*#$%&|~^`\t<([{").encode()
+_LONGEST = 4096  # bytes
+_FREE_TEXT = 64  # Where more bytes than this are allowed, a bracket is only a character.
+_MOST_LITERALS, _MOST_JOINED = 8, 3  # 584 trials
+
+
+class Completer:
+    """Completes the matches of one grammar.
+
+    Args:
+        matcher: The grammar.
+        closers: The bytes that bring an end nearer wherever they may come, best first.
+        literals: Texts that the grammar names. They end patterns such as `.*END`, in which no
+            single byte shows progress.
+    """
+
+    def __init__(self, matcher: ByteMatcher, closers: bytes, literals: Sequence[bytes]) -> None:
+        self._matcher = matcher
+        self._literals = list(dict.fromkeys(literals))[-_MOST_LITERALS:]
+        self._methods: list[Callable[[bytes], bytes | None]] = [
+            lambda text: self._walk(text, closers),
+            lambda text: self._walk(text, b""),
+            self._join_literals,
+        ]
+        # A method that fails from the start is slow to fail, and would fail at every step.
+        while self._methods and self._methods[0](b"") is None:
+            del self._methods[0]
+
+    def complete(self, text: bytes) -> bytes | None:
+        """What makes a whole match of a text that starts one, or None if nothing was found."""
+        completions = (method(text) for method in self._methods)
+        return next((found for found in completions if found is not None), None)
+
+    def _walk(self, start: bytes, closers: bytes) -> bytes | None:
+        text, visits, stays = start, Counter[bytes](), 0
+        while not self._matcher.accepts(text):
+            allowed = self._matcher.next_bytes(text)
+            if not allowed or len(text) - len(start) > _LONGEST:
+                return None
+            visits[allowed] += 1
+            if len(allowed) == 1:
+                text += allowed
+            elif len(allowed) <= _FREE_TEXT and (closing := [c for c in closers if c in allowed]):
+                text += bytes(closing[:1])
+            else:
+                choices = [byte for byte in _PREFERRED if byte in allowed] or list(allowed[:1])
+                # Inside a counted run, such as \w{50}, looking at every choice at every byte is
+                # slow. After 1, 2, 4, ... bytes of it is enough.
+                if stays & (stays - 1) == 0 or visits[allowed] == 1:
+                    choices = [self._least_visited(text, choices, visits)]
+                text += bytes(choices[:1])
+                stays = stays + 1 if self._matcher.next_bytes(text) == allowed else 0
+        return text[len(start) :]
+
+    def _least_visited(self, text: bytes, choices: list[int], visits: Counter[bytes]) -> int:
+        counts = []
+        for byte in choices:
+            after = text + bytes([byte])
+            counts.append(visits[self._matcher.next_bytes(after)])
+            if not counts[-1] or self._matcher.accepts(after):
+                return byte
+        return choices[counts.index(min(counts))]
+
+    def _join_literals(self, text: bytes) -> bytes | None:
+        for count in range(_MOST_JOINED + 1):
+            for literals in product(self._literals, repeat=count):
+                if self._matcher.accepts(text + b"".join(literals)):
+                    return b"".join(literals)
+        return None

@@ -1,0 +1,239 @@
+"""`regex`, `json_schema` and `grammar`, held against `re`, `jsonschema` and brute force."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import toys
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import SEEDS, outcome, subword_model, texts
+
+from beamstar import (
+    BeamstarError,
+    astar_search,
+    beam_search,
+    constrain,
+    diagnose,
+    fuse,
+    tune,
+)
+
+SMALL = [b"a", b"b", b"ab", b" a", b"bb"]
+LARGE = [bytes([byte]) for byte in [10, *range(32, 127), 0xC3, 0xA9]]
+LARGE += [b'{"', b'":', b' "', b'",', b'"}', b"name", b"age", b"na", b" yes", b"yes", b"12", b"},"]
+PATTERNS = st.recursive(
+    st.sampled_from(["a", "b", "ab", "[ab]", "bba", "a a"]),
+    lambda inner: (
+        st.builds("{}{}".format, inner, inner)
+        | st.builds("({}|{})".format, inner, inner)
+        | st.builds("({}){}".format, inner, st.sampled_from(["*", "+", "?", "{1,2}"]))
+    ),
+    max_leaves=4,
+)
+PERSON = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "age": {"type": "integer", "minimum": 18}},
+    "required": ["name", "age"],
+    "additionalProperties": False,
+}
+SCHEMAS = [
+    PERSON,
+    {"type": "array", "items": PERSON, "minItems": 2},
+    {"type": "object", "properties": {"a": {"type": "array", "items": PERSON}}, "required": ["a"]},
+    {"type": "string", "minLength": 7, "maxLength": 30},
+    {"type": "string", "pattern": "^[a-z,]+@[a-z]+[.]org$"},
+    {"type": "string", "format": "date-time"},
+    {"type": "number", "exclusiveMinimum": -3.5, "maximum": -1},
+    {"enum": ["é", 12, None, [1, 2]]},
+    {"anyOf": [{"type": "boolean"}, {"type": "array", "items": {"$ref": "#"}}]},
+    {"type": "object", "additionalProperties": {"type": "number"}, "minProperties": 1},
+    {},
+]
+
+
+def truth_of(model, seed, pattern, **options):
+    """Every split into tokens of every match, with or without a space before it."""
+
+    def text(tokens):
+        return model.text(tokens).removeprefix(" ")
+
+    found = toys.brute_force(model, seed, keep=lambda t: re.fullmatch(pattern, text(t)), **options)
+    best_spellings = {text(tokens): tokens for _, tokens in reversed(found)}
+    return found, [pair for pair in found if best_spellings[text(pair[1])] == pair[1]]
+
+
+@given(SEEDS, PATTERNS, st.sampled_from([0, 0.7]), st.sampled_from([0, 2]))
+def test_astar_equals_brute_force(seed, pattern, alpha, first_pass):
+    model, options = subword_model(SMALL), {"alpha": alpha, "max_length": 4}
+    every, truth = truth_of(model, seed, pattern, **options)
+    scorer = constrain(model, regex=pattern)
+    (result,) = astar_search(scorer, [seed], n_best=3, beam_width=first_pass, **options)
+    toys.assert_exact(result, truth, 3)
+    assert all(re.fullmatch(pattern, text) for text in texts(result))
+    for width in (1, 3, 200):
+        toys.assert_truthful(beam_search(scorer, [seed], beam_width=width, **options)[0], every)
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.parametrize(
+    "variety", [{}, {"beam_width": 1}, {"groups": 2, "stop": "transformers"}, {"sample": True}]
+)
+def test_a_model_that_would_never_stop_still_gives_valid_json(schema, variety):
+    validate = pytest.importorskip("jsonschema").validate
+    scorer = constrain(subword_model(LARGE), json_schema=schema)
+    for result in beam_search(scorer, [1, 2], n_best=2, max_length=40, **variety):
+        assert result.hypotheses[0].finished
+        for text in texts(result):
+            validate(json.loads(text), schema)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"[a-z]+@[a-z]+\.com", r".*Answer: (yes|no)", r"\w{12}-é", r"\d+(,\d+)*;", r"[^}]*x"],
+)
+def test_a_pattern_is_closed_in_time(pattern):
+    for result in beam_search(
+        constrain(subword_model(LARGE), regex=pattern), [1, 2], max_length=18
+    ):
+        assert result.hypotheses[0].finished and re.fullmatch(pattern, result.text)
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        'start: sum\nsum: term ("+" term)*\nterm: /[1-9]/ | "(" sum ")"',
+        'root ::= term ("+" term)*\nterm ::= [1-9] | "(" root ")"',
+    ],
+)
+def test_a_grammar_in_lark_or_gbnf(grammar):
+    scorer = constrain(subword_model(LARGE), grammar=grammar, prefix="(((")
+    for result in beam_search(scorer, [1, 2, 3], max_length=14):
+        assert result.text.startswith("(((") and eval(result.text) > 0
+
+
+def test_an_output_that_was_closed_early_says_so():
+    model = subword_model(LARGE, favourite=b"a")
+    (result,) = beam_search(constrain(model, json_schema=PERSON), [0], beam_width=1, max_length=30)
+    assert result.hypotheses[0].shortened and result.to_dict()["hypotheses"][0]["shortened"]
+    assert json.loads(result.text)["name"].startswith("aaaaaaaaaa")
+    (roomy,) = beam_search(constrain(model, regex="a{3}"), [0])
+    assert not roomy.hypotheses[0].shortened
+
+
+def test_too_little_room_gives_no_output_and_the_reason():
+    (result,) = beam_search(constrain(subword_model(LARGE), json_schema=PERSON), [0], max_length=5)
+    assert not result.hypotheses and "higher max_length" in result.reason
+
+
+def test_the_default_length_holds_a_long_schema():
+    schema = {"type": "array", "items": {"const": "xyzw"}, "minItems": 30, "maxItems": 30}
+    (result,) = beam_search(constrain(subword_model(LARGE), json_schema=schema), [0], beam_width=1)
+    assert json.loads(result.text) == ["xyzw"] * 30
+
+
+@pytest.mark.parametrize(
+    ("search", "options"),
+    [(beam_search, {"beam_width": 1}), (astar_search, {"beam_width": 0, "alpha": 0})],
+)
+def test_forced_tokens_share_a_call_and_keep_their_scores(search, options):
+    model, calls = subword_model([b"a", b"b", b"c", b"d"]), []
+    score = model.next_log_probs
+    model.next_log_probs = lambda inputs, prefixes: (
+        calls.append(prefixes) or score(inputs, prefixes)
+    )
+    best = search(constrain(model, regex="abcd[ab]dcba"), [0], **options)[0].hypotheses[0]
+    assert len(calls) == 2
+    alone = [score([0], [best.tokens[:n]])[0, token] for n, token in enumerate(best.tokens)]
+    assert best.token_log_probs == pytest.approx(alone)
+
+
+def test_a_beam_spells_forced_text_as_the_tokenizer_does():
+    model = subword_model(LARGE, continues_input=False)
+    for result in beam_search(constrain(model, json_schema=PERSON), range(5), max_length=16):
+        assert list(result.hypotheses[0].tokens[:3]) == model.text_tokenizer.encode('{"name":')
+
+
+@pytest.mark.parametrize("variety", [{}, {"sample": True}])
+def test_the_batch_changes_nothing(variety):
+    scorer, options = constrain(subword_model(LARGE), json_schema=PERSON), {"max_length": 20}
+    together = beam_search(scorer, [1, 2, 3], **options, **variety)
+    alone = [beam_search(scorer, [i], max_rows=1, **options, **variety)[0] for i in (3, 2, 1)]
+    assert list(map(outcome, together)) == list(map(outcome, alone[::-1]))
+
+
+@pytest.mark.parametrize("search", [beam_search, astar_search])
+def test_each_text_is_listed_once(search):
+    scorer = constrain(subword_model(LARGE), regex="yes|name|age|12|no")
+    (result,) = search(scorer, ["Say:"], n_best=8)
+    assert sorted(texts(result)) == ["12", "age", "name", "no", "yes"]
+
+
+def test_the_space_before_the_first_word_is_no_part_of_the_text():
+    model = subword_model(LARGE, favourite=b" yes")
+    spaced, bare = beam_search(constrain(model, regex="yes"), ["Say:", "Say:\n"])
+    assert (spaced.text, model.text(spaced.hypotheses[0].tokens)) == ("yes", " yes")
+    assert (bare.text, model.text(bare.hypotheses[0].tokens)) == ("yes", "yes")
+    assert beam_search(constrain(model, regex=" yes"), ["Say:"])[0].text == " yes"
+
+
+def test_whole_words():
+    scorer = constrain(toys.random_model(10, vocabulary=toys.WORDS), regex="a (b|c) d( x)+")
+    for search in (beam_search, astar_search):
+        assert re.fullmatch("a (b|c) d( x)+", search(scorer, [0], max_length=6)[0].text)
+
+
+def test_it_composes():
+    model = subword_model(LARGE)
+    scorer = constrain(fuse([(model, 1), (model, 0.5)]), require="yes", ban="name")
+    scorer = constrain(scorer, regex=lambda seed: f"{seed}[a-z ]+!")
+    for seed, result in enumerate(beam_search(scorer, [0, 1], max_length=12)):
+        assert re.fullmatch(rf"{seed}.*\byes\b.*!", result.text)
+
+
+def test_tune_and_diagnose_see_what_the_search_gives():
+    scorer, options = constrain(subword_model(LARGE), json_schema=PERSON), {"max_length": 20}
+    outputs = [result.text for result in beam_search(scorer, [1, 2], beam_width=2, **options)]
+    assert tune(scorer, [1, 2], outputs, widths=[2], alphas=[0.7], **options).best.chrf == 100
+    found = diagnose(scorer, [1, 2], outputs, beam_width=2, max_expanded=5, **options)
+    assert found.shares["correct"] == 1
+
+
+def test_other_forms_of_a_schema_and_a_pattern():
+    class Described:
+        @classmethod
+        def model_json_schema(cls):
+            return {"const": 12}
+
+    model = subword_model(LARGE)
+    for schema in (Described, '{"const": 12}'):
+        assert beam_search(constrain(model, json_schema=schema), [0])[0].text == "12"
+    scorer = constrain(model, regex=re.compile("a", re.IGNORECASE))
+    assert sorted(texts(beam_search(scorer, [0], n_best=3)[0])) == ["A", "a"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "cause"),
+    [
+        ({"regex": "(a"}, r"the regex '\(a': unclosed group$"),
+        ({"regex": "a(?=b)"}, "look-ahead"),
+        ({"regex": r"(a)\1"}, "backreferences"),
+        ({"regex": r"[^\s\S]"}, "no text matches"),
+        ({"regex": ["a", "b"]}, "one pattern"),
+        ({"json_schema": "{"}, "not JSON"),
+        ({"json_schema": [1]}, "is an object"),
+        ({"json_schema": {"const": np.nan}}, "not JSON"),
+        ({"json_schema": False}, "no text matches"),
+        ({"json_schema": {"type": "text"}}, "Invalid type: text"),
+        ({"json_schema": {"uniqueItems": True}}, "uniqueItems"),
+        ({"json_schema": {"$ref": "#/missing"}}, "missing"),
+        ({"json_schema": {"type": "integer", "minimum": 3, "maximum": 2}}, "Unsatisfiable"),
+        ({"json_schema": PERSON}, "cannot spell '{'"),
+        ({"grammar": 'start: "a" other'}, 'line 1, column 8: unknown name: "other"'),
+        ({"grammar": 'start: x "b"\nx[stop="c"]: /.*/'}, "stop="),
+    ],
+)
+def test_a_bad_grammar_is_refused_before_the_search(rules, cause):
+    with pytest.raises(BeamstarError, match=cause):
+        constrain(subword_model(SMALL), **rules)
