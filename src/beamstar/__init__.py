@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from beamstar import classic as classic
+    from beamstar import ctc as ctc
     from beamstar.analysis.diagnose import DiagnosedInput as DiagnosedInput
     from beamstar.analysis.diagnose import Diagnosis as Diagnosis
     from beamstar.analysis.diagnose import diagnose as diagnose
@@ -93,8 +94,8 @@ __all__ = list(_HOMES)
 
 
 def _load(name: str) -> object:
-    if name == "classic":
-        return import_module("beamstar.classic")
+    if name in ("classic", "ctc"):
+        return import_module(f"beamstar.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'beamstar' has no attribute {name!r}")
     return getattr(import_module(f"beamstar.{_HOMES[name]}"), name)
@@ -105,4 +106,4 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "__version__", "classic"])
+    return sorted([*__all__, "__version__", "classic", "ctc"])

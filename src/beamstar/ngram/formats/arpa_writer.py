@@ -106,7 +106,8 @@ def _format_lines(table: WordTable, ngrams: Ints, scaled: Ints, text: Bytes) -> 
                 place += 1
                 text[place] = table.text[letter]
             place += 1
-        if len(scaled) > 1 and scaled[1, row]:
+        # A word's backoff is written even if it is 0: pyctcdecode knows only words that have one.
+        if len(scaled) > 1 and (scaled[1, row] or len(ngrams) == 1):
             text[place] = _TAB
             place = _format_number(scaled[1, row], text, place + 1)
         text[place] = _NEWLINE

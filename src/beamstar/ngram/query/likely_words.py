@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.jit import lean, lean_kernel
-from beamstar.ngram.arrays import Floats, Ints
+from beamstar._support.jit import as_int, lean, lean_kernel
+from beamstar.ngram.arrays import Floats, Ints, unsigned
 from beamstar.ngram.query.word_scorer import NO_NODE, empty_context, find_child, score_word
 from beamstar.ngram.trie import START, Trie, children
 from beamstar.search.table import Candidates, Table, Tokens
 
+_BLOCK = 32
+_LOWEST = -1e37  # Below any real score, and within float32.
 _MOST_BANS = 8  # In a row. More than these make the table dense.
 
 
@@ -88,7 +90,7 @@ class LikelyWords(Table):
         rows = _Rows(self._contexts[chosen], self._banned[chosen], totals)
         room = 2 * count + self.width  # One more row always fits.
         found = _Found(np.empty(room), np.empty(room), np.empty(room, np.int64))
-        row, size, bar = 0, 0, -float(np.finfo(float).max)
+        row, size, bar = 0, 0, _LOWEST
         while row < len(totals):
             row, size = _collect(self._trie, self._by_score, rows, row, bar, count, found, size)
             if size > count:
@@ -166,22 +168,52 @@ def _collect(
     Returns the next row and the new size.
     """
     while row < len(rows.totals) and size < 2 * count:
-        backoff = 0.0
-        for length in range(rows.contexts[row, 0], -1, -1):
-            node = rows.contexts[row, length] if length else NO_NODE
-            start, stop = children(trie, node) if node != NO_NODE else (0, 0)
-            limit = min(len(found.keys), size + count if length == 0 else len(found.keys))
-            for place in range(start, stop if length else len(by_score)):
-                ngram = place if length else by_score[place]
-                log_prob = float(trie.log_prob[ngram]) + backoff
-                key = rows.totals[row] + log_prob
-                if size == limit or (length == 0 and key < bar):
-                    break
-                if key >= bar and _counts_here(trie, rows, row, length, trie.word[ngram]):
-                    found.keys[size], found.log_probs[size] = key, log_prob
-                    found.cells[size] = row * len(by_score) + trie.word[ngram]
-                    size += 1
-            backoff += float(trie.backoff[node]) if node != NO_NODE else 0.0
+        total, backoff = rows.totals[row], 0.0
+        for length in range(rows.contexts[row, 0], 0, -1):
+            node = rows.contexts[row, length]
+            if node != NO_NODE:
+                start, stop = children(trie, node)
+                least = np.float32(bar - total - backoff - 1e-3 * (1 + abs(bar)))
+                for block in range(start, stop, _BLOCK):
+                    if block + _BLOCK > stop or _any_reaches(trie.log_prob, block, least):
+                        for ngram in range(block, min(block + _BLOCK, stop)):
+                            size = _offer(trie, rows, row, length, ngram, backoff, bar, found, size)
+                backoff += float(trie.backoff[node])
             backoff += trie.log_factor
+        enough = size + count
+        for word in by_score:
+            if size == enough or total + (float(trie.log_prob[word]) + backoff) < bar:
+                break
+            size = _offer(trie, rows, row, as_int(0), word, backoff, bar, found, size)
         row += 1
     return row, size
+
+
+@lean
+def _any_reaches(log_probs: Floats, start: int, least: np.float32) -> bool:
+    found = False
+    for offset in range(_BLOCK):  # No early exit, so that it vectorises.
+        found |= log_probs[unsigned(start + offset)] >= least
+    return found
+
+
+@lean
+def _offer(
+    trie: Trie,
+    rows: _Rows,
+    row: int,
+    length: int,
+    ngram: int,
+    backoff: float,
+    bar: float,
+    found: _Found,
+    size: int,
+) -> int:
+    """Add an n-gram's last word if it is a candidate, and return the new size."""
+    log_prob, word = float(trie.log_prob[ngram]) + backoff, as_int(trie.word[ngram])
+    key = rows.totals[row] + log_prob
+    if not key >= bar or size == len(found.keys) or not _counts_here(trie, rows, row, length, word):
+        return size
+    found.keys[size], found.log_probs[size] = key, log_prob
+    found.cells[size] = row * trie.level_start[1] + word
+    return size + 1

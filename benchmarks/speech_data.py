@@ -1,0 +1,49 @@
+"""The clips that the speech benchmarks share, and the measures that they report."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import jiwer
+
+from beamstar.speech.error_rate import word_error_rate, words_of
+
+
+class Clip(NamedTuple):
+    path: Path
+    text: str
+    rare: list[str]
+    hotwords: list[str]  # The rare words, among 100 distractors.
+
+
+def read_clips(data, name):
+    folder = Path(data, "speech")
+    records = map(json.loads, (folder / f"{name}.jsonl").read_text().splitlines())
+    paths = {path.stem: path for path in (folder / name).iterdir()}
+    return [Clip(paths[r["id"]], r["text"], r["rare"], r["hotwords"]) for r in records]
+
+
+def distractors(data):
+    return Path(data, "speech", "rare-words.txt").read_text().split()
+
+
+def errors(clips, texts):
+    """The word error rate, the rare words that were missed, and the other words' error rate.
+
+    An insertion counts against the other words, even that of a hotword.
+    """
+    missed = rare = other_errors = others = 0
+    for clip, text in zip(clips, texts, strict=True):
+        wanted = words_of(clip.text)
+        is_rare = [word in clip.rare for word in wanted]
+        rare, others = rare + sum(is_rare), others + len(wanted) - sum(is_rare)
+        for run in jiwer.process_words(" ".join(wanted), " ".join(words_of(text))).alignments[0]:
+            wrong = is_rare[run.ref_start_idx : run.ref_end_idx]
+            if run.type == "insert":
+                other_errors += run.hyp_end_idx - run.hyp_start_idx
+            elif run.type != "equal":
+                missed, other_errors = missed + sum(wrong), other_errors + len(wrong) - sum(wrong)
+    rate = word_error_rate([clip.text for clip in clips], texts)
+    return (
+        f"WER {rate:5.2f}  missed {missed:3} of {rare}  others {100 * other_errors / others:5.2f}"
+    )

@@ -1,0 +1,1 @@
+"""Speech recognition: reading audio, decoding Whisper and CTC models, and writing subtitles."""

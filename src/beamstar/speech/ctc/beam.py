@@ -1,0 +1,133 @@
+"""One running CTC search: the memory that its kernels work in, and the texts that they leave."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.byte_trie import ROOT
+from beamstar.errors import BeamstarError
+from beamstar.speech.ctc import kernels
+from beamstar.speech.ctc.kernels import NONE, WORD_END, Memory, Rules, Tables
+
+_FIRST_CANDIDATES = 512
+_FIRST_ENTRIES = 8192
+_MAX_CANDIDATES = 2**23  # About 2 GB with their trail.
+_FRAMES_A_CALL = 4096  # Between calls, Ctrl-C gets through.
+
+
+class WordFrames(NamedTuple):
+    """A word, and when it was said."""
+
+    word: str
+    """As the labels spell it."""
+    start: int
+    """Its first frame."""
+    stop: int
+    """The frame after its last."""
+
+
+class Ending(NamedTuple):
+    """A whole text in the last beam."""
+
+    score: float
+    log_prob: float  # Of the paths that the search kept.
+    trail: int
+    history: int
+
+
+class Spelled(NamedTuple):
+    labels: list[int]
+    words: list[str]
+    times: NDArray[np.int32]  # [words, 2]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+    @property
+    def timed_words(self) -> tuple[WordFrames, ...]:
+        return tuple(map(WordFrames, self.words, *self.times.T.tolist()))
+
+
+class PrefixBeam:
+    """Takes frames in any number of chunks. Its memory grows only with the text."""
+
+    def __init__(
+        self, rules: Rules, tables: Tables, pieces: list[str], context: NDArray[np.integer]
+    ) -> None:
+        self._rules, self._tables, self._pieces = rules, tables, pieces
+        self._memory = memory = _allocate(_FIRST_CANDIDATES, _FIRST_ENTRIES, len(context))
+        hotword = min(1, len(tables.hotwords.loan) - 1)  # The node of the space before a phrase.
+        memory.counters[0] = (0, 1, 1, 0, -np.inf)
+        memory.prefixes[0] = (0, 0, 1, 1, NONE, 0, 0, NONE, 0, 0, 0, ROOT, hotword)
+        memory.trail[0] = (NONE, WORD_END, 0, 0, NONE, hotword, 0, 0, 0)
+        memory.contexts[0] = context
+
+    @property
+    def expanded(self) -> int:
+        return int(self._memory.counters["expanded"][0])
+
+    @property
+    def lost(self) -> float:
+        """The log of a bound on what pruning has cost any text, before its last word ends."""
+        return float(self._memory.counters["lost"][0])
+
+    def feed(self, log_probs: NDArray[np.float64]) -> None:
+        while len(log_probs):
+            chunk = log_probs[:_FRAMES_A_CALL]
+            done, needed = kernels.advance(self._rules, self._tables, self._memory, chunk)
+            log_probs = log_probs[done:]
+            if needed:
+                self._make_room(needed)
+
+    def endings(self) -> list[Ending]:
+        """Every text in the beam, best first. They hold until the next `feed`."""
+        _, prefixes, entries, _, _ = self._memory.counters.item()
+        if entries + prefixes >= len(self._memory.trail):
+            self._make_room(prefixes)
+        count = kernels.finish(self._rules, self._tables, self._memory)
+        found = self._memory.candidates[:count]
+        columns = (found[name].tolist() for name in ("rank", "mass", "trail", "history"))
+        return sorted(map(Ending, *columns), key=lambda ending: -ending.score)
+
+    def spell(self, ending: Ending) -> Spelled:
+        labels, times = np.empty(ending.trail, np.int32), np.empty((ending.trail, 2), np.int32)
+        label, word = kernels.read_trail(self._memory.trail, ending.trail, labels, times)
+        written = labels[label:].tolist()
+        return Spelled(
+            written, "".join(map(self._pieces.__getitem__, written)).split(), times[word:]
+        )
+
+    def context_of(self, ending: Ending) -> tuple[int, ...]:
+        """The language model's state after a text's last word."""
+        return tuple(self._memory.contexts[ending.history].tolist())
+
+    def _make_room(self, candidates: int) -> None:
+        if candidates > _MAX_CANDIDATES:
+            raise BeamstarError(
+                f"one frame has {candidates:,} candidates, over the limit of {_MAX_CANDIDATES:,}; "
+                "lower beam_width, or raise token_min_logp"
+            )
+        old = self._memory
+        kernels.compact(old, np.zeros(len(old.trail), np.int32))
+        prefixes, entries = (int(old.counters[name][0]) for name in ("prefixes", "entries"))
+        if candidates <= len(old.candidates) and 2 * (entries + 3 * candidates) <= len(old.trail):
+            return
+        candidates = max(len(old.candidates), 1 << (candidates - 1).bit_length())
+        new = _allocate(candidates, 3 * entries + 6 * candidates, old.contexts.shape[1])
+        new.counters[:], new.prefixes[:prefixes] = old.counters, old.prefixes[:prefixes]
+        new.trail[:entries], new.contexts[:entries] = old.trail[:entries], old.contexts[:entries]
+        self._memory = new
+
+
+def _allocate(candidates: int, entries: int, order: int) -> Memory:
+    return Memory(
+        counters=np.empty(1, kernels.COUNTERS),
+        prefixes=np.empty(candidates, kernels.PREFIX),
+        candidates=np.empty(candidates, kernels.PREFIX),
+        order=np.empty((2, candidates), np.int32),
+        slots=np.empty(4 * candidates, np.int32),
+        trail=np.empty(entries, kernels.ENTRY),
+        contexts=np.empty((entries + 1, order), np.int64),  # The last is scratch.
+    )

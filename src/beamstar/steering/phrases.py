@@ -1,0 +1,52 @@
+"""The phrases that a user wants boosted: their weights, and the forms in which they are written."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from beamstar._support.options import check_many, check_number
+from beamstar.errors import BeamstarError, BeamstarWarning
+
+Phrases: TypeAlias = Iterable[str] | Mapping[str, float]
+"""A list of phrases, or the weight of each."""
+
+MAX_WEIGHT = 1_000_000
+_MOST_NAMED = 10
+
+
+def weights_of(phrases: Phrases, weight: float) -> dict[str, float]:
+    """Each phrase, with single spaces, and its weight. Blank ones and those worth 0 are dropped."""
+    check_many("the phrases to boost", phrases)
+    check_number("the weight of a boost", weight, 0, MAX_WEIGHT)
+    weights: dict[str, float] = {}
+    for phrase in phrases:
+        if not isinstance(phrase, str):
+            raise BeamstarError(f"a phrase to boost must be text, not {phrase!r:.60}")
+        own = float(weight)
+        if isinstance(phrases, Mapping):
+            own = check_number(f"the weight of {phrase!r:.60}", phrases[phrase], 0, MAX_WEIGHT)
+        if (text := " ".join(phrase.split())) and own > weights.get(text, 0):
+            weights[text] = own
+    return weights
+
+
+def casings_of(phrase: str) -> list[str]:
+    """A phrase as given, and as it starts a sentence. One in a single case may be a name too.
+
+    "iPhone" and "New York" stay as they are: whoever wrote them so meant their capitals.
+    """
+    forms = [phrase]
+    if phrase.split()[0].islower():
+        forms.append(phrase[0].upper() + phrase[1:])
+    if phrase.islower() or (phrase.isupper() and max(map(len, phrase.split())) > 4):
+        forms += [phrase.lower(), " ".join(map(str.capitalize, phrase.split()))]
+    return list(dict.fromkeys(forms))
+
+
+def warn_of_unspellable(phrases: Sequence[str]) -> None:
+    """Name the boosts that are left out."""
+    if phrases:
+        named = ", ".join(f"{phrase!r:.60}" for phrase in phrases[:_MOST_NAMED])
+        more = f" and {len(phrases) - _MOST_NAMED:,} more" if len(phrases) > _MOST_NAMED else ""
+        message = f"not boosted, since the model cannot spell them: {named}{more}"
+        warnings.warn(message, BeamstarWarning, stacklevel=4)
