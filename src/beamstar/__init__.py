@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from beamstar.errors import BeamstarError as BeamstarError
     from beamstar.errors import BeamstarWarning as BeamstarWarning
     from beamstar.models import load_model as load_model
+    from beamstar.neural.generate.api import custom_generate as custom_generate
+    from beamstar.neural.generate.api import generate as generate
     from beamstar.neural.scorer import NeuralScorer as NeuralScorer
     from beamstar.ngram.model import NgramModel as NgramModel
     from beamstar.ngram.model import WordScore as WordScore
@@ -82,8 +84,10 @@ _HOMES = {
     "audit": "auditing.api",
     "beam_search": "search.beam.search",
     "constrain": "steering.constrain",
+    "custom_generate": "neural.generate.api",
     "diagnose": "analysis.diagnose",
     "fuse": "steering.fuse",
+    "generate": "neural.generate.api",
     "load_model": "models",
     "rank": "steering.rank",
     "recover": "recovery.api",

@@ -30,6 +30,12 @@ class _NeuralOptions(TypedDict, total=False):
     attention: bool
     language: str | None
     task: WhisperTask | None
+    chat: bool | None
+    system: str | None
+    source_language: str | None
+    target_language: str | None
+    repetition_penalty: float | None
+    keep_special_tokens: bool
 
 
 @overload
@@ -56,15 +62,21 @@ def load_model(
     attention: bool = Settings.attention,
     language: str | None = Settings.language,
     task: WhisperTask | None = Settings.task,
+    chat: bool | None = Settings.chat,
+    system: str | None = Settings.system,
+    source_language: str | None = Settings.source_language,
+    target_language: str | None = Settings.target_language,
+    repetition_penalty: float | None = Settings.repetition_penalty,
+    keep_special_tokens: bool = Settings.keep_special_tokens,
 ) -> Scorer:
     """Load an n-gram model or a Hugging Face model, to search with.
 
     The options are for Hugging Face models.
 
     Args:
-        name: "default", an n-gram file, a Hugging Face folder, "hf:NAME" for a model on the Hub,
-            or a model that you have loaded. Only "hf:NAME" may use the network. A Scorer is
-            returned as it is.
+        name: "default", an n-gram file, the folder of a Hugging Face model or of a PEFT adapter,
+            "hf:NAME" for either on the Hub, or a model that you have loaded. Only "hf:NAME" may
+            use the network. A Scorer is returned as it is.
         engine: "fast" is beamstar's own engine for CPUs, and "torch" the model's forward pass.
             "auto" is the fast engine wherever it can run the model.
         device: A torch device. None is the CPU for a name, and wherever a loaded model is.
@@ -76,6 +88,17 @@ def load_model(
             averaged over heads. It takes the torch engine.
         language: For Whisper, a code such as "en". None detects it for each input.
         task: For Whisper. None is the model's own setting, or else "transcribe".
+        chat: True makes each text a user's message, in the model's chat template. False continues
+            it as it is. So does None, with a note if the model has a template. A list of messages
+            always gets the template.
+        system: A system message for every conversation that has none. It implies `chat`.
+        source_language: For NLLB, M2M100 and mBART, a code such as "eng_Latn" or "en". None is
+            the tokenizer's own.
+        target_language: The language that those models are to write.
+        repetition_penalty: Multiplies the log-probability of each token that the prompt or the
+            output holds already, as in transformers' beam search. Above 1, repeats are rarer.
+        keep_special_tokens: Show special tokens, such as T5's `<extra_id_0>` and `<unk>`, in each
+            result's text. The end token is never shown.
 
     Returns:
         An `NgramModel` or a `NeuralScorer`.

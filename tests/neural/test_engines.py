@@ -185,7 +185,7 @@ def test_attention_comes_as_extras(name, widths):
 def test_scores_that_stay_on_the_device_give_the_same_results():
     model = tiny("bart")
     model.generation_config.update(no_repeat_ngram_size=2, renormalize_logits=True)
-    host, device = load(model, "torch"), load(model, "torch")
+    host, device = (load(model, "torch", repetition_penalty=1.5) for _ in range(2))
     device.engine.on_host = False
     for find, options in ((beam_search, {"min_length": 2}), (astar_search, {"max_expanded": 20})):
         ours, theirs = (

@@ -51,6 +51,7 @@ _INSTEAD = {
     "num_return_sequences": "n-best",
     "do_sample": "sample",
     "stop_strings": "a stop-string constraint",
+    "repetition_penalty": "repetition_penalty in load_model",
 }
 
 
@@ -78,7 +79,10 @@ def warn_of_ignored(config: Mapping[str, object], also_honoured: Collection[str]
 class LogitsProcessors:
     """Edits each row of scores as transformers' logits processors would, in their order."""
 
-    def __init__(self, config: Mapping[str, object], vocab_size: int) -> None:
+    def __init__(
+        self, config: Mapping[str, object], vocab_size: int, repetition_penalty: float | None = None
+    ) -> None:
+        self._penalty, self._vocab_size = repetition_penalty or 1.0, vocab_size
         given = {name: value for name, value in config.items() if value is not None}
         self.settings = settings = cast(HonouredSettings, given)
         self.end_ids = tuple(dict.fromkeys(token_list(settings.get("eos_token_id"))))
@@ -104,6 +108,8 @@ class LogitsProcessors:
     def apply(self, table: Table, prefixes: Sequence[PrefixNode], room: Sequence[int]) -> None:
         """`room` is the number of tokens that each row may still generate."""
         for row, prefix in enumerate(prefixes):
+            if self._penalty != 1:
+                self._penalize_repeats(table, row, prefix.tokens())
             if self._no_repeat or self._bad_phrases:
                 table.ban(row, self._banned_after(prefix.tokens()))
             table.ban(row, self._bad_tokens)
@@ -115,11 +121,30 @@ class LogitsProcessors:
             if prefix.length == max(prefix.source.prompt_length, 2 if self.forced_bos else 1):
                 table.ban(row, self._suppressed_first)
         if self.settings.get("renormalize_logits"):
-            table.renormalize()
+            self._renormalize(table)
+
+    def _penalize_repeats(self, table: Table, row: int, tokens: list[int]) -> None:
+        seen = _within(list(set(tokens)), self._vocab_size)
+        log_probs = table.pick(row, seen)
+        table.add(row, seen, (self._penalty - 1) * np.where(np.isfinite(log_probs), log_probs, 0))
+
+    def _renormalize(self, table: Table) -> None:
+        """transformers applies the minimum length first, and only the search knows that length."""
+        table.renormalize()
+        if self.end_ids:
+            table.gain_without_end = _gain_without(table.dense(), list(self.end_ids))
 
     def _banned_after(self, tokens: list[int]) -> list[int]:
         banned = [word[-1] for word in self._bad_phrases if tokens[1 - len(word) :] == word[:-1]]
         return banned + repeating(tokens, self._no_repeat) if self._no_repeat else banned
+
+
+def _gain_without(log_probs: NDArray[np.floating], tokens: list[int]) -> NDArray[np.float64]:
+    """What each row's other scores would rise by, were it renormalised without `tokens`."""
+    log_probs[:, tokens] = -np.inf
+    peak = np.nan_to_num(log_probs.max(axis=1), neginf=0.0)
+    rest = np.exp(log_probs - peak[:, None]).sum(axis=1, dtype=np.float64)
+    return -peak - np.log(np.where(rest > 0, rest, 1))
 
 
 def _within(tokens: Sequence[int], vocab_size: int) -> NDArray[np.int64]:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.neural.features import FeatureScorer
 from beamstar.neural.generation_config import warn_of_ignored
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.scorer import Engine, NeuralScorer
@@ -27,7 +28,7 @@ def load_neural(name: object, settings: Settings) -> NeuralScorer:
             from beamstar.neural.hub.model import read_model
 
             try:
-                return make_scorer(*read_model(name, settings), settings)
+                return _from_files(name, *read_model(name, settings), settings)
             except Unsupported as lack:
                 reason = f"{name}: the fast engine does not implement {lack}, so this model"
         _check_installed(reason)
@@ -37,6 +38,30 @@ def load_neural(name: object, settings: Settings) -> NeuralScorer:
 
     model, tokenizer = torch_model(name, settings)
     return make_scorer(describe(model), tokenizer, engine_for(model, settings), settings)
+
+
+def _from_files(
+    name: str,
+    info: ModelInfo,
+    tokenizer: PretrainedTokenizer | None,
+    engine: Engine,
+    settings: Settings,
+) -> NeuralScorer:
+    """Our tokenizer has only what a search needs. Users who ask for it expect transformers'."""
+
+    def read_with_transformers() -> PretrainedTokenizer:
+        from transformers import AutoTokenizer
+
+        place, offline = name.removeprefix("hf:"), not name.startswith("hf:")
+        found = AutoTokenizer.from_pretrained(
+            place, local_files_only=offline, trust_remote_code=False
+        )
+        return cast(PretrainedTokenizer, found)
+
+    scorer = make_scorer(info, tokenizer, engine, settings)
+    if tokenizer is not None and find_spec("transformers"):
+        scorer.find_tokenizer = read_with_transformers
+    return scorer
 
 
 def _option_that_needs_torch(settings: Settings) -> str | None:
@@ -59,17 +84,24 @@ def make_scorer(
     info: ModelInfo, tokenizer: PretrainedTokenizer | None, engine: Engine, settings: Settings
 ) -> NeuralScorer:
     """The Scorer for a kind of model. `tokenizer` is the model's own, if `settings` has none."""
-    if settings.tokenizer is not None:  # A processor holds its tokenizer.
-        given = getattr(settings.tokenizer, "tokenizer", settings.tokenizer)
-        tokenizer = cast(PretrainedTokenizer, given)
+    # What is given may be a processor, which holds a tokenizer.
+    given = tokenizer if settings.tokenizer is None else settings.tokenizer
+    tokenizer = cast(PretrainedTokenizer | None, getattr(given, "tokenizer", given))
     scorer: NeuralScorer
     if info.model_type == "whisper":
         scorer = WhisperScorer(info, tokenizer, engine, settings)
     elif settings.language or settings.task:
-        raise BeamstarError("language and task are for Whisper models")
+        raise BeamstarError(
+            "language and task are for Whisper models; a translation model takes source_language "
+            "and target_language"
+        )
+    elif info.main_input_name != "input_ids":
+        scorer = FeatureScorer(info, tokenizer, engine, settings)
+        scorer.image_processor = getattr(given, "image_processor", None)
     else:
-        scorer = NeuralScorer(info, tokenizer, engine)
-    warn_of_ignored(info.generation_config, scorer.also_honoured)
+        scorer = NeuralScorer(info, tokenizer, engine, settings)
+    replaced = [] if settings.repetition_penalty is None else ["repetition_penalty"]
+    warn_of_ignored(info.generation_config, [*scorer.also_honoured, *replaced])
     return scorer
 
 

@@ -1,21 +1,31 @@
 """A Hugging Face model as a Scorer, whichever engine runs it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from operator import length_hint
 from typing import Protocol
 
 import numpy as np
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.generation_config import LogitsProcessors, token_list
+from beamstar.neural.inputs import split_batch, token_ids, without_padding
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput, Slots
+from beamstar.neural.settings import Settings
+from beamstar.neural.text.chat import ChatTemplate, is_conversation
+from beamstar.neural.text.languages import Languages
 from beamstar.neural.text.pretrained import PretrainedTokenizer
+from beamstar.neural.text.prompts import PromptEncoder
 from beamstar.neural.text.tokenizer import HuggingFaceTokenizer
 from beamstar.search.scorer import Limits, TableScorer
 from beamstar.search.table import Table
+from beamstar.search.tokenizer import START
 
+# The default of `max_length`, where the model's generation config has none.
 _DEFAULT_MAX_LENGTH = 50
+_DEFAULT_REPLY_LENGTH = 256  # A chat model ends its reply itself, and seldom within 50 tokens.
 
 
 class Engine(Protocol):
@@ -30,13 +40,17 @@ class Engine(Protocol):
         ...
 
 
+class _Conversation(SharedInput):
+    """An input that went through the chat template."""
+
+
 class NeuralScorer(TableScorer):
     """A Hugging Face model, as `load_model` gives it.
 
-    An input is text, or token ids: a causal model's prompt, or what an encoder reads.
+    An input is text, a list of chat messages, or token ids: a causal model's prompt, or what an
+    encoder reads. What a tokenizer makes of several texts, padded or not, can stand for the list.
 
     Attributes:
-        tokenizer: The model's own tokenizer, if it has one.
         engine: What runs the model. Its `name` is "fast" or "torch".
         vocab_size: The number of tokens that the model scores.
         context: The most tokens that a prompt and its output may have, if there is a limit.
@@ -45,22 +59,62 @@ class NeuralScorer(TableScorer):
     also_honoured: Sequence[str] = ()
     """Settings of the generation config that a subclass applies."""
 
+    stops_early = True
+
     def __init__(
-        self, info: ModelInfo, tokenizer: PretrainedTokenizer | None, engine: Engine
+        self,
+        info: ModelInfo,
+        tokenizer: PretrainedTokenizer | None,
+        engine: Engine,
+        settings: Settings,
     ) -> None:
-        self.info, self.tokenizer, self.engine = info, tokenizer, engine
+        self.info, self.engine = info, engine
+        self.find_tokenizer: Callable[[], PretrainedTokenizer | None] = lambda: tokenizer
         self.vocab_size, self.context = info.vocab_size, info.context
         self.continuous, self.continues_input = engine.continuous, not info.is_encoder_decoder
-        self.processors = LogitsProcessors(info.generation_config, info.vocab_size)
+        if settings.wants_chat:
+            ChatTemplate(tokenizer, settings.system).render("Hello")  # refused now, if ever
+        languages = Languages(info, tokenizer, settings)
+        config = {**info.generation_config, **languages.generation_config}
+        self.processors = LogitsProcessors(config, info.vocab_size, settings.repetition_penalty)
         self.end_ids = self.processors.end_ids
+        pad = getattr(tokenizer, "pad_token_id", None)
+        self._pad = config.get("pad_token_id") if pad is None else pad
+        self._framing = {*self.end_ids, *token_list(self.processors.settings.get("bos_token_id"))}
+        self._prompts: PromptEncoder | None = None
         if tokenizer is not None:
-            self.text_tokenizer = HuggingFaceTokenizer(
+            self.text_tokenizer = self._speller = HuggingFaceTokenizer(
                 tokenizer,
                 info.vocab_size,
                 continues_input=self.continues_input,
                 opening=() if self.continues_input else self.processors.forced_bos[:1],
+                framing=self._framing | ({self._pad} if isinstance(self._pad, int) else set()),
+                keep_special_tokens=settings.keep_special_tokens,
             )
+            self._prompts = PromptEncoder(self._speller, languages, settings)
         self._lock = threading.Lock()
+
+    @cached_property
+    def tokenizer(self) -> PretrainedTokenizer | None:
+        """The model's tokenizer, if it has one. It is transformers' own, where that is installed.
+
+        A search does not need it, so transformers is imported only when you ask for it.
+        """
+        return self.find_tokenizer()
+
+    def split_inputs(self, inputs: Iterable[object]) -> list[object]:
+        if isinstance(inputs, Mapping):
+            return [row.tolist() for row in split_batch(inputs, "input_ids", 1)]
+        listed = list(inputs)
+        if is_conversation(listed) and any(isinstance(e, Mapping) and "role" in e for e in listed):
+            raise BeamstarError("a list of messages is one input: write [messages]")
+        if self._prompts:
+            self._prompts.note_problems([each for each in listed if isinstance(each, str)])
+        if isinstance(self._pad, int) and _is_rectangle(inputs, listed):
+            rows = [token_ids(row, self.info.input_vocab_size) for row in listed]
+            if (unpadded := without_padding(rows, self._pad, self._framing)) != rows:
+                return list(unpadded)
+        return listed
 
     def start(self, inputs: Sequence[object]) -> list[PrefixNode]:
         return [self._start(input) for input in inputs]
@@ -70,8 +124,13 @@ class NeuralScorer(TableScorer):
             raise BeamstarError(
                 f"a token id is outside the model's vocabulary of {self.vocab_size}"
             )
+        switch = self.info.rope_switch
         return [
-            PrefixNode(s.source, s, int(token)) for s, token in zip(states, tokens, strict=True)
+            # Past the switch, no key that was computed before it holds.
+            chain(state.source, [*state.tokens(), int(token)])
+            if state.length == switch
+            else PrefixNode(state.source, state, int(token))
+            for state, token in zip(states, tokens, strict=True)
         ]
 
     def table(self, states: Sequence[PrefixNode], room: Sequence[int]) -> Table:
@@ -88,12 +147,23 @@ class NeuralScorer(TableScorer):
         # Far past an answer's natural length, a loop of sure tokens can get the best mean score.
         source = state.source.content
         default = max(_DEFAULT_MAX_LENGTH, 0 if source is None else 2 * len(source))
+        if isinstance(state.source, _Conversation):
+            default = _DEFAULT_REPLY_LENGTH
         # The last token generated is never read, so it needs no position.
         room = self.context - state.length + 1 if self.context else None
         return self.processors.limits(state.length, default, room)
 
     def size(self, input: object) -> int:
         return len(self._input_ids(input))
+
+    def preceding_text(self, input: object) -> str:
+        if not self.continues_input:
+            return START
+        if self._prompts is None:
+            return super().preceding_text(input)
+        if isinstance(input, str) or is_conversation(input):
+            return self._prompts.preceding_text(input)
+        return self._speller.end_of(self._input_ids(input))
 
     def _start(self, input: object) -> PrefixNode:
         tokens = self._input_ids(input)
@@ -107,7 +177,9 @@ class NeuralScorer(TableScorer):
                 f"the input has {len(tokens)} tokens, and the model's context holds {limit}"
             )
         if self.continues_input:
-            return chain(SharedInput(None, len(tokens)), tokens)
+            is_text = isinstance(input, str) or is_conversation(input)
+            is_chat = is_text and self._prompts and self._prompts.is_chat(input)
+            return chain((_Conversation if is_chat else SharedInput)(None, len(tokens)), tokens)
         return chain(SharedInput(tokens, 1), [self._decoder_start()])
 
     def _decoder_start(self) -> int:
@@ -118,17 +190,20 @@ class NeuralScorer(TableScorer):
         return first[0]
 
     def _input_ids(self, input: object) -> list[int]:
-        if isinstance(input, str):
-            if self.tokenizer is None:
+        if isinstance(input, str) or is_conversation(input):
+            if self._prompts is None:
                 raise BeamstarError("text needs a tokenizer: pass tokenizer= to load_model")
-            input = self.tokenizer(input, verbose=False).input_ids
-        array = np.asarray(input.tolist() if hasattr(input, "tolist") else input)
-        if array.ndim != 1 or (len(array) and array.dtype.kind not in "iu"):
-            raise BeamstarError(f"an input must be text or a list of token ids, not {input!r:.60}")
-        size = self.info.input_vocab_size
-        if len(outside := array[(array < 0) | (array >= size)]):
-            raise BeamstarError(f"token {outside[0]} is outside the model's vocabulary of {size}")
-        return array.tolist()
+            input = self._prompts.encode(input)
+        return token_ids(input, self.info.input_vocab_size)
+
+
+def _is_rectangle(inputs: object, rows: list[object]) -> bool:
+    """Whether the inputs are token ids that may have been padded to one length."""
+    if len(rows) < 2 and not (rows and hasattr(inputs, "shape")):
+        return False
+    if any(isinstance(row, str | Mapping) or is_conversation(row) for row in rows):
+        return False
+    return len({length_hint(row, -1) for row in rows}) == 1
 
 
 def chain(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
-from beamstar._support.options import Checked, check_choice, check_flag, check_whole
+from beamstar._support.options import Checked, check_choice, check_flag, check_positive, check_whole
 from beamstar.errors import BeamstarError
 
 if TYPE_CHECKING:
@@ -30,6 +30,12 @@ class Settings(Checked):
     attention: bool = False
     language: str | None = None
     task: WhisperTask | None = None
+    chat: bool | None = None
+    system: str | None = None
+    source_language: str | None = None
+    target_language: str | None = None
+    repetition_penalty: float | None = None
+    keep_special_tokens: bool = False
 
     def __post_init__(self) -> None:
         check_choice("engine", self.engine, get_args(EngineName))
@@ -39,8 +45,22 @@ class Settings(Checked):
             check_whole("threads", self.threads, 1)
         if self.task is not None:
             check_choice("task", self.task, get_args(WhisperTask))
+        check_flag("chat", self.chat)
+        check_flag("keep_special_tokens", self.keep_special_tokens)
+        for name in ("language", "system", "source_language", "target_language"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise BeamstarError(f"{name} must be text, not {value!r:.60}")
+        if self.repetition_penalty is not None:
+            check_positive("repetition_penalty", self.repetition_penalty, 1000)
+        if self.system is not None and self.chat is not None and not self.chat:
+            raise BeamstarError("a system message needs chat")
         if self.int8 and self.engine == "torch":
             raise BeamstarError("int8 needs the fast engine")
+
+    @property
+    def wants_chat(self) -> bool:
+        """Whether each text is a user's message."""
+        return bool(self.chat) or self.system is not None
 
     def changed(self) -> list[str]:
         """The names of the options that are not at their defaults."""

@@ -1,15 +1,21 @@
 """Whisper: an input is the log-mel features of up to 30 seconds of audio."""
 
+from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import TypedDict, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
+from beamstar.neural.features import FeatureScorer
+from beamstar.neural.inputs import split_batch, to_numpy
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput
-from beamstar.neural.scorer import Engine, NeuralScorer, chain
+from beamstar.neural.scorer import Engine, chain
 from beamstar.neural.settings import Settings
 from beamstar.neural.text.pretrained import PretrainedTokenizer
+from beamstar.search.tokenizer import AFTER_WORD
 
 
 class _PromptSettings(TypedDict, total=False):
@@ -23,7 +29,7 @@ class _PromptSettings(TypedDict, total=False):
     task_to_id: dict[str, int] | None
 
 
-class WhisperScorer(NeuralScorer):
+class WhisperScorer(FeatureScorer):
     """The prompt names the language and the task, and asks for no timestamps."""
 
     also_honoured = (
@@ -40,55 +46,81 @@ class WhisperScorer(NeuralScorer):
         engine: Engine,
         settings: Settings,
     ) -> None:
-        super().__init__(info, tokenizer, engine)
+        super().__init__(info, tokenizer, engine, settings)
         config = cast(_PromptSettings, info.generation_config)
         frames = 2 * (info.whole_number("max_source_positions") or 0)
-        self._shape = (info.whole_number("num_mel_bins"), frames)
+        self._shape = (info.whole_number("num_mel_bins") or 0, frames)
         self._languages = config.get("lang_to_id") or {}
-        tasks = config.get("task_to_id") or {}
-        forced = dict(config.get("forced_decoder_ids") or ())
-        language = settings.language or config.get("language")
-        task = settings.task or config.get("task")
-        if (language or task) and not self._languages:
-            raise BeamstarError("this Whisper model knows only English: set no language or task")
-        self._language = self._language_id(language) if language else forced.get(1)
-        self._rest = []
-        if tasks:
-            self._rest.append(tasks[task] if task else forced.get(2) or tasks["transcribe"])
-        if (no_timestamps := config.get("no_timestamps_token_id")) is not None:
-            self._rest.append(no_timestamps)
+        self._prompt = self._prompt_for(
+            config, settings.language or config.get("language"), settings.task or config.get("task")
+        )
 
-    def size(self, input: object) -> int:
-        return 0
+    def preceding_text(self, input: object) -> str:
+        return AFTER_WORD  # Whisper writes a space before its first word too.
+
+    def _split(self, batch: Mapping[str, object]) -> list[NDArray[np.generic]]:
+        return split_batch(batch, "input_features", 2, masked=False)  # It reads its padding.
+
+    def _prompt_for(
+        self, config: _PromptSettings, language: str | None, task: str | None
+    ) -> list[int | None]:
+        """`generate`'s prompt after the start token. None is the language, to be detected."""
+        tasks = config.get("task_to_id") or {}
+        prompt: list[int | None]
+        if language or task:
+            if not self._languages or not tasks:
+                raise BeamstarError(
+                    "this Whisper model's generation config names no languages, as one that knows "
+                    "only English does not: set no language or task"
+                )
+            prompt = [
+                self._language_id(language) if language else None,
+                tasks[task or "transcribe"],
+            ]
+        else:
+            older = cast(_PromptSettings, self.info.config).get("forced_decoder_ids")
+            forced = config.get("forced_decoder_ids") or older or []
+            if [place for place, _ in forced] != list(range(1, len(forced) + 1)):
+                raise BeamstarError(f"forced_decoder_ids must fill places 1, 2, ..., not {forced}")
+            first, *rest = [token for _, token in forced] or [None]
+            prompt = [first] if first is not None or self._languages else []
+            prompt += [token for token in rest if token is not None]
+        no_timestamps = config.get("no_timestamps_token_id")
+        if no_timestamps is not None and prompt[-1:] != [no_timestamps]:
+            prompt.append(no_timestamps)
+        return prompt
 
     def _language_id(self, language: str) -> int:
         code = language.lower().strip("<|>")
-        if f"<|{code}|>" not in self._languages:  # It may be a name, such as "german".
+        if f"<|{code}|>" not in self._languages and find_spec("transformers"):  # It may be a name.
             from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
             code = TO_LANGUAGE_CODE.get(code, code)
         if f"<|{code}|>" not in self._languages:
-            raise BeamstarError(f"this Whisper model does not know the language {language!r}")
+            raise BeamstarError(
+                f"this Whisper model does not know the language {language!r}; codes look like 'de'"
+            )
         return self._languages[f"<|{code}|>"]
 
-    def _start(self, input: object) -> PrefixNode:
-        if hasattr(input, "detach"):  # a tensor, in any precision and on any device
-            input = input.detach().float().cpu().numpy()
-        features = np.asarray(input, np.float32) if hasattr(input, "shape") else None
-        if features is None or features.shape not in (self._shape, (1, *self._shape)):
-            given = type(input).__name__ if features is None else features.shape
+    def _features(self, input: object) -> NDArray[np.float32]:
+        if isinstance(input, Mapping) and len(rows := self._split(input)) == 1:
+            input = rows[0]
+        features = to_numpy(input)
+        if features.shape not in (self._shape, (1, *self._shape)):
+            given = features.shape or type(input).__name__
             raise BeamstarError(
                 f"Whisper reads audio features of shape {self._shape}, not {given}: "
                 "make them in Python with the model's processor"
             )
-        prompt_length = 1 + bool(self._languages) + len(self._rest)
-        source = SharedInput(features.reshape(features.shape[-2:]), prompt_length)
+        return features.reshape(features.shape[-2:]).astype(np.float32, copy=False)
+
+    def _start(self, input: object) -> PrefixNode:
+        source = SharedInput(self._features(input), 1 + len(self._prompt))
         start = chain(source, [self._decoder_start()])
-        if not self._languages:
-            return chain(source, self._rest, start)
-        language = self._language
-        if language is None:
-            choices = list(self._languages.values())
-            with self._lock:
-                language = choices[np.argmax(self.engine.run([start]).pick(0, choices))]
-        return chain(source, [language, *self._rest], start)
+        prompt = [self._detect_language(start) if t is None else t for t in self._prompt]
+        return chain(source, prompt, start)
+
+    def _detect_language(self, start: PrefixNode) -> int:
+        choices = list(self._languages.values())
+        with self._lock:
+            return choices[np.argmax(self.engine.run([start]).pick(0, choices))]

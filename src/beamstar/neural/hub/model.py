@@ -111,4 +111,5 @@ def _info(files: ModelFiles, config: Mapping[str, object], network: Network) -> 
         input_vocab_size=inputs.shape[0] if isinstance(inputs, Weight) else network.head.outputs,
         context=network.context,
         is_encoder_decoder=network.encoder is not None,
+        main_input_name="input_ids" if isinstance(inputs, Weight) else "input_features",
     )

@@ -1,6 +1,7 @@
 """A table that stays on an accelerator: only what a search asks for crosses to the host."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -31,6 +32,15 @@ class DeviceTable(Table):
 
     def dense(self) -> NDArray[np.floating]:
         return self.values.cpu().numpy().copy()
+
+    def ban_early_end(self, row: int, end_ids: Sequence[int]) -> None:
+        self.ban(row, end_ids)
+        if self.gain_without_end is not None:
+            self.values[row] += float(self.gain_without_end[row])
+
+    def add(self, row: int, tokens: Tokens, amounts: float | NDArray[np.floating]) -> None:
+        if len(tokens):
+            self.values[row, self._index(tokens)] += torch.as_tensor(amounts).to(self.values)
 
     def renormalize(self) -> None:
         mass = self.values.logsumexp(1, keepdim=True)

@@ -2,26 +2,28 @@
 
 import inspect
 import warnings
+import weakref
 from collections import defaultdict
-from collections.abc import Sequence, Sized
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import PreTrainedModel
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationMixin, PreTrainedModel
 from transformers.cache_utils import Cache, EncoderDecoderCache
-from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import ModelOutput
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
 from beamstar.neural.torch.device_table import DeviceTable
+from beamstar.neural.torch.encoder import TorchEncoder
 from beamstar.neural.torch.kv_cache import PAD, KVPool, pool_like
+from beamstar.neural.torch.loading import describe
 from beamstar.neural.torch.matmul import matmul_mode
+from beamstar.neural.torch.self_check import GenerateSample
 from beamstar.search.table import Table
-
-_ENCODED_AT_ONCE = 4  # On a CPU, padding costs more than a larger batch saves.
 
 
 class _Row(NamedTuple):
@@ -36,33 +38,44 @@ class TorchEngine:
     name = "torch"
     continuous = False  # Most decoders take one position for the whole batch.
 
-    def __init__(self, model: PreTrainedModel, attention: bool = False) -> None:
-        self.model, self.attention = model, attention
-        self.on_host = model.device.type == "cpu"
-        self.is_encoder_decoder = model.config.is_encoder_decoder
-        parameters = inspect.signature(model.forward).parameters
-        self._cache_name = "cache" if "cache" in parameters else "past_key_values"
-        self._left_pads = "position_ids" in parameters and not self.is_encoder_decoder
-        self._constant_arguments = {"logits_to_keep": 1} if "logits_to_keep" in parameters else {}
-        self._constant_arguments |= {"output_attentions": True} if attention else {}
-        self._self_kv, self._cross_kv = self._make_pools()
-        self.slots = self._self_kv.slots if self._self_kv else Slots()
-        self._source_slots = self._cross_kv.slots if self._cross_kv else Slots()
-
     @torch.inference_mode()
-    def _forward_all(self, prefixes: Sequence[PrefixNode]) -> tuple[torch.Tensor, list[object]]:
-        parts, order = [], []
-        extras: list[object] = [None] * len(prefixes)
-        with planned(prefixes, self.slots, self._source_slots, self._source_length) as plan:
-            for rows in self._groups(prefixes, plan):
-                output = self._forward(rows, plan)
-                parts.append(output["logits"][:, -1])
-                order += [row.number for row in rows]
-                if self.attention:
-                    for row, weights in zip(rows, self._attention(output, rows, plan), strict=True):
-                        extras[row.number] = weights
-        logits = parts[0] if len(parts) == 1 else torch.cat(parts)[np.argsort(order).tolist()]
-        return logits, extras
+    def __init__(
+        self, model: PreTrainedModel, attention: bool = False, *, warn: bool = True
+    ) -> None:
+        self.model, self.attention = model, False
+        self.on_host = model.device.type == "cpu"
+        parameters = inspect.signature(model.forward).parameters
+        info = describe(model)
+        self._rope_switch = info.rope_switch
+        self._cache_name = "cache" if "cache" in parameters else "past_key_values"
+        self._constant_arguments = {"logits_to_keep": 1} if "logits_to_keep" in parameters else {}
+        self._encoded = weakref.WeakKeyDictionary[SharedInput, torch.Tensor]()
+        try:
+            self._encoder = TorchEncoder(model) if model.config.is_encoder_decoder else None
+        except Exception as error:  # An encoder may need inputs that we know nothing of.
+            raise self._refusal(f"its encoder needs more than one input ({error})") from None
+        self._use(*self._make_pools())
+        self._left_pads = (
+            self.caches
+            and self._encoder is None
+            and "position_ids" in parameters
+            and not info.counts_padding
+        )
+        self._match_generate()
+        if attention:
+            self.attention, self._constant_arguments["output_attentions"] = True, True
+        if warn and not self.caches:
+            warnings.warn(
+                f"the cache of {model.__class__.__name__} is not plain keys and values, so each "
+                "step rereads the whole prefix: the results are right, but slow",
+                BeamstarWarning,
+                stacklevel=2,
+            )
+
+    @property
+    def caches(self) -> bool:
+        """Whether a token is read only once."""
+        return self._self_kv is not None
 
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
         logits, extras = self._forward_all(prefixes)
@@ -72,136 +85,184 @@ class TorchEngine:
             return Table(values.numpy(), extras=given)
         return DeviceTable(values, extras=given)
 
+    def logits(self, prefixes: Sequence[PrefixNode]) -> torch.Tensor:
+        """The scores before they are normalised, [prefixes, vocabulary]."""
+        return self._forward_all(prefixes)[0]
+
+    def hold_model_weakly(self) -> None:
+        """From now on, this engine does not keep the model alive."""
+        self.model = cast(PreTrainedModel, weakref.proxy(self.model))
+        if self._encoder:
+            self._encoder.model = self.model
+
+    def free_memory(self) -> None:
+        """Give back the memory of the keys and values, if no prefix needs them."""
+        for pool in filter(None, (self._self_kv, self._cross_kv)):
+            pool.free_if_unused()
+
+    @torch.inference_mode()
+    def _forward_all(self, prefixes: Sequence[PrefixNode]) -> tuple[torch.Tensor, list[object]]:
+        parts, order = [], []
+        extras: list[object] = [None] * len(prefixes)
+        lengths = self._encode_new_inputs(prefixes)
+        with planned(prefixes, self.slots, self._source_slots, lambda c: lengths[id(c)]) as plan:
+            for rows in self._groups(prefixes, plan):
+                output = self._forward(rows, plan)
+                parts.append(output["logits"][:, -1])
+                order += [row.number for row in rows]
+                if self.attention:
+                    for row, weights in zip(rows, self._attention(output, rows, plan), strict=True):
+                        extras[row.number] = weights
+        if self._cross_kv:  # It holds all that the decoder needs of them.
+            self._encoded.clear()
+        logits = parts[0] if len(parts) == 1 else torch.cat(parts)[np.argsort(order).tolist()]
+        return logits, extras
+
+    def _encode_new_inputs(self, prefixes: Sequence[PrefixNode]) -> dict[int, int]:
+        """Returns the length of each one's encoding, by the identity of its content."""
+        if self._encoder is None:
+            return {}
+        new = dict.fromkeys(prefix.source for prefix in prefixes if prefix.source.path is None)
+        self._encoded.update(encoded := self._encoder.encode(list(new)))
+        return {id(source.content): len(hidden) for source, hidden in encoded.items()}
+
     def _groups(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> list[list[_Row]]:
+        """The rows that can share a pass, with no effect on each other's scores."""
         groups = defaultdict(list)
-        for index, prefix in enumerate(prefixes):
+        for number, prefix in enumerate(prefixes):
             tokens, known = [prefix.token], prefix.parent
-            while known and (known.path is None or not self._self_kv):
+            while known and (known.path is None or not self.caches):
                 tokens.append(known.token)
                 known = known.parent
+            key: list[object] = [prefix.source in plan.sources]
             # Padding goes on the left only, where no window or position of a real token sees it.
-            shape = (
-                (len(tokens) if known else 0) if self._left_pads else (len(tokens), prefix.length)
+            key += (
+                [len(tokens) if known else 0] if self._left_pads else [len(tokens), prefix.length]
             )
-            groups[shape, prefix.source in plan.sources].append(_Row(index, prefix, tokens[::-1]))
+            if self._rope_switch:  # The longest row of a pass decides for all.
+                key.append(prefix.length > self._rope_switch)
+            if self._encoder and not self._encoder.reads_text:  # These take no mask.
+                key.append(len(plan.source_path(prefix.source)))
+            groups[tuple(key)].append(_Row(number, prefix, tokens[::-1]))
         return list(groups.values())
 
     def _forward(self, rows: list[_Row], plan: ForwardPlan) -> ModelOutput:
         tokens = _padded([row.tokens for row in rows], left=True)
         paths = _padded([plan.paths[row.prefix] for row in rows], left=True)
         known = paths.shape[1] - tokens.shape[1]
+        input_ids = self._tensor(np.maximum(tokens, 0))
         cache: Cache | None = self._self_kv.open(paths, known) if self._self_kv else None
-        arguments: dict[str, object] = {"input_ids": self._tensor(np.maximum(tokens, 0))}
-        if self._left_pads:
-            positions = np.maximum(np.cumsum(paths != PAD, axis=1) - 1, 0)
-            arguments["attention_mask"] = self._tensor(paths != PAD)
-            arguments["position_ids"] = self._tensor(positions[:, known:])
         sources = [row.prefix.source for row in rows]
-        needs_encoder = sources[0] in plan.sources or not self._cross_kv
-        if self.is_encoder_decoder:
+        is_first = sources[0] in plan.sources
+        if self._encoder is None:
+            arguments = self._decoder_only_inputs(input_ids, paths)
+        else:
             source_paths = _padded([plan.source_path(source) for source in sources], left=False)
-            arguments = self._encoded(sources, source_paths, needs_encoder) | {
-                "decoder_input_ids": arguments["input_ids"]
-            }
+            arguments = self._encoder_inputs(self._encoder, sources, source_paths, is_first)
+            arguments["decoder_input_ids"] = input_ids
             if self._cross_kv and cache is not None:
-                cross = self._cross_kv.open(
-                    source_paths, 0 if needs_encoder else source_paths.shape[1]
-                )
+                cross = self._cross_kv.open(source_paths, 0 if is_first else source_paths.shape[1])
                 cache = EncoderDecoderCache(cache, cross)
-        caching = (
-            {self._cache_name: cache, "use_cache": True} if self._self_kv else {"use_cache": False}
-        )
+        arguments |= {"use_cache": self.caches, "return_dict": True, **self._constant_arguments}
+        if cache is not None:
+            arguments[self._cache_name] = cache
         with matmul_mode(tokens.size, self.model):
-            output = self.model(
-                **arguments, **self._constant_arguments, **caching, return_dict=True
-            )
+            output = self.model(**arguments)
         if self._self_kv:
             self._self_kv.save(paths, known)
-        if self._cross_kv and needs_encoder:
+        if self._cross_kv and is_first:
             self._cross_kv.save(source_paths, 0)
         return output
 
-    def _encoded(
-        self, sources: list[SharedInput], paths: NDArray[np.int32], needs_encoder: bool
+    def _decoder_only_inputs(
+        self, input_ids: torch.Tensor, paths: NDArray[np.int32]
+    ) -> dict[str, object]:
+        if self._left_pads:
+            positions = np.maximum(np.cumsum(paths != PAD, axis=1) - 1, 0)
+            return {
+                "input_ids": input_ids,
+                "attention_mask": self._tensor(paths != PAD),
+                "position_ids": self._tensor(positions[:, -input_ids.shape[1] :]),
+            }
+        prepare = cast(GenerationMixin, self.model).prepare_inputs_for_generation
+        if (
+            self.caches
+            or getattr(prepare, "__func__", None) is GenerationMixin.prepare_inputs_for_generation
+        ):
+            return {"input_ids": input_ids}
+        # XLM predicts a masked token that it appends.
+        return dict(prepare(cast(torch.LongTensor, input_ids), use_cache=False))
+
+    def _encoder_inputs(
+        self,
+        encoder: TorchEncoder,
+        sources: list[SharedInput],
+        paths: NDArray[np.int32],
+        is_first: bool,
     ) -> dict[str, object]:
         """The encoder's output, or once the cache has it, a stand-in that no model may read."""
-        audio = isinstance(sources[0].content, np.ndarray)
-        mask = {} if audio else {"attention_mask": self._tensor(paths != PAD)}
-        if not needs_encoder:
-            hidden = self._placeholder.expand(*paths.shape, -1)
+        if is_first or not self._cross_kv:
+            hidden = pad_sequence([self._encoded[source] for source in sources], batch_first=True)
         else:
-            distinct = list(dict.fromkeys(sources))
-            contents = [source.content for source in distinct]
-            if audio:
-                features = torch.as_tensor(np.array(contents)).to(
-                    self.model.device, self.model.dtype
-                )
-                hidden = self.model.get_encoder()(features)[0]
-            else:
-                hidden = self._encode_text(contents)
-            hidden = hidden[[distinct.index(source) for source in sources]]
-        return mask | {"encoder_outputs": BaseModelOutput(last_hidden_state=hidden)}
-
-    def _encode_text(self, contents: list[list[int]]) -> torch.Tensor:
-        """A few neighbours at a time: they come sorted by length, so little is padding."""
-        outputs: list[torch.Tensor] = []
-        step = _ENCODED_AT_ONCE if self.on_host else len(contents)
-        for first in range(0, len(contents), step):
-            tokens = _padded(contents[first : first + step], left=False)
-            outputs += self.model.get_encoder()(
-                input_ids=self._tensor(np.maximum(tokens, 0)),
-                attention_mask=self._tensor(tokens != PAD),
-            )[0]
-        return torch.nn.utils.rnn.pad_sequence(outputs, batch_first=True)
-
-    def _source_length(self, content: Sized) -> int:
-        is_audio = isinstance(content, np.ndarray)
-        return self.model.config.max_source_positions if is_audio else len(content)
+            hidden = torch.full_like(encoder.example, torch.nan).expand(*paths.shape, -1)
+        mask = {"attention_mask": self._tensor(paths != PAD)} if encoder.reads_text else {}
+        return {"encoder_outputs": encoder.as_output(hidden), **mask}
 
     def _attention(
         self, output: ModelOutput, rows: list[_Row], plan: ForwardPlan
     ) -> list[NDArray[np.float32]]:
-        layers = output.get("cross_attentions" if self.is_encoder_decoder else "attentions")
+        layers = output.get("cross_attentions" if self._encoder else "attentions")
         if not layers or layers[-1] is None:
             raise BeamstarError('for attention, load the model with attn_implementation="eager"')
         weights = layers[-1][:, :, -1].float().mean(1).cpu().numpy()
         return [
             line[: len(plan.source_path(row.prefix.source))]
-            if self.is_encoder_decoder
+            if self._encoder
             else line[-row.prefix.length :]
             for line, row in zip(weights, rows, strict=True)
         ]
 
-    @torch.inference_mode()
     def _make_pools(self) -> tuple[KVPool | None, KVPool | None]:
-        """Run one token to see what cache the model makes."""
-        token, config = self._tensor(np.zeros((1, 1))), self.model.config
+        """Run one token to see what cache the model makes, for self- and for cross-attention."""
+        token = self._tensor(np.zeros((1, 1)))
         arguments: dict[str, object] = {"input_ids": token}
-        if self.is_encoder_decoder:
-            if self.model.main_input_name == "input_ids":
-                hidden = self.model.get_encoder()(input_ids=token)[0]
-            else:
-                hidden = token.new_zeros((1, 1, config.d_model), dtype=self.model.dtype)
-            self._placeholder = torch.full_like(hidden, torch.nan)
-            arguments = {"decoder_input_ids": token, "encoder_outputs": BaseModelOutput(hidden)}
-        cache = self.model(**arguments, use_cache=True, return_dict=True).get(self._cache_name)
-        if type(cache) is EncoderDecoderCache and self.is_encoder_decoder:
-            self_kv, cross = (
-                pool_like(cache.self_attention_cache),
-                pool_like(cache.cross_attention_cache),
-            )
-            if self_kv and cross:
-                return self_kv, cross
-        elif not self.is_encoder_decoder and (self_kv := pool_like(cache)):
-            return self_kv, None
-        warnings.warn(
-            f"the cache of {type(self.model).__name__} is not plain keys and values, so each "
-            "step rereads the whole prefix: the results are right, but slow",
-            BeamstarWarning,
-            stacklevel=2,
-        )
-        self._left_pads = False
+        if self._encoder:
+            encoded = self._encoder.as_output(self._encoder.example)
+            arguments = {"decoder_input_ids": token, "encoder_outputs": encoded}
+        try:
+            output = self.model(**arguments, use_cache=True, return_dict=True)
+        except Exception:  # It may still run without a cache. If not, `_match_generate` says why.
+            return None, None
+        cache = output.get(self._cache_name)
+        if self._encoder is None:
+            return pool_like(cache), None
+        if type(cache) is EncoderDecoderCache:
+            pools = pool_like(cache.self_attention_cache), pool_like(cache.cross_attention_cache)
+            if all(pools):
+                return pools
         return None, None
+
+    def _use(self, self_kv: KVPool | None, cross_kv: KVPool | None) -> None:
+        self._self_kv, self._cross_kv = self_kv, cross_kv
+        self.slots = self_kv.slots if self_kv else Slots()
+        self._source_slots = cross_kv.slots if cross_kv else Slots()
+
+    def _match_generate(self) -> None:
+        """Give up padding, then the cache, and then the model, until our scores are generate's."""
+        sample = GenerateSample.of(self.model)
+        while sample and (difference := sample.difference(self.logits)):
+            if self._left_pads:
+                self._left_pads = False
+            elif self.caches:
+                self._use(None, None)
+            else:
+                raise self._refusal(difference)
+
+    def _refusal(self, cause: str) -> BeamstarError:
+        return BeamstarError(
+            f"cannot search with {self.model.__class__.__name__}: {cause}. For beam search, call "
+            "beamstar.generate(model, ...), which hands such a model to transformers"
+        )
 
     def _tensor(self, array: NDArray[np.generic]) -> torch.Tensor:
         return torch.as_tensor(array, dtype=torch.int64, device=self.model.device)

@@ -68,6 +68,13 @@ class KVPool:
         self._writes += len(slots)
         self._held[row, column] = self._versions[slots]
 
+    def free_if_unused(self) -> None:
+        """Give all memory back, unless a prefix still holds a slot."""
+        if not self.slots.used:
+            self.slots.free, self.slots.size = [], 0
+            self.pool, self.window = self.pool[:0].clone(), self.window[:, :0, :, :0].clone()
+            self._versions, self._held = self._versions[:0], self._held[:0, :0]
+
     def _reserve(self, rows: int, length: int, growing: bool) -> None:
         if self.slots.size > len(self.pool):
             more = self.slots.size * 3 // 2 - len(self.pool)
