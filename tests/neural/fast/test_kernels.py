@@ -11,14 +11,15 @@ from scipy import special
 
 from beamstar.neural.fast.forward import lay_out
 from beamstar.neural.fast.graph import Graph
-from beamstar.neural.fast.kernels import matmul
+from beamstar.neural.fast.kernels import encoder_attention, matmul
 from beamstar.neural.fast.kernels.attention import Attend, scratch_words
 from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT16, FLOAT32, FORMATS, INT8
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
 from beamstar.neural.fast.kernels.simd import FEATURES
 from beamstar.neural.fast.layers import linear
+from beamstar.neural.fast.packed import Packer, as_float32
 from beamstar.neural.fast.stacks import Dense
-from beamstar.neural.fast.weights import Packer, Weights, as_float32
+from beamstar.neural.fast.weights import Weights
 
 
 def dense(weight, bias=None, *, int8=False, activation=matmul.IDENTITY, threads=1):
@@ -27,9 +28,9 @@ def dense(weight, bias=None, *, int8=False, activation=matmul.IDENTITY, threads=
     return Dense(layer, activation, weights, threads)
 
 
-def run(operation, longest=0):
+def run(operation, scratch=0):
     graph = Graph(threads=1)
-    graph.need_scratch(scratch_words(longest, n_heads=8))
+    graph.need_scratch(scratch)
     graph.add(operation, work=1)
     graph.run()
 
@@ -67,24 +68,34 @@ def test_products_equal_numpys(stored, int8):
 def test_a_matrix_takes_the_smallest_exact_format_and_gives_its_rows_back(stored):
     convert, format = STORED[stored]
     weight = convert(np.random.default_rng(0).standard_normal((83, 48), np.float32))
-    packed, ids = Packer().pack(weight, int8=False), np.array([82, 0, 17, 31, 17])
+    packed, ids = Packer().pack(weight, in_bytes=False), np.array([82, 0, 17, 31, 17])
     assert packed.format == (format if format in FORMATS else FLOAT32)
     assert (packed.rows(ids) == as_float32(weight)[ids]).all()
-    assert Packer().pack(weight, int8=True).format == INT8
+    assert Packer().pack(weight, in_bytes=True).format == INT8
 
 
 def test_one_inexact_weight_keeps_a_matrix_in_float32():
     weight = np.ones((83, 48), np.float32)
     weight[-1, -1] = 1 + 2**-20
-    assert Packer().pack(weight, int8=False).format == FLOAT32
+    assert Packer().pack(weight, in_bytes=False).format == FLOAT32
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("period", [1, 2, 4, 8])
-def test_int8_cannot_overflow_at_its_extremes(period, sign):
-    weight, x = np.zeros((32, 48), np.float32), np.ones((2, 48), np.float32)  # 48 is not turned.
-    weight[:, ::period], x[:, 47] = sign, 0
-    np.testing.assert_allclose(dense(weight, int8=True)(x), x @ weight.T, rtol=0.02)
+@pytest.mark.parametrize("width", [16, 32, 96, 512])
+def test_int8_cannot_overflow_at_its_extremes(width):
+    """A product is largest between a vector and itself. One spike is flat once it is turned."""
+    random = np.random.default_rng(0)
+    spikes, signs = np.eye(width)[:64], random.choice([-1, 1], (64, width))
+    weight = np.vstack([spikes, signs, np.ones(width), random.standard_normal((200, width))])
+    weight = (weight / np.linalg.norm(weight, axis=1, keepdims=True)).astype(np.float32)
+    x = np.vstack([weight, -weight, 0 * weight[:1]])
+    np.testing.assert_allclose(dense(weight, int8=True)(x), x @ weight.T, atol=0.03)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_nan_is_not_lost(int8):
+    weight, x = np.ones((32, 96), np.float32), np.ones((2, 96), np.float32)
+    weight[3, 0] = x[0, 0] = np.nan
+    assert (np.isnan(dense(weight, int8=int8)(x)) == np.isnan(x @ weight.T)).all()
 
 
 def test_one_huge_activation_does_not_drown_the_rest_in_int8():
@@ -129,7 +140,10 @@ def test_attention_equals_numpys(head_dim, window, cap, reach):
     def attend(queries, paths):
         out, sizes = np.empty_like(queries), (n_heads, n_kv_heads, head_dim)
         rows = len(paths), queries, n_heads * head_dim, *lay_out(paths)
-        run(Attend(*rows, cache, capacity, *sizes, scale, window, cap, bias, reach, out), capacity)
+        run(
+            Attend(*rows, cache, capacity, *sizes, scale, window, cap, bias, reach, out),
+            scratch_words(capacity, n_heads),
+        )
         return out
 
     found = attend(queries, paths)
@@ -142,6 +156,24 @@ def test_attention_equals_numpys(head_dim, window, cap, reach):
         expected = np.einsum("hk,hkd->hd", special.softmax(scores, axis=1), values)
         np.testing.assert_allclose(found[row], expected, atol=1e-5)
         assert (attend(queries[row : row + 1], [path])[0] == found[row]).all()
+
+
+@pytest.mark.parametrize(("head_dim", "reach"), [(16, 0), (48, 5), (64, 0)])
+def test_an_encoders_attention_equals_numpys(head_dim, reach):
+    random, n_heads, lengths = np.random.default_rng(0), 3, [1, 2, 15, 16, 33, 64, 131]
+    spans = np.array([(sum(lengths[:i]), n, at) for i, n in enumerate(lengths) for at in range(n)])
+    qkv = random.standard_normal((len(spans), 3, n_heads, head_dim), np.float32)
+    bias = random.standard_normal((n_heads, 2 * reach + 1), np.float32) * (reach > 0)
+    out, scale = np.empty_like(qkv[:, 0], order="C"), 1.0 if reach else 0.25
+    sizes = n_heads, head_dim, scale, bias, reach
+    operation = encoder_attention.EncoderAttend(len(spans), qkv, spans, *sizes, out)
+    run(operation, encoder_attention.scratch_words(max(lengths), head_dim))
+    for row, (start, count, position) in enumerate(spans):
+        _, keys, values = qkv[start : start + count].astype(float).transpose(1, 2, 0, 3)
+        scores = np.einsum("hd,hkd->hk", qkv[row, 0], keys) * scale
+        scores += bias[:, np.clip(np.arange(count) - position, -reach, reach) + reach]
+        expected = np.einsum("hk,hkd->hd", special.softmax(scores, axis=1), values)
+        np.testing.assert_allclose(out[row], expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("width", [1, 83, 1024, 5003])

@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.neural.fast.graph import Graph, Variable, aligned
+from beamstar.neural.fast.kernels import int8
 from beamstar.neural.fast.kernels.attention import Attend, StoreKeysValues, scratch_words
+from beamstar.neural.fast.kernels.encoder_attention import EncoderAttend
 from beamstar.neural.fast.kernels.matmul import ADD, IDENTITY, MULTIPLY, REPLACE, MatMul, Stage
+from beamstar.neural.fast.kernels.microkernel import FLOAT_TURN
 from beamstar.neural.fast.kernels.rowwise import Gather, Normalize, Rope
 from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import ACTIVATIONS, Attention, FeedForward, Linear, Norm, Stack
@@ -59,11 +62,11 @@ class Context:
 
 def lay_out(paths: list[NDArray[np.int32]]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """The slots and spans of rows that each see one path, and stand at the end of it."""
-    spans = np.empty((len(paths), 3), np.int64)
-    spans[:, 1] = [len(path) for path in paths]
-    spans[:, 0] = spans[:, 1].cumsum() - spans[:, 1]
-    spans[:, 2] = spans[:, 1] - 1
-    return np.concatenate([*paths, _PADDING]), spans
+    spans, start = list[int](), 0
+    for count in map(len, paths):
+        spans += start, count, count - 1
+        start += count
+    return np.concatenate([*paths, _PADDING]), np.array(spans, np.int64).reshape(-1, 3)
 
 
 _PADDING = np.zeros(LANES, np.int32)
@@ -81,12 +84,15 @@ class Pass:
 
     def stage(self, x: Activations) -> Activations:
         """`x` in the form that `matmul` takes. It lasts until the next call."""
-        staged, int8 = self.buffer("staged", x.rows, x.width), self.weights.int8
-        ranges = self.graph.buffer("ranges", 2)
-        self.graph.need_scratch(2 * x.width)
-        operation = Stage(x.rows, x.address, x.width, int8, staged.address, ranges)
-        self.graph.add(operation, x.width * ELEMENT_WORK * (3 if int8 else 1))
+        in_bytes, turns = self.weights.int8, self._turns(x.width)
+        staged, scales = self.buffer("staged", x.rows, x.width), self.graph.buffer("scales", 1)
+        self.graph.need_scratch(int8.padded(x.width))
+        operation = Stage(x.rows, x.address, x.width, turns, in_bytes, staged.address, scales)
+        self.graph.add(operation, x.width * ELEMENT_WORK * (6 if in_bytes else 1))
         return staged
+
+    def _turns(self, width: int) -> int:
+        return int8.padded(width) // int8.TURN_INPUTS if self.weights.int8 else width // FLOAT_TURN
 
     def matmul(
         self,
@@ -101,16 +107,17 @@ class Pass:
         """`out` may be the name of a buffer."""
         out = self.buffer(out, staged.rows, layer.outputs) if isinstance(out, str) else out
         assert (staged.width, out.width) == (layer.inputs, layer.outputs)
-        format, panels, terms = self.weights.linear(layer)
+        packed = self.weights.linear(layer)
         operation = MatMul(
             rows=staged.rows,
             staged=staged.address,
-            ranges=self.graph.buffer("ranges", 2),
-            steps=layer.inputs // 4 if self.weights.int8 else layer.inputs,
-            format=format,
-            panels=panels,
-            panel_words=panels.shape[1],
-            terms=terms,
+            scales=self.graph.buffer("scales", 1),
+            turns=self._turns(layer.inputs),
+            format=packed.format,
+            panels=packed.planes,
+            panel_words=packed.panel_words,
+            plane_words=packed.planes.shape[1],
+            terms=packed.terms,
             activation=activation,
             cap=cap,
             out=out.address,
@@ -173,6 +180,12 @@ class StackPass(Pass):
         if stack.first_norm:
             self.normalize(self.x, stack.first_norm, self.x)
 
+    def set_input(self, x: Float32s) -> None:
+        """`x` holds the embeddings, and is overwritten."""
+        self.x.address.set(x)
+        self.x.rows.set(len(x))
+        self.graph.need_rows(len(x))
+
     def bind(
         self,
         x: Float32s,
@@ -180,15 +193,13 @@ class StackPass(Pass):
         spans: NDArray[np.int64],
         long: NDArray[np.bool_] | None = None,
     ) -> None:
-        """`x` holds the embeddings, and is overwritten. `long` is for LongRoPE."""
-        self.x.address.set(x)
-        self.x.rows.set(len(x))
+        """`set_input`, with what each row of a decoder attends to. `long` is for LongRoPE."""
+        self.set_input(x)
         self.context.slots.set(seen)
         self.context.spans.set(spans)
         self.slots.set(seen[spans[:, 0] + spans[:, 2]])
         for rotary, table in self._cos_sin.items():
             table.set(rotary.cos_sin(spans[:, 2], long))
-        self.graph.need_rows(len(x))
         self.need_keys(int(spans[:, 1].max()))
 
     def need_keys(self, longest: int) -> None:
@@ -242,6 +253,25 @@ class StackPass(Pass):
             cap=attention.softcap or 0.0,
             bias=0 if bias is None else bias,
             reach=0 if bias is None else bias.shape[1] // 2,
+            out=mixed.address,
+        )
+        self.graph.add(operation, mixed.width * _ATTENTION_WORK)
+        self._add_output(x, mixed, attention.out, attention)
+
+    def attend_within_input(self, x: Activations, attention: Attention, spans: Variable) -> None:
+        """Add the output of an encoder's attention to `x`."""
+        normed = self.sublayer_input(x, attention.norm)
+        qkv = self.matmul(self.stage(normed), attention.projection, "qkv")
+        mixed = self.buffer("mixed", x.rows, attention.n_heads * attention.head_dim)
+        operation = EncoderAttend(
+            rows=x.rows,
+            qkv=qkv.address,
+            spans=spans,
+            n_heads=attention.n_heads,
+            head_dim=attention.head_dim,
+            scale=attention.scale,
+            bias=0 if self._bias is None else self._bias,
+            reach=0 if self._bias is None else self._bias.shape[1] // 2,
             out=mixed.address,
         )
         self.graph.add(operation, mixed.width * _ATTENTION_WORK)

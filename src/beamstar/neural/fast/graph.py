@@ -9,6 +9,7 @@
 No Python runs between the operations, so a second thread need not sleep and wake for each one.
 """
 
+import ctypes
 import os
 import struct
 import time
@@ -25,6 +26,7 @@ from beamstar.neural.fast.kernels.microkernel import PANEL, TILE_ROWS
 Element = TypeVar("Element", bound=np.generic)
 
 _CANCELLED = 1 << 40
+_NO_BYTES = ctypes.c_char * 0
 
 
 def aligned(shape: tuple[int, ...], dtype: type[Element]) -> NDArray[Element]:
@@ -46,8 +48,9 @@ class Variable:
 
     def set(self, value: int | NDArray[np.generic]) -> None:
         if isinstance(value, np.ndarray):
-            assert value.flags.c_contiguous
-            self.array, self.value = value, value.ctypes.data
+            # This is several times as quick as `value.ctypes.data`, and refuses a strided array.
+            writable = value if value.flags.writeable else value.copy()
+            self.array, self.value = writable, ctypes.addressof(_NO_BYTES.from_buffer(writable))
         else:
             self.array, self.value = None, value
 

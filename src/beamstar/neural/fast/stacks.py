@@ -17,9 +17,9 @@ from beamstar.neural.fast.forward import (
     lay_out,
 )
 from beamstar.neural.fast.graph import Variable
+from beamstar.neural.fast.kernels import encoder_attention
 from beamstar.neural.fast.kernels.matmul import GELU, IDENTITY, SOFTCAP
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
-from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import Convolutions, Linear, Network, Stack, Weight
 from beamstar.neural.fast.positions import Float32s, Sinusoids
 from beamstar.neural.fast.weights import Weights
@@ -104,11 +104,9 @@ class Encoder:
             else Embedding(stack, weights)
         )
         self._pass = forward = StackPass(stack, weights, threads)
-        # An encoder's own keys are needed within their layer only, so the layers share one cache.
-        self._cache, x = KVCache(stack.blocks[0].attention), forward.x
+        self._spans, x = Variable(), forward.x
         for block in stack.blocks:
-            qkv = forward.project(x, block.attention, self._cache)
-            forward.attend(x, qkv, block.attention, self._cache, forward.context)
+            forward.attend_within_input(x, block.attention, self._spans)
             normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.feed_forward(x, normed, block.feed_forward)
         if stack.last_norm:
@@ -123,9 +121,10 @@ class Encoder:
         embedded = [self._embedding.of_input(content) for content in contents]
         x, lengths = np.concatenate(embedded), np.array([len(each) for each in embedded])
         starts, rows = np.repeat(lengths.cumsum() - lengths, lengths), np.arange(len(x))
-        spans = np.stack([starts, np.repeat(lengths, lengths), rows - starts], axis=1)
-        self._cache.reserve(len(x))
-        self._pass.bind(x, np.append(rows, [0] * LANES).astype(np.int32), spans)
+        self._spans.set(np.stack([starts, np.repeat(lengths, lengths), rows - starts], axis=1))
+        head_dim = self._pass.stack.blocks[0].attention.head_dim
+        self._pass.graph.need_scratch(encoder_attention.scratch_words(int(lengths.max()), head_dim))
+        self._pass.set_input(x)
         self._pass.graph.run()
         return x
 
@@ -214,12 +213,13 @@ class Decoder:
         )
         self._wanted.set(tokens.wanted)
         self._n_wanted.set(len(tokens.wanted))
-        self._wanted_own.spans.set(spans[tokens.wanted])
+        picked = slice(None) if len(tokens.wanted) == len(spans) else tokens.wanted
+        self._wanted_own.spans.set(spans[picked])
         if tokens.source_paths:
             seen, spans = lay_out(tokens.source_paths)
             self._source.slots.set(seen)
             self._source.spans.set(spans)
-            self._wanted_source.spans.set(spans[tokens.wanted])
+            self._wanted_source.spans.set(spans[picked])
             self._pass.need_keys(int(spans[:, 1].max()))
         self._logits.set(logits)
         self._shift.set(shift)

@@ -5,109 +5,23 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast.graph import aligned
-from beamstar.neural.fast.kernels import packing
 from beamstar.neural.fast.kernels.microkernel import (
-    BFLOAT16,
     FLOAT16,
-    FLOAT32,
     FORMATS,
-    INT8,
-    PANEL,
 )
-from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import Linear, Network, Norm, Tensor, Weight, parts_of
+from beamstar.neural.fast.packed import Packed, Packer, as_float32
 from beamstar.neural.fast.positions import Float32s
 
-_STORED = {np.dtype(np.float32): FLOAT32, np.dtype(np.uint16): BFLOAT16}
-_STORED |= {np.dtype(np.float16): FLOAT16} if FLOAT16 in FORMATS else {}
-_BYTES = {FLOAT32: 4, BFLOAT16: 2, FLOAT16: 2, INT8: 1}
 _SAMPLE = 1024
-_ARENA_WORDS = 8 << 20
-"""Matrices stand side by side in blocks of this size, which can use huge pages."""
 
 
 class Mismatch(Exception):
     """The tensors are not those that the config describes. The message says how."""
-
-
-class Packed(NamedTuple):
-    """A matrix in the order in which products read it, with its outputs padded to whole panels."""
-
-    format: int
-    panels: NDArray[np.uint32]  # [panels, words]
-    terms: Float32s  # [3, outputs]: the bias; for int8, the scale and the weights' sum
-
-    def rows(self, ids: NDArray[np.int64]) -> Float32s:
-        """Some rows of the matrix, so that one copy serves as embedding and as output layer."""
-        panel, place = np.divmod(ids, PANEL)
-        if self.format == BFLOAT16:
-            place = place % LANES * 2 + place // LANES
-        kind = {FLOAT32: np.float32, BFLOAT16: np.uint16, FLOAT16: np.float16}[self.format]
-        return as_float32(
-            self.panels.view(kind).reshape(len(self.panels), -1, PANEL)[panel, :, place]
-        )
-
-    def unpacked(self) -> Float32s:
-        """The whole matrix, with its padding."""
-        return self.rows(np.arange(len(self.panels) * PANEL))
-
-    def select(self, outputs: NDArray[np.int64]) -> "Packed":
-        """Some outputs of a matrix in int8 or float32, where no word serves two."""
-        assert self.format in (INT8, FLOAT32)
-        padded = np.resize(outputs, -(-len(outputs) // PANEL) * PANEL)
-        panel, place = np.divmod(padded, PANEL)
-        rows = self.panels.reshape(len(self.panels), -1, PANEL)[panel, :, place]
-        panels = aligned((len(padded) // PANEL, self.panels.shape[1]), np.uint32)
-        by_step = rows.reshape(len(panels), PANEL, -1).swapaxes(1, 2)
-        panels.reshape(by_step.shape)[:] = by_step
-        return Packed(self.format, panels, np.ascontiguousarray(self.terms[:, padded]))
-
-
-def as_float32(tensor: Tensor) -> Float32s:
-    if tensor.dtype == np.uint16:
-        return np.left_shift(tensor, 16, dtype=np.uint32, order="C").view(np.float32)
-    return np.ascontiguousarray(tensor, np.float32)
-
-
-class Packer:
-    """Packs one model's matrices."""
-
-    def __init__(self) -> None:
-        self._arena: NDArray[np.uint32] = np.empty(0, np.uint32)
-
-    def pack(self, matrix: Tensor, int8: bool) -> Packed:
-        """`matrix` is [outputs, inputs]. Unless `int8`, it gets the smallest exact format."""
-        matrix = _contiguous(matrix) if matrix.dtype in _STORED else as_float32(matrix)
-        stored, (outputs, inputs) = _STORED[matrix.dtype], matrix.shape
-        count = -(-outputs // PANEL)
-        terms = np.zeros((3, count * PANEL), np.float32)
-        scratch = aligned((packing.scratch_words(inputs),), np.float32)
-        exact = [BFLOAT16, FLOAT16, FLOAT32] if stored == FLOAT32 else [stored]
-        for format in [INT8] if int8 else [format for format in exact if format in FORMATS]:
-            words = count * PANEL * inputs * _BYTES[format] // 4
-            if words > len(self._arena):
-                self._arena = aligned((max(words, _ARENA_WORDS),), np.uint32)
-            panels, address = self._arena[:words].reshape(count, -1), matrix.ctypes.data
-            if packing.pack(address, stored, (outputs, inputs), format, panels, terms, scratch):
-                break
-        self._arena = self._arena[words:]
-        return Packed(format, panels, terms)
-
-
-def _contiguous(matrix: Tensor) -> Tensor:
-    """A transposed matrix is copied in strips, which NumPy does several times as fast."""
-    if matrix.flags.c_contiguous:
-        return matrix
-    copy = np.empty(matrix.shape, matrix.dtype)
-    for first in range(0, matrix.shape[1], 64):
-        copy[:, first : first + 64] = matrix[:, first : first + 64]
-    return copy
 
 
 class Weights:
@@ -139,14 +53,13 @@ class Weights:
     def linear(self, layer: Linear) -> Packed:
         if layer in self._cut:
             return self._cut[layer]
-        packed = self._matrix(layer.weights, self.int8)
-        terms, start = packed.terms.copy(), 0
-        for weight, bias in zip(layer.weights, layer.biases, strict=True):
-            if bias:
-                offsets = self.floats(bias).ravel()
-                terms[0, start : start + len(offsets)] = offsets
+        bias, start = np.zeros(layer.outputs, np.float32), 0
+        for weight, offsets in zip(layer.weights, layer.biases, strict=True):
+            if offsets:
+                values = self.floats(offsets).ravel()
+                bias[start : start + len(values)] = values
             start += weight.shape[0]
-        return packed._replace(terms=terms)
+        return self._matrix(layer.weights, self.int8).with_bias(bias)
 
     def embedding(self, weight: Weight) -> Packed:
         return self._matrix((weight,), int8=False)
@@ -171,7 +84,7 @@ class Weights:
             return 4
         sample = self._tensors[self._names[weight]].reshape(-1)[-_SAMPLE:]
         if sample.itemsize == 2:
-            return 2 if sample.dtype in _STORED else 4
+            return 2 if sample.dtype == np.uint16 or FLOAT16 in FORMATS else 4
         sample = as_float32(sample)
         with np.errstate(over="ignore"):
             is_half = FLOAT16 in FORMATS and (sample.astype(np.float16) == sample).all()

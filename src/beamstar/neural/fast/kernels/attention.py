@@ -174,8 +174,8 @@ def _add_values(
 
 
 @lean
-def _softmax(scores: FloatPointer, count: int, scale: float) -> float:
-    """Turn scores into unnormalised weights, and return their sum."""
+def softmax(scores: FloatPointer, count: int, scale: float) -> float:
+    """Turn scores into unnormalised weights, and return their sum. Needs a vector more room."""
     store(scores, count, splat(-np.inf))
     high, sums = load(scores, 0), splat(0)
     for at in range(LANES, count, LANES):
@@ -187,6 +187,16 @@ def _softmax(scores: FloatPointer, count: int, scale: float) -> float:
         store(scores, at, weights)
         sums = sums + weights
     return total(sums)
+
+
+@lean
+def add_bias(
+    scores: FloatPointer, count: int, table: FloatPointer, reach: int, head: int, position: int
+) -> None:
+    """Add T5's term for the distance to each key, unless `reach` is 0."""
+    bias = advance(table, head * (2 * reach + 1) + reach)
+    for key in range(count if reach else 0):
+        scores[key] += bias[min(max(key - position, -reach), reach)]
 
 
 @lean
@@ -240,14 +250,11 @@ def _weigh(op: Attend, group: _Group, scores: FloatPointer) -> None:
         count, position = _visible(op, row)[1], op.spans[3 * row + 2]
         _fetch(op, group, group.values, row, 0)
         for head in range(group.first_head, group.stop_head):
-            if op.reach:
-                bias = advance(op.bias, head * (2 * op.reach + 1) + op.reach)
-                for key in range(count):
-                    scores[key] += bias[min(max(key - position, -op.reach), op.reach)]
+            add_bias(scores, count, op.bias, op.reach, head, position)
             if op.cap:
                 for key in range(0, count, LANES):
                     store(scores, key, softcap(load(scores, key) * op.scale, op.cap))
-            scores[group.pitch - 1] = _softmax(scores, count, 1.0 if op.cap else op.scale)
+            scores[group.pitch - 1] = softmax(scores, count, 1.0 if op.cap else op.scale)
             for at in range(0, op.head_dim, LANES):
                 store(op.out, (row * op.n_heads + head) * op.head_dim + at, splat(0))
             scores = advance(scores, group.pitch)

@@ -30,6 +30,7 @@ from beamstar.neural.fast.kernels.attention import (
     attend,
     store_keys_values,
 )
+from beamstar.neural.fast.kernels.encoder_attention import EncoderAttend, encoder_attend
 from beamstar.neural.fast.kernels.matmul import MatMul, Stage, matmul, stage
 from beamstar.neural.fast.kernels.rowwise import (
     Gather,
@@ -50,9 +51,21 @@ from beamstar.neural.fast.kernels.simd import (
     llvm_function,
 )
 
-Operation = Stage | MatMul | Normalize | Rope | StoreKeysValues | Attend | Gather | LogSumExp
+Operation = (
+    Stage
+    | MatMul
+    | Normalize
+    | Rope
+    | StoreKeysValues
+    | Attend
+    | Gather
+    | LogSumExp
+    | EncoderAttend
+)
 KINDS: tuple[type, ...] = typing.get_args(Operation)
-_STAGE, _MATMUL, _NORMALIZE, _ROPE, _STORE, _ATTEND, _GATHER, _LOG_SUM_EXP = range(len(KINDS))
+_STAGE, _MATMUL, _NORMALIZE, _ROPE, _STORE, _ATTEND, _GATHER, _LOG_SUM_EXP, _ENCODER_ATTEND = range(
+    len(KINDS)
+)
 
 COUNTER_WORDS = 8
 """Each operation counts its claimed and its finished parts in a cache line of its own."""
@@ -89,9 +102,17 @@ def _reader(kind: Any) -> Intrinsic:
     return intrinsic(lambda _, address: (result(types.int64), generate))
 
 
-_stage_at, _matmul_at, _normalize_at, _rope_at, _store_at, _attend_at, _gather_at, _log_sum_at = (
-    map(_reader, KINDS)
-)
+(
+    _stage_at,
+    _matmul_at,
+    _normalize_at,
+    _rope_at,
+    _store_at,
+    _attend_at,
+    _gather_at,
+    _log_sum_at,
+    _encoder_attend_at,
+) = map(_reader, KINDS)
 
 
 @llvm_function(types.int64, types.int64)
@@ -154,6 +175,8 @@ def execute(
                 store_keys_values(_store_at(address), part, parts, scratch)
             elif kind == _ATTEND:
                 attend(_attend_at(address), part, parts, scratch)
+            elif kind == _ENCODER_ATTEND:
+                encoder_attend(_encoder_attend_at(address), part, parts, scratch)
             elif kind == _GATHER:
                 gather(_gather_at(address), part, parts, scratch)
             else:

@@ -1,33 +1,35 @@
 """The innermost loop of a matrix product, written as LLVM code: a few rows × one panel.
 
-A panel is `PANEL` output columns, stored step after step, so that weights stream from memory in
-order. A step is one 32-bit word of each input row: one float32, or four bytes. In Python:
+A panel is `PANEL` output columns, stored step after step. A step is one 32-bit word of each input
+row: one float32, or four bytes. In Python:
 
     for step in range(steps):
         for row in range(rows):
             sums[row, :] += inputs[row, step] * panel[step, :]
 
 Each output is summed in order of steps in a register of its own, whatever the number of rows.
+
+With few rows the loop waits on memory, and one core reads several runs of addresses faster than it
+reads one. So a matrix is stored as `STREAMS` planes, and step `s` lies in plane `s % STREAMS`.
 """
+
+from collections.abc import Callable
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from beamstar.neural.fast.kernels import int8
 from beamstar.neural.fast.kernels.simd import (
-    BYTE,
-    FEATURES,
     FLOAT_POINTER,
     FLOATS,
     HALVES,
     HAS_FLOAT16,
-    INT,
     INTS,
     IS_ARM,
     LANES,
     LONG,
     broadcast,
-    call,
     emit_fma,
     emit_load,
     emit_prefetch,
@@ -41,97 +43,93 @@ FORMATS = (FLOAT32, BFLOAT16, INT8, *[FLOAT16] * HAS_FLOAT16)
 PANEL = 2 * LANES
 TILE_ROWS = 12 if LANES == 16 or IS_ARM else 6
 """Two sums a row fill three quarters of the vector registers."""
-UNROLL = 4
-"""The steps in one turn of the loop. Inputs are staged as [turns, rows, UNROLL] words."""
-PAIR_LIMIT = 128
-"""x86 adds the products of two neighbouring bytes in 16 bits, which hold 255 × 128."""
+STREAMS = 4
+"""On an EPYC, one stream gives 14 GB/s, two give 18, and four give 22."""
+FLOAT_TURN = STREAMS
+"""The steps in one turn of the loop. Inputs are staged as [turns, rows, the words of a turn]."""
 LINE = 16
 """The words in a cache line."""
 
-_BYTES, _SHORTS = ir.VectorType(BYTE, 4 * LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
-_HAS_VNNI = "+avx512vnni" in FEATURES or (LANES == 8 and "+avxvnni" in FEATURES)
 
-
-def _step_words(format: int) -> int:
+def step_words(format: int) -> int:
+    """The size of one step of a panel."""
     return LANES if format in (BFLOAT16, FLOAT16) else PANEL
 
 
-def _read_step(builder: ir.IRBuilder, format: int, panel: ir.Value, step: int) -> list[ir.Value]:
+def _read_step(builder: ir.IRBuilder, format: int, step: ir.Value) -> list[ir.Value]:
     """One step's weights, as two vectors."""
-    start = step * _step_words(format)
     if format == BFLOAT16:  # A word holds the upper halves of two float32 numbers.
-        words = emit_load(builder, panel, start, INTS)
+        words = emit_load(builder, step, 0, INTS)
         low, high = INTS([16] * LANES), INTS([-65536] * LANES)
         halves = builder.shl(words, low), builder.and_(words, high)
         return [builder.bitcast(half, FLOATS) for half in halves]
     if format == FLOAT16:
-        places = start, start + LANES // 2
-        return [builder.fpext(emit_load(builder, panel, at, HALVES), FLOATS) for at in places]
-    return [emit_load(builder, panel, start + at) for at in (0, LANES)]
-
-
-def dot_bytes(
-    builder: ir.IRBuilder, inputs: ir.Value, weights: ir.Value, sums: ir.Value, vnni: bool
-) -> ir.Value:
-    """In each lane, four unsigned bytes times four signed ones, added to a 32-bit sum."""
-    if vnni:
-        operands = builder.bitcast(inputs, INTS), builder.bitcast(weights, INTS)
-        return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INTS, sums, *operands)
-    inputs, weights = builder.bitcast(inputs, _BYTES), builder.bitcast(weights, _BYTES)
-    if "+avx2" in FEATURES:
-        pairs, quads = (
-            ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512")
-            if LANES == 16
-            else ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd")
-        )
-        shorts = call(builder, pairs, _SHORTS, inputs, weights)
-        return builder.add(sums, call(builder, quads, INTS, shorts, _SHORTS([1] * 2 * LANES)))
-    wide = ir.VectorType(INT, 4 * LANES)
-    products = builder.mul(builder.zext(inputs, wide), builder.sext(weights, wide))
-    for byte in range(4):
-        picks = INTS(list(range(byte, 4 * LANES, 4)))
-        sums = builder.add(sums, builder.shuffle_vector(products, products, picks))
-    return sums
+        places = 0, LANES // 2
+        return [builder.fpext(emit_load(builder, step, at, HALVES), FLOATS) for at in places]
+    return [emit_load(builder, step, at) for at in (0, LANES)]
 
 
 def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
-    inputs, panel, turns, ahead, stride, out = arguments
-    turn_words = UNROLL * _step_words(format)
-    lines = max(turn_words // LINE, 1)
-    zero = INTS(None) if format == INT8 else FLOATS(None)
-    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(2 * rows)]
+    inputs, panel, plane, turns, ahead, stride, out = arguments
+    steps, row_words = (int8.TURN, int8.TURN_WORDS) if format == INT8 else (FLOAT_TURN, FLOAT_TURN)
+    size = step_words(format)
+    sums = (
+        int8.Sums(builder, out, 2 * rows) if format == INT8 else _FloatSums(builder, out, 2 * rows)
+    )
     with cgutils.for_range(builder, turns) as turn:
-        x = builder.gep(inputs, [builder.mul(turn.index, LONG(UNROLL * rows))])
-        weights = builder.gep(panel, [builder.mul(turn.index, LONG(turn_words))])
+        x = builder.gep(inputs, [builder.mul(turn.index, LONG(row_words * rows))])
+        weights = builder.gep(panel, [builder.mul(turn.index, LONG(steps // STREAMS * size))])
         later = builder.gep(ahead, [builder.mul(turn.index, stride)])
-        for step in range(UNROLL):
-            for line in range(step * lines // UNROLL, (step + 1) * lines // UNROLL):
-                emit_prefetch(builder, later, LINE * line)
-            halves = _read_step(builder, format, weights, step)
+
+        def word(row: int, place: int, x: ir.Value = x) -> ir.Value:
+            return broadcast(
+                builder, emit_load(builder, x, row * row_words + place, ir.FloatType())
+            )
+
+        for step in range(steps):
+            in_plane = LONG(step // STREAMS * size)
+            offset = builder.add(builder.mul(plane, LONG(step % STREAMS)), in_plane)
+            for line in range(0, size, LINE):
+                emit_prefetch(builder, builder.gep(later, [offset]), line)
+            halves = _read_step(builder, format, builder.gep(weights, [offset]))
             for row in range(rows):
-                word = broadcast(
-                    builder, emit_load(builder, x, row * UNROLL + step, ir.FloatType())
-                )
-                for half, cell in zip(halves, sums[2 * row : 2 * row + 2], strict=True):
-                    if format == INT8:
-                        added = dot_bytes(builder, word, half, builder.load(cell), _HAS_VNNI)
-                    else:
-                        added = emit_fma(builder, word, half, builder.load(cell))
-                    builder.store(added, cell)
-    for place, cell in enumerate(sums):
-        vector = builder.load(cell)
-        vector = builder.sitofp(vector, FLOATS) if format == INT8 else vector
-        emit_store(builder, out, LANES * place, vector)
+                if isinstance(sums, int8.Sums) and step == 0:
+                    sums.start_turn(word(row, steps), 2 * row, 2 * row + 1)
+                each = word(row, step)
+                for half, vector in enumerate(halves):
+                    sums.add(2 * row + half, each, vector)
+                if isinstance(sums, int8.Sums) and step == steps - 1:
+                    sums.end_turn(2 * row, 2 * row + 1)
+    sums.write()
+
+
+class _FloatSums:
+    """Vectors of sums in registers."""
+
+    def __init__(self, builder: ir.IRBuilder, out: ir.Value, count: int) -> None:
+        self._builder, self._out = builder, out
+        self._cells = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(count)]
+
+    def add(self, place: int, inputs: ir.Value, weights: ir.Value) -> None:
+        builder, cell = self._builder, self._cells[place]
+        builder.store(emit_fma(builder, inputs, weights, builder.load(cell)), cell)
+
+    def write(self, offset_of: Callable[[int], ir.Value | int] = LANES.__mul__) -> None:
+        for place, cell in enumerate(self._cells):
+            emit_store(self._builder, self._out, offset_of(place), self._builder.load(cell))
 
 
 @llvm_function(
     types.void,
     *(types.int64, types.int64),  # format, rows
-    *(FLOAT_POINTER, FLOAT_POINTER, types.int64),  # inputs, panel, turns
+    *(FLOAT_POINTER, FLOAT_POINTER, types.int64, types.int64),  # inputs, panel, plane, turns
     *(FLOAT_POINTER, types.int64, FLOAT_POINTER),  # ahead, stride, out
 )
 def tile(builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir.Value) -> None:
-    """Write `rows` × `PANEL` sums at `out`, and fetch `stride` words a turn from `ahead` on."""
+    """Write `rows` × `PANEL` sums at `out`. The planes are `plane` words apart.
+
+    Meanwhile, in each plane, fetch `stride` words a turn from `ahead` on.
+    """
     done = builder.append_basic_block()
     switch = builder.switch(builder.add(builder.mul(format, LONG(16)), rows), done)
     for each_format in FORMATS:
@@ -141,3 +139,32 @@ def tile(builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir
             _emit_tile(builder, each_format, count, *arguments)
             builder.branch(done)
     builder.position_at_end(done)
+
+
+@llvm_function(
+    types.void,
+    *(FLOAT_POINTER, types.int64, types.int64),  # x, pitch, rows
+    *(FLOAT_POINTER, types.int64),  # panel, steps
+    *(FLOAT_POINTER, types.int64),  # out, out_pitch
+)
+def plain_tile(builder: ir.IRBuilder, x: ir.Value, pitch: ir.Value, *arguments: ir.Value) -> None:
+    """`tile` for a float32 panel in one plane, and for rows that are read where they lie.
+
+    It always writes `TILE_ROWS` rows, of which those past `rows` repeat the last. `steps` is even.
+    """
+    rows, panel, steps, out, out_pitch = arguments
+    starts, last = [], builder.sub(rows, LONG(1))
+    for row in map(LONG, range(TILE_ROWS)):
+        row = builder.select(builder.icmp_signed("<", row, last), row, last)
+        starts.append(builder.gep(x, [builder.mul(row, pitch)]))
+    sums = _FloatSums(builder, out, 2 * TILE_ROWS)
+    with cgutils.for_range_slice(builder, LONG(0), steps, LONG(2)) as (first, _):
+        for step in (first, builder.add(first, LONG(1))):
+            weights = builder.gep(panel, [builder.mul(step, LONG(PANEL))])
+            emit_prefetch(builder, weights, 32 * PANEL)
+            halves = _read_step(builder, FLOAT32, weights)
+            for row, start in enumerate(starts):
+                each = broadcast(builder, emit_load(builder, start, step, ir.FloatType()))
+                for half, vector in enumerate(halves):
+                    sums.add(2 * row + half, each, vector)
+    sums.write(lambda at: builder.add(builder.mul(out_pitch, LONG(at // 2)), LONG(at % 2 * LANES)))

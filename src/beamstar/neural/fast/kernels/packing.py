@@ -1,6 +1,7 @@
 """From a weight matrix as files store it to the panels that the microkernel reads.
 
-With panels of 2 outputs, the rows `a b c` become `a0 b0 a1 b1 a2 b2 …` and `c0 0 c1 0 c2 0 …`.
+With panels of 2 outputs, the rows `a b c` become `a0 b0 a1 b1 a2 b2 …` and `c0 0 c1 0 c2 0 …`, and
+then each panel's steps (`a0 b0`, `a1 b1`, …) are dealt to the planes.
 """
 
 import numpy as np
@@ -9,14 +10,14 @@ from numba import types
 from numpy.typing import NDArray
 
 from beamstar._support.jit import lean, lean_kernel
-from beamstar.neural.fast.kernels.matmul import hadamard
+from beamstar.neural.fast.kernels.int8 import TURN, TURN_INPUTS, quantize_weights
 from beamstar.neural.fast.kernels.microkernel import (
     BFLOAT16,
     FLOAT16,
     FLOAT32,
     INT8,
-    PAIR_LIMIT,
     PANEL,
+    STREAMS,
 )
 from beamstar.neural.fast.kernels.simd import (
     FLOAT_POINTER,
@@ -28,26 +29,21 @@ from beamstar.neural.fast.kernels.simd import (
     LONG,
     VECTOR,
     FloatPointer,
-    absolute,
     advance,
     butterfly,
     emit_load,
     emit_store,
     floats_at,
-    largest,
     llvm_function,
     load,
-    maximum,
-    rint,
     splat,
     store,
-    store_bytes,
-    swap_lanes,
-    total,
 )
 
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _HALF_WORD = INTS([16] * LANES)
+_PADDING = 16
+"""After each row of scratch: room for a last turn of int8, and other cache sets for the next."""
 
 
 def _widened(builder: ir.IRBuilder, format: ir.Value, bits: ir.Value) -> ir.Value:
@@ -87,56 +83,39 @@ def _pair_16(builder: ir.IRBuilder, format: ir.Value, low: ir.Value, high: ir.Va
     return builder.bitcast(builder.or_(low, builder.shl(high, _HALF_WORD)), FLOATS)
 
 
-@llvm_function(VECTOR, VECTOR)
-def _neighbours(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    return swap_lanes(builder, x, 1)
-
-
-@llvm_function(types.void, FLOAT_POINTER, types.int64, FLOAT_POINTER, types.int64)
-def _transpose_block(
-    builder: ir.IRBuilder, source: ir.Value, pitch: ir.Value, out: ir.Value, out_pitch: ir.Value
-) -> None:
-    """`LANES` × `LANES` words."""
+@llvm_function(types.void, FLOAT_POINTER, types.int64, FLOAT_POINTER, types.int64, types.int64)
+def _transpose_block(builder: ir.IRBuilder, source: ir.Value, *arguments: ir.Value) -> None:
+    """`LANES` rows × `LANES` steps. The steps are dealt to the planes in turn."""
+    pitch, out, step_words, plane = arguments
     rows = [emit_load(builder, source, builder.mul(pitch, LONG(i)), INTS) for i in range(LANES)]
     gap = LANES
     while gap := gap // 2:
         for i in (i for i in range(LANES) if not i & gap):
             rows[i], rows[i + gap] = butterfly(builder, rows[i], rows[i + gap], gap)
-    for i, row in enumerate(rows):
-        emit_store(builder, out, builder.mul(out_pitch, LONG(i)), row)
+    for step, words in enumerate(rows):
+        in_plane = builder.mul(step_words, LONG(step // STREAMS))
+        emit_store(
+            builder, out, builder.add(builder.mul(plane, LONG(step % STREAMS)), in_plane), words
+        )
 
 
 @lean
-def _transpose(source: FloatPointer, pitch: int, rows: int, steps: int, out: FloatPointer) -> None:
+def _transpose(
+    source: FloatPointer, pitch: int, rows: int, steps: int, out: FloatPointer, plane: int
+) -> None:
     whole = steps - steps % LANES
     for step in range(0, whole, LANES):
         for row in range(0, rows, LANES):
             block = advance(source, row * pitch + step)
-            _transpose_block(block, pitch, advance(out, step * rows + row), rows)
+            _transpose_block(block, pitch, advance(out, step // STREAMS * rows + row), rows, plane)
     for step in range(whole, steps):
         for row in range(rows):
-            out[step * rows + row] = source[row * pitch + step]
-
-
-@lean
-def _quantize(row: FloatPointer, width: int) -> tuple[float, float]:
-    """Replace an output's weights with signed bytes. Returns their scale and their sum."""
-    hadamard(row, width)
-    reach, sums = splat(0), splat(0)
-    for at in range(0, width, LANES):
-        x = load(row, at)
-        reach = maximum(reach, maximum(absolute(x), absolute(x + _neighbours(x))))
-    scale = largest(reach) / np.float32(PAIR_LIMIT - 1)  # Rounding adds at most 1 to a pair.
-    for at in range(0, width, LANES):
-        levels = rint(load(row, at) / max(scale, np.float32(1e-30)))
-        store_bytes(row, at, levels)
-        sums = sums + levels
-    return scale, total(sums) * scale
+            out[step % STREAMS * plane + step // STREAMS * rows + row] = source[row * pitch + step]
 
 
 def scratch_words(inputs: int) -> int:
     """What `pack` needs."""
-    return PANEL * (inputs + LANES)
+    return PANEL * (inputs + _PADDING)
 
 
 @lean_kernel
@@ -149,13 +128,16 @@ def pack(
     terms: NDArray[np.float32],
     scratch: NDArray[np.float32],
 ) -> bool:
-    """Fill `panels` from a matrix [outputs, inputs], whose own format is `stored`.
+    """Fill `panels`, [STREAMS, words], and the scales in `terms`, from a matrix [outputs, inputs],
+    whose own format is `stored`.
 
     Returns False as soon as a 16-bit `format` would change a weight.
     """
     (outputs, inputs), rows = shape, floats_at(scratch.ctypes.data)
-    pitch = inputs + LANES  # Rows a power of two apart would share cache sets.
-    for panel in range(len(panels)):
+    pitch, plane = inputs + _PADDING, panels.shape[1]
+    steps = -(-inputs // TURN_INPUTS) * TURN if format == INT8 else inputs
+    step_words = PANEL if format in (FLOAT32, INT8) else LANES
+    for panel in range(len(terms)):
         for place in range(PANEL):
             output, row = panel * PANEL + place, advance(rows, place * pitch)
             source = floats_at(matrix_address + output * inputs * (4 if stored == FLOAT32 else 2))
@@ -166,10 +148,10 @@ def pack(
                     x = load(source, at) if stored == FLOAT32 else _load_16(stored, source, at // 2)
                 store(row, at, x)
             if format == INT8:
-                terms[1, output], terms[2, output] = _quantize(row, inputs)
-        out = floats_at(panels.ctypes.data + 4 * panel * panels.shape[1])
+                terms[panel, 1, place] = quantize_weights(row, inputs)
+        out = floats_at(panels.ctypes.data + 4 * (panel * steps // STREAMS * step_words))
         if format in (FLOAT32, INT8):
-            _transpose(rows, pitch, PANEL, inputs // 4 if format == INT8 else inputs, out)
+            _transpose(rows, pitch, PANEL, steps, out, plane)
             continue
         for place in range(LANES):
             # A shift and a mask part the halves of bfloat16's words; float16 is read in order.
@@ -179,5 +161,5 @@ def pack(
                 if format != stored and not (_fits_16(format, a) and _fits_16(format, b)):
                     return False
                 store(rows, place * pitch + at, _pair_16(format, a, b))
-        _transpose(rows, pitch, LANES, inputs, out)
+        _transpose(rows, pitch, LANES, steps, out, plane)
     return True
