@@ -7,6 +7,7 @@ import beamstar
 from beamstar._support.files import read_lines
 
 T5, GPT2 = "google-t5/t5-small", "distilbert/distilgpt2"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TRANSLATE = "translate English to German: "
 ALPHA = 0.7
 

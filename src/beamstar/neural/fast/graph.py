@@ -50,7 +50,10 @@ class Variable:
         if isinstance(value, np.ndarray):
             # This is several times as quick as `value.ctypes.data`, and refuses a strided array.
             writable = value if value.flags.writeable else value.copy()
-            self.array, self.value = writable, ctypes.addressof(_NO_BYTES.from_buffer(writable))
+            self.array, self.value = (
+                writable,
+                ctypes.addressof(_NO_BYTES.from_buffer(writable.data)),
+            )
         else:
             self.array, self.value = None, value
 

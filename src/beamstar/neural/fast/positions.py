@@ -104,7 +104,7 @@ def _unscaled(rope: Config, periods: Float32s, trained: int, stretch: float) -> 
 
 
 def _linear(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
-    return Rotary(np.reciprocal(periods) / np.float32(rope.required("factor", float)))
+    return Rotary(_blend(periods, np.zeros(1), rope.required("factor", float)))
 
 
 def _llama3(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:

@@ -197,7 +197,7 @@ def _gemma(settings: TokenizerSettings, stored: Tokenizer) -> Steps:
     )
 
 
-def _character_map(stored: Tokenizer) -> list[normalizers.Normalizer]:
+def _character_map(stored: Tokenizer) -> list[normalizers.Precompiled]:
     """SentencePiece's normalisation, if the file has it."""
     described = json.loads(stored.normalizer.__getstate__()) if stored.normalizer else {}
     maps = (step.get("precompiled_charsmap") for step in described.get("normalizers", [described]))

@@ -64,7 +64,7 @@ class TokenizerSettings:
 
 def _token(described: Mapping[str, object]) -> AddedToken:
     flags = {flag: described[flag] for flag in _FLAGS if flag in described}
-    return AddedToken(described["content"], **flags)
+    return AddedToken(str(described["content"]), **flags)
 
 
 def _special(token: object) -> AddedToken:
