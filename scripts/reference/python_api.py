@@ -29,7 +29,15 @@ INTERNAL_MEMBERS = {
     "NeuralScorer": {"also_honoured"},
     "NgramModel": {"check_unchanged", "contents", "trie"},
     "Ordering": {"of"},
-    "Table": {"best_closer", "closers", "withheld", "withhold"},
+    "Rule": {"default_length", "text"},
+    "Table": {
+        "ban_early_end",
+        "best_closer",
+        "closers",
+        "gain_without_end",
+        "withheld",
+        "withhold",
+    },
 }
 """Members that only beamstar's other packages use. To list one would be to promise to keep it."""
 

@@ -143,3 +143,29 @@ def test_examples(name, lines, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
     printed = capsys.readouterr().out
     assert all(line in printed for line in lines)
+
+
+def test_structured_output(cli, model, tmp_path):
+    (tmp_path / "grammar").write_text('start: "sat on " ("a" | "the") " rug"', encoding="utf-16")
+    for flags in (["--regex", "sat on (a|the) rug"], ["--grammar", tmp_path / "grammar"]):
+        assert cli("decode", "the cat", "--model", model, *flags).stdout == "sat on the rug\n"
+
+
+def test_a_schema_that_is_not_json_fails_before_the_model_is_loaded(cli, tmp_path):
+    (tmp_path / "schema").write_text('{\n"type": object}')
+    done = cli("decode", "a", "--model", "none.lm", "--json-schema", tmp_path / "schema", status=2)
+    assert "line 2: not JSON" in done.stderr
+
+
+def test_rank_prints_each_choice_with_its_share(cli, model, tmp_path):
+    done = cli("rank", "the dog", "--model", model, "--choice", "sat", "--choice", "ran")
+    shares, names = zip(*(line.split("\t") for line in done.stdout.splitlines()), strict=True)
+    assert names == ("ran", "sat") and sum(map(float, shares)) == pytest.approx(1, abs=1e-3)
+    (tmp_path / "choices").write_text("ran\nzebra\nsat\n")
+    flags = ["--choices", tmp_path / "choices", "--no-end", "--json"]
+    done = cli("rank", "--model", model, *flags, stdin="the cat\n\nthe dog\n")
+    orders = [
+        [c["index"] for c in json.loads(line)["choices"]] for line in done.stdout.splitlines()
+    ]
+    assert orders == [[2, 0, 1], [], [0, 2, 1]] and "cannot spell 'zebra'" in done.stderr
+    assert "give either --choice" in cli("rank", "a", "--model", model, status=2).stderr

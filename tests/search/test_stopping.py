@@ -17,6 +17,7 @@ from beamstar import (
     beam_search,
     constrain,
     fuse,
+    load_model,
 )
 from beamstar.search.beam import stopping
 
@@ -107,3 +108,20 @@ def test_samples_follow_an_inputs_whole_content(wrap):
 def test_a_keyword_of_generate_is_answered_with_ours(search):
     with pytest.raises(BeamstarError, match="beam_width for num_beams, and max_length for max_new"):
         search(toys.LATTICE, [toys.M1], num_beams=4, max_new_tokens=9)
+
+
+@pytest.mark.parametrize("stop", ["auto", "transformers", "first"])
+def test_a_required_phrase_that_does_not_belong_causes_no_loop(stop):
+    model = padder()
+    score = model.next_log_probs
+    model.next_log_probs = lambda xs, prefixes: np.maximum(score(xs, prefixes), -25 - np.arange(10))
+    (result,) = beam_search(constrain(model, require=[[8, 9]]), [0], stop=stop, max_length=50)
+    assert result.hypotheses[0].finished and "8 9" in result.text
+    assert len(result.hypotheses[0].tokens) <= 11 and result.expanded < 50
+
+
+@pytest.mark.parametrize("prompt", ["i would like", "thank"])
+def test_a_wide_beam_is_the_same_in_many_calls(prompt):
+    model, options = load_model("default"), {"beam_width": 60, "n_best": 20, "max_length": 4}
+    whole, parts = (beam_search(model, [prompt], max_rows=n, **options)[0] for n in (512, 7))
+    assert outcome(whole) == outcome(parts)

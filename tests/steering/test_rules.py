@@ -188,3 +188,9 @@ def test_fusion_keeps_what_a_members_constraint_withheld():
     fused = fuse([(model, 0.5), (constrain(model, require=[[1]]), 2)])
     withheld = fused.table(fused.start([7]), [9]).withheld
     assert withheld == {0: pytest.approx(2.5 * model.next_log_probs([7], [()])[0, 0])}
+
+
+@given(SEEDS)
+def test_a_longer_alternative_is_taken_where_the_shortest_is_banned(seed):
+    scorer = constrain(toys.random_model(50), one_of=[[[30], [31, 32, 33]]], ban=[[30]])
+    assert "31 32 33" in beam_search(scorer, [seed], beam_width=3, max_length=7)[0].text

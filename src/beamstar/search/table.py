@@ -113,6 +113,14 @@ class Table:
             raise BadScore(first + int(rows[0]), int(tokens[0]), float(log_probs[0]))
         return Candidates(rows, tokens, log_probs)
 
+    def top_above(
+        self, first: int, totals: NDArray[np.float64], count: int, floor: float
+    ) -> Candidates:
+        """`top`, less the extensions whose total is not above `floor`."""
+        top = self.top(first, totals, count)
+        kept = np.count_nonzero(totals[top.rows] + top.log_probs > floor)
+        return Candidates(*(column[:kept] for column in top))
+
     def above(self, row: int, floor: float) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """The tokens of a row that score more than `floor`, and their scores."""
         floor = min(floor, self.ceiling) - ROUNDING

@@ -86,11 +86,21 @@ class LikelyWords(Table):
     def top(self, first: int, totals: NDArray[np.float64], count: int) -> Candidates:
         if self._is_dense:
             return super().top(first, totals, count)
+        return self._top(first, totals, count, _LOWEST)
+
+    def top_above(
+        self, first: int, totals: NDArray[np.float64], count: int, floor: float
+    ) -> Candidates:
+        if self._is_dense:
+            return super().top_above(first, totals, count, floor)
+        return self._top(first, totals, count, float(np.nextafter(floor, np.inf)))
+
+    def _top(self, first: int, totals: NDArray[np.float64], count: int, bar: float) -> Candidates:
         count, chosen = min(count, len(totals) * self.width), slice(first, first + len(totals))
         rows = _Rows(self._contexts[chosen], self._banned[chosen], totals)
         room = 2 * count + self.width  # One more row always fits.
         found = _Found(np.empty(room), np.empty(room), np.empty(room, np.int64))
-        row, size, bar = 0, 0, _LOWEST
+        row, size = 0, 0
         while row < len(totals):
             row, size = _collect(self._trie, self._by_score, rows, row, bar, count, found, size)
             if size > count:

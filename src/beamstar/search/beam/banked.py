@@ -13,6 +13,10 @@ phrases that it has not begun:
 
 The cost is minus the log-probability, plus the charges below. They are in nats, and were chosen on
 NTREX-128 lines 201 to 350 with t5-small.
+
+A neural model that may not end yet fills the time with a loop, which is always likelier than a
+phrase that does not belong. So once its likeliest prefix would have ended, the others must write
+their phrases at once, and the search ends soon after. The rule `safe` does without this.
 """
 
 import math
@@ -36,6 +40,7 @@ _DOUBT, _FADING = 0.3, 0.6
 _LEAD = 2.0  # How much better a challenger must look to take a leader's slot.
 _SURE = 4.0  # A prefix overruns by going on where the end token beats every other by this much.
 _OVERRUN_COST = 100.0
+_GRACE = 4  # Tokens past the natural end, besides those of the phrases, for the others to finish.
 _MOST_WANTED = (
     8  # A row tries so many of its likeliest ways to begin a phrase, and to go on with one.
 )
@@ -58,6 +63,7 @@ class _Ranked(NamedTuple):
     bank: int  # the phrases that it has not begun
     under_way: bool
     tokens_left: int
+    phrase_tokens_left: int
 
 
 class BankedBeam(Beam):
@@ -76,6 +82,8 @@ class BankedBeam(Beam):
         self._hurry = problem.max_length - progress.tokens_left - 1
         if len(progress.descriptions) > 1:
             self._hurry = 0
+        self._watches_end = problem.scorer.stops_early and self.stop != "safe"
+        self._deadline: int | None = None  # set once the likeliest prefix would have ended
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
         """Also reserves each row's best and required tokens, which the overall best may lack."""
@@ -87,7 +95,8 @@ class BankedBeam(Beam):
             best = table.top(place, np.zeros(1), count)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
             begun = [*_likeliest(table, place, progress.next_tokens), *table.best_closer(place)]
-            if wanted := [*_likeliest(table, place, progress.first_tokens), *begun]:
+            ends = self.problem.scorer.end_ids if self._deadline is not None else ()
+            if wanted := [*_likeliest(table, place, progress.first_tokens), *begun, *ends]:
                 scores.update(zip(wanted, table.pick(place, wanted).tolist(), strict=True))
             for token, log_prob in scores.items():
                 if log_prob > -math.inf:
@@ -104,11 +113,16 @@ class BankedBeam(Beam):
         going_on = [candidate for candidate in candidates if candidate[2] not in end_ids]
         self._histories = self._extend(histories, candidates)
         entries = self._weigh(going_on, taken or Counter())
+        if self._watches_end and self._deadline is None and self._would_end(candidates):
+            self._deadline = self.length + self.problem.start_progress.tokens_left + _GRACE
+            self.cut_competes = False
 
         # An end competes with the candidates that lack no phrase, as it would in a plain beam.
         lacking = {entry.candidate for entry in entries if entry.tokens_left}
         free = [candidate for candidate in candidates if candidate not in lacking]
-        if taken:
+        if self._deadline is not None and self.length >= self._deadline:
+            free.sort(key=lambda c: c[2] not in end_ids)
+        elif taken:
             free.sort(key=lambda c: c[0] + self.options.diversity * taken[c[2]])
         ending = [c for c in free[: self.width] if c[2] in end_ids]
         barred = [c for c in free[self.width :] if c[2] in end_ids]
@@ -122,7 +136,27 @@ class BankedBeam(Beam):
             padded = {c for c in going_on if self._history(c).overruns > self._fewest_overruns}
             entries = [entry for entry in entries if entry.candidate not in padded]
             barred += sorted(padded)
-        return ending + _allocate(entries, self.length >= self._hurry, self._kept), barred
+        if self._deadline is not None:
+            left = [max(self.problem.progress(state).tokens_left, 1) for state in self.states]
+            if nearer := [e for e in entries if e.tokens_left < left[e.candidate[1]]]:
+                barred += [e.candidate for e in entries if e.tokens_left >= left[e.candidate[1]]]
+                entries = nearer
+        hurried = self.length >= self._hurry or self._deadline is not None
+        return ending + _allocate(entries, hurried, self._kept), barred
+
+    def _would_end(self, candidates: list[Candidate]) -> bool:
+        """Whether the likeliest prefix's best token is an end, forbidden or not."""
+        row = max(range(len(self.live)), key=lambda row: self.live[row].log_prob)
+        best = next((candidate for candidate in candidates if candidate[1] == row), None)
+        return best is not None and (
+            best[2] in self.problem.end_ids or self._withheld[row] > best[3]
+        )
+
+    def _reason_to_stop(self) -> str:
+        is_late = self._deadline is not None and self.length > self._deadline
+        if is_late and len(self.finished) >= self.options.n_best:
+            return super()._reason_to_stop() or self.stop
+        return super()._reason_to_stop()
 
     def _extend(self, histories: list[_History], candidates: list[Candidate]) -> _Histories:
         """The history of each candidate that goes on. `candidates` come best first."""
@@ -155,7 +189,7 @@ class BankedBeam(Beam):
             if taken:
                 cost += self.options.diversity * taken[candidate[2]]
             tokens_left = progress.tokens_left if bank or left else 0
-            entries.append(_Ranked(cost, candidate, bank, left > 0, tokens_left))
+            entries.append(_Ranked(cost, candidate, bank, left > 0, tokens_left, left))
         return sorted(entries)
 
 
@@ -176,7 +210,10 @@ def _allocate(entries: list[_Ranked], hurried: bool, kept: int) -> list[Candidat
     """
     if not entries:
         return []
-    furthest = min(entries, key=lambda e: e.tokens_left if hurried else (e.bank, e.under_way))
+    if hurried:  # Another rule may forbid a set's shortest phrase, so a begun one breaks a tie.
+        furthest = min(entries, key=lambda e: (e.tokens_left, e.phrase_tokens_left or math.inf))
+    else:
+        furthest = min(entries, key=lambda e: (e.bank, e.under_way))
     leaders: list[_Ranked] = []  # Each is further than the one before.
     for entry in entries:
         if not entry.under_way and (not leaders or entry.bank < leaders[-1].bank):

@@ -45,6 +45,7 @@ class Beam:
         self.cut_competes = self.stop != "safe" and not (
             self.stop == "auto" and problem.is_constrained
         )
+        self._shuns_loops = self.stop == "auto"
         self.stop_reason = ""
         self._steps_behind = 0  # for which every prefix has scored under a full n-best list
         self.pruned_bound = -math.inf  # bounds the score of everything dropped so far
@@ -112,10 +113,6 @@ class Beam:
         scored = self.finished + [(self.problem.score(node), node) for node in cut]
         return sorted(scored, key=lambda pair: -pair[0])
 
-    @property
-    def _shuns_loops(self) -> bool:
-        return self.stop == "auto"
-
     def _finish(self, ended: list[SearchNode]) -> None:
         self.finished += [(self.problem.score(node), node) for node in ended]
         self.finished.sort(key=lambda pair: -pair[0])
@@ -139,15 +136,15 @@ class Beam:
 
     def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
         totals = np.array([node.log_prob for node in self.live[rows.start : rows.stop]])
-        top = table.top(at, totals, self._count + self._spare(len(rows)))
+        count, needed = (self._count + self._spare(n) for n in (len(rows), len(self.live)))
+        if len(self._candidates) < needed:
+            top = table.top(at, totals, count)
+        else:  # A wide beam takes many calls a step. Most of a later call's best are beaten.
+            self._candidates = sorted(self._candidates)[:needed]
+            top = table.top_above(at, totals, count, -self._candidates[-1][0])
         keys = -(totals[top.rows] + top.log_probs)
-        useful = len(keys)
-        if len(self._candidates) >= (count := self._count + self._spare(len(self.live))):
-            # A wide beam takes many calls a step. Most of a later call's best are beaten already.
-            self._candidates = sorted(self._candidates)[:count]
-            useful = int(keys.searchsorted(self._candidates[-1][0]))
         columns = (keys, top.rows + rows.start, top.tokens, top.log_probs)
-        return list(zip(*(column[:useful].tolist() for column in columns), strict=True))
+        return list(zip(*(column.tolist() for column in columns), strict=True))
 
     def _spare(self, rows: int) -> int:
         """Further candidates, in place of those that other groups' choices may push down."""
@@ -181,7 +178,8 @@ class Beam:
             return []
         problem, last = self.problem, self.finished[self.options.n_best - 1][0]
         if self.stop == "safe":
-            hopeful = [problem.upper_bound(n.log_prob, self.length) > last for n in self.live]
+            most = np.array([n.log_prob for n in self.live]) + problem.headroom(self.length)
+            hopeful = (problem.best_case(most, self.length) > last).tolist()
         elif self._shuns_loops:
             hopeful = [problem.score(n) > last or not stopping.loops(n) for n in self.live]
         else:
