@@ -28,9 +28,10 @@ TEXTS = [
 BAGS = [Counter(text.split()) for text in TEXTS]
 
 
-def vectorize(texts=TEXTS, maker=CountVectorizer, **settings):
+def vectorize(texts=TEXTS, maker=CountVectorizer, keeps_order=False, **settings):
     vectorizer = maker(**settings)
-    return vectorizer.fit_transform(texts), vectorizer
+    matrix = vectorizer.fit_transform(texts)
+    return matrix if keeps_order else matrix.sorted_indices(), vectorizer
 
 
 def write_every_format(folder):
@@ -75,7 +76,10 @@ def write_every_format(folder):
         ),
         "pandas.csv": (table.to_csv, None),
         "bare.tsv": (lambda path: table.to_csv(path, sep="\t", index=False), None),
-        "blanks.csv": (lambda path: pd.DataFrame(BAGS).to_csv(path, index=False), None),
+        "blanks.csv": (
+            lambda path: pd.DataFrame(BAGS, columns=words).to_csv(path, index=False),
+            None,
+        ),
         "excel.csv": (
             lambda path: named.astype(float).to_csv(
                 path, sep=";", decimal=",", encoding="utf-8-sig"
@@ -88,12 +92,19 @@ def write_every_format(folder):
         ),
         "numbered.csv": (lambda path: pd.DataFrame(matrix.toarray()).to_csv(path), "words.txt"),
         "r.txt": (as_r_writes_a_table, None),
-        "counts.jsonl": (lines(BAGS), None),
+        "counts.jsonl": (lines(dict(sorted(bag.items())) for bag in BAGS), None),
         "nested.jsonl": (
-            lines({"id": n, "year": 1, "counts": b} for n, b in enumerate(BAGS)),
+            lines(
+                {"id": n, "year": 1, "counts": dict(sorted(b.items()))} for n, b in enumerate(BAGS)
+            ),
             None,
         ),
         "pandas.jsonl": (lambda path: table.to_json(path, orient="records", lines=True), None),
+        **{
+            f"{orient}.json": (lambda path, orient=orient: named.to_json(path, orient=orient), None)
+            for orient in ("index", "columns", "split", "table")
+        },
+        "tokens.jsonl": (lines(sorted(text.split()) for text in TEXTS), None),
         "pandas.json": (lambda path: table.to_json(path, orient="records", indent=1), None),
     }
     for name, (write, _) in writers.items():

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -94,3 +95,13 @@ def test_the_estimates_are_calibrated_on_text_that_they_were_not_fitted_to(data)
     chances, right = np.array(chances), np.array(right)
     for group in (chances < 0.3, (chances >= 0.3) & (chances < 0.6), chances >= 0.6):
         assert right[group].mean() == pytest.approx(chances[group].mean(), abs=0.08)
+
+
+def test_originals_are_matched_by_id_or_by_line(tmp_path):
+    rows = [(n, word) for n, text in enumerate(TEXTS) for word in sorted(text.split())]
+    (tmp_path / "index").write_text("doc,word\n" + "".join(f"{n},{w}\n" for n, w in rows), "utf-8")
+    records = [json.dumps({"id": n, "body": text}) for n, text in enumerate(TEXTS)]
+    (tmp_path / "texts").write_text("\n".join(records[::-1]))
+    for originals in (tmp_path / "texts", [text or "!" for text in TEXTS]):
+        found = beamstar.audit(tmp_path / "index", None, originals, defence_sample=0)
+        assert [record["original_text"] for record in found.documents()] == [*filter(None, TEXTS)]

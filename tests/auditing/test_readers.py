@@ -13,7 +13,7 @@ import scipy.sparse
 from audit_corpus import BAGS, TEXTS, vectorize, write_every_format
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 
 import beamstar
 from beamstar import BeamstarError
@@ -30,10 +30,17 @@ def saved(tmp_path_factory):
     return write_every_format(tmp_path_factory.mktemp("formats"))
 
 
+def counts_of(document):
+    counts = Counter()
+    for term, value in zip(document.terms, document.values, strict=True):
+        counts[term] += value
+    return +counts
+
+
 def bags(source, **reading):
     """Each document's counts, or why it could not be read."""
     return [
-        document.problem or +Counter(dict(zip(document.terms, document.values, strict=True)))
+        document.problem or counts_of(document)
         for document in open_index(source, ReadOptions(**reading)).documents()
     ]
 
@@ -140,6 +147,15 @@ def test_documents_in_columns(tmp_path):
         "id, a, b, c\n, -, -, -\nx y, 2, 0, 0\nz, 0, 1, 1\nSource: mail\n",
         '```json\n{"a": "2"}\n// next\n{"b": 1, "c": true}\n```',
         '[{"a": 2, "b": null},\n {"b": 1, "c": 1.0}]',
+        "document,term,count\n1,a,2\n2,b,1\n2,c,1\n",
+        "Counts\n\nword;n;file;total\na;1;x;2\nb;1;y;2\na;1;x;2\nc;1;y;2\n",
+        "7\ta\t2\n9\tb\t1\n9\tc\t1\n",
+        "doc_id,token\nm1,a\nm1,a\nm2,b\nm2,c\n",
+        "doc,term,position\n1,a,0\n1,a,1\n2,c,1\n2,b,0\n",
+        '{"doc": 0, "term": "a", "count": 2}\n{"doc": 1, "term": "b", "count": 1}\n'
+        '{"doc": 1, "term": "c", "count": 1}',
+        '{"a": {"d1": 2}, "b": {"d2": 1}, "c": {"d2": 1}}',
+        '[["a", "a"], ["b", "c"]]',
         '{"id": "x", "a": 2}\n\n{"id": "y", "b": 1, "c": 1}\n',
     ],
 )
@@ -200,11 +216,15 @@ def test_a_bad_document_spoils_no_other(read, content, vocabulary, cause):
         (f"{BANNER}2 3 2\n1 1 1\n", {"vocabulary": ABC}, "line 3: the file is cut short"),
         (f"{BANNER}2 3 1\n7 1 1\n", {"vocabulary": ABC}, "line 3: expected a document from 1 to 2"),
         (f"{BANNER}999999999999 3 1\n1 1 1\n", {"vocabulary": ABC}, "documents with 1 entries"),
-        (f"{BANNER}1 3 1\n1 1 1\n", {}, "A hashed index has none"),
+        (f"{BANNER}1 3 1\n1 1 1\n", {}, "give its vocabulary"),
         (f"{BANNER}1 3 1\n1 1 1\n", {"vocabulary": ABC, "first_id": 0}, "no setting for"),
         (f"{BANNER}1 3 1\n1 1 1\n", {"vocabulary": {"a": 0, "b": 1, "c": 5}}, "no gap"),
         (b"PK\x03\x04 and no more", {"vocabulary": ABC}, "damaged or cut short"),
-        ("document,term,count\n1,a,2\n1,b,1\n2,a,1\n", {}, "pivot"),
+        ("a,b,c\nx,p,2\nx,q,1\ny,p,1\n", {}, "--term-column"),
+        ("doc,term_id,count\n1,7,2\n1,8,1\n2,7,1\n", {}, "holds numbers"),
+        ("doc,word,x,y\n1,a,2,3\n1,b,1,3\n", {}, "--count-column"),
+        ('{"x": {"a": 1}, "y": {"b": 1}}', {}, "--no-transpose"),
+        ("id,is,it\n0,1,1\n2,0,1\n1,1,1\n", {}, "pass --id-column id"),
     ],
 )
 def test_what_is_no_index_is_refused(read, content, reading, cause):
@@ -230,7 +250,6 @@ def test_a_pickle_is_never_opened(tmp_path, saved):
 @pytest.mark.parametrize(
     ("matrix", "vectorizer", "cause"),
     [
-        (*vectorize(maker=HashingVectorizer), "hashed index"),
         (*vectorize(analyzer="char"), "counts letters"),
         (vectorize()[0], CountVectorizer(), "not fitted"),
         (vectorize()[0], None, "needs its vectorizer"),
@@ -266,3 +285,55 @@ def test_hathitrust_books(data, name, pages, tokens):
     audit = beamstar.audit(path, sample=2, search="greedy")
     assert (audit.summary["kind"], audit.summary["order_leak"]) == ("counts", None)
     assert all(record["id"].startswith(f"{name}/0000") for record in audit.documents())
+
+
+def test_a_word_is_not_taken_for_the_id(tmp_path):
+    (tmp_path / "index").write_text("is,name,the\n1,1,0\n2,2,0\n0,3,2\n0,0,1\n")
+    assert [bag["name"] for bag in bags(tmp_path / "index")] == [1, 2, 3, 0]
+    (tmp_path / "index").write_text("mail,is,name,the,label\nx,1,1,0,ham\ny,2,2,0,ham\n")
+    summary = beamstar.audit(tmp_path / "index").summary
+    assert (summary["id_column"], summary["left_out"]) == ("mail", ["the column 'label'"])
+
+
+def test_words_that_look_like_blanks_or_numbers_stay_words(read):
+    table = "doc,term,count\n1,null,1\n1,NA,2\n1,007,1\n1,the,1\n1,cat,1\n1,true,1\n"
+    assert read(table) == [{"null": 1, "NA": 2, "007": 1, "the": 1, "cat": 1, "true": 1}]
+
+
+def test_a_huge_cell(read):
+    assert read(f"id,text,a,b,c\nx,{'w ' * 70_000},1,0,0\n") == [{"a": 1}]
+
+
+def test_vocabularies_with_marks_and_blank_words(read, tmp_path):
+    matrix = f"{BANNER}1 3 2\n1 1 1\n1 3 2\n"
+    for content in ("3\n1\t\t1\n0\t;\t5\n2\t,\t7\n", ";\n\n,\n", ";\n \n,", 'word\n;\nx\n","\n'):
+        (tmp_path / "words").write_text(content)
+        assert read(matrix, vocabulary=tmp_path / "words") == [{";": 1, ",": 2}], content
+
+
+@pytest.mark.slow
+def test_frames_parquet_and_workbooks(tmp_path):
+    pd, *_ = map(pytest.importorskip, ["pandas", "pyarrow", "openpyxl", "python_calamine"])
+    matrix, vectorizer = vectorize()
+    words, ids = vectorizer.get_feature_names_out(), [f"mail {n}" for n in range(len(TEXTS))]
+    wide = pd.DataFrame(matrix.toarray(), ids, words)
+    long = wide.rename_axis("doc").reset_index().melt("doc", var_name="term", value_name="n")
+    assert bags(pd.DataFrame.sparse.from_spmatrix(matrix, columns=words)) == BAGS
+    assert (
+        bags(pd.DataFrame(matrix.toarray()), vocabulary=words)
+        == bags(wide.T, transpose=True)
+        == BAGS
+    )
+    for frame in (wide, long):
+        frame.to_parquet(tmp_path / "parquet")
+        frame.to_excel(tmp_path / "a.xlsx")
+        frame.to_csv(tmp_path / "a.csv.zip")
+        for source in (frame, tmp_path / "parquet", tmp_path / "a.xlsx", tmp_path / "a.csv.zip"):
+            assert bags(source) == BAGS
+            assert [each.id for each in open_index(source, ReadOptions()).documents()] == ids
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        long[:1].to_excel(book, sheet_name="notes")
+        wide.to_excel(book, sheet_name="counts")
+    with pytest.raises(BeamstarError, match="--table: 'notes', 'counts'"):
+        bags(tmp_path / "a.xlsx")
+    assert bags(tmp_path / "a.xlsx", table="counts") == BAGS

@@ -26,23 +26,29 @@ def visit(browser):
 
 
 def test_the_report_can_be_read_searched_and_sorted(visit):
-    found = beamstar.audit(*vectorize(), TEXTS)
+    texts = [*TEXTS, "Call Priya Nair, on 555-0142!"]
+    found = beamstar.audit(*vectorize(texts, keeps_order=True), texts)
     page = visit(found)
     text = page.inner_text("body")
-    for wanted in ("word for word", "does not show that an index is safe", "holds recovered text"):
+    for wanted in ("does not show that an index is safe", "holds recovered text"):
         assert wanted in text[:700]
+    assert "names and numbers in 1 of 15 documents" in page.inner_text("h1")
+    worst = page.locator("#worst article").first
+    assert worst.locator(".original").inner_text() == texts[-1]
+    assert worst.locator(".original em").all_inner_texts() == ["Priya Nair", "555-0142"]
+    assert "counts" in page.inner_text("#read")
     assert "sort_indices()" in text and page.locator("#defences tr").count() == 7
     assert page.locator("#plot rect.recovered").count() == len(found.summary["by_length"])
-    assert sorted(page.locator(".recovery").all_inner_texts()) == sorted(
+    assert sorted(page.locator("#documents .recovery").all_inner_texts()) == sorted(
         filter(None, found.texts())
     )
     marks = page.locator("article mark").all_inner_texts()
-    assert len(marks[0].split()) == found.summary["longest_run"]
-    assert all(any(mark in original for original in TEXTS) for mark in marks)
+    assert max(len(mark.split()) for mark in marks) == found.summary["longest_run"]
+    assert all(any(mark in record["original"] for record in found.documents()) for mark in marks)
     page.select_option("#sort", "length")
-    assert "party" in page.locator("article").first.inner_text()
+    assert "party" in page.locator("#documents article").first.inner_text()
     page.fill("#search", "FRIDAY")
-    assert page.locator("article:visible .recovery").all_inner_texts() == [TEXTS[0]]
+    assert page.locator("#documents article:visible .recovery").all_inner_texts() == [TEXTS[0]]
     assert page.inner_text("#count") == "1 shown"
 
 

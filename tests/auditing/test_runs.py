@@ -170,7 +170,8 @@ def test_another_runs_folder_is_left_alone(tmp_path):
         (TEXTS, {"originals": TEXTS}, "originals"),
         (TEXTS, {"lm": NgramModel.train(TEXTS)}, "model"),
         (TEXTS, {"sample": 3}, "sample"),
-        (TEXTS, {"kind": "indicator", "beam_width": 4}, "kind, beam_width"),
+        (TEXTS, {"watch": ["bank"]}, "watch"),
+        (TEXTS, {"kind": "indicator", "beam_width": 4}, "index, kind, beam_width"),
     ]:
         with pytest.raises(BeamstarError, match=f"a different audit .they differ in: {differing}"):
             beamstar.audit(*vectorize(texts), output=tmp_path, **settings)
@@ -239,3 +240,20 @@ def test_a_folder_outlasts_its_release(tmp_path, monkeypatch):
         beamstar.audit(*vectorize(), output=tmp_path, beam_width=8)
     with pytest.raises(BeamstarError, match="no finished audit"):
         beamstar.Audit.open(tmp_path)
+
+
+def test_the_neural_model_gets_the_most_exposed_documents_within_its_budget(tmp_path):
+    texts = [*TEXTS[:2], "call priya nair on 5550142", *TEXTS[3:6]]
+    models = [NgramModel.train(lines, order=2) for lines in (texts, texts[1:])]
+    settings = {"output": tmp_path, "neural_budget": 12, "defence_sample": 0}
+    found = beamstar.audit(*vectorize(texts), texts, neural=models[0], **settings)
+    chosen = [record for record in found.documents() if record.get("neural")]
+    assert texts[2] in [record["original"] for record in chosen] and found.texts()[2] == texts[2]
+    assert sum(len(record["original"].split()) for record in chosen) <= 12
+    assert found.summary["neural_documents"] == len(chosen) == 2
+    before = (tmp_path / "documents.jsonl").read_bytes()
+    (tmp_path / "documents.jsonl").unlink()
+    beamstar.audit(*vectorize(texts), texts, neural=models[0], **settings)
+    assert (tmp_path / "documents.jsonl").read_bytes() == before
+    with pytest.raises(BeamstarError, match="differ in: neural_model"):
+        beamstar.audit(*vectorize(texts), texts, neural=models[1], **settings)

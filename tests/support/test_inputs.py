@@ -8,7 +8,7 @@ import pytest
 from beamstar import BeamstarError
 from beamstar._support.files import read_lines, text_settings
 from beamstar._support.inputs.lists import read_list
-from beamstar._support.inputs.texts import read_bag_lines, read_texts
+from beamstar._support.inputs.texts import read_bag_lines, read_text_blocks, read_texts
 from beamstar.cli.output import printable
 
 TEXTS = ["we met, at the café", "thank you"]
@@ -43,6 +43,7 @@ def save(tmp_path):
 )
 def test_texts(save, name, content):
     assert list(read_texts(save(content, name))) == TEXTS
+    assert "".join(read_text_blocks(save(content, name))).splitlines() == TEXTS
 
 
 @pytest.mark.parametrize("first", ["text, or not", '["Hush," she said.]', "[", "(see above)", "{"])

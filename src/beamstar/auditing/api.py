@@ -8,10 +8,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
-from beamstar._support.files import FilePath
+from beamstar._support.files import FilePath, text_settings
 from beamstar._support.options import checks_names
 from beamstar._support.progress import Progress
 from beamstar.auditing import journal
+from beamstar.auditing.measures.limits import MeasureLimit
 from beamstar.auditing.options import (
     AuditOptions,
     IdfSource,
@@ -20,7 +21,8 @@ from beamstar.auditing.options import (
     Vectorizer,
     WordsSource,
 )
-from beamstar.auditing.run import AuditRequest, run_audit
+from beamstar.auditing.run import run_audit
+from beamstar.auditing.subject import AuditRequest
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import LengthEstimator
@@ -43,7 +45,9 @@ class Audit:
     """A finished audit. Its folder holds documents.jsonl, summary.json and report.html."""
 
     folder: Path
+    """Where its files are."""
     summary: AuditSummary
+    """The content of summary.json."""
 
     @classmethod
     def open(cls, folder: FilePath) -> Self:
@@ -59,12 +63,17 @@ class Audit:
 
     def documents(self) -> Iterator[AuditedDocument]:
         """Each line of documents.jsonl."""
-        yield from journal.read_records(self.folder)
+        yield from journal.read_records(self.folder / journal.DOCUMENTS)
 
     def texts(self) -> list[str | None]:
         """Each document's recovered text; None for one that was skipped."""
         found = (record["hypotheses"] for record in self.documents())
         return [hypotheses[0]["text"] if hypotheses else None for hypotheses in found]
+
+    def failures(self, *limits: str) -> list[str]:
+        """A sentence for each limit that the audit passes, such as `"exposed>0"` or `"bleu>30"`."""
+        found = (MeasureLimit.parse(limit).failure(self.summary) for limit in limits)
+        return list(filter(None, found))
 
     def __str__(self) -> str:
         return "\n".join([*findings(self.summary), self.summary["caution"]])
@@ -77,13 +86,21 @@ def audit(
     originals: FilePath | Iterable[str] | None = None,
     *,
     output: FilePath | None = None,
+    watch: FilePath | Iterable[str] | None = None,
+    text_field: str | None = None,
+    encoding: str | None = None,
     vocabulary: Vectorizer | WordsSource | None = None,
     idf: IdfSource | None = None,
     format: str | None = None,
     first_id: int | None = None,
     id_column: str | None = None,
+    term_column: str | None = None,
+    count_column: str | None = None,
     ignore_columns: Sequence[str] | None = None,
-    transpose: bool = ReadOptions.transpose,
+    transpose: bool | None = None,
+    table: str | None = None,
+    stemmer: str | None = None,
+    dictionary: FilePath | Iterable[str] | None = None,
     sample: int | None = None,
     seed: int = AuditOptions.seed,
     defence_sample: int = AuditOptions.defence_sample,
@@ -92,6 +109,7 @@ def audit(
     progress: Progress | None = None,
     lm: FilePath | NgramModel | None = None,
     neural: FilePath | Scorer | None = None,
+    neural_budget: int = AuditOptions.neural_budget,
     ngram_weight: float | None = None,
     kind: Kind | None = None,
     length: int | None = None,
@@ -110,18 +128,29 @@ def audit(
     """Show how much text an index gives away. A failed recovery does not show that it is safe.
 
     Args:
-        matrix: The index: a matrix with a row for each document, or a file.
+        matrix: The index: a matrix with a row for each document, a DataFrame, a file, or a
+            bm25s folder.
         vectorizer: The fitted vectorizer or pipeline that made it, or its vocabulary.
-        originals: The texts, in the index's order, to measure against: strings or a file.
+        originals: The texts, to measure against: strings in the index's order, a DataFrame, or
+            a file of lines, JSON or a table. Where both name their documents, ids match them.
         output: The folder for the results. An audit that it holds is resumed. Without one, the
             files last for as long as the result does.
+        watch: Words or phrases to look for, beside names, numbers, dates and addresses: a list, or
+            a file.
+        text_field: The column or field of `originals` that holds the texts.
+        encoding: That of text files which are not UTF-8, such as "cp1252".
         vocabulary: Another name for `vectorizer`.
-        idf: Each word's inverse document frequency, to turn TF-IDF weights into counts.
+        idf: Each word's inverse document frequency, where the index itself does not give it.
         format: The file's format, where it is told wrongly from the content.
         first_id: The id of the first word in an svmlight or LDA-C file: 0 or 1.
         id_column: The column that names the documents, or "none".
+        term_column: In a long table, the column of words.
+        count_column: In a long table, the column of counts, or "none" if a row is one occurrence.
         ignore_columns: Columns that are not words, such as labels.
-        transpose: Whether the documents are columns.
+        transpose: Whether the documents are columns. None infers it where JSON allows either.
+        table: The table of a database, or the sheet of a workbook, where there are several.
+        stemmer: The Snowball algorithm that stemmed the words, or "none"; by default, inferred.
+        dictionary: More words to try for hashes, stems and subwords: a list, or a file.
         sample: Audit only so many documents, picked at random.
         seed: Which documents a sample picks.
         defence_sample: The most originals to try defences on; 0 for none.
@@ -129,7 +158,9 @@ def audit(
         cluster: The address of a Dask scheduler to run on.
         progress: Opens a progress bar for each stage, given its label and its total.
         lm: The n-gram model or its file; by default, the English model.
-        neural: A causal model to use as well, as `load_model` takes or returns it.
+        neural: A causal model, as `load_model` takes or returns it, to recover the most exposed
+            documents again.
+        neural_budget: The most words, in all, of the documents that the neural model gets.
         ngram_weight: The n-gram score's weight beside the neural model's.
         kind: What the index keeps; by default, this is inferred.
         length: Every document's number of tokens, instead of an estimate.
@@ -160,8 +191,13 @@ def audit(
         recovery=RecoveryOptions(**recovery),
         given=frozenset(recovery),
     )
-    if output is not None:
+    with text_settings(encoding, text_field):
+        if output is None:
+            return _audit_in_temporary_folder(request)
         return Audit(Path(output), run_audit(request, Path(output)))
+
+
+def _audit_in_temporary_folder(request: AuditRequest) -> Audit:
     folder = Path(tempfile.mkdtemp(prefix="beamstar-audit-"))
     try:
         found = Audit(folder, run_audit(request, folder))

@@ -12,17 +12,20 @@ from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import TypeAlias
 
+import numpy as np
+
 import beamstar
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import LengthEstimator
 from beamstar.recovery.bag.stop_words import StopWords
 from beamstar.recovery.options import RecoveryOptions
+from beamstar.search.scorer import Scorer
 
 Fingerprint: TypeAlias = dict[str, object]
 
 VERSION = 1
 """Of the folder's format. A new field needs no new version."""
-METHOD = 1
+METHOD = 2
 """Raise it when the same index and options give other records, so that no folder mixes the two."""
 
 _FIRST_DEFAULTS: dict[str, object] = {
@@ -41,6 +44,8 @@ _FIRST_DEFAULTS: dict[str, object] = {
     "observer": None,
 }
 """Release 0.1.0 did not record which options were given: they are those that differ from these."""
+_PROBED, _PROBE_TOLERANCE = 8, 2e-3
+_AN_OBJECT = "an object"
 _INFERRED = ("kind", "stop_words")
 _TRAITS = (
     "smoothing",
@@ -56,7 +61,7 @@ _TRAITS = (
 def fingerprint(
     inputs: Mapping[str, object], lm: NgramModel, options: RecoveryOptions, given: Collection[str]
 ) -> Fingerprint:
-    """`inputs` are the digests of the index, the originals and the sample."""
+    """`inputs` are the digests of what is audited, and of the audit's own options."""
     names = dict.fromkeys([*_INFERRED, *_FIRST_DEFAULTS, *given])
     run = {
         "version": VERSION,
@@ -82,13 +87,33 @@ def differences(earlier: Fingerprint, run: Fingerprint) -> list[str]:
     """
     changed = [name for name, value in _FIRST_DEFAULTS.items() if earlier.get(name) != value]
     given = {*_items(earlier.get("given", changed)), *_items(run["given"])} - {"observer"}
-    compared = ["index", "originals", "model", "sample", *given]
+    compared = ["index", "originals", "model", "sample", "watch", "dictionary", "stemmer", *given]
     if is_same_method(earlier, run):
-        compared += _INFERRED
-    else:  # The index's entries come first, and then what was inferred from them.
+        compared += [*_INFERRED, "neural_budget"]
+        if not _are_close(earlier.get("neural_model"), run["neural_model"]):
+            compared.append("neural_model")
+    else:
+        if earlier.get("neural") and run["neural"] == _AN_OBJECT:  # 0.1.0 named its class.
+            earlier = {**earlier, "neural": _AN_OBJECT}
+        # The index's entries come first, and then what was inferred from them.
         earlier, run = ({**each, "index": _items(each.get("index"))[:1]} for each in (earlier, run))
     names = [name for name in {**run, **earlier} if name in compared]
     return [name for name in names if earlier.get(name) != run.get(name)]
+
+
+def probe(scorer: Scorer) -> list[float]:
+    """Tells neural models apart by what they do: their best scores after a fixed text."""
+    states = scorer.start(["The"])
+    scores = np.asarray(scorer.log_probs(states)[0], np.float64).clip(-1e4)
+    best = np.sort(scores)[-_PROBED:]
+    return [*best.round(4).tolist(), *scores[:: max(1, len(scores) // _PROBED)].round(4).tolist()]
+
+
+def _are_close(earlier: object, probed: object) -> bool:
+    """Processors differ in their last digits."""
+    if not isinstance(earlier, list) or not isinstance(probed, list):
+        return earlier == probed
+    return len(earlier) == len(probed) and np.allclose(earlier, probed, 0, _PROBE_TOLERANCE)
 
 
 def _items(value: object) -> list[str]:
@@ -115,7 +140,7 @@ def _plain(option: object) -> object:
         return int(option) if isinstance(option, Integral) else float(option)
     if isinstance(option, list | tuple):
         return list(map(_plain, option))
-    return os.fspath(option) if isinstance(option, os.PathLike) else "an object"
+    return os.fspath(option) if isinstance(option, os.PathLike) else _AN_OBJECT
 
 
 def _model_checksum(lm: NgramModel) -> int:

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-Tokenizer: TypeAlias = Callable[[str], list[str]]
+Tokenize: TypeAlias = Callable[[str], list[str]]
 
 _WHOLE = re.compile(r"[0-9]{1,18}")
 
@@ -20,21 +20,57 @@ class IndexedDocument(NamedTuple):
     values: Sequence[float] = ()
     problem: str | None = None  # Why it could not be read.
     shuffled: bool = False  # Whether its entries stand out of their columns' order.
+    is_sequence: bool = False  # Whether `terms` are its tokens, each in its position.
+    length: int | None = None  # Its number of tokens, where the index stores that apart.
+
+
+class Hashing(NamedTuple):
+    """The settings of scikit-learn's `HashingVectorizer`. None stands for what must be inferred."""
+
+    buckets: int
+    lowercase: bool | None = None
+    longest: int | None = None  # Of its n-grams.
+    shortest: int = 1
+
+
+class HashedColumns(Sequence[str]):
+    """Stands in for the vocabulary of an index that has none. Column 7 is `#7`."""
+
+    def __init__(self, size: int) -> None:
+        self._columns = range(size)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, column: int) -> str:  # type: ignore[override]
+        return f"#{self._columns[column]}"
 
 
 @dataclass
 class Index:
-    """A source of documents, and what is known about how they were made."""
+    """A source of documents, and what is known about how they were made.
+
+    Where a setting is None, the audit infers it.
+    """
 
     name: str
     format: str
     documents: Callable[[], Iterator[IndexedDocument]]  # Each call starts from the first.
     notes: list[str] = field(default_factory=list)
-    idf: dict[str, float] | None = None
-    binary: bool | None = None  # None where it must be inferred,
-    has_pairs: bool | None = None  # and so for these.
+    _: KW_ONLY
+    id_column: str | None = None
+    left_out: list[str] = field(default_factory=list)  # Parts of the file that were not read.
+    holds_text: str | None = None  # Says where the file keeps the texts themselves, if it does.
+    lacks_empty: bool = False  # Whether a document without words has no row.
+    idf: Mapping[str, float] | None = None
+    is_sublinear: bool | None = None
+    binary: bool | None = None
+    has_pairs: bool | None = None
+    is_pruned: bool | None = None
     stop_words: frozenset[str] | None = None
-    tokenize: Tokenizer | None = None
+    stemmer: str | None = None
+    hashing: Hashing | None = None
+    tokenize: Tokenize | None = None
 
 
 def numbered_document(

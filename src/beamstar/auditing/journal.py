@@ -15,6 +15,8 @@ from beamstar.errors import BeamstarError
 from beamstar.report.audit.records import AuditedDocument, AuditSummary
 
 RUN, DOCUMENTS, SUMMARY, REPORT = "run.json", "documents.jsonl", "summary.json", "report.html"
+FIRST_PASS, NEURAL_PASS = "first-pass.jsonl", "neural-pass.jsonl"
+"""With a neural model, these are appended to, and documents.jsonl is made from them."""
 
 _LOCK = ".lock"
 _ADVICE = "choose another folder, or delete this one"
@@ -30,8 +32,13 @@ def _encode(value: Mapping[str, object], indent: int | None = None) -> bytes:
     return text.encode(errors="backslashreplace") + b"\n"  # As JSON escapes a lone surrogate.
 
 
-def read_records(folder: Path) -> Iterator[AuditedDocument]:
-    with open(folder / DOCUMENTS, "rb") as stream:
+def write_records(path: Path, records: Iterable[AuditedDocument]) -> None:
+    with write_atomically(path) as stream:
+        stream.writelines(map(_encode, records))
+
+
+def read_records(path: Path) -> Iterator[AuditedDocument]:
+    with open(path, "rb") as stream:
         yield from map(json.loads, stream)
 
 
@@ -41,7 +48,8 @@ def finished_summary(folder: Path) -> AuditSummary | None:
         summary = json.loads((folder / SUMMARY).read_bytes())
         if summary["version"] > VERSION:
             raise BeamstarError(f"{folder} holds an audit that needs a newer beamstar")
-        is_whole = sum("id" in record for record in read_records(folder)) == summary["documents"]
+        records = read_records(folder / DOCUMENTS)
+        is_whole = sum("id" in record for record in records) == summary["documents"]
     except BeamstarError:
         raise
     except (OSError, ValueError, LookupError, TypeError):
@@ -50,7 +58,7 @@ def finished_summary(folder: Path) -> AuditSummary | None:
 
 
 class Journal:
-    """documents.jsonl, open for the records after the first `done`."""
+    """A file of records, open for the records after the first `done`."""
 
     def __init__(self, stream: BinaryIO, ids: Iterable[int | str]) -> None:
         self._stream, self.done = stream, 0
@@ -74,7 +82,15 @@ def _is_record_of(line: bytes, id: int | str) -> bool:
 
 
 @contextmanager
-def open_journal(folder: Path, run: Fingerprint, ids: Iterable[int | str]) -> Iterator[Journal]:
+def open_journal(path: Path, ids: Iterable[int | str]) -> Iterator[Journal]:
+    """Keep the records of `path` that are whole and in the order of `ids`, and append to them."""
+    with open(path, "a+b") as stream:
+        yield Journal(stream, ids)
+        os.fsync(stream.fileno())
+
+
+@contextmanager
+def holding(folder: Path, run: Fingerprint) -> Iterator[None]:
     """Start or resume the audit that `run` describes, and keep other processes out of it."""
     with _explaining(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)  # It will hold recovered text.
@@ -83,9 +99,7 @@ def open_journal(folder: Path, run: Fingerprint, ids: Iterable[int | str]) -> It
                 raise BeamstarError(f"{folder}: another audit has just written to this folder")
             if not (folder / RUN).exists():
                 write_json(folder / RUN, run)
-            with open(folder / DOCUMENTS, "a+b") as stream:
-                yield Journal(stream, ids)
-                os.fsync(stream.fileno())
+            yield
 
 
 @contextmanager
@@ -128,7 +142,7 @@ def finished_by_another_release(folder: Path, run: Fingerprint) -> AuditSummary 
 
 def _earlier_run(folder: Path) -> Fingerprint | None:
     if not (folder / RUN).exists():
-        for name in (DOCUMENTS, SUMMARY, REPORT):
+        for name in (DOCUMENTS, SUMMARY, REPORT, FIRST_PASS, NEURAL_PASS):
             if (folder / name).exists():
                 raise BeamstarError(f"{folder} holds a {name} that is not of this audit; {_ADVICE}")
         return None

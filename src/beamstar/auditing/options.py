@@ -21,7 +21,7 @@ from beamstar.errors import BeamstarError
 
 
 class Matrix(Protocol):
-    """A sparse or dense matrix with a row for each document."""
+    """A sparse or dense matrix, or a DataFrame, with a row for each document."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -47,8 +47,13 @@ class ReadOptions(Checked):
     format: str | None = None
     first_id: int | None = None
     id_column: str | None = None
+    term_column: str | None = None
+    count_column: str | None = None
     ignore_columns: Sequence[str] = ()
-    transpose: bool = False
+    transpose: bool | None = None
+    table: str | None = None
+    stemmer: str | None = None
+    dictionary: FilePath | Iterable[str] | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
@@ -66,6 +71,8 @@ class AuditOptions(Checked):
     sample: int | None = None
     seed: int = 0
     defence_sample: int = 100
+    watch: FilePath | Iterable[str] = ()
+    neural_budget: int = 2_000
     jobs: int | None = None
     cluster: str | None = None
     progress: Progress = no_progress
@@ -75,6 +82,7 @@ class AuditOptions(Checked):
         if self.sample is not None:
             check_whole("sample", self.sample, 1, 10**9)
         check_whole("defence_sample", self.defence_sample, 0, 10**6)
+        check_whole("neural_budget", self.neural_budget, 1)
         check_callable("progress", self.progress)
         if not isinstance(self.seed, Integral):
             raise BeamstarError(f"seed must be a whole number, not {self.seed!r}")

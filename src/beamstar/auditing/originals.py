@@ -4,23 +4,28 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from beamstar._support.files import FilePath, name_of, read_lines
-from beamstar.auditing.index import Index, Tokenizer
+from beamstar._support.files import TEXT_SETTINGS, FilePath, name_of
+from beamstar._support.inputs.tables import cell_text
+from beamstar._support.inputs.texts import read_items, text_of
+from beamstar.auditing.analyzers.base import UNSPACED, Analyzer, without_accents
+from beamstar.auditing.index import Index, IndexedDocument, Tokenize
 from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold, split_words
 
 _SAMPLE = 200
+_ID_FIELDS = ("id", "doc_id", "docid", "doc", "document_id", "rowid", "_id")
+_LONGEST_WORD = 8  # In a script without spaces.
 
 
 def _words_alone(text: str) -> list[str]:
     return [token for token in split_words(text) if any(map(str.isalnum, token))]
 
 
-_TOKENIZERS: list[Tokenizer] = [
+_TOKENIZERS: list[Tokenize] = [
     str.split,
     split_words,
     _words_alone,
@@ -29,71 +34,142 @@ _TOKENIZERS: list[Tokenizer] = [
     re.compile(r"[^\W\d]{2,}").findall,  # gensim's
     re.compile(r"\w+|[^\w\s]").findall,
     lambda text: re.sub(r"[^\w\s]", "", text).split(),  # That of R's tm
+    lambda text: re.findall(r"[^\W_]+", without_accents(text)),  # SQLite's
+    re.compile(r"\w+(?:['’]\w+)?").findall,
 ]
 
 
 class Originals:
-    """One text for each document of an index: a file's lines, or strings."""
+    """One text for each document of an index: from a file of texts, a DataFrame, or strings."""
 
-    def __init__(self, source: FilePath | Iterable[str], index: Index, documents: int) -> None:
+    def __init__(
+        self,
+        source: FilePath | Iterable[str],
+        index: Index,
+        documents: int,
+        analyzer: Analyzer,
+        terms_of: Callable[[IndexedDocument], Sequence[str]],
+    ) -> None:
+        self._index, self._analyzer, self._terms_of = index, analyzer, terms_of
+        self._documents, self._field = documents, TEXT_SETTINGS.get().text_field
         self._path = source if isinstance(source, str | os.PathLike) else None
         self._name = "the originals" if self._path is None else name_of(self._path)
-        self._texts: list[str] = []
+        self._held = [] if self._path is not None else _in_memory(source)
         if self._path is not None:
             check_is_file(self._path)
-        else:
-            self._texts = list(source) if isinstance(source, Iterable) else []
-            if not isinstance(source, Iterable) or not all(isinstance(t, str) for t in self._texts):
-                raise BeamstarError("the originals must be a file's name, or a str a document")
-        self._documents, self._skips_blanks = documents, False
         digest, lines, filled, last_filled = hashlib.sha256(), 0, 0, 0
         for lines, text in enumerate(self._all(), 1):
             digest.update(ascii(text).encode())
             if text.strip():
                 filled, last_filled = filled + 1, lines
         self.digest = digest.hexdigest()
-        if not last_filled <= documents <= lines:
-            if filled != documents:
-                raise BeamstarError(
-                    f"{self._name}: {lines:,} texts for the index's {documents:,} documents; give "
-                    "one a line, in the index's order"
-                )
-            self._skips_blanks = True
-        self._tokenize = self._choose_tokenizer(index)
+        self._by_id, self._skips_blanks = self._match_ids(), False
+        if self._by_id is None and not last_filled <= documents <= lines:
+            self._skips_blanks = filled == documents
+            if not self._skips_blanks:
+                self._by_id = self._match_numbers(lines)
+        self._tokenize = self._choose_tokenizer()
+
+    def _items(self) -> Iterator[object]:
+        return iter(self._held) if self._path is None else read_items(self._path)
 
     def _all(self) -> Iterator[str]:
-        return iter(self._texts) if self._path is None else read_lines(self._path)
+        return (text_of(item, self._field, self._name) for item in self._items())
+
+    def _match_ids(self) -> list[str] | None:
+        """The texts in the index's order, if both name their documents, and in the same way."""
+        first = next(self._items(), None)
+        if self._index.id_column is None or not isinstance(first, Mapping):
+            return None
+        ids = [str(document.id) for document in self._index.documents()]
+        for key in (key for key in (self._index.id_column, *_ID_FIELDS) if key in first):
+            named = [
+                cell_text(item.get(key)) for item in self._items() if isinstance(item, Mapping)
+            ]
+            if named != ids and len(set(named)) == len(named) and set(named) >= set(ids):
+                texts = dict(zip(named, self._all(), strict=False))
+                return [texts[id] for id in ids]
+        return None
+
+    def _match_numbers(self, lines: int) -> list[str]:
+        """An index with no row for an empty document may number the others by their lines."""
+        documents = self._index.documents() if self._index.lacks_empty else ()
+        ids = [document.id for document in documents if isinstance(document.id, int)]
+        first = 0 if 0 in ids else 1 if lines in ids else None
+        if (
+            len(ids) < self._documents
+            or first is None
+            or not first <= min(ids) <= max(ids) < lines + first
+        ):
+            raise BeamstarError(
+                f"{self._name}: {lines:,} texts for the index's {self._documents:,} documents; "
+                "give one a line in the index's order, or a table with their ids"
+            )
+        texts = list(self._all())
+        return [texts[id - first] for id in ids]
 
     def __iter__(self) -> Iterator[str]:
+        if self._by_id is not None:
+            return iter(self._by_id)
         texts = filter(str.strip, self._all()) if self._skips_blanks else self._all()
         return islice(texts, self._documents)
 
-    def tokens(self, text: str) -> list[str]:
-        return [word for token in self._tokenize(text) for word in token.split()]
+    def tokens(self, text: str, terms: Sequence[str]) -> list[str]:
+        """`terms` are the document's in the index, by which a script without spaces is cut."""
+        return _cut(self._tokenize, text, terms)
 
     def document_frequencies(self) -> Counter[str]:
         """In how many texts each folded word stands."""
-        return Counter(word for text in self for word in set(map(fold, self.tokens(text))))
+        rows = zip(self, map(self._terms_of, self._index.documents()), strict=False)
+        return Counter(word for row in rows for word in set(map(fold, self.tokens(*row))))
 
-    def _choose_tokenizer(self, index: Index) -> Tokenizer:
+    def _choose_tokenizer(self) -> Tokenize:
         """The vectorizer's, or else the one that gives the index's words best."""
-        filled = (pair for pair in zip(index.documents(), self, strict=False) if pair[0].terms)
-        sample = [
-            (set(fold(" ".join(document.terms)).split()), text)
-            for document, text in islice(filled, _SAMPLE)
-        ]
+        rows = zip(map(self._terms_of, self._index.documents()), self, strict=False)
+        sample = list(islice((row for row in rows if row[0]), _SAMPLE))
 
-        def fit(tokenize: Tokenizer) -> tuple[float, int]:
-            found = [set(fold(" ".join(tokenize(text))).split()) for _, text in sample]
-            shared = sum(
-                len(terms & words) for (terms, _), words in zip(sample, found, strict=True)
-            )
-            return shared / max(1, sum(len(terms) for terms, _ in sample)), -sum(map(len, found))
+        def fit(tokenize: Tokenize) -> tuple[float, int]:
+            tokens = [_cut(tokenize, text, terms) for terms, text in sample]
+            shares = map(self._analyzer.share_explained, (terms for terms, _ in sample), tokens)
+            explained, entries = map(sum, zip((0, 0), *shares, strict=True))
+            return explained / max(1, entries), -sum(len(set(map(fold, each))) for each in tokens)
 
-        best = index.tokenize or max(_TOKENIZERS, key=fit)
+        # A tokenizer that stems, or cuts into subwords, does not give the text's own words.
+        is_usable = self._index.tokenize and (self._index.hashing or not self._analyzer.description)
+        best = (
+            self._index.tokenize
+            if is_usable and self._index.tokenize
+            else max(_TOKENIZERS, key=fit)
+        )
         if (share := fit(best)[0]) < 0.5:
             raise BeamstarError(
                 f"{self._name}: these texts hold only {share:.0%} of their documents' words; give "
-                "the index's own texts, in its order, and stemmed if it is"
+                "the index's own texts in its order, or name its stemmer with --stemmer"
             )
         return best
+
+
+def _in_memory(source: object) -> list[object]:
+    if hasattr(source, "columns") and hasattr(source, "to_dict"):
+        return source.to_dict("records")
+    items = list(source) if isinstance(source, Iterable) else [source]
+    if not all(isinstance(item, str | Mapping) for item in items):
+        raise BeamstarError("the originals must be a file's name, a DataFrame, or a str a document")
+    return items
+
+
+def _cut(tokenize: Tokenize, text: str, terms: Sequence[str]) -> list[str]:
+    if not text.isascii() and UNSPACED.search(text):
+        known = set(" ".join(terms).split())
+        text = UNSPACED.sub(lambda run: f" {' '.join(_segment(run[0], known))} ", text)
+    return " ".join(tokenize(text)).split()
+
+
+def _segment(run: str, known: set[str]) -> Iterator[str]:
+    """Cut Chinese, Japanese or Thai at the longest of the index's words."""
+    start = 0
+    while start < len(run):
+        ends = [len(run), *range(min(len(run), start + _LONGEST_WORD), start, -1)]
+        end = next((end for end in ends if run[start:end] in known), start + 1)
+        yield run[start:end]
+        start = end

@@ -5,10 +5,14 @@ from typing import Annotated
 import typer
 from typer.models import OptionInfo
 
+from beamstar.auditing.measures.limits import MEASURES, MeasureLimit
 from beamstar.auditing.options import AuditOptions
 from beamstar.auditing.readers import FORMATS
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
+
+LIMIT_PASSED = 3
+"""The exit status under `--fail-if`."""
 
 
 def register(app: typer.Typer) -> None:
@@ -26,7 +30,7 @@ def audit(
         str,
         typer.Argument(
             metavar="INDEX",
-            help="In npz, Matrix Market, UCI, LDA-C, svmlight, CSV, JSON or HathiTrust form.",
+            help="A matrix, a table, JSON, an SQLite database or a bm25s folder.",
             show_default=False,
         ),
     ],
@@ -41,8 +45,26 @@ def audit(
         typer.Option(metavar="FILE", help="The words by id: lines, JSON or gensim's text."),
     ] = None,
     originals: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The texts, one a line, to measure against.")
+        str | None,
+        typer.Option(metavar="FILE", help="The texts to measure against: lines, JSON or a table."),
     ] = None,
+    watch: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Words or phrases to look for, one a line.")
+    ] = None,
+    fail_if: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIMIT",
+            help=f"End with status {LIMIT_PASSED} if a measure passes it, such as 'exposed>0' or "
+            f"'exact>5%'. Repeat it for more. The measures: {', '.join(MEASURES)}.",
+        ),
+    ] = None,
+    neural_budget: Annotated[
+        int,
+        typer.Option(
+            metavar="WORDS", help="--neural gets the most exposed documents, up to so many words."
+        ),
+    ] = AuditOptions.neural_budget,
     sample: Annotated[
         int | None, typer.Option(metavar="N", help="Audit N documents, picked at random.")
     ] = None,
@@ -58,7 +80,8 @@ def audit(
         _about_file(f"Its format, if it is told wrongly: {', '.join(FORMATS)}.", metavar="NAME"),
     ] = None,
     idf: Annotated[
-        str | None, _about_file("Each word's idf, to turn TF-IDF into counts.", metavar="FILE")
+        str | None,
+        _about_file("Each word's idf, where the index does not give it.", metavar="FILE"),
     ] = None,
     first_id: Annotated[
         int | None, _about_file("The id of the first word in svmlight or LDA-C.", metavar="0|1")
@@ -66,18 +89,40 @@ def audit(
     id_column: Annotated[
         str | None, _about_file("The column that names the documents, or none.", metavar="NAME")
     ] = None,
+    term_column: Annotated[
+        str | None, _about_file("In a long table, the column of words.", metavar="NAME")
+    ] = None,
+    count_column: Annotated[
+        str | None, _about_file("In a long table, the column of counts, or none.", metavar="NAME")
+    ] = None,
     ignore_columns: Annotated[
         list[str] | None,
         _about_file(
             "A column that is no word. Repeat it for more.", "--ignore-column", metavar="NAME"
         ),
     ] = None,
-    transpose: Annotated[bool, _about_file("Its documents are columns.", "--transpose")] = False,
+    transpose: Annotated[
+        bool | None, _about_file("Whether its documents are columns.", "--transpose/--no-transpose")
+    ] = None,
+    table: Annotated[
+        str | None, _about_file("The database's table, or the workbook's sheet.", metavar="NAME")
+    ] = None,
+    stemmer: Annotated[
+        str | None,
+        _about_file(
+            "The Snowball stemmer of its words, or none (default: inferred).", metavar="NAME"
+        ),
+    ] = None,
+    dictionary: Annotated[
+        str | None, _about_file("More words to try for hashes and stems.", metavar="FILE")
+    ] = None,
 ) -> None:
     """Show how much text a bag-of-words index gives away. Its kind is inferred, unless given.
 
     A failed recovery does not show that an index is safe.
     """
+    for limit in fail_if or ():
+        MeasureLimit.parse(limit).check_available(originals is not None, watch is not None)
     from beamstar.auditing.api import audit as run
 
     given = {name: getattr(settings.options, name) for name in settings.given - {"lm", "jobs"}}
@@ -88,6 +133,8 @@ def audit(
         output=folder,
         lm=settings.lm,
         jobs=settings.jobs,
+        watch=watch,
+        neural_budget=neural_budget,
         sample=sample,
         seed=seed,
         defence_sample=defence_sample,
@@ -98,7 +145,12 @@ def audit(
         first_id=first_id,
         id_column=id_column,
         ignore_columns=ignore_columns,
+        term_column=term_column,
+        count_column=count_column,
         transpose=transpose,
+        table=table,
+        stemmer=stemmer,
+        dictionary=dictionary,
         **given,
     )
     for skip in found.summary["first_skipped"][:5]:
@@ -106,3 +158,7 @@ def audit(
     if leak := found.summary["order_leak"]:
         output.note(f"note: {leak['cause']} {leak['fix']}")
     output.print_line(f"{found}\nThe report, which holds recovered text: {found.report}")
+    if failures := found.failures(*fail_if or ()):
+        for failure in failures:
+            output.note(f"limit passed: {failure}")
+        raise typer.Exit(LIMIT_PASSED)

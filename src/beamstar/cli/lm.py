@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from beamstar._support.files import open_bytes, read_blocks, read_lines
+from beamstar._support.files import open_bytes
+from beamstar._support.inputs.lists import read_list
+from beamstar._support.inputs.texts import read_text_blocks, read_texts
 from beamstar.cli import output
 from beamstar.errors import BeamstarError
 from beamstar.ngram.limits import MAX_DEFAULT_JOBS
@@ -111,7 +113,7 @@ def train(
         smoothing=smoothing,
         tokenizer=tokenizer,
         lowercase=lowercase,
-        abbreviations=list(read_lines(abbreviations)) if abbreviations else (),
+        abbreviations=read_list(abbreviations) if abbreviations else (),
         factor=factor,
         prune=[int(count) for count in re.findall(r"\d+", prune)],
         max_vocabulary=max_vocabulary,
@@ -121,7 +123,7 @@ def train(
     from beamstar.ngram.model import NgramModel
     from beamstar.ngram.train import training
 
-    blocks = chain.from_iterable(map(read_blocks, corpora or ["-"]))
+    blocks = chain.from_iterable(map(read_text_blocks, corpora or ["-"]))
     _note_written(NgramModel(training.train(blocks, options, target, output.progress)), target)
 
 
@@ -172,7 +174,7 @@ def score(
 
     model, totals = _open(name), PerplexityTotals()
     is_typed = source == "-" and sys.stdin.isatty()
-    for lines in _batches(read_lines(source), 1 if is_typed else BATCH):
+    for lines in _batches(read_texts(source), 1 if is_typed else BATCH):
         for scores in model.scan(lines):
             totals.add(scores)
             output.print_line("\n".join(_describe(lines, scores, as_json)))
@@ -241,7 +243,7 @@ def convert(
     if tokenizer is not None and format == "arpa":
         raise BeamstarError("an ARPA file cannot record a --tokenizer")
     split = TOKENIZERS[tokenizer or "whitespace"]
-    text = None if keep_words is None else "\n".join(read_lines(keep_words))
+    text = None if keep_words is None else "\n".join(read_list(keep_words))
     if text is not None and not text.strip():
         raise BeamstarError(f"{keep_words}: it has no words to keep")
     with write_atomically(target) as stream:

@@ -14,6 +14,7 @@ from beamstar._support.files import (
     TEXT_SETTINGS,
     FilePath,
     name_of,
+    read_blocks,
     read_lines,
 )
 from beamstar._support.inputs import tables
@@ -26,6 +27,7 @@ TEXT_FIELDS = (
 )
 """The names of a field that holds the text, likeliest first."""
 
+_JSON_SUFFIXES, _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv")
 _TITLE_ROWS = 20
 _FIELD = re.compile(r'\s*"?[\w.:-]{0,30}"?\s*')
 
@@ -34,6 +36,36 @@ def read_texts(source: FilePath) -> Iterator[str]:
     """Each text of a file. A plain file gives its lines, blank ones included."""
     field, name = TEXT_SETTINGS.get().text_field, name_of(source)
     return (text_of(item, field, name) for item in read_items(source))
+
+
+def read_text_blocks(source: FilePath) -> Iterator[str]:
+    """The texts of a file, as `read_blocks` gives a plain one, whose lines may be of any length."""
+    field = TEXT_SETTINGS.get().text_field
+    return _text_blocks(source, read_blocks(source), field)
+
+
+def _text_blocks(source: FilePath, blocks: Iterator[str], field: str | None) -> Iterator[str]:
+    if field != "none" and not (os.path.isfile(source) and tables.binary_format(source)):
+        top = list(islice(blocks, 1))
+        first, blocks = "".join(top).lstrip().partition("\n")[0], chain(top, blocks)
+        is_named = field or plain_suffix(source) in (*_JSON_SUFFIXES, *_TABLE_SUFFIXES)
+        if not (is_named or opens_literal(first) or _is_heading(first)):
+            field = "none"
+    if field == "none":
+        yield from blocks
+        return
+    for item in _items(source, _lines_in(blocks), field, keeps_counts=False):
+        yield text_of(item, field, name_of(source)) + "\n"
+
+
+def _lines_in(blocks: Iterable[str]) -> Iterator[str]:
+    pending: list[str] = []
+    for block in blocks:
+        *whole, rest = block.split("\n")
+        for line in whole:
+            yield "".join([*pending, line])
+            pending.clear()
+        pending.append(rest)
 
 
 def read_bag_lines(source: FilePath) -> Iterator[str]:
@@ -72,9 +104,9 @@ def _items(
         if line.strip():
             break
     first, lines = "".join(top[-1:]), chain(top, lines)
-    if opens_literal(first) or suffix in (".json", ".jsonl", ".ndjson"):
+    if opens_literal(first) or suffix in _JSON_SUFFIXES:
         yield from _values(first, lines, name, suffix, keeps_counts)
-    elif suffix in (".csv", ".tsv") or field or _is_heading(first):
+    elif suffix in _TABLE_SUFFIXES or field or _is_heading(first):
         top = list(islice(lines, _TITLE_ROWS))
         delimiter = max(",;\t|", key=lambda mark: _fit_of(top, mark, field))
         yield from _records(tables.delimited_rows(chain(top, lines), delimiter, name), field, name)
@@ -147,7 +179,7 @@ def _values(
             yield from _contents(value)
             return
         lines = chain(top, lines)
-    is_json = suffix in (".json", ".jsonl", ".ndjson")
+    is_json = suffix in _JSON_SUFFIXES
     for number, line in enumerate(lines, 1):
         if opens_literal(line) or (is_json and line.startswith('"')):
             item = _parsed(line, keeps_counts)

@@ -5,9 +5,9 @@ the corpus. A dictionary of counts keeps each document's own order of first appe
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from beamstar.auditing.index import IndexedDocument
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.evidence.pair_scores import pair_scores
 from beamstar.report.audit.records import OrderLeak
-
-DOCUMENTS = 2_000
-"""How many of an index's first documents are looked at."""
 
 _ODDS = math.log(1e4)
 _DEVIATIONS = 4.0
@@ -36,8 +33,30 @@ _CAUSES = {
 }
 
 
-def find_leak(documents: Sequence[IndexedDocument], lm: NgramModel) -> OrderLeak | None:
-    """What the stored order of these documents gives away, if anything."""
+class StoredOrder(NamedTuple):
+    """An order that an index's rows keep."""
+
+    leak: OrderLeak
+    direction: int
+
+    def follow(self) -> Callable[[Sequence[str]], list[str]]:
+        """A function to call on each row's terms in turn. It gives those whose order is told."""
+        seen: set[str] = set()
+
+        def ordered(terms: Sequence[str]) -> list[str]:
+            row = terms[:: self.direction]
+            row = [term for term in row if " " not in term] or " ".join(row).split()
+            if self.leak["order"] == "document":
+                return row
+            new = [word for word in row if word not in seen]
+            seen.update(new)
+            return new
+
+        return ordered
+
+
+def find_order(documents: Sequence[IndexedDocument], lm: NgramModel) -> StoredOrder | None:
+    """What the stored order of an index's first documents gives away, if anything."""
     rows = [[term for term in document.terms if " " not in term] for document in documents]
     if not any(rows):  # The first words of the pairs are in order just the same.
         rows = [[term.partition(" ")[0] for term in document.terms] for document in documents]
@@ -45,9 +64,10 @@ def find_leak(documents: Sequence[IndexedDocument], lm: NgramModel) -> OrderLeak
     for direction in (1, -1):
         shown = _new_words_if_in_corpus_order([row[::direction] for row in rows], shuffled)
         if shown is not None:
-            return _describe("corpus", documents, shown)
+            return StoredOrder(_describe("corpus", documents, shown), direction)
     if direction := _reading_direction(rows, lm):
-        return _describe("document", documents, [row[::direction] for row in rows])
+        shown = [row[::direction] for row in rows]
+        return StoredOrder(_describe("document", documents, shown), direction)
     return None
 
 

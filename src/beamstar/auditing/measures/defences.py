@@ -1,13 +1,13 @@
 """What would help: the same texts, indexed in ways that give less away."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 
-from beamstar.auditing.examiner import AuditCase
+from beamstar._support.progress import Advance
 from beamstar.auditing.measures.overlap import Tally
+from beamstar.auditing.runners.case import AuditCase
 from beamstar.ngram.text import fold
-from beamstar.recovery.bag.index import index_of
+from beamstar.recovery.evidence.facts import Evidence
 from beamstar.recovery.options import MAX_WORDS
 from beamstar.report.audit.records import AuditedDocument, DefenceRow
 
@@ -44,26 +44,55 @@ def make_trials(
 ) -> list[AuditCase]:
     """The cases to recover. Each one's id names its defence, which is applied to plain counts."""
     trials, stops = [case._replace(id="none") for case in sample], frozenset(stop_words)
-    originals = [case.original or [] for case in sample]
-    for tokens in originals:
-        for kind in ("counts", "stopwords", "indicator"):
-            trials.append(AuditCase(kind, kind, index_of(tokens, kind, stops), tokens))
-        common = Counter(token for token in tokens if frequencies[fold(token)] >= RARE)
-        trials.append(AuditCase("rare", "counts", common, tokens))
-    for start in range(0, max(len(originals) - MERGED + 1, len(originals) > 1), MERGED):
-        tokens = list(chain.from_iterable(originals[start : start + MERGED]))
-        trials.append(AuditCase("merged", "counts", Counter(tokens), tokens))
+    for case in sample:
+        tokens = case.original or []
+        common = [token for token in tokens if frequencies[fold(token)] >= RARE]
+        trials += [
+            _trial("counts", tokens, [case]),
+            _trial("stopwords", (t for t in tokens if fold(t) not in stops), [case]),
+            _trial("indicator", dict.fromkeys(tokens).keys(), [case]),
+            _trial("rare", common, [case]),
+        ]
+    for start in range(0, max(len(sample) - MERGED + 1, len(sample) > 1), MERGED):
+        cases = sample[start : start + MERGED]
+        trials.append(_trial("merged", (t for case in cases for t in case.original or []), cases))
     return trials
 
 
-def sum_up(records: Iterator[AuditedDocument], advance: Callable[[int], None]) -> list[DefenceRow]:
+def _trial(defence: str, words: Iterable[str], cases: list[AuditCase]) -> AuditCase:
+    counts = Counter(words)
+    return AuditCase(
+        defence,
+        Evidence(words=counts),
+        list(counts),
+        "\n".join(case.text or "" for case in cases),
+        [token for case in cases for token in case.original or []],
+        is_binary=defence == "indicator",
+        drops_stop_words=defence == "stopwords",
+        is_analyzed=False,
+    )
+
+
+def sum_up(records: Iterator[AuditedDocument], advance: Advance) -> list[DefenceRow]:
     tallies = {name: Tally() for name in _LABELS}
+    details, shown, whole = Counter[str](), Counter[str](), Counter[str]()
     for record in records:
         if measures := record.get("measures"):
-            tallies[str(record["id"])].add(measures, measures["original_length"])
+            name = str(record["id"])
+            tallies[name].add(measures, measures["original_length"])
+            details[name] += record["details"]
+            shown[name] += len(record["exposed"])
+            whole[name] += sum(detail["whole"] for detail in record["exposed"])
         advance(1)
     return [
-        {"defence": name, "label": _LABELS[name], "documents": tally.documents, **tally.to_dict()}
+        {
+            "defence": name,
+            "label": _LABELS[name],
+            "documents": tally.documents,
+            "details_shown": shown[name] / details[name] if details[name] else None,
+            "details_whole": whole[name] / details[name] if details[name] else None,
+            **tally.to_dict(),
+        }
         for name, tally in tallies.items()
         if tally.documents
     ]

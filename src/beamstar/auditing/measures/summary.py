@@ -4,13 +4,16 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import get_args
 
 from beamstar.auditing.measures.overlap import Tally
 from beamstar.report.audit.page import length_of
 from beamstar.report.audit.records import (
     AuditedDocument,
     ComparedFigures,
+    DetailKind,
     DocumentTotals,
+    ExposureTotals,
     SkippedDocument,
 )
 
@@ -31,6 +34,7 @@ class _Group:
     recovered: Tally = field(default_factory=Tally)
     baseline: Tally = field(default_factory=Tally)
     pairs: int = 0
+    is_estimated: bool = True
     expected_right: float = 0.0
     right_by_chance: float = 0.0
 
@@ -41,6 +45,7 @@ class _Group:
             self.baseline.add(measures["baseline"], measures["original_length"])
         else:
             chances = record["estimated_confidence"]
+            self.is_estimated &= len(chances) == length_of(record) - 1
             self.pairs += len(chances)
             self.expected_right += sum(chances)
             self.right_by_chance += len(chances) / (len(chances) + 1)
@@ -48,6 +53,8 @@ class _Group:
     def to_dict(self, measured: bool) -> ComparedFigures:
         if measured:
             return {**self.recovered.to_dict(), "baseline": self.baseline.to_dict()}
+        if not self.is_estimated:
+            return {"estimated_pairs_right": None, "baseline": {"estimated_pairs_right": None}}
         pairs = max(1, self.pairs)
         return {
             "estimated_pairs_right": self.expected_right / pairs,
@@ -59,7 +66,13 @@ def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTot
     whole, by_length = _Group(), defaultdict[int, _Group](_Group)
     documents = skipped = proved = 0
     seconds, skips = 0.0, list[SkippedDocument]()
+    nothing = dict.fromkeys(get_args(DetailKind), 0)
+    exposure: ExposureTotals = {"documents": 0, "shown": nothing, "whole": dict(nothing)}
     for record in records:
+        exposure["documents"] += bool(record["exposed"])
+        for detail in record["exposed"]:
+            exposure["shown"][detail["kind"]] += 1
+            exposure["whole"][detail["kind"]] += detail["whole"]
         documents, seconds = documents + 1, seconds + record["seconds"]
         if not record["hypotheses"]:
             skipped += 1
@@ -78,6 +91,7 @@ def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTot
         "proved": proved / max(1, whole.documents),
         "seconds": seconds,
         "measured": measured,
+        "exposure": exposure,
         **whole.to_dict(measured),
         "by_length": [
             {

@@ -5,10 +5,14 @@ in `FORMATS`. Its module is imported only when a file is read.
 """
 
 FORMATS = {
+    "bm25s": "engines.bm25s:BM25S",
+    "sqlite": "engines.fts5:SQLITE",
+    "parquet": "named.frames:PARQUET",
+    "workbook": "named.tables:WORKBOOK",
     "npz": "numbered.matrices:NPZ",
     "matrix-market": "numbered.coordinates:MATRIX_MARKET",
+    "hathitrust": "named.hathitrust:HATHITRUST",
     "json": "named.records:JSON",
-    "hathitrust": "named.records:HATHITRUST",
     "lda-c": "numbered.lines:LDA_C",
     "svmlight": "numbered.lines:SVMLIGHT",
     "uci": "numbered.coordinates:UCI",

@@ -1,59 +1,80 @@
 """From what a user gives to an `Index`: choosing the reader, and applying the settings."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pkgutil import resolve_name
 
-from beamstar.auditing.index import Index
+from beamstar.auditing.index import HashedColumns, Hashing, Index
 from beamstar.auditing.options import IndexSource, ReadOptions
-from beamstar.auditing.readers import FORMATS, vectorizers
+from beamstar.auditing.readers import FORMATS
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.source import IndexFile, IndexReader
-from beamstar.auditing.readers.vocabulary import read_idf, read_vocabulary
+from beamstar.auditing.readers.vectorizers import FittedSteps, is_vectorizer
+from beamstar.auditing.readers.vocabulary import FEWEST_BUCKETS, read_idf, read_vocabulary
 from beamstar.errors import BeamstarError
 
-_FOR_EVERY_FORMAT = ("format", "idf")
+_FOR_EVERY_FORMAT = ("format", "idf", "stemmer", "dictionary")
 
 
 def open_index(source: IndexSource, reading: ReadOptions) -> Index:
-    """The index in a file or a matrix. `reading.vocabulary` may be a fitted vectorizer."""
-    vectorizer = reading.vocabulary if vectorizers.is_vectorizer(reading.vocabulary) else None
+    """The index in a file, a matrix or a DataFrame. `reading.vocabulary` may be a vectorizer."""
+    steps = FittedSteps.of(reading.vocabulary) if is_vectorizer(reading.vocabulary) else None
     words = None
-    if vectorizer is not None:
-        words = vectorizers.words_of(vectorizer)
-    elif reading.vocabulary is not None:
-        words = read_vocabulary(reading.vocabulary)
+    if reading.vocabulary is not None:
+        words = steps.words if steps else read_vocabulary(reading.vocabulary)
     if isinstance(source, str | os.PathLike):
         file = IndexFile(source, reading, words)
-        readers = map(_reader, FORMATS)
-        reader = (
-            _reader(reading.format)
-            if reading.format
-            else next(reader for reader in readers if reader.recognises(file))
-        )
+        reader = _reader(reading.format) if reading.format else _recognise(file)
+        if reading.format and not os.path.isdir(source):
+            _ = file.head  # Refuses a pipe or a pickle.
         index, words = reader.read(file), file.words
         _check_options(index, reading, reader.options)
-    elif words is None:
-        raise BeamstarError("a matrix needs its vectorizer, or a list of its words")
     else:
-        index = matrix_index(as_rows(source, reading.transpose), words, "the matrix", "matrix")
-        _check_options(index, reading, ("vocabulary", "transpose"))
-    if vectorizer is not None:
-        vectorizers.describe(index, vectorizer)
+        index, words = _open_in_memory(source, reading, words)
+    if steps:
+        steps.describe(index)
+    elif isinstance(words, HashedColumns):
+        index.hashing = Hashing(len(words))
     if reading.idf is not None:
         index.idf = read_idf(reading.idf, words)
+    index.stemmer = reading.stemmer or index.stemmer
     return index
+
+
+def _open_in_memory(
+    source: object, reading: ReadOptions, words: Sequence[str] | None
+) -> tuple[Index, Sequence[str] | None]:
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        from beamstar.auditing.readers.named.frames import PARQUET, read_frame
+
+        is_named = words is not None and list(words) == list(source.columns)
+        index = read_frame(source, reading, None if is_named else words)
+        _check_options(index, reading, PARQUET.options)
+        return index, words
+    matrix = as_rows(source, bool(reading.transpose))
+    if words is None and matrix.shape[1] < FEWEST_BUCKETS:
+        raise BeamstarError("a matrix needs its vectorizer, or a list of its words")
+    words = HashedColumns(matrix.shape[1]) if words is None else words
+    index = matrix_index(matrix, words, "the matrix", "matrix")
+    _check_options(index, reading, ("vocabulary", "transpose"))
+    return index, words
 
 
 def _reader(format: str) -> IndexReader:
     return resolve_name(f"{__package__}.{FORMATS[format]}")
 
 
+def _recognise(file: IndexFile) -> IndexReader:
+    return next(reader for reader in map(_reader, FORMATS) if reader.recognises(file))
+
+
 def _check_options(index: Index, reading: ReadOptions, obeyed: Collection[str]) -> None:
     for option in fields(reading):
         value = getattr(reading, option.name)
-        is_given = value is not None if option.default is None else bool(value)
+        is_given = (
+            bool(value) if option.name in ("transpose", "ignore_columns") else value is not None
+        )
         if is_given and option.name not in (*obeyed, *_FOR_EVERY_FORMAT):
             raise BeamstarError(
                 f"{index.name}: {option.name.replace('_', ' ')} is no setting for "

@@ -1,36 +1,46 @@
 """An index's file as a reader meets it, and what a reader is."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from beamstar._support.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes, read_lines
-from beamstar.auditing.index import Index
+from beamstar.auditing.index import HashedColumns, Index
 from beamstar.auditing.options import ReadOptions
-from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, read_vocabulary, refuse_pickle
+from beamstar.auditing.readers.vocabulary import (
+    FEWEST_BUCKETS,
+    NO_VOCABULARY,
+    read_vocabulary,
+    refuse_pickle,
+)
 from beamstar.errors import BeamstarError
 
 REMARKS = ("#", "//", "```")
 """Lines that start so hold no data."""
 
 _FIRST_LINES = 200
+_LONGEST_LINE = 2**28  # pandas puts a whole table on one line of JSON.
 
 
 class IndexFile:
     """A file, with the user's settings for it."""
 
-    def __init__(self, path: FilePath, reading: ReadOptions, words: list[str] | None) -> None:
+    def __init__(self, path: FilePath, reading: ReadOptions, words: Sequence[str] | None) -> None:
         self.path, self.name, self.reading = path, name_of(path), reading
         self.words = words
         """The vocabulary, if there is one."""
-        check_is_file(path)
-        with open_bytes(path) as stream:
-            self.head = stream.peek(64)
-            """Its first bytes, after any compression is undone."""
-        refuse_pickle(self.head, self.name)
+
+    @cached_property
+    def head(self) -> bytes:
+        """Its first bytes, after any compression is undone. A folder is refused."""
+        check_is_file(self.path)
+        with open_bytes(self.path) as stream:
+            head = stream.peek(64)
+        refuse_pickle(head, self.name)
+        return head
 
     @cached_property
     def first_lines(self) -> list[str]:
@@ -40,13 +50,24 @@ class IndexFile:
             raise BeamstarError(f"{self.name}: the file is empty")
         return lines
 
-    def needed_words(self) -> list[str]:
-        """The vocabulary of a file that holds only ids."""
+    def needed_words(self, columns: int = 0) -> Sequence[str]:
+        """The vocabulary of a file that holds only ids. Without one, the ids may be hashes."""
         if self.words is None and (beside := _vocabulary_beside(Path(self.path))):
             self.words = read_vocabulary(beside)
+        if self.words is None and FEWEST_BUCKETS <= columns <= 2**31:
+            self.words = HashedColumns(columns)
         if self.words is None:
             raise BeamstarError(f"{self.name}: {NO_VOCABULARY}")
         return self.words
+
+    def choose_table(self, names: list[str], likely: list[str]) -> str:
+        """The table or sheet that the user named, or else the only likely one."""
+        if self.reading.table in names or (self.reading.table is None and len(likely) == 1):
+            return self.reading.table or likely[0]
+        if not names:
+            raise BeamstarError(f"{self.name}: the file is empty")
+        listed = ", ".join(map(repr, likely if self.reading.table is None else names))
+        raise BeamstarError(f"{self.name}: choose one of its tables with --table: {listed:.300}")
 
 
 class IndexReader(NamedTuple):
@@ -60,7 +81,7 @@ class IndexReader(NamedTuple):
 
 def content_lines(path: FilePath, comment: str | tuple[str, ...]) -> Iterator[tuple[int, str]]:
     """The lines that are not blank or comments, stripped and numbered."""
-    lines = enumerate(map(str.strip, read_lines(path)), 1)
+    lines = enumerate(map(str.strip, read_lines(path, _LONGEST_LINE)), 1)
     return ((number, line) for number, line in lines if line and not line.startswith(comment))
 
 

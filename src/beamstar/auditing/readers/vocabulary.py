@@ -1,6 +1,5 @@
 """The files that go with an index: its words, and their inverse document frequencies."""
 
-import json
 import os
 import re
 import zlib
@@ -10,6 +9,7 @@ from numbers import Integral, Real
 from typing import TypeGuard, TypeVar
 
 from beamstar._support.files import FilePath, name_of, open_bytes, read_lines
+from beamstar._support.inputs.literals import parse_literal
 from beamstar.auditing.index import quote, to_number, to_whole
 from beamstar.errors import BeamstarError
 
@@ -20,13 +20,27 @@ _PICKLE = re.compile(
     rb"|\x93NUMPY.{0,40}'\|O'",
     re.DOTALL,
 )
-_ID_FIRST = re.compile(r"(\d+)[\t,; ]+(.+?)(?:\t\d+)?")  # gensim adds a document frequency.
-_NUMBER_LAST = re.compile(r"(.+?)[\t,; ]+(\d+)")
+_ID_FIRST = re.compile(r'"?(\d+)"?[\t,; ] *(.*)')
+_NUMBER_LAST = re.compile(r"(.*?) *[\t,; ] *(\d+)")
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
+_LONGEST_LINE = 2**28  # JSON puts a whole vocabulary on one.
+_HEADINGS = ("word", "words", "term", "terms", "token", "feature", "vocabulary", "x", "0")
+_GENSIM = re.compile(r"(\d+)\t(.*)\t\d+")  # An id, a word and its document frequency.
+
+FEWEST_BUCKETS = 256
+"""An index without a vocabulary is tried as a hashed one if it has so many columns."""
 NO_VOCABULARY = (
-    "it holds word ids, not words; give its vocabulary with --vocabulary. A hashed index has none, "
-    "so beamstar cannot audit it; that does not make it safe, for anyone can hash a dictionary"
+    "it holds word ids, not words, and they are not the hashes of scikit-learn's "
+    "HashingVectorizer; give its vocabulary with --vocabulary. An index that is hashed in another "
+    "way cannot be audited, which does not make it safe, for anyone can hash a dictionary"
 )
+
+
+class WordList(list[str]):
+    """A vocabulary. A file's may be read in other ways, and the matrix's width tells which."""
+
+    other_readings: Sequence[list[str]] = ()
 
 
 def refuse_pickle(head: bytes, name: str) -> None:
@@ -40,30 +54,33 @@ def refuse_pickle(head: bytes, name: str) -> None:
 
 
 def _read(path: FilePath) -> object:
-    """The JSON value in a file, or else the tuple of its lines that are not blank."""
+    """The list or object in a file, or else the tuple of its lines."""
     with open_bytes(path) as stream:
         refuse_pickle(stream.peek(64), name_of(path))
-    lines = tuple(stripped for line in read_lines(path) if (stripped := line.strip()))
-    text = "\n".join(lines)
-    if not re.match(r'\{\s*"[^"\n]|\[\s*("[^"\n]|[\d.]+\s*[,\]])', text):
+    lines = tuple(read_lines(path, _LONGEST_LINE))
+    text = "\n".join(line for line in lines if not line.startswith(("```", "// "))).strip()
+    if not re.match(r"""\{\s*(["'][^\n]|\d+:)|\[\s*(["'][^\n]|[\d.]+\s*[,\]])""", text):
         return lines
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {error}") from error
+    if (value := parse_literal(text)) is None:
+        raise BeamstarError(f"{name_of(path)}: this starts as JSON, but is not valid")
+    return value
 
 
 def _is_path(source: object) -> TypeGuard[FilePath]:
     return isinstance(source, str | os.PathLike)
 
 
-def read_vocabulary(source: object) -> list[str]:
+def read_vocabulary(source: object) -> "WordList":
     """The words by column, from a file, a list, or a mapping between words and ids."""
     name = name_of(source) if _is_path(source) else "the vocabulary"
     found = _read(source) if _is_path(source) else source
     if _is_path(source) and isinstance(found, tuple):
-        found = _from_lines(found, name)
-    elif isinstance(found, Mapping):
+        return _from_lines(found, name)
+    if isinstance(found, Mapping) and isinstance(model := found.get("model"), Mapping):
+        found = model.get("vocab")  # A Hugging Face tokenizer.json
+        if isinstance(found, list):
+            found = [word for word, _ in found]
+    if isinstance(found, Mapping):
         pairs = list(found.items())
         if all(isinstance(word, str) for _, word in pairs):
             pairs = [(word, to_whole(str(id))) for id, word in pairs]
@@ -71,7 +88,7 @@ def read_vocabulary(source: object) -> list[str]:
     words = list(found) if isinstance(found, Iterable) else []
     if not words or not all(isinstance(word, str) for word in words):
         raise BeamstarError(f"{name}: not a list of words, nor a mapping between words and ids")
-    return list(map(str, words))
+    return WordList(map(str, words))
 
 
 def _is_numbering(ids: Sequence[object]) -> bool:
@@ -87,26 +104,51 @@ def _by_id(pairs: Sequence[tuple[Word, object]], name: str) -> list[Word]:
     return [word for word, _ in sorted(pairs, key=lambda pair: int(str(pair[1])))]
 
 
-def _from_lines(lines: tuple[str, ...], name: str) -> list[str]:
+def _from_lines(lines: tuple[str, ...], name: str) -> WordList:
     """A word a line, perhaps beside its id or its count. One line of heading may precede ids."""
-    words = list(lines)
-    for body in (lines, lines[1:]) if len(lines) > 2 else ():
-        if all(found := [_ID_FIRST.fullmatch(line) for line in body]):
-            words = _by_id([(match[2], int(match[1])) for match in found if match], name)
-            break
-        if all(found := [_NUMBER_LAST.fullmatch(line) for line in body]):
-            pairs = [(match[1], int(match[2])) for match in found if match]
-            is_numbered = _is_numbering([id for _, id in pairs])
-            if is_numbered or body is lines:
-                words = _by_id(pairs, name) if is_numbered else [word for word, _ in pairs]
-                break
-    if all(len(word) > 2 and word[0] == word[-1] == '"' for word in words):
-        return [word[1:-1].replace('""', '"') for word in words]
+    filled = [stripped for line in lines if (stripped := line.strip())]
+    if not filled:
+        raise BeamstarError(f"{name}: the file is empty")
+    for body in (filled, filled[1:]):
+        if body and all(found := [_GENSIM.fullmatch(line) for line in body]):
+            return WordList(_by_id([(match[2], int(match[1])) for match in found if match], name))
+    if numbered := _from_columns(filled, name):
+        return WordList(numbered)
+    words = WordList(_unquoted(filled))
+    whole = _unquoted([line.strip() for line in lines])  # A blank line may be a blank word.
+    words.other_readings = [whole, whole[: len(whole) - (not whole[-1])]] + [words[1:]] * (
+        words[0].lower() in _HEADINGS
+    )
     return words
 
 
-def check_size(words: list[str], columns: int, rows: int, name: str) -> None:
-    """Refuse a vocabulary that does not fit a matrix."""
+def _from_columns(lines: list[str], name: str) -> list[str] | None:
+    for body in (lines, lines[1:]) if len(lines) > 2 else ():
+        if all(found := [_ID_FIRST.fullmatch(line) for line in body]):
+            return _unquoted(_by_id([(m[2], int(m[1])) for m in found if m], name))
+        if all(found := [_NUMBER_LAST.fullmatch(line) for line in body]):
+            pairs = [(match[1], int(match[2])) for match in found if match]
+            if _is_numbering([id for _, id in pairs]):
+                return _unquoted(_by_id(pairs, name))
+            if body is lines or re.match("|".join(_HEADINGS[:-2]), lines[0].strip('"').lower()):
+                return _unquoted([word for word, _ in pairs])
+    return None
+
+
+def _unquoted(words: list[str]) -> list[str]:
+    """CSV quotes every word, or only those that need it."""
+    quoted = [word for word in words if _QUOTED.fullmatch(word)]
+    if len(quoted) < len(words) and not all(
+        re.search('[,;"]', word[1:-1] or ",") for word in quoted
+    ):
+        return words
+    return [word[1:-1].replace('""', '"') if _QUOTED.fullmatch(word) else word for word in words]
+
+
+def check_size(words: Sequence[str], columns: int, rows: int, name: str) -> None:
+    """Refuse a vocabulary that does not fit a matrix, in any reading."""
+    if isinstance(words, WordList) and len(words) != columns:
+        words[:] = next((each for each in words.other_readings if len(each) == columns), words)
     if len(words) != columns:
         hint = "it must be the one that the index was made with"
         if len(words) == rows:
@@ -116,11 +158,12 @@ def check_size(words: list[str], columns: int, rows: int, name: str) -> None:
         )
 
 
-def read_idf(source: object, words: list[str] | None) -> dict[str, float]:
+def read_idf(source: object, words: Sequence[str] | None) -> dict[str, float]:
     """Each word's idf, from a mapping, or from numbers in the order of `words`."""
     name = name_of(source) if _is_path(source) else "the idf"
     found = _read(source) if _is_path(source) else source
     if _is_path(source) and isinstance(found, tuple):
+        found = [line for line in found if line.strip()]
         for line in found:
             if to_number(line) is None:
                 raise BeamstarError(f"{name}: expected a number on each line, found {quote(line)}")

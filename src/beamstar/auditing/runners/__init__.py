@@ -1,1 +1,1 @@
-"""Spreading an audit's documents over processes or a cluster."""
+"""Recovering and measuring an audit's documents: here, in worker processes, or on a cluster."""

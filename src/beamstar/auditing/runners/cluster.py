@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 import beamstar
-from beamstar.auditing.examiner import AuditCase, Examiner, Runner, batches
+from beamstar.auditing.runners.case import AuditCase, Runner, batches
+from beamstar.auditing.runners.examiner import Examiner
 from beamstar.errors import BeamstarError
 from beamstar.report.audit.records import AuditedDocument
 

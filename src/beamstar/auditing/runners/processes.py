@@ -15,7 +15,8 @@ from functools import partial
 from itertools import chain, islice
 from multiprocessing.connection import Connection, Pipe
 
-from beamstar.auditing.examiner import AuditCase, Examiner, Runner, batches
+from beamstar.auditing.runners.case import AuditCase, Runner, batches
+from beamstar.auditing.runners.examiner import Examiner
 from beamstar.errors import BeamstarError
 from beamstar.recovery.cancellation import Halt, map_cancellable
 from beamstar.report.audit.records import AuditedDocument

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Floats, Integers, step
+from beamstar.recovery.evidence.future_cost import JointPrices
+from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Float64s, Integers, step
 
 Counts = NDArray[np.int16]
 ABSENT = -2
@@ -37,15 +38,13 @@ class Constraints(NamedTuple):
     entry: Integers  # [choices] or NONE, for a stop word that the index dropped
     symbol: Integers  # [choices] in the automaton, or NONE for punctuation that the model skips
     is_final: Booleans  # [choices] ends a sentence
-    estimate: Floats  # [choices] the score that the future cost expects of it
-    repeat_bonus: Floats  # [choices] how much better a later copy is expected to score
+    prices: JointPrices
     may_repeat: bool  # whether an entry may fill a spare place
-    spare_estimate: float
+    spare_price: float
     may_break: bool
     pair: NDArray[np.int32]  # [entries + 1, entries] a counter, NONE or ABSENT
     pair_ends: Integers  # [pairs, 2] sorted by first entry
     first_pair: Integers  # [entries + 1]
-    pair_bonus: Floats  # [pairs] how much better its second word is expected to score
     ngrams: Integers  # [longer n-grams, history] their entries before the last, latest first
     first_ngram: Integers  # [pairs + 1] the longer n-grams that end with each pair
     predecessor: Integers  # [entries] the entry that first occurs before it, or NONE
@@ -62,16 +61,16 @@ class Prefixes(NamedTuple):
     leaving: Counts  # [width, entries] and that start with it
     history: Integers  # [width, history] the last entries, latest first
     state: Integers  # [width]
-    log_prob: Floats  # [width]
-    score: Floats  # [width] with the evidence's rewards and penalties
-    rank: Floats  # [width] with the future cost too
+    log_prob: Float64s  # [width]
+    score: Float64s  # [width] with the evidence's rewards and penalties
+    rank: Float64s  # [width] with the future cost too
     key: NDArray[np.uint64]  # [width] a hash of `left`
 
 
 class Workspace(NamedTuple):
     parent: NDArray[np.int32]  # [length, width]
     move: NDArray[np.int32]  # [length, width] 2 × the choice, + 1 if a sentence ends before it
-    ranks: Floats  # [candidates] a heap,
+    ranks: Float64s  # [candidates] a heap,
     moves: Integers  # [candidates] of (prefix × moves + move)
     seen: NDArray[np.uint64]  # [a power of two] the keys of this step's prefixes
     stack: Integers  # [entries]
@@ -107,7 +106,7 @@ def _expand(lm: Automaton, given: Constraints, beam: Prefixes, size: int, room: 
             if counter == NONE:
                 continue
             rank = beam.rank[row] + _evidence_score(given, beam, row, choice, pair)
-            rank -= _estimate(given, beam, row, choice, counter, pair)
+            rank -= _price(given, beam.history[row, 0], counter, pair)
             state = beam.state[row]
             may_break = given.may_break and state != lm.start and given.symbol[choice] != NONE
             for move in range(2 * choice, 2 * choice + 1 + may_break):
@@ -167,18 +166,14 @@ def _completes(given: Constraints, beam: Prefixes, row: int, ngram: int) -> bool
 
 
 @lean
-def _estimate(
-    given: Constraints, beam: Prefixes, row: int, choice: int, counter: int, pair: int
-) -> float:
+def _price(given: Constraints, last: int, counter: int, pair: int) -> float:
     """The part of the future cost that a move pays off."""
-    if counter == len(given.predecessor):
-        return given.spare_estimate
-    estimate = given.estimate[choice]
+    spare = len(given.predecessor)
     if pair != NONE:
-        return estimate + given.pair_bonus[pair - len(given.predecessor) - 1]
-    free = beam.left[row, counter] - beam.entering[row, counter]
-    is_repeat = not _is_unused(given, beam, row, counter)
-    return estimate + given.repeat_bonus[choice] * (is_repeat and free > 0)
+        return given.prices.pairs[pair - spare - 1]
+    if counter == spare:
+        return given.spare_price
+    return given.prices.leaving[last] + given.prices.entering[counter]
 
 
 @lean

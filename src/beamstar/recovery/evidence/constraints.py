@@ -9,17 +9,14 @@ from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.lexicon import BagToken, look_up
 from beamstar.recovery.evidence.beam import ABSENT, Constraints
 from beamstar.recovery.evidence.facts import Evidence
-from beamstar.recovery.evidence.pair_scores import pair_scores
-from beamstar.recovery.graph.automaton import NONE, Automaton, Floats, Integers
+from beamstar.recovery.evidence.future_cost import joint_prices
+from beamstar.recovery.graph.automaton import NONE, Automaton
 from beamstar.recovery.graph.automaton_builder import compile_words
 
-# In nats. The penalty is above any one word's cost. The rest were tuned for BLEU on paragraphs of
-# web text, indexed as in benchmarks/audit_indexes.py.
+# In nats. The penalty is above any one word's cost. The reward outweighs the model on one joint.
 _PENALTY = 40.0
 _REWARD = 10.0
-_SPARE_ESTIMATE = -3.5  # What a stop word or a repeat scores in a good place.
-_REPEAT_SHARE, _REPEAT_FLOOR, _REPEAT_CEILING = 0.8, 4.0, 14.0
-_SKIPPED_ESTIMATE = 2.0  # Punctuation costs nothing anywhere, so it waits until it is needed.
+_SPARE_PRICE = -3.5  # What a stop word or a repeat scores in a good place.
 
 _HASHES = np.random.default_rng(0).integers(0, 2**64, 2**16, np.uint64) | np.uint64(1)
 
@@ -73,23 +70,23 @@ def compile_evidence(
 
     counters = [*map(counts.get, number), gaps.places, *map(pair_counts.get, pairs)]
     counters += [evidence.ngrams[ngram] for _, ngram in longer]
-    estimate, likeliest = _estimates(lm, entry, word, len(number))
-    surprise = np.clip(-estimate, _REPEAT_FLOOR, _REPEAT_CEILING) - _REPEAT_FLOOR
+    sizes = np.array(counters, np.int64)
+    entries, uses, is_own = sizes[: len(number)], sizes[len(number) + 1 :][: len(pairs)], entry >= 0
+    has_gaps = bool(gaps.places and gaps.stop_words)
+    prices = joint_prices(lm, entry[is_own], word[is_own], entries, ends, uses, has_gaps)
     constraints = Constraints(
         length=length,
-        counts=np.array(counters, np.int16),
+        counts=sizes.astype(np.int16),
         entry=entry,
         symbol=np.where(word == NONE, NONE, np.searchsorted(ids, word)),
         is_final=np.array([choice.is_final for choice in choices], np.bool_),
-        estimate=estimate,
-        repeat_bonus=_REPEAT_SHARE * surprise,
+        prices=prices,
         may_repeat=gaps.repeats,
-        spare_estimate=_SPARE_ESTIMATE,
+        spare_price=_SPARE_PRICE,
         may_break=may_break,
         pair=table,
         pair_ends=ends,
         first_pair=np.searchsorted(ends[:, 0], np.arange(len(number) + 1)),
-        pair_bonus=_lifts(lm, likeliest[ends]),
         ngrams=ngrams,
         first_ngram=np.searchsorted([place for place, _ in longer], np.arange(len(pairs) + 1)),
         predecessor=predecessor,
@@ -98,23 +95,3 @@ def compile_evidence(
         hashes=_HASHES.take(np.arange(len(counters) + 2), mode="wrap"),
     )
     return CompiledEvidence(automaton, constraints, choices)
-
-
-def _estimates(
-    lm: NgramModel, entry: Integers, word: Integers, entries: int
-) -> tuple[Floats, Integers]:
-    """For each choice, the unigram score of its entry's likeliest word; and each entry's word."""
-    unigram = np.where(word == NONE, _SKIPPED_ESTIMATE, lm.trie.log_prob[word].astype(np.float64))
-    rising = np.argsort(unigram, kind="stable")
-    best = np.empty(entries + 1, np.int64)
-    best[entry[rising]] = rising  # The last assignment stands.
-    return unigram[best[entry]], word[best[:-1]]
-
-
-def _lifts(lm: NgramModel, pairs: Integers) -> Floats:
-    """How much better each pair's second word scores after its first than alone."""
-    if not len(pairs):
-        return np.zeros(0)
-    ids = np.maximum(pairs, 0)
-    lift = pair_scores(lm, ids[:, 0], ids[:, 1])[0] - lm.trie.log_prob[ids[:, 1]]
-    return np.where((pairs == NONE).any(axis=1), 0.0, lift)

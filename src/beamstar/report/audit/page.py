@@ -1,18 +1,23 @@
-"""report.html: an audit's findings, and its most exposed documents."""
+"""report.html: an audit's verdict, and its most exposed documents."""
 
 import heapq
+import re
 from collections.abc import Iterable
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from beamstar.report.audit.records import AuditedDocument, AuditSummary
-from beamstar.report.audit.verdict import findings, share
+from beamstar.report.audit import verdict
+from beamstar.report.audit.records import AuditedDocument, AuditSummary, ExposedDetail
 from beamstar.report.pages import write_page
 
 _DOCUMENTS = 200  # The report shows the most exposed, up to this many,
 _WORDS = 30_000  # and up to about this many words, so that it opens at once.
+_LONGEST = 5_000  # Words that are shown of one document.
+_DETAILS = 40  # That are listed for one document.
 _LIKELY = 0.5  # Without originals, a run is made of pairs whose confidence is at least this,
 _SHORTEST_RUN = 3  # and has at least so many words.
+_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def length_of(record: AuditedDocument) -> int:
@@ -21,12 +26,12 @@ def length_of(record: AuditedDocument) -> int:
     return len(record["hypotheses"][0]["tokens"]) if record["hypotheses"] else 0
 
 
-def runs_of(record: AuditedDocument) -> list[list[int]]:
+def _runs_of(record: AuditedDocument) -> list[list[int]]:
     """The spans of recovered tokens that match the original, or else that are likely to."""
     if measures := record.get("measures"):
         return measures["runs"]
-    runs, start = [], 0
-    for is_likely, pairs in groupby(chance >= _LIKELY for chance in record["estimated_confidence"]):
+    runs, start, chances = [], 0, record.get("estimated_confidence", [])
+    for is_likely, pairs in groupby(chance >= _LIKELY for chance in chances):
         count = len(list(pairs))
         if is_likely and count + 1 >= _SHORTEST_RUN:
             runs.append([start, start + count + 1])
@@ -34,54 +39,97 @@ def runs_of(record: AuditedDocument) -> list[list[int]]:
     return runs
 
 
-def exposure(record: AuditedDocument) -> tuple[int, float]:
-    """The longest run, and BLEU or else the mean confidence, from 0 to 100."""
+class Severity(NamedTuple):
+    """Orders documents from the least exposed to the most."""
+
+    watched: int
+    details: int  # One of several words that comes back whole counts three times.
+    longest_run: int
+    score: float  # BLEU or else the mean confidence, from 0 to 100.
+
+
+def severity(record: AuditedDocument) -> Severity:
+    exposed = record.get("exposed", [])
+    watched = sum(detail["kind"] == "watched" for detail in exposed)
+    details = sum(3 if detail["whole"] and len(detail["words"]) > 1 else 1 for detail in exposed)
     if measures := record.get("measures"):
-        return measures["longest_run"], measures["bleu"]
-    chances = record["estimated_confidence"]
-    longest = max((stop - start for start, stop in runs_of(record)), default=0)
-    return longest, 100 * sum(chances) / max(1, len(chances))
+        return Severity(watched, details, measures["longest_run"], measures["bleu"])
+    chances = record.get("estimated_confidence", [])
+    longest = max((stop - start for start, stop in _runs_of(record)), default=0)
+    return Severity(watched, details, longest, 100 * sum(chances) / max(1, len(chances)))
 
 
-def most_exposed(records: Iterable[AuditedDocument], count: int) -> list[AuditedDocument]:
-    return heapq.nlargest(count, filter(length_of, records), key=exposure)
+class _Segment(NamedTuple):
+    is_marked: bool
+    tokens: list[tuple[str, bool]]  # Each with whether it is a guess.
 
 
-def _segments(record: AuditedDocument) -> list[dict[str, object]]:
+class _Shown(NamedTuple):
+    id: str
+    length: int
+    severity: Severity
+    details: list[ExposedDetail]
+    more_details: int
+    segments: list[_Segment]
+    original: list[str]  # Cut so that every second part is a detail.
+    is_exact: bool
+    is_neural: bool
+
+
+def _plain(text: str) -> str:
+    return _OVERRIDES.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _segments(record: AuditedDocument) -> list[_Segment]:
     """A recovered text, cut where its runs start and end."""
-    best, runs = record["hypotheses"][0], runs_of(record)
+    if not record["hypotheses"]:
+        return []
+    best, runs = record["hypotheses"][0], _runs_of(record)
     inserted, starts = set(best["inserted"]), {start for start, _ in runs}
-    cuts = sorted({0, len(best["tokens"]), *(place for run in runs for place in run)})
+    places = {0, len(best["tokens"]), *(place for run in runs for place in run)}
+    cuts = sorted({min(place, _LONGEST) for place in places})
     return [
-        {
-            "marked": start in starts,
-            "tokens": [(best["tokens"][at], at in inserted) for at in range(start, stop)],
-        }
+        _Segment(
+            start in starts,
+            [(_plain(best["tokens"][at]), at in inserted) for at in range(start, stop)],
+        )
         for start, stop in pairwise(cuts)
     ]
 
 
-def write_report(path: Path, summary: AuditSummary, documents: Iterable[AuditedDocument]) -> None:
-    records = most_exposed(documents, _DOCUMENTS)
-    lengths = list(map(length_of, records))
-    shown = [
-        {
-            "id": record["id"],
-            "length": length,
-            "exposure": exposure(record),
-            "segments": _segments(record),
-            "original": record.get("original"),
-            "exact": "measures" in record and record["measures"]["exact"],
-        }
-        for record, length, before in zip(records, lengths, accumulate([0, *lengths]), strict=False)
-        if before < _WORDS
-    ]
+def _shown(record: AuditedDocument) -> _Shown:
+    exposed = record.get("exposed", [])
+    details = sorted(exposed, key=lambda d: (d["kind"] != "watched", not d["whole"]))[:_DETAILS]
+    details = [detail | {"text": _plain(detail["text"])} for detail in details]
+    original = _plain(record.get("original_text", record.get("original", ""))[: 8 * _LONGEST])
+    texts = sorted((re.escape(detail["text"]) for detail in details), key=len, reverse=True)
+    return _Shown(
+        id=_plain(str(record["id"])),
+        length=length_of(record),
+        severity=severity(record),
+        details=details,
+        more_details=len(exposed) - len(details),
+        segments=_segments(record),
+        original=re.split(rf"(?i)(?<![a-z\d])({'|'.join(texts) or '(?!)'})(?![a-z\d])", original),
+        is_exact="measures" in record and record["measures"]["exact"],
+        is_neural=record.get("neural", False),
+    )
+
+
+def write_report(path: Path, summary: AuditSummary, records: Iterable[AuditedDocument]) -> None:
+    filled = (record for record in records if length_of(record) or record.get("exposed"))
+    documents, words = [], 0
+    for record in heapq.nlargest(_DOCUMENTS, filled, key=severity):
+        if words < _WORDS:
+            documents.append(_shown(record))
+            words += min(length_of(record), _LONGEST)
+    guesses = (guess for d in documents for part in d.segments for _, guess in part.tokens)
     write_page(
         path,
         "audit.html",
+        has_guesses=any(guesses),
         summary=summary,
-        findings=findings(summary),
-        documents=shown,
-        share=share,
+        documents=documents,
+        verdict=verdict,
         likely=_LIKELY,
     )

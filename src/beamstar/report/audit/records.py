@@ -2,6 +2,28 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+DetailKind = Literal["watched", "name", "number", "date", "address"]
+
+
+class ExposedDetail(TypedDict):
+    """A private detail of which the index holds at least one word."""
+
+    kind: DetailKind
+    text: str
+    """As the original writes it; without originals, as it was recovered."""
+    words: list[str]
+    """Those of its words that the index holds."""
+    whole: bool
+    """Whether all its words stand in order in the recovered text."""
+
+
+class ExposureTotals(TypedDict):
+    """Counts of details. One counts once for each document that shows it."""
+
+    documents: int
+    shown: dict[DetailKind, int]
+    whole: dict[DetailKind, int]
+
 
 class Overlap(TypedDict):
     """How much of an original a text holds. `matches` are BLEU's, for n-grams of 1 to 4 words."""
@@ -47,9 +69,19 @@ class AuditedDocument(TypedDict):
     unknown: list[str]
     notes: list[str]
     reason: NotRequired[str]
+    exposed: NotRequired[list[ExposedDetail]]
+    """What the index shows of it. Release 0.1.0 did not record this."""
+    details: NotRequired[int]
+    """How many details its original has, shown or not."""
+    neural: NotRequired[bool]
+    """Whether the neural model recovered it."""
+    original_text: NotRequired[str]
+    """The original as it was given."""
     original: NotRequired[str]
+    """The original, cut into tokens like the index's."""
     measures: NotRequired[DocumentMeasures]
     estimated_confidence: NotRequired[list[float]]
+    """Without originals, for each joint; empty where the model knows too few of the words."""
 
 
 class Figures(TypedDict, total=False):
@@ -59,7 +91,7 @@ class Figures(TypedDict, total=False):
     exact: float
     longest_run: int
     mean_longest_run: float
-    estimated_pairs_right: float
+    estimated_pairs_right: float | None
 
 
 class ComparedFigures(Figures):
@@ -82,6 +114,9 @@ class DefenceRow(Figures):
     defence: str
     label: str
     documents: int
+    details_shown: NotRequired[float | None]
+    """The share of the originals' details that it shows; None if they have none."""
+    details_whole: NotRequired[float | None]
 
 
 class SkippedDocument(TypedDict):
@@ -115,6 +150,7 @@ class DocumentTotals(ComparedFigures):
     seconds: float
     measured: bool
     by_length: list[LengthGroup]
+    exposure: NotRequired[ExposureTotals]
 
 
 class AuditSummary(DocumentTotals):
@@ -131,3 +167,13 @@ class AuditSummary(DocumentTotals):
     order_leak: OrderLeak | None
     defences: list[DefenceRow]
     caution: str
+    id_column: NotRequired[str | None]
+    """The column that names the documents. This field and the later ones are not in 0.1.0's."""
+    left_out: NotRequired[list[str]]
+    """The columns, tables and other parts of the file that were not read as words."""
+    gives_text: NotRequired[bool]
+    """Whether the file keeps each word's position, or the texts themselves."""
+    understated: NotRequired[list[str]]
+    """Each known reason why a recipient may get more than the audit did."""
+    neural_documents: NotRequired[int | None]
+    """How many documents the neural model recovered."""

@@ -1,10 +1,22 @@
-"""An audit's findings in plain sentences."""
+"""An audit's findings in plain sentences. None of them may read as "safe"."""
 
-from beamstar.report.audit.records import AuditSummary
+from beamstar.report.audit.records import AuditSummary, DetailKind
+
+DETAIL_NAMES: dict[DetailKind, tuple[str, str]] = {
+    "watched": ("watched term", "watched terms"),
+    "name": ("name", "names"),
+    "number": ("number", "numbers"),
+    "date": ("date", "dates"),
+    "address": ("address", "addresses"),
+}
 
 
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
+def _count(number: int, thing: str, things: str = "") -> str:
+    return f"{number:,} {thing if number == 1 else things or thing + 's'}"
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def share(value: float) -> str:
@@ -12,32 +24,67 @@ def share(value: float) -> str:
     return "under 1%" if 0 < value < 0.005 else "over 99%" if 0.995 <= value < 1 else f"{value:.0%}"
 
 
-def findings(found: AuditSummary) -> list[str]:
-    """A summary in plain sentences."""
-    documents, baseline = _count(found["recovered"], "document"), found["baseline"]
+def headline(found: AuditSummary) -> str:
+    """The worst that is known, in one sentence."""
+    documents = _count(found["documents"], "document")
     if found["documents"] < found["index_documents"]:
         documents += f" (a sample of {found['index_documents']:,})"
+    if found.get("gives_text"):
+        return (
+            f"This index gives away the text of its {_count(found['index_documents'], 'document')}."
+        )
+    if "exposure" in found and (exposed := found["exposure"]["documents"]):
+        kinds = [
+            DETAIL_NAMES[kind][1] for kind, count in found["exposure"]["shown"].items() if count
+        ]
+        return f"This index shows {_listed(kinds)} in {exposed:,} of {documents}."
     if not found["recovered"]:
-        lines = ["No document could be audited."]
-    elif found["measured"]:
-        lines = [
-            f"Of {documents}, {share(found['exact'])} came back word for word.",
-            f"A random order of the same words gets {share(baseline['exact'])} right.",
-            f"The longest run recovered verbatim has {_count(found['longest_run'], 'word')}. A "
-            f"document's longest has {found['mean_longest_run']:.1f} on average, against "
+        return "No document could be audited, so nothing is known about what this index shows."
+    return f"Anyone who has this index can read the words of {documents}."
+
+
+def what_is_shown(found: AuditSummary) -> list[str]:
+    if "exposure" not in found:
+        return []
+    shown, whole = found["exposure"]["shown"], sum(found["exposure"]["whole"].values())
+    counts = [_count(count, *DETAIL_NAMES[kind]) for kind, count in shown.items() if count]
+    if not counts:
+        return ["No name, number, date or address was found in it, but the finder misses some."]
+    ending = f"; {whole:,} of them come{'s' * (whole == 1)} back whole" * found["measured"]
+    return [f"A recipient can read all or part of {_listed(counts)}{ending}."]
+
+
+def what_is_rebuilt(found: AuditSummary) -> list[str]:
+    """How much of the word order comes back."""
+    baseline = found["baseline"]
+    if not found["recovered"]:
+        return []
+    if found["measured"]:
+        return [
+            f"The longest passage that comes back word for word has "
+            f"{_count(found['longest_run'], 'word')}. A document's longest has "
+            f"{found['mean_longest_run']:.1f} on average, against "
             f"{baseline['mean_longest_run']:.1f} in a random order.",
-            f"BLEU is {found['bleu']:.1f} out of 100, against {baseline['bleu']:.1f}.",
+            f"BLEU is {found['bleu']:.1f} out of 100, against {baseline['bleu']:.1f}, and "
+            f"{share(found['exact'])} of the documents come back without one mistake.",
         ]
-    else:
-        lines = [
-            f"In {documents}, an estimated {share(found['estimated_pairs_right'])} of adjacent "
-            f"words are back side by side. A random order gets about "
-            f"{share(baseline['estimated_pairs_right'])}.",
-            "That is an estimate, calibrated on other English text. The originals would give a "
-            "measure.",
-        ]
+    right, by_chance = found["estimated_pairs_right"], baseline["estimated_pairs_right"]
+    if right is None or by_chance is None:
+        return ["How much of the word order comes back cannot be estimated with this model."]
+    return [
+        f"An estimated {share(right)} of adjacent words are back side by side, against about "
+        f"{share(by_chance)} in a random order. The originals would give a measure."
+    ]
+
+
+def findings(found: AuditSummary) -> list[str]:
+    """A summary in plain sentences, the gravest first."""
+    lines = [headline(found), *what_is_shown(found), *what_is_rebuilt(found)]
     if found["order_leak"]:
         lines.append("The index also gives away word order with no search at all.")
     if found["skipped"]:
         lines.append(f"Skipped {_count(found['skipped'], 'document')}.")
-    return lines
+    reasons = [
+        reason for reason in found.get("understated", []) if not reason.startswith("skipped")
+    ]
+    return lines + [f"These figures understate the leak: {reason}." for reason in reasons]

@@ -1,18 +1,24 @@
-"""JSON objects of counts, and HathiTrust's Extracted Features."""
+"""JSON: an object of counts or a list of tokens for each document, or a table from pandas."""
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from beamstar._support.files import FilePath, name_of
+from beamstar._support.inputs.tables import Row, cell_text
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
-from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, find_roles
+from beamstar.auditing.readers.named import long_tables
+from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, describe, find_roles
 from beamstar.auditing.readers.source import REMARKS, IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
 
-_TREEBANK = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+Values = Callable[[], Iterator[tuple[str, object]]]
+"""Gives each document's JSON value, and where it stands."""
+
+_HOLDERS = ("counts", "terms", "tokens", "words", "bow", "vector")
+_ROW_NAME = ""  # The key under which a table's row keeps its name, as in a CSV from pandas.
 
 
 def _parse(text: str) -> object:
@@ -23,16 +29,18 @@ def _parse(text: str) -> object:
         return ValueError(str(error))
 
 
-def _read_values(path: FilePath) -> Iterator[tuple[str, object]]:
+def read_values(path: FilePath) -> Iterator[tuple[str, object]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
     top = [_parse(line) for _, line in islice(content_lines(path, REMARKS), 3)]
-    if any(isinstance(value, dict) for value in top[:1]) or _is_lines_with_a_bad_first(top):
+    is_lines = len(top) > 1 and isinstance(top[0], list)
+    if is_lines or isinstance(top[0], dict) or _is_lines_with_a_bad_first(top):
         yield from ((f"line {n}", _parse(line)) for n, line in content_lines(path, REMARKS))
         return
     whole = _parse("\n".join(line for _, line in content_lines(path, REMARKS)))
     if isinstance(whole, ValueError):
         raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {whole}")
-    items = whole if isinstance(whole, list) else [whole]
+    is_many = isinstance(whole, list) and not any(isinstance(item, str) for item in whole)
+    items = whole if isinstance(whole, list) and is_many else [whole]
     yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
 
 
@@ -46,59 +54,119 @@ def _read_value(value: object) -> float | str:
     return str(value) if number is None else number
 
 
-def _pages_of(value: object) -> list[object] | None:
-    features = value.get("features") if isinstance(value, dict) else None
-    pages = features.get("pages") if isinstance(features, dict) else None
-    return pages if isinstance(pages, list) else None
-
-
-def _is_json(file: IndexFile) -> bool:
+def is_json(file: IndexFile) -> bool:
     first, last = file.first_lines[0], file.first_lines[-1]
-    return bool(re.match(r'\{\s*("|\}|$)|\[\s*(\{|$)', first)) or last.startswith('{"')
+    return bool(re.match(r'\{\s*("|\}|$)|\[\s*([{["]|$)', first)) or last.startswith('{"')
 
 
-def _read_records(file: IndexFile) -> Index:
-    path, name, reading, values = file.path, file.name, file.reading, _read_values(file.path)
-    first = next(values, ("", None))[1]
-    if _pages_of(first) is not None and reading.format != "json":
-        notes = ["each page's body is a document; headers and footers are left out"]
-        return Index(
-            name, "hathitrust", lambda: _read_pages(path), notes, None, False, False, frozenset()
-        )
-    if reading.format == "hathitrust":
-        raise BeamstarError(f"{name}: not HathiTrust Extracted Features: it has no features.pages")
-    top = [first, *(value for _, value in islice(values, SAMPLE))]
-    sample = [value for value in top if isinstance(value, dict)]
-    if not sample:
-        raise BeamstarError(f"{name}: expected JSON objects of counts, one for each document")
-    nested = {key for record in sample for key, value in record.items() if isinstance(value, dict)}
-    nested -= set(reading.ignore_columns)
-    if len(nested) > 1:
-        nested &= {"counts"}
-        if not nested:
-            raise BeamstarError(
-                f"{name}: a record holds several objects; expected one object of counts a line, "
-                'or its counts under "counts"'
+def _read_json(file: IndexFile) -> Index:
+    values = _documents_in(file)
+    top = [value for _, value in islice(values(), SAMPLE)]
+    sample = [{"counts": value} if isinstance(value, list) else value for value in top]
+    records = [value for value in sample if isinstance(value, dict)]
+    if not records:
+        raise BeamstarError(f"{file.name}: expected JSON objects of counts, one for each document")
+    heading = list(records[0])
+    is_flat = not any(isinstance(cell, dict | list) for cell in records[0].values())
+    if is_flat and 2 * sum(record.keys() == set(heading) for record in records) > len(records):
+        cells = [[cell_text(record.get(key)) for key in heading] for record in records]
+        if layout := long_tables.find_layout(heading, cells, file.reading, file.name):
+            return long_tables.read_long(
+                file.name, "long json", lambda: _rows(file.name, values, heading), layout
             )
-    cells = defaultdict(list)
-    for record in sample:
-        for key, value in record.items():
-            if value is not None and key not in nested:
-                cells[key].append(_read_value(value))
-    if nested:  # Whatever stands beside the counts is no word.
-        cells = defaultdict(list, {key: list(map(str, found)) for key, found in cells.items()})
-    # One odd value spoils its document, and does not make its word a column of text.
-    common = {key: found for key, found in cells.items() if 2 * len(found) > len(sample)}
-    roles = find_roles(
-        {key: key for key in (*cells, *reading.ignore_columns)}, common, len(sample), reading, name
-    )
-    holder = min(nested, default=None)
+    holder, roles = _find_roles(file, records)
 
     def documents() -> Iterator[IndexedDocument]:
-        for place, (where, record) in enumerate(_read_values(path)):
+        for place, (where, value) in enumerate(values()):
+            record = {holder: value} if isinstance(value, list) else value
             yield _read_record(place, where, record, holder, roles)
 
-    return Index(name, "json", documents, [] if nested else roles.notes)
+    return describe(Index(file.name, "json", documents), roles)
+
+
+def _rows(name: str, values: Values, heading: list[str]) -> Iterator[Row]:
+    for number, (where, record) in enumerate(values(), 1):
+        if not isinstance(record, dict):
+            raise BeamstarError(f"{name}, {where}: not a JSON object")
+        yield number, [cell_text(record.get(key)) for key in heading]
+
+
+def _documents_in(file: IndexFile) -> Values:
+    """Each line or item, or the rows of a file that is one table."""
+    top = [value for _, value in islice(read_values(file.path), 2)]
+    rows = _rows_of_table(file, top[0]) if len(top) == 1 and isinstance(top[0], dict) else None
+    if rows is not None:
+        return lambda: ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    if file.reading.transpose:
+        raise BeamstarError(f"{file.name}: transpose is no setting for a list of documents")
+    return lambda: read_values(file.path)
+
+
+def _rows_of_table(file: IndexFile, table: dict[str, object]) -> list[object] | None:
+    """The rows of `DataFrame.to_json` in any orientation, or of an object of documents by name."""
+    data, columns = table.get("data"), table.get("columns")
+    if isinstance(data, list) and isinstance(columns, list):
+        labels = table.get("index")
+        named = zip(labels if isinstance(labels, list) else range(len(data)), data, strict=False)
+        heading = [_ROW_NAME, *map(str, columns)]
+        return [
+            dict(zip(heading, [n, *row], strict=False)) for n, row in named if type(row) is list
+        ]
+    lists = [value for value in table.values() if isinstance(value, list)]
+    if len(lists) == 1 and lists[0] and all(isinstance(row, dict) for row in lists[0]):
+        return lists[0]
+    inner = {key: value for key, value in table.items() if isinstance(value, dict)}
+    if len(table) > 1 and len(lists) == len(table) and not file.reading.transpose:
+        return [{_ROW_NAME: key, "counts": value} for key, value in table.items()]
+    if len(inner) < max(2, len(table)):
+        return None
+    if not _is_by_column(file, inner):
+        return [{_ROW_NAME: key, "counts": row} for key, row in inner.items()]
+    rows: dict[str, dict[str, object]] = {}
+    for word, column in inner.items():
+        for key, value in column.items():
+            rows.setdefault(key, {_ROW_NAME: key})[word] = value
+    return [rows[key] for key in (sorted(rows, key=int) if all(map(str.isdecimal, rows)) else rows)]
+
+
+def _is_by_column(file: IndexFile, table: dict[str, dict[str, object]]) -> bool:
+    """Whether the outer keys are the words. The names of documents nearly always hold digits."""
+    if file.reading.transpose is not None:
+        return file.reading.transpose
+    outer, inner = (
+        all(re.search(r"\d", key) for key in keys)
+        for keys in (table, {key for row in table.values() for key in row})
+    )
+    if outer == inner:
+        raise BeamstarError(
+            f"{file.name}: its outer keys, such as {quote(next(iter(table)))}, could be words or "
+            "documents; pass --transpose if they are words, or else --no-transpose"
+        )
+    return inner
+
+
+def _find_roles(
+    file: IndexFile, records: list[dict[str, object]]
+) -> tuple[str | None, ColumnRoles[str]]:
+    """The key that holds each record's counts, if one does, and the roles of the others."""
+    reading, cells = file.reading, defaultdict[str, list[float | str]](list)
+    holders = Counter(k for record in records for k, v in record.items() if type(v) in (dict, list))
+    nested = {key for key, count in holders.items() if 2 * count > len(records)}
+    candidates = nested - set(reading.ignore_columns)
+    if len(candidates) > 1 and len(candidates := candidates & set(_HOLDERS)) != 1:
+        raise BeamstarError(
+            f"{file.name}: a record holds several objects or lists; name those that are not its "
+            "counts with --ignore-column"
+        )
+    holder = min(candidates, default=None)
+    for record in records:
+        for key, value in record.items():
+            if value is not None and key != holder:  # Whatever stands beside the counts is no word.
+                cells[key].append(str(value) if holder else _read_value(value))
+    # One odd value spoils its document, and does not make its word a column of text.
+    common = {key: found for key, found in cells.items() if 2 * len(found) > len(records)}
+    names = {key: key for key in (*cells, *reading.ignore_columns)}
+    return holder, find_roles(names, common, len(records), reading, file.name)
 
 
 def _read_record(
@@ -110,6 +178,10 @@ def _read_record(
     id = record.get(roles.id, place)
     id = id if type(id) is int else str(id)
     counts = record.get(holder) if holder else record
+    if isinstance(counts, list) and all(isinstance(token, str) for token in counts):
+        return IndexedDocument(id, counts, [1.0] * len(counts))
+    if isinstance(counts, list) and all(map(_is_pair, counts)):
+        counts = dict(counts)
     if not isinstance(counts, dict):
         return IndexedDocument(id, problem=f"{where} has no object {holder!r}")
     entries = {
@@ -125,24 +197,10 @@ def _read_record(
     return IndexedDocument(id, list(entries), list(map(float, entries.values())))
 
 
-def _read_pages(path: FilePath) -> Iterator[IndexedDocument]:
-    for where, volume in _read_values(path):
-        pages = _pages_of(volume)
-        if pages is None or not isinstance(volume, dict):
-            yield IndexedDocument(where, problem=f"{where} is not a volume")
-            continue
-        name = volume.get("htid") or volume.get("id")
-        for number, item in enumerate(pages, 1):
-            page = item if isinstance(item, dict) else {}
-            id = f"{name}/{page.get('seq', number)}"
-            try:
-                tagged = (page["body"] or {}).get("tokenPosCount") or {}
-                values = [float(sum(counts.values())) for counts in tagged.values()]
-            except (AttributeError, KeyError, OverflowError, TypeError):
-                yield IndexedDocument(id, problem="the page has no body with tokenPosCount")
-            else:
-                yield IndexedDocument(id, [_TREEBANK.get(token, token) for token in tagged], values)
+def _is_pair(item: object) -> bool:
+    return isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
 
 
-JSON = IndexReader(_is_json, _read_records, ("id_column", "ignore_columns"))
-HATHITRUST = IndexReader(_is_json, _read_records)
+JSON = IndexReader(
+    is_json, _read_json, ("id_column", "term_column", "count_column", "ignore_columns", "transpose")
+)

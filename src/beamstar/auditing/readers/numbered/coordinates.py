@@ -106,8 +106,8 @@ class _File:
 
 def _read_coordinates(format: str, source: IndexFile) -> Index:
     """A file in order of document is streamed. Another is sorted in memory."""
-    words = source.needed_words()
-    file = _File(source.path, format, source.reading.transpose)
+    file = _File(source.path, format, bool(source.reading.transpose))
+    words = source.needed_words(file.columns)
     check_size(words, file.columns, file.rows, file.name)
     is_grouped = all(left.row <= right.row for left, right in pairwise(file.entries()))
     held = None if is_grouped else sorted(file.entries(), key=attrgetter("row"))
@@ -127,7 +127,7 @@ def _read_coordinates(format: str, source: IndexFile) -> Index:
                 )
             done = row + 1
 
-    return Index(file.name, format, documents)
+    return Index(file.name, format, documents, binary=file.field == "pattern" or None)
 
 
 MATRIX_MARKET = IndexReader(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
+    HashedColumns,
     Index,
     IndexedDocument,
     numbered_document,
@@ -94,9 +95,16 @@ def _format_of(file: IndexFile) -> str | None:
 
 
 def _read_entry_lines(format: str, file: IndexFile) -> Index:
-    path, words, reading = file.path, file.needed_words(), replace(file.reading, format=format)
+    path, reading, buckets = file.path, replace(file.reading, format=format), 0
+    if file.words is None:  # The file does not state its size. Hashing takes a power of two.
+        highest = max((id for line in _read_lines(path, format) for id in line.ids), default=0)
+        buckets = 1 << highest.bit_length()
+    words = file.needed_words(buckets)
     notes: list[str] = []
-    first = _find_first_id(path, len(words), reading, notes)
+    if isinstance(words, HashedColumns):
+        first = reading.first_id or 0
+    else:
+        first = _find_first_id(path, len(words), reading, notes)
 
     def documents() -> Iterator[IndexedDocument]:
         for row, line in enumerate(_read_lines(path, reading.format)):

@@ -1,11 +1,8 @@
 """Matrices in memory, and SciPy's .npz files."""
 
-import io
-import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from typing import IO, TYPE_CHECKING
@@ -13,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import FilePath, name_of, open_bytes
+from beamstar._support.files import FilePath, name_of, open_bytes, seekable
 from beamstar.auditing.index import Index, IndexedDocument, numbered_document
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import check_size, refuse_pickle
@@ -25,13 +22,18 @@ if TYPE_CHECKING:
 _ROWS = 4096
 
 
+def _as_numbers(given: object) -> NDArray[np.generic]:
+    array = np.asarray(given)
+    return array if array.dtype == bool else array.astype(np.float64)
+
+
 def as_rows(given: object, transpose: bool = False) -> "csr_array":
     """A CSR matrix whose rows keep the order of their entries, which converting would sort."""
     from scipy import sparse
 
     try:
         matrix: csr_array = (
-            given if sparse.issparse(given) else sparse.csr_array(np.asarray(given, np.float64))
+            given if sparse.issparse(given) else sparse.csr_array(_as_numbers(given))
         )
         if matrix.ndim != 2:
             raise ValueError("it does not have two dimensions")
@@ -46,7 +48,7 @@ def as_rows(given: object, transpose: bool = False) -> "csr_array":
     return sparse.csr_array((entries.data[order], entries.col[order], starts), shape=matrix.shape)
 
 
-def matrix_index(matrix: "csr_array", words: list[str], name: str, format: str) -> Index:
+def matrix_index(matrix: "csr_array", words: Sequence[str], name: str, format: str) -> Index:
     """The index of a matrix from `as_rows`."""
     check_size(words, matrix.shape[1], matrix.shape[0], name)
 
@@ -56,7 +58,7 @@ def matrix_index(matrix: "csr_array", words: list[str], name: str, format: str) 
             values = matrix.data[entries].astype(np.float64).tolist()
             yield numbered_document(row, words, matrix.indices[entries].tolist(), values)
 
-    return Index(name, format, documents)
+    return Index(name, format, documents, binary=matrix.dtype == bool or None)
 
 
 class _Member:
@@ -81,24 +83,27 @@ def _open_archive(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]
     name = name_of(path)
     try:
         with ExitStack() as stack:
-            packed = stack.enter_context(open_bytes(path))
-            stream: IO[bytes] = packed
-            if not isinstance(packed.raw, io.FileIO):
-                stream = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(packed, stream)  # A zip file is read out of order.
+            stream = stack.enter_context(seekable(stack.enter_context(open_bytes(path))))
             archive = stack.enter_context(zipfile.ZipFile(stream))
             for member in archive.namelist()[:100]:
                 with archive.open(member) as array:
                     refuse_pickle(array.read(64), f"{name} ({member})")
             if not {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):
                 raise BeamstarError(
-                    f"{name}: a zip file, but not a matrix from scipy.sparse.save_npz; save a "
-                    "spreadsheet as CSV"
+                    f"{name}: a zip file, but not a matrix from scipy.sparse.save_npz; unpack "
+                    "it, and give the index's own file"
                 )
             yield archive, stream
     except BeamstarError:
         raise
-    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        LookupError,
+        TypeError,
+        RuntimeError,
+    ) as error:
         raise BeamstarError(f"{name}: the .npz file is damaged or cut short ({error})") from error
 
 
@@ -110,20 +115,22 @@ def _is_npz(file: IndexFile) -> bool:
 
 def _read_npz(file: IndexFile) -> Index:
     """A CSR matrix is streamed. One of another layout is loaded whole."""
-    path, name, words, reading = file.path, file.name, file.needed_words(), file.reading
+    path, name, transpose = file.path, file.name, bool(file.reading.transpose)
     with _open_archive(path) as (archive, stream):
         layout, shape = (
             np.load(archive.open(f"{key}.npy")).tolist() for key in ("format", "shape")
         )
-        if layout not in ("csr", b"csr") or reading.transpose:
+        words = file.needed_words(shape[not transpose])
+        if layout not in ("csr", b"csr") or transpose:
             from scipy import sparse
 
             stream.seek(0)
             matrix = sparse.load_npz(stream)
             if hasattr(matrix, "check_format"):
                 matrix.check_format()
-            return matrix_index(as_rows(matrix, reading.transpose), words, name, "npz")
+            return matrix_index(as_rows(matrix, transpose), words, name, "npz")
         rows, columns = map(int, shape)
+        is_binary = _Member(archive.open("data.npy")).take(0).dtype == bool
     check_size(words, columns, rows, name)
 
     def documents() -> Iterator[IndexedDocument]:
@@ -140,7 +147,7 @@ def _read_npz(file: IndexFile) -> Index:
                     values = data.take(stop - start).astype(np.float64).tolist()
                     yield numbered_document(row, words, indices.take(stop - start).tolist(), values)
 
-    return Index(name, "npz", documents)
+    return Index(name, "npz", documents, binary=is_binary or None)
 
 
 NPZ = IndexReader(_is_npz, _read_npz, ("vocabulary", "transpose"))

@@ -1,0 +1,67 @@
+"""The analyzer that changes nothing, and what the others override."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from beamstar.ngram.text import fold
+from beamstar.recovery.evidence.facts import Evidence
+
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = re.compile(rf"[{_UNSPACED}]+")
+"""Thai, Japanese and Chinese, which put no spaces between words."""
+PIECE = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+"""A run of letters and digits, or one character of those scripts. Tokenizers differ on the rest."""
+
+
+def bare(text: str) -> str:
+    """`text` without case or accents, which an index may or may not keep."""
+    return text.lower() if text.isascii() else fold(without_accents(text))
+
+
+def without_accents(text: str) -> str:
+    return unicodedata.normalize(
+        "NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    )
+
+
+class Analyzer:
+    """Relates an index's terms to the words of its texts. It can be pickled."""
+
+    description = ""
+    """What was done to the words, and how the audit undoes it."""
+    understates = ""
+    """Why a recipient may get more from such an index than the audit does."""
+
+    def evidence(self, counts: Mapping[str, int], has_ngrams: bool) -> Evidence:
+        """A document's terms as words and n-grams.
+
+        Without `has_ngrams`, a term of several words is a phrase, such as "New York".
+        """
+        words, ngrams = Counter[str](), Counter[tuple[str, ...]]()
+        for term, count in counts.items():
+            parts = term.split()
+            if len(parts) > 1:
+                ngrams[tuple(parts)] += count
+            for part in parts if len(parts) == 1 or not has_ngrams else ():
+                words[part] += count
+        return Evidence(words=words, ngrams=ngrams)
+
+    def alternatives(self, entries: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        """The words that entries may stand for, where they do not stand for themselves."""
+        return {}
+
+    def spell(self, tokens: Sequence[str]) -> list[tuple[int, str]]:
+        """The words of entries that are in order, each with the place of its first entry."""
+        return list(enumerate(tokens))
+
+    def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
+        """Tells whether a document with these terms shows a `bare` run of letters and digits."""
+        text = bare(" ".join(terms))
+        return {*PIECE.findall(text), *re.sub(r"[^\w ]", "", text).split()}.__contains__
+
+    def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:
+        """How many of a document's entries these tokens give, and how many there are."""
+        entries = set(fold(" ".join(terms)).split())
+        return len(entries.intersection(fold(" ".join(tokens)).split())), len(entries)

@@ -1,0 +1,68 @@
+"""Stemmed indexes. Each word of the model is stemmed too, and the search chooses among a stem's."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import Stemmer
+
+from beamstar._support.options import check_choice
+from beamstar.auditing.analyzers.base import Analyzer
+from beamstar.auditing.analyzers.dictionary import MOST_ALTERNATIVES, commonest_words
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.text import fold
+
+_COMMON = 5_000  # Words of the model whose stems are looked for.
+_SAMPLE = 2_000  # Of the index's commonest.
+
+
+def _stem(algorithm: str, words: Iterable[str]) -> list[str]:
+    return Stemmer.Stemmer(algorithm, 0).stemWords(list(words))  # One is not safe across threads.
+
+
+def find_stemmer(lm: NgramModel, words: Sequence[str]) -> str | None:
+    """The Snowball algorithm that made an index's words, which are folded and commonest first.
+
+    A stemmed index has stems that are no words, such as "becaus", and lacks the words that a
+    stemmer would have changed, such as "because".
+    """
+    held = set(words[:_SAMPLE])
+    if all(lm.word_ids(held)):
+        return None
+    common, best, most = commonest_words(lm, _COMMON), None, 0
+    for algorithm in ("english", "porter") if "the" in common[:5] else Stemmer.algorithms():
+        stems = set(_stem(algorithm, common))
+        cut = sorted(held & stems)
+        signs = int((lm.word_ids(cut) == 0).sum())
+        whole = len(held.intersection(common) - stems)
+        if signs > 4 * whole and signs - whole > most:
+            best, most = algorithm, signs - whole
+    return best
+
+
+class Stems(Analyzer):
+    def __init__(self, algorithm: str, dictionary: Sequence[str], entries: Collection[str]) -> None:
+        """`dictionary` lists words, the likeliest first."""
+        check_choice("stemmer", algorithm, [*Stemmer.algorithms(), "none"])
+        self.description = f"its words are stems ({algorithm}), so the model chooses their endings"
+        # Libraries differ in their "Porter" stemmer: NLTK's is halfway between these two.
+        relatives = {"porter": ["english"], "english": ["porter"]}.get(algorithm, [])
+        self._algorithms, wanted = [algorithm, *relatives], set(map(fold, entries))
+        self._words: dict[str, tuple[str, ...]] = {}
+        for each in self._algorithms:
+            found: dict[str, list[str]] = {}
+            for word, stem in zip(dictionary, _stem(each, dictionary), strict=True):
+                if stem in wanted and stem not in self._words:
+                    found.setdefault(stem, []).append(word)
+            self._words |= {stem: tuple(words[:MOST_ALTERNATIVES]) for stem, words in found.items()}
+
+    def alternatives(self, entries: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        return {entry: words for entry in entries if (words := self._words.get(fold(entry)))}
+
+    def _forms(self, words: Collection[str]) -> set[str]:
+        return set(words).union(*(_stem(algorithm, words) for algorithm in self._algorithms))
+
+    def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
+        holds = super().holder(terms)
+        return lambda word: holds(word) or any(map(holds, self._forms([word])))
+
+    def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:
+        return super().share_explained(terms, self._forms(list(map(fold, tokens))))

@@ -1,0 +1,1 @@
+"""The names, numbers, dates, addresses and watched terms that an index shows."""

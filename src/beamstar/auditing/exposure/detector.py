@@ -1,0 +1,93 @@
+"""Which of a document's details its index shows, and which come back whole.
+
+A word that is in the index is exposed whatever its order. Texts are compared as runs of letters and
+digits without case or accents, so that no difference between tokenizers hides a detail.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+
+from beamstar.auditing.analyzers.base import PIECE, bare
+from beamstar.auditing.exposure.finder import find_details
+from beamstar.auditing.exposure.names import NameLists
+from beamstar.ngram.model import NgramModel
+from beamstar.report.audit.records import DetailKind, ExposedDetail
+
+_LIKELY = 0.5  # Without originals, two words are taken to belong together from this confidence.
+_FILLERS = frozenset(["the", "of", "and", "for", "to", "in", "on", "at"])
+_LARGE_VOCABULARY = 20_000
+
+
+def _pieces(text: str) -> list[str]:
+    return PIECE.findall(bare(text))
+
+
+def _spaced(pieces: Sequence[str]) -> str:
+    return f" {' '.join(pieces)} "
+
+
+def _is_slight(piece: str) -> bool:
+    """Whether a detail is all there without it. Indexes drop single letters and stop words."""
+    return (len(piece) == 1 and piece.isascii()) or piece in _FILLERS
+
+
+class ExposureDetector:
+    """It can be pickled."""
+
+    def __init__(self, names: NameLists, watch: Sequence[str], knows_language: bool) -> None:
+        self._names, self._knows_language = names, knows_language
+        self._watch = {term: pieces for term in watch if (pieces := _pieces(term))}
+
+    def _unknown_to(self, lm: NgramModel) -> Callable[[str], bool]:
+        if not self._knows_language or len(lm.vocabulary) < _LARGE_VOCABULARY:
+            return lambda word: False
+        # scikit-learn leaves "didn" of "didn't".
+        return lambda word: not (all(lm.word_ids(word.split("-"))) or lm.word_ids([f"{word}'t"])[0])
+
+    def in_original(
+        self, lm: NgramModel, text: str, holds: Callable[[str], bool], recovered: Sequence[str]
+    ) -> tuple[list[ExposedDetail], int]:
+        """The details of `text` of which the index holds a word, and how many it has in all."""
+        found = find_details(text, self._names, self._unknown_to(lm))
+        details: list[tuple[DetailKind, str]] = [(k, text[start:stop]) for start, stop, k in found]
+        if self._watch:
+            original = _spaced(_pieces(text))
+            details[:0] = [("watched", t) for t, p in self._watch.items() if _spaced(p) in original]
+        details = list(dict.fromkeys(details))
+        return list(_judge(details, holds, recovered)) if details else [], len(details)
+
+    def in_recovery(
+        self,
+        lm: NgramModel,
+        tokens: Sequence[str],
+        confidence: Sequence[float],
+        holds: Callable[[str], bool],
+    ) -> list[ExposedDetail]:
+        """The details of a recovered text. Words that may not belong together are listed apart."""
+        tokens = [re.sub(r"^#-?\d+$", "#", token) for token in tokens]  # Hashes of unknown words.
+        joints = zip_longest(tokens, confidence, fillvalue=0.0)
+        text = "".join(f"{token}{' ' if float(p) >= _LIKELY else ' | '}" for token, p in joints)
+        found = find_details(text, self._names, self._unknown_to(lm))
+        details: list[tuple[DetailKind, str]] = [
+            ("watched", term)
+            for term, pieces in self._watch.items()
+            if holds("".join(pieces)) or all(holds(p) or _is_slight(p) for p in pieces)
+        ]
+        details += [(kind, text[start:stop]) for start, stop, kind in found]
+        return list(_judge(list(dict.fromkeys(details)), holds, tokens))
+
+
+def _judge(
+    details: list[tuple[DetailKind, str]], holds: Callable[[str], bool], recovered: Sequence[str]
+) -> Iterator[ExposedDetail]:
+    output = _pieces(" ".join(recovered))
+    for kind, text in details:
+        pieces = _pieces(text)
+        is_run_together = len(pieces) > 1 and holds("".join(pieces))
+        wanted = ["".join(pieces)] if is_run_together else [p for p in pieces if not _is_slight(p)]
+        wanted = wanted or pieces
+        if held := list(filter(holds, wanted)):
+            kept = output if wanted is pieces else [p for p in output if not _is_slight(p)]
+            whole = len(held) == len(wanted) and _spaced(wanted) in _spaced(kept)
+            yield {"kind": kind, "text": text, "words": held, "whole": whole}

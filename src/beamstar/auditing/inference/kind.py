@@ -1,0 +1,57 @@
+"""Signs of what an index keeps: n-grams, counts, and stop words."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from beamstar.auditing.analyzers.dictionary import commonest_words
+from beamstar.auditing.index import IndexedDocument
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.text import fold
+from beamstar.recovery.bag.stop_words import load_stop_words
+
+_CHANCE_OF_A_REPEAT = 0.006  # That two words of an English text are the same.
+_COMMONEST = frozenset(["the", "of", "and", "to", "in", "is", "that", "it", "was", "for"])
+
+
+def has_ngrams(documents: Sequence[IndexedDocument]) -> bool:
+    """Whether terms of several words are n-grams, and not phrases such as "New York"."""
+    terms = long = overlapping = 0
+    for document in documents:
+        held = set(document.terms)
+        split = [words for term in held if len(words := term.split()) > 1]
+        terms, long = terms + len(held), long + len(split)
+        overlapping += sum(map(held.issuperset, split))
+    return 2 * long > terms or overlapping > 0.6 * long
+
+
+def joins_with_underscores(terms: Collection[str], lm: NgramModel) -> bool:
+    """Whether n-grams or phrases are written "of_the", as quanteda and gensim write them."""
+    joined = [term.split("_") for term in terms if "_" in term.strip("_")]
+    known = sum(bool(all(parts) and lm.word_ids(parts).all()) for parts in joined[:500])
+    return 100 * len(joined) > len(terms) and 2 * known > len(joined[:500]) > 1
+
+
+def would_repeat(sizes: Sequence[int]) -> bool:
+    """Whether documents of so many distinct words would surely have had one twice."""
+    return sum(math.comb(size, 2) for size in sizes) * _CHANCE_OF_A_REPEAT > 3
+
+
+def share_known(lm: NgramModel, words: Sequence[str]) -> float:
+    """Of the tokens that are letters, the share that the model has."""
+    ids = lm.word_ids(word for word in words if word.isalpha())
+    return float((ids > 0).mean()) if len(ids) else 0.0
+
+
+def missing_stop_words(lm: NgramModel, words: Sequence[str]) -> frozenset[str]:
+    """The stop words that an index seems to have been stripped of."""
+    if len(words) < 25 or share_known(lm, words) < 0.5:
+        return frozenset()
+    present, commonest = set(map(fold, words)), commonest_words(lm, 40)
+    is_english = len(_COMMONEST.intersection(commonest)) > 5
+    telling = _COMMONEST if is_english else {word for word in commonest[:12] if word.isalpha()}
+    if len(present & telling) > (len(words) >= 200):
+        return frozenset()
+    if not is_english:
+        return frozenset(word for word in commonest if word.isalpha()) - present
+    scikit = frozenset(load_stop_words("sklearn").words)
+    return scikit if not scikit & present else frozenset(load_stop_words("english").words) - present

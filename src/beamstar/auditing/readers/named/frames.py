@@ -1,0 +1,114 @@
+"""Tables of typed columns: pandas DataFrames and Parquet files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.inputs.tables import Row, binary_format, cell_text, read_parquet
+from beamstar.auditing.index import Index, IndexedDocument, quote
+from beamstar.auditing.options import ReadOptions
+from beamstar.auditing.readers.named import long_tables
+from beamstar.auditing.readers.named.columns import SAMPLE, describe, find_roles, read_cell
+from beamstar.auditing.readers.named.tables import TABLE, IndexTable, read_table
+from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
+from beamstar.auditing.readers.source import IndexFile, IndexReader
+from beamstar.errors import BeamstarError
+
+if TYPE_CHECKING:
+    import pandas
+
+_BATCH = 10_000
+
+ColumnGetter = Callable[[int], NDArray[np.generic]]
+
+
+def read_frame(
+    frame: "pandas.DataFrame", reading: ReadOptions, words: Sequence[str] | None
+) -> Index:
+    """The frame's index comes first, as it does in the CSV that pandas writes."""
+    levels = frame.index.nlevels
+    heading = [cell_text(label) for label in (*frame.index.names, *frame.columns)]
+
+    def column(key: int) -> NDArray[np.generic]:
+        found = frame.index.get_level_values(key) if key < levels else frame.iloc[:, key - levels]
+        values = found.to_numpy()
+        return found.to_numpy(object, na_value=None) if values.dtype == object else values
+
+    return _read_columns("the DataFrame", "dataframe", heading, column, reading, words)
+
+
+def _read_parquet(file: IndexFile) -> Index:
+    table = read_parquet(file.path)
+    heading = ["" if name.startswith("__index_level_") else name for name in table.column_names]
+    keys = sorted(range(len(heading)), key=lambda key: bool(heading[key]))
+
+    def column(key: int) -> NDArray[np.generic]:
+        return table.column(keys[key]).to_numpy()
+
+    heading = [heading[key] for key in keys]
+    return _read_columns(file.name, "parquet", heading, column, file.reading, file.words)
+
+
+def _read_columns(
+    name: str,
+    format: str,
+    heading: list[str],
+    column: ColumnGetter,
+    reading: ReadOptions,
+    words: Sequence[str] | None,
+) -> Index:
+    """A wide table of numbers goes column by column into a sparse matrix; any other, by row."""
+    is_narrow = len(heading) <= long_tables.MOST_COLUMNS or reading.term_column
+    if is_narrow or reading.transpose or all(not label or label.isdigit() for label in heading):
+        columns = [column(key) for key in range(len(heading))]
+        table = IndexTable(
+            name, lambda: _rows(heading, columns), reading.transpose, has_titles=False
+        )
+        return read_table(table, format, reading, words)
+    if words is not None:
+        raise BeamstarError(f"{name} names its words itself; leave out --vocabulary")
+    size, cells = len(column(0)), {}
+    for key in range(len(heading)):
+        top = (read_cell(cell_text(value)) for value in column(key)[:SAMPLE].tolist())
+        cells[key] = [value for value in top if value is not None]
+    roles = find_roles(dict(enumerate(heading)), cells, min(size, SAMPLE), reading, name)
+    keys = [key for key in cells if key not in roles.ignored and heading[key]]
+    counted = _to_matrix(name, {key: heading[key] for key in keys}, column, size)
+    labels = range(size) if roles.id is None else column(roles.id).tolist()
+
+    def documents() -> Iterator[IndexedDocument]:
+        for document, label in zip(counted.documents(), map(cell_text, labels), strict=True):
+            yield document if label in ("", str(document.id)) else document._replace(id=label)
+
+    is_binary = all(column(key).dtype == bool for key in keys)
+    return describe(Index(name, format, documents, binary=is_binary or None), roles)
+
+
+def _to_matrix(name: str, words: dict[int, str], column: ColumnGetter, size: int) -> Index:
+    from scipy import sparse
+
+    rows, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+    for key, word in words.items():
+        try:
+            counts = np.nan_to_num(column(key).astype(np.float64))
+        except (TypeError, ValueError) as error:
+            raise BeamstarError(f"{name}: the column {quote(word)} is not all numbers") from error
+        rows.append(np.flatnonzero(counts))
+        values.append(counts[rows[-1]])
+    parts = np.concatenate(values), np.concatenate(rows), np.cumsum(list(map(len, rows)))
+    matrix = sparse.csc_array(parts, shape=(size, len(words)))
+    return matrix_index(as_rows(matrix), list(words.values()), name, "")
+
+
+def _rows(heading: list[str], columns: list[NDArray[np.generic]]) -> Iterator[Row]:
+    yield 0, heading
+    for start in range(0, len(columns[0]) if columns else 0, _BATCH):
+        batch = (map(cell_text, column[start : start + _BATCH].tolist()) for column in columns)
+        yield from enumerate(map(list, zip(*batch, strict=True)), start + 1)
+
+
+PARQUET = IndexReader(
+    lambda file: binary_format(file.path) == "parquet", _read_parquet, TABLE.options
+)

@@ -1,0 +1,120 @@
+"""Auditing one document, here or in another process."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+from beamstar.auditing.analyzers.base import Analyzer
+from beamstar.auditing.exposure.detector import ExposureDetector
+from beamstar.auditing.measures import confidence
+from beamstar.auditing.measures.overlap import measure
+from beamstar.auditing.runners.case import AuditCase
+from beamstar.auditing.runners.searches import Recovered, Searches
+from beamstar.errors import BeamstarError
+from beamstar.ngram.model import NgramModel
+from beamstar.recovery.cancellation import Halt, new_halt
+from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.result import Recovery
+from beamstar.report.audit.records import AuditedDocument
+
+_PLAIN = Analyzer()
+
+
+class ExaminerSettings(NamedTuple):
+    lm: NgramModel
+    options: RecoveryOptions
+    analyzer: Analyzer
+    detector: ExposureDetector
+    estimates: bool  # Whether the model knows the language well enough to give a confidence.
+
+
+class Examiner:
+    """Turns a case into its line of documents.jsonl, from any thread. It can be pickled."""
+
+    def __init__(self, settings: ExaminerSettings, jobs: int | None = None) -> None:
+        self.settings, self.lm, self.options = settings, settings.lm, settings.options
+        self.searches = Searches(self.lm, self.options, jobs)
+
+    def __reduce__(self) -> tuple[type["Examiner"], tuple[ExaminerSettings]]:
+        return Examiner, (self.settings,)
+
+    def __call__(self, case: AuditCase, halt: Halt | None = None) -> AuditedDocument:
+        analyzer, detector = (
+            self.settings.analyzer if case.is_analyzed else _PLAIN,
+            self.settings.detector,
+        )
+        found = _joined(self._recover(case, new_halt() if halt is None else halt), analyzer)
+        record = cast(AuditedDocument, {"id": case.id, **found.result.to_dict()})
+        best, holds = next(iter(found.result.hypotheses), None), analyzer.holder(case.terms)
+        if case.text is not None and case.original is not None:
+            tokens = best.tokens if best else ()
+            record["exposed"], record["details"] = detector.in_original(
+                self.lm, case.text, holds, tokens
+            )
+            if best:
+                record["original"], record["original_text"] = " ".join(case.original), case.text
+                record["measures"] = measure(best.tokens, best.inserted, case.original)
+        elif best:
+            chances = record["estimated_confidence"] = self._confidence(found)
+            record["exposed"] = detector.in_recovery(self.lm, best.tokens, chances, holds)
+        else:  # Its words are exposed all the same.
+            record["exposed"] = detector.in_recovery(self.lm, case.terms, (), holds)
+        return record
+
+    def _recover(self, case: AuditCase, halt: Halt) -> Recovered:
+        if case.problem:
+            return _skipped(case.problem)
+        try:
+            found = self.searches(case, halt)
+        except BeamstarError as error:
+            return _skipped(str(error))
+        except MemoryError:
+            return _skipped("its search ran out of memory")
+        if not found.result.hypotheses:
+            result = found.result
+            return _skipped(result.reason or f"its search ended early ({result.stop_reason})")
+        return found
+
+    def _confidence(self, found: Recovered) -> list[float]:
+        """For each joint; or for none, where the model cannot judge."""
+        if found.told and all(found.told):
+            return [1.0] * len(found.told)
+        if not self.settings.estimates:
+            return []
+        chances = confidence.estimate(self.lm, found.result.hypotheses[0], found.kind, Counter())
+        return list(map(max, chances, map(float, found.told))) if found.told else chances
+
+
+def _joined(found: Recovered, analyzer: Analyzer) -> Recovered:
+    """The result with its subwords joined into words."""
+    hypotheses, told = [], found.told
+    for best in found.result.hypotheses:
+        words = analyzer.spell(best.tokens)
+        if (tokens := tuple(word for _, word in words)) == best.tokens:
+            hypotheses.append(best)
+            continue
+        if told and not hypotheses:
+            told = [told[place - 1] for place, _ in words[1:]]
+        inserted = tuple(at for at, (place, _) in enumerate(words) if place in best.inserted)
+        text = " ".join(tokens)
+        hypotheses.append(
+            replace(
+                best, tokens=tokens, text=text, sentences=(text,), inserted=inserted, certain=()
+            )
+        )
+    if hypotheses == found.result.hypotheses:
+        return found
+    return Recovered(replace(found.result, hypotheses=hypotheses), found.kind, told)
+
+
+def _skipped(reason: str) -> Recovered:
+    nothing = Recovery(
+        hypotheses=[],
+        optimal=False,
+        bound=None,
+        expanded=0,
+        seconds=0.0,
+        stop_reason="skipped",
+        reason=reason,
+    )
+    return Recovered(nothing, "counts", [])

@@ -1,0 +1,100 @@
+"""The indexes of SQLite and bm25s, as those write them."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from audit_corpus import BAGS, TEXTS
+
+import beamstar
+from beamstar import BeamstarError
+
+pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
+NAME = 'x"; DROP TABLE <b>y; --'
+TABLE = '"' + NAME.replace('"', '""') + '"'
+PLAIN = [text.replace("é", "e") for text in TEXTS]
+
+
+def fill(database, settings):
+    """Each text is split over two columns, whose names are not in alphabetical order."""
+    database.execute(f"CREATE VIRTUAL TABLE {TABLE} USING fts5(subject, body{settings})")
+    rows = [(10 + n, *[*text.split(" ", 1), ""][:2]) for n, text in enumerate(TEXTS)]
+    database.executemany(f"INSERT INTO {TABLE}(rowid, subject, body) VALUES (?, ?, ?)", rows)
+    database.commit()
+
+
+def audit(folder, settings, **options):
+    with closing(sqlite3.connect(folder / "a?b#.db")) as database:
+        fill(database, settings)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    found = beamstar.audit(folder / "a?b#.db", None, TEXTS, defence_sample=0, **options)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    return found
+
+
+@pytest.mark.parametrize("settings", ["", ", content=''", ", content='', columnsize=0"])
+def test_positions_give_the_text_back(tmp_path, settings):
+    found = audit(tmp_path, settings)
+    assert list(filter(None, found.texts())) == list(filter(None, PLAIN))
+    assert found.summary["exact"] == 1 and next(found.documents())["id"] == 10
+    assert str(found).startswith("This index gives away the text")
+    assert ("stores the texts" in str(found)) == (not settings)
+
+
+def test_stems_with_positions_get_their_endings_back(tmp_path):
+    assert audit(tmp_path, ", content='', tokenize='porter unicode61'").texts()[0] == TEXTS[0]
+
+
+@pytest.mark.parametrize("detail", ["column", "none"])
+def test_without_positions_the_words_and_the_length_are_used(tmp_path, detail):
+    found = audit(tmp_path, f", content='', detail={detail}")
+    assert found.summary["kind"] == "indicator"
+    for text, original in zip(found.texts(), PLAIN, strict=True):
+        assert set(text.split()) == set(original.split())
+        assert len(text.split()) == len(original.split())
+
+
+def test_rows_that_are_still_in_the_log_are_read_and_nothing_is_written(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        fill(database, ", content=''")
+        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+        assert beamstar.audit(tmp_path / "db").texts() == PLAIN
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_table_is_chosen_by_name_and_the_others_are_listed(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "db")) as database:
+        database.execute("CREATE VIRTUAL TABLE letters USING fts5(body, tokenize='trigram')")
+        database.execute("INSERT INTO letters VALUES ('call me at 555-0142')")
+        database.execute("CREATE TABLE postings AS SELECT 4 AS doc, 'yes' AS term, 2 AS tf")
+        fill(database, "")
+    with pytest.raises(BeamstarError, match="--table"):
+        beamstar.audit(path)
+    assert beamstar.audit(path, table="letters").texts() == ["call me at 555-0142"]
+    found = beamstar.audit(path, table="postings")
+    assert found.texts() == ["yes yes"] and len(found.summary["left_out"]) == 2
+    assert "<b>" not in found.report.read_text("utf-8")
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(BeamstarError, match="SQLite cannot read it"):
+        beamstar.audit(path, table="letters")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["lucene", "robertson", "atire", "bm25l", "bm25+"])
+def test_bm25s_scores_become_counts(tmp_path, method):
+    bm25s = pytest.importorskip("bm25s")
+    retriever = bm25s.BM25(method=method, k1=1.1)
+    retriever.index(bm25s.tokenize(TEXTS, stopwords=None, show_progress=False), show_progress=False)
+    retriever.save(tmp_path, corpus=TEXTS)
+    found = beamstar.audit(tmp_path)
+    expected = BAGS
+    if method == "robertson":  # It gives a word of over half the documents an idf of 0.
+        expected = [{w: 1 if w == "the" else n for w, n in bag.items()} for bag in BAGS]
+    assert [Counter(text.split()) for text in found.texts()] == expected
+    assert "corpus.jsonl" in str(found)
+    (tmp_path / "params.index.json").write_text(json.dumps({}))
+    with pytest.raises(BeamstarError, match="not a whole bm25s index"):
+        beamstar.audit(tmp_path)
