@@ -47,7 +47,8 @@ def fetch(folder: Path) -> None:
         pip = [sys.executable, "-m", "pip", "download", "--no-deps", f"--dest={downloads}"]
         if subprocess.run([*pip, *any_wheel, f"pocketsphinx=={VERSION}"], check=False).returncode:
             raise RuntimeError(
-                f"could not download pocketsphinx {VERSION}, which holds the default model. With "
+                f"could not download pocketsphinx {VERSION}, which holds the default model. Name a "
+                "mirror in PIP_INDEX_URL, since --index-url does not reach this download. With "
                 "no network, build beamstar's wheel elsewhere (pip wheel .) and install that."
             )
         with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:

@@ -39,3 +39,14 @@ def test_a_reader_that_leaves_ends_the_run_quietly():
     done = run("--version", stdout=writer)
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_notes_stay_out_of_the_results_when_standard_error_is_closed():
+    done = run("recover zzyzxq", stdout=subprocess.PIPE, preexec_fn=lambda: os.close(2))
+    assert (done.returncode, done.stdout) == (0, "zzyzxq\n")
+
+
+def test_closed_input_is_one_message():
+    done = run("lm score default", preexec_fn=lambda: os.close(0))
+    assert done.returncode == 2
+    assert done.stderr.endswith("error: standard input: Bad file descriptor\n")

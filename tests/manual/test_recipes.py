@@ -1,6 +1,7 @@
 """Each recipe of docs/architecture.md works on a copy of the source: one new file and one line."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from manual_pages import ARCHITECTURE, blocks
 
 import beamstar
+from beamstar.steering.speller import Speller
 
 STEPS = blocks(ARCHITECTURE, "python", "diff")
 RECIPES = list(zip(STEPS[::3], STEPS[1::3], STEPS[2::3], strict=True))
@@ -47,3 +49,9 @@ def test_one_new_file_and_one_line_are_enough(module, diff, usage, tmp_path):
         encoding="utf-8",
     )
     assert done.stdout == usage.output, done.stderr
+
+
+def test_the_speller_has_the_members_that_the_page_names():
+    names = re.findall(r"[`( ]speller\.(\w+)", ARCHITECTURE.read_text(encoding="utf-8"))
+    speller = Speller(beamstar.FunctionScorer(print, 0, vocabulary=["<end>"]))
+    assert names and [name for name in names if not hasattr(speller, name)] == []

@@ -49,6 +49,8 @@ def run(package, before="", **settings):
 def test_changed_sources_and_damaged_files_are_compiled_again(copy):
     assert [run(copy), run(copy)] == ["1 made", "1 loaded"]
     (copy / "constant.py").write_text("ANSWER = 2\n")
+    [first] = copy.rglob("*.nbc")
+    first.with_suffix(".stale").mkdir()  # Like another user's file, it cannot be unlinked.
     assert run(copy) == "2 made"
     [stored] = copy.rglob("*.nbc")  # The stale one is gone.
     code = stored.read_bytes()
@@ -68,7 +70,11 @@ def test_a_full_cache_only_costs_time(copy):
 
 @pytest.mark.slow
 def test_kernels_run_as_python_for_a_debugger(copy):
-    assert run(copy, NUMBA_DISABLE_JIT="1") == "1 made"
+    divide = (
+        "import warnings, numpy; from beamstar._support.jit import kernel;"
+        "warnings.simplefilter('error'); kernel(lambda zero: zero / zero)(numpy.float64(0))"
+    )
+    assert run(copy, divide, NUMBA_DISABLE_JIT="1") == "1 made"
     assert not list(copy.rglob("*.nbc"))
 
 

@@ -47,8 +47,8 @@ redeliver_lost_interrupts()
 
 def kernel(function: Function, **options: object) -> Function:
     """Compile on first call, release the GIL, and keep the machine code between runs."""
-    if JIT_IS_OFF:  # Hashes wrap around on purpose.
-        return np.errstate(over="ignore")(function)
+    if JIT_IS_OFF:  # As in machine code, hashes wrap around and 0 / 0 is NaN, without a warning.
+        return np.errstate(all="ignore")(function)
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
     compiled = numba.njit(**settings)(function)
     with suppress(RuntimeError, OSError):  # No folder is writable: compile in each process.

@@ -105,15 +105,15 @@ class _KernelFiles:
     def _remove(self, but: str | None) -> None:
         for path in self._stem.parent.glob(f"{self._stem.name}.*"):
             if but is None or not path.name.startswith(but):
-                path.unlink(missing_ok=True)
+                with suppress(OSError):  # In a shared folder, it may be another user's.
+                    path.unlink()
 
 
 @cache
 def digest_of_sources(source: Path) -> str:
     """A digest of a module, and of the modules of beamstar that importing it imports."""
-    return hashlib.sha256(b"".join(sorted(_read(p)[0] for p in sources_of(source)))).hexdigest()[
-        :16
-    ]
+    digests = sorted(_read(path)[0] for path in sources_of(source))
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
 def sources_of(source: Path) -> set[Path]:

@@ -121,9 +121,17 @@ class Checked:
     def of(cls, settings: Mapping[str, object]) -> Self:
         """Options from keyword arguments. An unknown one is an error, never ignored."""
         check_names(settings, [field.name for field in fields(cls)])
-        return cls(**settings)
+        return cls.among(settings)
 
     @classmethod
     def among(cls, arguments: Mapping[str, object]) -> Self:
         """Options from those of a function's `arguments` that are fields."""
-        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+        given = (field.name for field in fields(cls) if field.name in arguments)
+        return cls(**{name: _as_python_scalar(arguments[name]) for name in given})
+
+
+def _as_python_scalar(value: object) -> object:
+    """NumPy's scalars lack methods of Python's, overflow, and compile a kernel for each type."""
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        return value.item()
+    return value

@@ -19,6 +19,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 def set_up() -> None:
     """Write UTF-8 whatever the locale, and show the library's warnings and log as notes."""
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(f"note: {message}")
@@ -26,6 +27,14 @@ def set_up() -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(_NoteHandler())
     logger.propagate = False
+
+
+def _replace_closed_streams() -> None:
+    """Python has None for a closed stream, and `print` would send notes to standard output."""
+    if sys.stdin is None:  # Write-only, so that a read fails as it does on a closed stream.
+        sys.stdin = os.fdopen(os.open(os.devnull, os.O_WRONLY))
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", errors="ignore")
 
 
 class _NoteHandler(logging.Handler):
