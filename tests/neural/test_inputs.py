@@ -38,6 +38,7 @@ def test_a_batch_gives_the_outputs_of_its_texts(name, side):
     for inputs in (
         padded,
         dict(padded),
+        dict.fromkeys(TEXTS),
         padded.input_ids,
         padded.input_ids.tolist(),
         tokenizer(TEXTS),
@@ -67,7 +68,7 @@ def test_padding_with_the_end_token_and_no_mask_gets_a_note():
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
-        ({"text": ["the"]}, "reads input_ids, and the batch has text"),
+        ({"pixel_values": [[0.5]]}, "reads input_ids, and the batch has pixel_values"),
         ({"input_ids": [[5, 6]], "attention_mask": [[1]]}, "does not have the shape"),
         ({"input_ids": [[5]], "decoder_input_ids": [[5]]}, "has decoder_input_ids"),
         ({"input_ids": [[5]], "token_type_ids": [[1]]}, "has token_type_ids"),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
-from beamstar.neural.inputs import split_batch, to_numpy
+from beamstar.neural.inputs import is_batch, split_batch, to_numpy
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput
 from beamstar.neural.scorer import NeuralScorer, chain
 
@@ -31,7 +31,7 @@ class FeatureScorer(NeuralScorer):
     image_processor: ImageProcessor | None = None
 
     def split_inputs(self, inputs: Iterable[object]) -> list[object]:
-        return list(self._split(inputs) if isinstance(inputs, Mapping) else inputs)
+        return list(self._split(inputs) if is_batch(inputs) else inputs)
 
     def size(self, input: object) -> int:
         return 0

@@ -2,12 +2,17 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 
+_BATCH_KEYS = frozenset(
+    {"attention_mask", "flattened_patches", "input_features", "input_ids", "input_values"}
+    | {"inputs_embeds", "pixel_values", "role"}
+)
 _WITHOUT_EFFECT = frozenset(
     {"attention_mask", "labels", "length", "offset_mapping", "special_tokens_mask"}
 )
@@ -42,6 +47,11 @@ def token_ids(input: object, vocab_size: int) -> list[int]:
     if outside := [token for token in tokens if not 0 <= token < vocab_size]:
         raise BeamstarError(f"token {outside[0]} is outside the model's vocabulary of {vocab_size}")
     return tokens
+
+
+def is_batch(inputs: object) -> TypeGuard[Mapping[str, object]]:
+    """Whether `inputs` is what a tokenizer or a processor made. Any other mapping is its keys."""
+    return isinstance(inputs, Mapping) and not _BATCH_KEYS.isdisjoint(inputs)
 
 
 def split_batch(

@@ -10,7 +10,7 @@ import numpy as np
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.generation_config import LogitsProcessors, token_list
-from beamstar.neural.inputs import split_batch, token_ids, without_padding
+from beamstar.neural.inputs import is_batch, split_batch, token_ids, without_padding
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput, Slots
 from beamstar.neural.settings import Settings
@@ -103,7 +103,7 @@ class NeuralScorer(TableScorer):
         return self.find_tokenizer()
 
     def split_inputs(self, inputs: Iterable[object]) -> list[object]:
-        if isinstance(inputs, Mapping):
+        if is_batch(inputs):
             return [row.tolist() for row in split_batch(inputs, "input_ids", 1)]
         listed = list(inputs)
         if is_conversation(listed) and any(isinstance(e, Mapping) and "role" in e for e in listed):

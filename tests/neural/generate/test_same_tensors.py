@@ -53,7 +53,7 @@ OPTIONS = {
     "begin_suppress_tokens": st.just([*range(40)]),
     "renormalize_logits": st.just(True),
     "length_penalty": st.sampled_from([0.0, 2.0, -1.0]),
-    "early_stopping": st.sampled_from([True, "never"]),
+    "early_stopping": st.sampled_from([True, "never", None]),
     "num_return_sequences": st.just(2),
     "return_dict_in_generate": st.just(True),
     "output_scores": st.just(True),

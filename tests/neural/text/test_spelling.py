@@ -11,7 +11,7 @@ from tiny_tokenizers import CHATML, model_for
 
 from beamstar import BeamstarWarning, beam_search, constrain, load_model
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This sequence already has")]
 
 TOKENIZERS = {
     "byte-level": kinds.byte_level,
@@ -72,6 +72,16 @@ def test_a_byte_tokenizer_obeys_a_ban_on_accented_text():
     assert [found.text for found in result.hypotheses] == ["cafè"]
 
 
+def test_a_ban_holds_where_the_vocabulary_marks_the_ends_of_words():
+    names = ["<unk>", ".</w>", "a</w>", "c", "a", "t</w>", "b"]
+    tokenizer = tf.OpenAIGPTTokenizer(
+        {name: i for i, name in enumerate(names)}, [], eos_token=".</w>"
+    )
+    scorer = load_model(model_for(tokenizer, bos_token_id=1), tokenizer=tokenizer)
+    scorer = constrain(scorer, allowed=["cat", "bat"], ban=["cat"])
+    assert [found.text for found in beam_search(scorer, ["a"], n_best=2)[0].hypotheses] == ["bat"]
+
+
 @pytest.mark.parametrize(
     ("template", "space"),
     [
@@ -105,7 +115,7 @@ def test_special_tokens_are_left_out_with_a_note_or_kept(t5_tokenizer):
 def test_a_lost_character_gets_a_note(t5_tokenizer):
     scorer = load_model(model_for(t5_tokenizer, "t5"), tokenizer=t5_tokenizer)
     with pytest.warns(BeamstarWarning, match="lacks 'Ł', 'ź', which it reads as its unknown"):
-        beam_search(scorer, ["Łódź"], max_length=1)
+        beam_search(scorer, ["Łódź <extra_id_0>"], max_length=1)
     with pytest.warns(BeamstarWarning, match="leaves out <unk>"):
         scorer.text(t5_tokenizer("Łódź").input_ids)
 

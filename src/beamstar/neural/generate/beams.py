@@ -103,7 +103,7 @@ def _search(request: Request, scorer: Scorer, count: int) -> list[Result]:
         beam_width=config.num_beams,
         n_best=config.num_return_sequences,
         alpha=config.length_penalty,
-        stop=_STOP_RULES[config.early_stopping],
+        stop=_STOP_RULES[config.early_stopping or False],
         groups=groups,
         diversity=config.diversity_penalty or 0.0,
         min_length=0,  # A processor has it.

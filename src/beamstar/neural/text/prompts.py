@@ -46,7 +46,7 @@ class PromptEncoder:
 
     def note_problems(self, texts: Sequence[str]) -> None:
         """Warn, once each, of texts that the model will not read as the user may think."""
-        if lost := self._tokenizer.unspellable(sorted(set().union(*texts) - {" "})):
+        if lost := self._tokenizer.unspellable(texts):
             more = f" and {len(lost) - 10} more" if len(lost) > 10 else ""
             self._note(
                 f"the model's vocabulary lacks {', '.join(map(repr, lost[:10]))}{more}, which it "

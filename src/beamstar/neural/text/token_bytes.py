@@ -19,6 +19,8 @@ _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + place): byte for place, byte in enumerate(_OTHERS)
 }
+_END_OF_WORD = "</w>"
+"""BioGPT and FSMT mark a word's last subword, so the space goes after a word and not before it."""
 
 
 def token_bytes(
@@ -29,6 +31,8 @@ def token_bytes(
     names = [name or "" for name in tokenizer.convert_ids_to_tokens(list(range(count)))]
     if _has_a_token_a_byte(tokenizer):
         pieces = [name.encode("latin-1" if len(name) == 1 else "utf-8") for name in names]
+    elif f"a{_END_OF_WORD}" in names:
+        pieces = [name.replace(_END_OF_WORD, " ").encode() for name in names]
     else:
         pieces = list(map(_piece, names, _decoded(tokenizer, count)))
     pieces = [b"" if token in special else piece for token, piece in enumerate(pieces)]

@@ -82,12 +82,15 @@ class HuggingFaceTokenizer(SubwordTokenizer):
             return self._names[tokens[-1]]
         return self._decode([*self._anchor, *tokens[-_TAIL:]])
 
-    def unspellable(self, characters: Sequence[str]) -> list[str]:
-        """Those characters that the tokenizer reads as its unknown token."""
-        unknown = self.pretrained.unk_token_id
+    def unspellable(self, texts: Sequence[str]) -> list[str]:
+        """The characters of some texts that the tokenizer reads as its unknown token."""
+        unknown, text = self.pretrained.unk_token_id, " ".join(texts)
+        for name in self.special_tokens:  # T5 has `<extra_id_0>`, but no "<".
+            text = text.replace(name, " ")
+        characters = sorted(set(text) - {" "})
         if unknown is None or not characters:
             return []
-        spelled = self.pretrained(list(characters), add_special_tokens=False).input_ids
+        spelled = self.pretrained(characters, add_special_tokens=False).input_ids
         return [each for each, tokens in zip(characters, spelled, strict=True) if unknown in tokens]
 
     @cached_property
