@@ -105,3 +105,12 @@ def test_originals_are_matched_by_id_or_by_line(tmp_path):
     for originals in (tmp_path / "texts", [text or "!" for text in TEXTS]):
         found = beamstar.audit(tmp_path / "index", None, originals, defence_sample=0)
         assert [record["original_text"] for record in found.documents()] == [*filter(None, TEXTS)]
+
+
+def test_originals_in_another_encoding_are_noticed(tmp_path):
+    (tmp_path / "index").write_bytes("at,café,see,the,you\n1,1,1,1,1\n".encode("cp1252"))
+    (tmp_path / "texts").write_bytes("see you at the café".encode())
+    files = {"matrix": tmp_path / "index", "originals": tmp_path / "texts", "defence_sample": 0}
+    assert "--originals-encoding" in str(beamstar.audit(**files, encoding="cp1252"))
+    summary = beamstar.audit(**files, encoding="cp1252", originals_encoding="utf-8").summary
+    assert summary["exact"] == 1 and not summary["understated"]

@@ -33,6 +33,7 @@ def save(tmp_path):
         ("a", "\n".join(json.dumps(text.split()) for text in TEXTS)),
         ("a.jsonl", "\n".join(map(json.dumps, TEXTS))),
         ("a", json.dumps(TEXTS)),
+        ("a", f"```json\n// mail\n{json.dumps(RECORDS)}\n```"),
         ("a", json.dumps(RECORDS, indent=1)),
         ("a", json.dumps({"version": 1, "data": RECORDS})),
         ("a", json.dumps({"id": {"0": 1, "1": 2}, "text": dict(enumerate(TEXTS))})),

@@ -89,6 +89,7 @@ def audit(
     watch: FilePath | Iterable[str] | None = None,
     text_field: str | None = None,
     encoding: str | None = None,
+    originals_encoding: str | None = None,
     vocabulary: Vectorizer | WordsSource | None = None,
     idf: IdfSource | None = None,
     format: str | None = None,
@@ -139,6 +140,7 @@ def audit(
             a file.
         text_field: The column or field of `originals` that holds the texts.
         encoding: That of text files which are not UTF-8, such as "cp1252".
+        originals_encoding: That of `originals`, where it is not that of the other files.
         vocabulary: Another name for `vectorizer`.
         idf: Each word's inverse document frequency, where the index itself does not give it.
         format: The file's format, where it is told wrongly from the content.

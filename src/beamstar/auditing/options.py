@@ -72,6 +72,7 @@ class AuditOptions(Checked):
     seed: int = 0
     defence_sample: int = 100
     watch: FilePath | Iterable[str] = ()
+    originals_encoding: str | None = None
     neural_budget: int = 2_000
     jobs: int | None = None
     cluster: str | None = None

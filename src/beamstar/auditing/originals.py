@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from beamstar._support.files import TEXT_SETTINGS, FilePath, name_of
+from beamstar._support.files import TEXT_SETTINGS, FilePath, name_of, text_settings
 from beamstar._support.inputs.tables import cell_text
 from beamstar._support.inputs.texts import read_items, text_of
-from beamstar.auditing.analyzers.base import UNSPACED, Analyzer, without_accents
-from beamstar.auditing.index import Index, IndexedDocument, Tokenize
+from beamstar.auditing.analyzers.base import PIECE, UNSPACED, Analyzer, bare, without_accents
+from beamstar.auditing.index import Index, IndexedDocument, Tokenize, quote
 from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold, split_words
@@ -49,7 +49,9 @@ class Originals:
         documents: int,
         analyzer: Analyzer,
         terms_of: Callable[[IndexedDocument], Sequence[str]],
+        encoding: str | None = None,
     ) -> None:
+        self._encoding, self.notes = encoding, list[str]()
         self._index, self._analyzer, self._terms_of = index, analyzer, terms_of
         self._documents, self._field = documents, TEXT_SETTINGS.get().text_field
         self._path = source if isinstance(source, str | os.PathLike) else None
@@ -71,7 +73,8 @@ class Originals:
         self._tokenize = self._choose_tokenizer()
 
     def _items(self) -> Iterator[object]:
-        return iter(self._held) if self._path is None else read_items(self._path)
+        with text_settings(self._encoding):
+            return iter(self._held) if self._path is None else read_items(self._path)
 
     def _all(self) -> Iterator[str]:
         return (text_of(item, self._field, self._name) for item in self._items())
@@ -135,18 +138,31 @@ class Originals:
             return explained / max(1, entries), -sum(len(set(map(fold, each))) for each in tokens)
 
         # A tokenizer that stems, or cuts into subwords, does not give the text's own words.
-        is_usable = self._index.tokenize and (self._index.hashing or not self._analyzer.description)
-        best = (
-            self._index.tokenize
-            if is_usable and self._index.tokenize
-            else max(_TOKENIZERS, key=fit)
-        )
+        is_usable = self._index.hashing or not self._analyzer.description
+        best = (self._index.tokenize if is_usable else None) or max(_TOKENIZERS, key=fit)
         if (share := fit(best)[0]) < 0.5:
             raise BeamstarError(
                 f"{self._name}: these texts hold only {share:.0%} of their documents' words; give "
                 "the index's own texts in its order, or name its stemmer with --stemmer"
             )
+        if not self._analyzer.description:
+            self._note_missing(sample)
         return best
+
+    def _note_missing(self, sample: list[tuple[Sequence[str], str]]) -> None:
+        """A word of the index that its own text lacks counts as a mistake of the recovery."""
+        missing = [
+            word
+            for terms, text in sample
+            for word in set(PIECE.findall(bare(" ".join(terms)))) - set(PIECE.findall(bare(text)))
+            if word not in "".join(PIECE.findall(bare(text)))
+        ]
+        if missing:
+            self.notes.append(
+                f"some of the index's words, such as {quote(min(missing))}, are not in their "
+                "originals, and count as mistakes; check that the texts are the index's own, and "
+                "their encoding (--originals-encoding)"
+            )
 
 
 def _in_memory(source: object) -> list[object]:

@@ -58,8 +58,14 @@ class AuditSubject:
         self.originals = None
         if request.originals is not None:
             self.originals = Originals(
-                request.originals, self.index, documents, plan.analyzer, plan.terms
+                request.originals,
+                self.index,
+                documents,
+                plan.analyzer,
+                plan.terms,
+                options.originals_encoding,
             )
+            plan.understated += self.originals.notes
         elif request.lm not in (None, "default"):
             plan.notes.append(
                 "the estimates are calibrated for the default model, not for this one"

@@ -48,6 +48,10 @@ def audit(
         str | None,
         typer.Option(metavar="FILE", help="The texts to measure against: lines, JSON or a table."),
     ] = None,
+    originals_encoding: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Their encoding, if --encoding is not theirs."),
+    ] = None,
     watch: Annotated[
         str | None, typer.Option(metavar="FILE", help="Words or phrases to look for, one a line.")
     ] = None,
@@ -133,6 +137,7 @@ def audit(
         output=folder,
         lm=settings.lm,
         jobs=settings.jobs,
+        originals_encoding=originals_encoding,
         watch=watch,
         neural_budget=neural_budget,
         sample=sample,

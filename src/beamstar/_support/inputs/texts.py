@@ -28,6 +28,7 @@ TEXT_FIELDS = (
 """The names of a field that holds the text, likeliest first."""
 
 _JSON_SUFFIXES, _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv")
+_REMARKS = ("```", "//")  # Around JSON.
 _TITLE_ROWS = 20
 _FIELD = re.compile(r'\s*"?[\w.:-]{0,30}"?\s*')
 
@@ -101,10 +102,11 @@ def _items(
     top = []
     for line in lines:
         top.append(line)
-        if line.strip():
+        if line.strip() and not line.startswith(_REMARKS):
             break
     first, lines = "".join(top[-1:]), chain(top, lines)
     if opens_literal(first) or suffix in _JSON_SUFFIXES:
+        lines = (line for line in lines if not line.startswith(_REMARKS))
         yield from _values(first, lines, name, suffix, keeps_counts)
     elif suffix in _TABLE_SUFFIXES or field or _is_heading(first):
         top = list(islice(lines, _TITLE_ROWS))
@@ -181,7 +183,7 @@ def _values(
         lines = chain(top, lines)
     is_json = suffix in _JSON_SUFFIXES
     for number, line in enumerate(lines, 1):
-        if opens_literal(line) or (is_json and line.startswith('"')):
+        if opens_literal(line) or line == "{}" or (is_json and line.startswith('"')):
             item = _parsed(line, keeps_counts)
             if item is line and value is not None and not keeps_counts:
                 raise BeamstarError(f"{name}, line {number}: not valid JSON, as the first line is")
@@ -226,6 +228,8 @@ def _are_numbers(record: Mapping[object, object]) -> bool:
 
 def text_of(item: object, field: str | None, name: str) -> str:
     """The text in an item of `read_items`."""
+    if item == {}:
+        return ""
     if isinstance(item, Mapping):
         key = _text_key((key for key in item if field or _is_text(item[key])), field)
         texts = [each for each, value in item.items() if isinstance(value, str)]

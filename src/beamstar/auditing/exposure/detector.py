@@ -89,5 +89,6 @@ def _judge(
         wanted = wanted or pieces
         if held := list(filter(holds, wanted)):
             kept = output if wanted is pieces else [p for p in output if not _is_slight(p)]
-            whole = len(held) == len(wanted) and _spaced(wanted) in _spaced(kept)
-            yield {"kind": kind, "text": text, "words": held, "whole": whole}
+            complete = len(held) == len(wanted)
+            whole = complete and _spaced(wanted) in _spaced(kept)
+            yield {"kind": kind, "text": text, "words": held, "complete": complete, "whole": whole}

@@ -45,17 +45,19 @@ def make_trials(
     """The cases to recover. Each one's id names its defence, which is applied to plain counts."""
     trials, stops = [case._replace(id="none") for case in sample], frozenset(stop_words)
     for case in sample:
-        tokens = case.original or []
-        common = [token for token in tokens if frequencies[fold(token)] >= RARE]
+        tokens = list(map(fold, case.original or []))
+        common = [token for token in tokens if frequencies[token] >= RARE]
         trials += [
             _trial("counts", tokens, [case]),
-            _trial("stopwords", (t for t in tokens if fold(t) not in stops), [case]),
+            _trial("stopwords", (t for t in tokens if t not in stops), [case]),
             _trial("indicator", dict.fromkeys(tokens).keys(), [case]),
             _trial("rare", common, [case]),
         ]
     for start in range(0, max(len(sample) - MERGED + 1, len(sample) > 1), MERGED):
         cases = sample[start : start + MERGED]
-        trials.append(_trial("merged", (t for case in cases for t in case.original or []), cases))
+        trials.append(
+            _trial("merged", (fold(t) for case in cases for t in case.original or []), cases)
+        )
     return trials
 
 

@@ -27,7 +27,7 @@ _MOST_SKIPS = 20
 
 
 @dataclass
-class _Group:
+class _DocumentGroup:
     """Some documents, measured against their originals or else estimated."""
 
     documents: int = 0
@@ -63,15 +63,21 @@ class _Group:
 
 
 def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTotals:
-    whole, by_length = _Group(), defaultdict[int, _Group](_Group)
+    whole, by_length = _DocumentGroup(), defaultdict[int, _DocumentGroup](_DocumentGroup)
     documents = skipped = proved = 0
     seconds, skips = 0.0, list[SkippedDocument]()
     nothing = dict.fromkeys(get_args(DetailKind), 0)
-    exposure: ExposureTotals = {"documents": 0, "shown": nothing, "whole": dict(nothing)}
+    exposure: ExposureTotals = {
+        "documents": 0,
+        "shown": nothing,
+        "complete": dict(nothing),
+        "whole": dict(nothing),
+    }
     for record in records:
         exposure["documents"] += bool(record["exposed"])
         for detail in record["exposed"]:
             exposure["shown"][detail["kind"]] += 1
+            exposure["complete"][detail["kind"]] += detail["complete"]
             exposure["whole"][detail["kind"]] += detail["whole"]
         documents, seconds = documents + 1, seconds + record["seconds"]
         if not record["hypotheses"]:

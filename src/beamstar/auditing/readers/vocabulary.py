@@ -10,6 +10,7 @@ from typing import TypeGuard, TypeVar
 
 from beamstar._support.files import FilePath, name_of, open_bytes, read_lines
 from beamstar._support.inputs.literals import parse_literal
+from beamstar._support.inputs.tables import cell_text
 from beamstar.auditing.index import quote, to_number, to_whole
 from beamstar.errors import BeamstarError
 
@@ -82,8 +83,9 @@ def read_vocabulary(source: object) -> "WordList":
             found = [word for word, _ in found]
     if isinstance(found, Mapping):
         pairs = list(found.items())
-        if all(isinstance(word, str) for _, word in pairs):
-            pairs = [(word, to_whole(str(id))) for id, word in pairs]
+        if all(str(id).isdigit() and isinstance(word, str) for id, word in pairs):
+            pairs = [(word, id) for id, word in pairs]
+        pairs = [(word, to_whole(cell_text(id))) for word, id in pairs]
         found = _by_id(pairs, name)
     words = list(found) if isinstance(found, Iterable) else []
     if not words or not all(isinstance(word, str) for word in words):

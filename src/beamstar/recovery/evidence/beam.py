@@ -67,7 +67,7 @@ class Prefixes(NamedTuple):
     key: NDArray[np.uint64]  # [width] a hash of `left`
 
 
-class Workspace(NamedTuple):
+class BeamBuffers(NamedTuple):
     parent: NDArray[np.int32]  # [length, width]
     move: NDArray[np.int32]  # [length, width] 2 × the choice, + 1 if a sentence ends before it
     ranks: Float64s  # [candidates] a heap,
@@ -79,7 +79,12 @@ class Workspace(NamedTuple):
 
 @lean_kernel
 def search(
-    lm: Automaton, given: Constraints, beam: Prefixes, after: Prefixes, room: Workspace, halt: Halt
+    lm: Automaton,
+    given: Constraints,
+    beam: Prefixes,
+    after: Prefixes,
+    room: BeamBuffers,
+    halt: Halt,
 ) -> tuple[int, int, bool]:
     """Run from the one prefix in `beam`. After an odd number of steps, the result is in `after`.
 
@@ -97,7 +102,7 @@ def search(
 
 
 @lean
-def _expand(lm: Automaton, given: Constraints, beam: Prefixes, size: int, room: Workspace) -> int:
+def _expand(lm: Automaton, given: Constraints, beam: Prefixes, size: int, room: BeamBuffers) -> int:
     """List each legal move of each prefix, with its rank."""
     listed, choices = 0, len(given.entry)
     for row in range(size):
@@ -195,7 +200,7 @@ def _select(
     given: Constraints,
     beam: Prefixes,
     after: Prefixes,
-    room: Workspace,
+    room: BeamBuffers,
     candidates: int,
     position: int,
     width: int,
@@ -222,7 +227,7 @@ def _select(
 
 
 @lean
-def _sift_down(room: Workspace, root: int, size: int) -> None:
+def _sift_down(room: BeamBuffers, root: int, size: int) -> None:
     rank, move = room.ranks[root], room.moves[root]
     while 2 * root + 1 < size:
         child = 2 * root + 1
@@ -281,7 +286,7 @@ def _key_of(given: Constraints, beam: Prefixes, row: int) -> np.uint64:
 
 
 @lean
-def _slot_for(room: Workspace, key: np.uint64) -> int:
+def _slot_for(room: BeamBuffers, key: np.uint64) -> int:
     """Where `key` stands in the hash table, or else the empty slot for it."""
     slot = as_int(key >> np.uint64(32)) & (len(room.seen) - 1)
     while room.seen[slot] != 0 and room.seen[slot] != key:
@@ -290,7 +295,7 @@ def _slot_for(room: Workspace, key: np.uint64) -> int:
 
 
 @lean
-def _can_finish(given: Constraints, beam: Prefixes, row: int, room: Workspace) -> bool:
+def _can_finish(given: Constraints, beam: Prefixes, row: int, room: BeamBuffers) -> bool:
     """Whether unused pairs lead to each word that is left, from the last word or a free joint."""
     if len(given.pair_ends) == 0:
         return True

@@ -10,7 +10,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import UNKNOWN
 from beamstar.recovery.bag.index import check_size
 from beamstar.recovery.cancellation import Halt, time_limit
-from beamstar.recovery.evidence.beam import Constraints, Prefixes, Workspace, search
+from beamstar.recovery.evidence.beam import BeamBuffers, Constraints, Prefixes, search
 from beamstar.recovery.evidence.constraints import CompiledEvidence, Gaps, compile_evidence
 from beamstar.recovery.evidence.facts import Evidence, Ngram
 from beamstar.recovery.graph.automaton import NONE
@@ -38,7 +38,7 @@ def recover_from_evidence(
     automaton, given, choices = compiled
     width = _width(options, length, len(choices) * (1 + may_break))
     beams = _empty_beam(given, width, automaton.start), _empty_beam(given, width, automaton.start)
-    room = _workspace(given, width)
+    room = _buffers(given, width)
     with time_limit(halt, options.time_limit):
         size, expanded, is_exact = search(automaton, given, *beams, room, halt)
     last = beams[length % 2]
@@ -94,9 +94,9 @@ def _empty_beam(given: Constraints, width: int, start: int) -> Prefixes:
     return Prefixes(left, entering, leaving, history, state, log_prob, score, rank, key)
 
 
-def _workspace(given: Constraints, width: int) -> Workspace:
+def _buffers(given: Constraints, width: int) -> BeamBuffers:
     candidates, entries = 2 * width * len(given.entry), len(given.predecessor)
-    return Workspace(
+    return BeamBuffers(
         parent=np.empty((given.length, width), np.int32),
         move=np.empty((given.length, width), np.int32),
         ranks=np.empty(candidates),
@@ -107,7 +107,7 @@ def _workspace(given: Constraints, width: int) -> Workspace:
     )
 
 
-def _moves_to(room: Workspace, row: int) -> list[int]:
+def _moves_to(room: BeamBuffers, row: int) -> list[int]:
     moves = []
     for position in reversed(range(len(room.move))):
         moves.append(int(room.move[position, row]))

@@ -13,6 +13,8 @@ class ExposedDetail(TypedDict):
     """As the original writes it; without originals, as it was recovered."""
     words: list[str]
     """Those of its words that the index holds."""
+    complete: bool
+    """Whether the index holds all its words."""
     whole: bool
     """Whether all its words stand in order in the recovered text."""
 
@@ -22,6 +24,7 @@ class ExposureTotals(TypedDict):
 
     documents: int
     shown: dict[DetailKind, int]
+    complete: dict[DetailKind, int]
     whole: dict[DetailKind, int]
 
 

@@ -50,8 +50,11 @@ def what_is_shown(found: AuditSummary) -> list[str]:
     counts = [_count(count, *DETAIL_NAMES[kind]) for kind, count in shown.items() if count]
     if not counts:
         return ["No name, number, date or address was found in it, but the finder misses some."]
-    ending = f"; {whole:,} of them come{'s' * (whole == 1)} back whole" * found["measured"]
-    return [f"A recipient can read all or part of {_listed(counts)}{ending}."]
+    lines = [f"A recipient can read all or part of {_listed(counts)}."]
+    if found["measured"]:
+        complete = sum(found["exposure"]["complete"].values())
+        lines[0] += f" For {complete:,} of them, every word is there; for {whole:,}, in order too."
+    return lines
 
 
 def what_is_rebuilt(found: AuditSummary) -> list[str]:

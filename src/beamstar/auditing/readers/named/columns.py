@@ -11,6 +11,9 @@ from beamstar.errors import BeamstarError
 SAMPLE = 200
 """The rows that are looked at."""
 
+TOTALS = ("total", "totals", "grand total", "sum")
+"""The labels of a row that sums the others."""
+
 _BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"])
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")

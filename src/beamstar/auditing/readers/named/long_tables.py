@@ -8,7 +8,7 @@ from typing import NamedTuple
 from beamstar._support.inputs.tables import Row
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number, to_whole
 from beamstar.auditing.options import ReadOptions
-from beamstar.auditing.readers.named.columns import read_cell
+from beamstar.auditing.readers.named.columns import TOTALS, read_cell
 from beamstar.errors import BeamstarError
 
 MOST_COLUMNS = 12
@@ -105,6 +105,7 @@ def read_long(
     def groups() -> Iterator[tuple[str, Iterator[Row]]]:
         body = (row for row in rows() if row[1] != layout.heading or not layout.has_heading)
         filled = (row for row in body if sum(bool(cell.strip()) for cell in row[1]) > 1)
+        filled = (row for row in filled if not _is_total(row[1], layout))
         return groupby(filled, lambda row: "".join(row[1][layout.document :][:1]).strip())
 
     labels = [label for label, _ in groups()]
@@ -126,6 +127,11 @@ def read_long(
         others = [label for key, label in enumerate(layout.heading) if label and key not in used]
         index.left_out += [f"the column {quote(label)}" for label in others]
     return index
+
+
+def _is_total(cells: list[str], layout: LongLayout) -> bool:
+    has_word = any(map(str.strip, cells[layout.term :][:1]))
+    return not has_word and any(cell.strip().lower() in TOTALS for cell in cells)
 
 
 def _document(label: str, rows: list[Row], layout: LongLayout) -> IndexedDocument:

@@ -161,7 +161,9 @@ def _find_roles(
     holder = min(candidates, default=None)
     for record in records:
         for key, value in record.items():
-            if value is not None and key != holder:  # Whatever stands beside the counts is no word.
+            if (
+                value is not None and value == value and key != holder
+            ):  # Whatever stands beside the counts is no word.
                 cells[key].append(str(value) if holder else _read_value(value))
     # One odd value spoils its document, and does not make its word a column of text.
     common = {key: found for key, found in cells.items() if 2 * len(found) > len(records)}
@@ -187,7 +189,7 @@ def _read_record(
     entries = {
         term: _read_value(value)
         for term, value in counts.items()
-        if value and (holder or term not in roles.ignored)
+        if value and value == value and (holder or term not in roles.ignored)
     }
     for term, value in entries.items():
         if isinstance(value, str):

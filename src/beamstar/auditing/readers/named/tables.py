@@ -13,6 +13,7 @@ from beamstar.auditing.readers import FORMATS
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import (
     SAMPLE,
+    TOTALS,
     ColumnRoles,
     describe,
     find_roles,
@@ -25,7 +26,6 @@ from beamstar.errors import BeamstarError
 # A comma may stand within the cells of a higher rank, and a space within any.
 _DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}
 _TITLE_LINES = 20
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def _read_rows(path: FilePath, delimiter: str) -> Iterator[Row]:
@@ -35,17 +35,17 @@ def _read_rows(path: FilePath, delimiter: str) -> Iterator[Row]:
 def _find_delimiter(path: FilePath) -> str:
     """The delimiter that cuts the first rows into numbers."""
 
-    def numbers(delimiter: str) -> tuple[int, int]:
+    def numbers(delimiter: str) -> int:
         try:
             rows = [cells for _, cells in islice(_read_rows(path, delimiter), _TITLE_LINES)]
         except BeamstarError:
-            return 0, 0
-        found = sum(isinstance(read_cell(c), float) for cells in rows for c in cells[1:100])
-        return (found > 0) * _DELIMITER_RANKS[delimiter], found
+            return 0
+        return sum(isinstance(read_cell(c), float) for cells in rows for c in cells[1:100])
 
-    best = max(_DELIMITER_RANKS, key=numbers)
-    if numbers(best)[1]:
-        return best
+    found = {delimiter: numbers(delimiter) for delimiter in _DELIMITER_RANKS}
+    most = max(count for delimiter, count in found.items() if delimiter != " ")
+    if likely := [delimiter for delimiter, count in found.items() if 3 * count > most]:
+        return max(likely, key=lambda delimiter: (_DELIMITER_RANKS[delimiter], found[delimiter]))
     top = list(islice(filter(str.strip, read_lines(path)), _TITLE_LINES))  # It may not be text.
     for delimiter in "\t;,":  # A long table of a token a row has no number.
         if len(top) > 1 and all(delimiter in line for line in top) and " " not in top[0]:
@@ -157,7 +157,7 @@ def _read_document(
 ) -> IndexedDocument:
     label = cells[roles.id].strip() if roles.id is not None and roles.id < len(cells) else ""
     id = label if label and label != str(place) else place
-    if label.lower() in _TOTALS:
+    if label.lower() in TOTALS:
         return IndexedDocument(id, problem=f"line {line} holds totals")
     if _filled(cells[len(heading) :]) or (is_full and any(heading[len(cells) :])):
         return IndexedDocument(
