@@ -81,6 +81,9 @@ class Vocabulary(Sequence[str]):
         self._offsets = table.offsets.data
         self._slots = table.slots.data
 
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[WordTable]]:
+        return Vocabulary, (self.table,)  # A memoryview can be neither pickled nor copied.
+
     def __len__(self) -> int:
         return len(self._offsets) - 1
 

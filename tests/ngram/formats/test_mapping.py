@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import subprocess
 import sys
 import threading
 
@@ -106,3 +107,31 @@ def test_moving_a_new_file_over_it_changes_nothing(leased):
     before = scores(model := NgramModel.load(leased))
     os.replace(leased.with_name("other"), leased)
     assert scores(model) == before
+
+
+@on_linux
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_child_keeps_it_when_its_parent_overwrites_it_at_once(leased):
+    before = scores(model := NgramModel.load(leased))
+    wait, done = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.read(wait, 1)
+            os._exit(scores(model) != before)
+        finally:
+            os._exit(2)
+    overwrite(leased)
+    os.write(done, b".")
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@on_linux
+@pytest.mark.slow
+def test_a_slow_exit_prints_nothing(leased):
+    program = (
+        "import atexit, sys, time; atexit.register(time.sleep, 0.3);"
+        "from beamstar.ngram.formats import mapping; mapping.SMALL_FILE = 0;"
+        "kept = mapping.file_bytes(open(sys.argv[1], 'rb'), 'model')"
+    )
+    done = subprocess.run([sys.executable, "-c", program, leased], capture_output=True, check=True)
+    assert done.stderr == b""

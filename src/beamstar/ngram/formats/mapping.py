@@ -60,6 +60,7 @@ class MappedFile(mmap.mmap):
     _name: str
     _descriptor: int
     _stamp: tuple[int, int]
+    _lease: int
     _release_lease: "weakref.finalize[[int], MappedFile]"
     _is_safe = False  # Under a lease, or moved to a private copy.
 
@@ -68,7 +69,7 @@ class MappedFile(mmap.mmap):
         stamp = _stamp(file.fileno())
         mapped = cls(file.fileno(), 0, access=mmap.ACCESS_READ)
         mapped._name, mapped._stamp, mapped._descriptor = name, stamp, os.dup(file.fileno())
-        weakref.finalize(mapped, os.close, mapped._descriptor)
+        weakref.finalize(mapped, os.close, mapped._descriptor).atexit = False
         with suppress(AttributeError, OSError):  # Lookups are a quarter faster with huge pages.
             mapped.madvise(mmap.MADV_HUGEPAGE)
         return mapped
@@ -91,23 +92,27 @@ class MappedFile(mmap.mmap):
             lease = os.open(f"/proc/self/fd/{self._descriptor}", os.O_RDONLY | os.O_NONBLOCK)
         except OSError:
             return False
-        self._release_lease = weakref.finalize(self, os.close, lease)
+        self._lease, self._release_lease = lease, weakref.finalize(self, os.close, lease)
+        self._release_lease.atexit = False  # The watching thread runs on while Python exits.
         try:
             fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGURG)  # The default signal would kill us.
             fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except OSError:
             self._release_lease()
             return False
-        self._is_safe, _leased[id(self)] = True, self
-        watch = threading.Thread(target=_watch, args=(weakref.ref(self), lease), daemon=True)
-        watch.start()
+        self._is_safe = not self._was_written()  # It may have been, since it was mapped.
+        _leased[id(self)] = self
+        self._start_watching()
         return True
 
-    def _yield_to_writer(self, lease: int) -> bool:
+    def _start_watching(self) -> None:
+        threading.Thread(target=_watch, args=[weakref.ref(self)], daemon=True).start()
+
+    def _yield_to_writer(self) -> bool:
         """If a writer waits, go private and let it through. Returns whether one did."""
         import fcntl
 
-        if fcntl.fcntl(lease, fcntl.F_GETLEASE) == fcntl.F_RDLCK:
+        if fcntl.fcntl(self._lease, fcntl.F_GETLEASE) == fcntl.F_RDLCK:
             return False
         try:
             self._is_safe = self._move_to_copy()
@@ -140,21 +145,20 @@ class MappedFile(mmap.mmap):
 _leased: "weakref.WeakValueDictionary[int, MappedFile]" = weakref.WeakValueDictionary()
 
 
-def _watch(reference: "weakref.ref[MappedFile]", lease: int) -> None:
-    while (mapped := reference()) is not None and not mapped._yield_to_writer(lease):
+def _watch(reference: "weakref.ref[MappedFile]") -> None:
+    while (mapped := reference()) is not None and not mapped._yield_to_writer():
         del mapped
         time.sleep(_POLL_SECONDS)
 
 
-def _renew_leases() -> None:
-    """A forked child has its own mappings, but only its parent's leases, and no watching thread."""
+def _watch_in_child() -> None:
+    """A forked child shares each lease, which lasts until both have closed it, but no thread."""
     for mapped in list(_leased.values()):
-        mapped._release_lease()
-        mapped._is_safe = mapped.take_lease()
+        mapped._start_watching()
 
 
 if sys.platform == "linux":
-    os.register_at_fork(after_in_child=_renew_leases)
+    os.register_at_fork(after_in_child=_watch_in_child)
 
 
 def _stamp(descriptor: int) -> tuple[int, int]:
