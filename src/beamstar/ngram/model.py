@@ -29,6 +29,7 @@ from beamstar.search.table import Table
 
 if TYPE_CHECKING:
     from beamstar.ngram.query.batches import BatchScorer
+    from beamstar.ngram.query.word_model import NgramWordModel
 
 _FEW_WORDS = 2000  # Up to here, scoring every word is as quick as finding the likely ones.
 
@@ -288,6 +289,12 @@ class NgramModel(Scorer):
         row = self._next_word_scores(self.start([text]))[0]
         row[START] = -np.inf
         return row
+
+    @cached_property
+    def word_model(self) -> "NgramWordModel":
+        from beamstar.ngram.query.word_model import NgramWordModel
+
+        return NgramWordModel(self)
 
     @cached_property
     def _batch_scorer(self) -> "BatchScorer":

@@ -12,20 +12,25 @@ from beamstar.search.constraint_progress import ConstraintProgress, combined
 from beamstar.search.problem import check_scorer
 from beamstar.search.scorer import Input, Limits, Scorer, State, progress_of, tokenizer_of
 from beamstar.search.table import Table
-from beamstar.steering.word_scorer import WordScorer
 from beamstar.steering.wrapper import Wrapper, constrains
 
 _CONSTRAIN_THE_WHOLE = "this member's constraints would be lost: constrain the fused scorer instead"
 
 
 @checks_names
-def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) -> Scorer:
+def fuse(
+    weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0, word_bonus: float = 0.0
+) -> Scorer:
     """A Scorer whose scores are the weighted sum of others'. They are not renormalised.
 
     Args:
         weighted: Pairs of a Scorer and its weight, from 0 up. The first gives the tokens and the
             text. Each other one has the same tokens, or has whole words, as an n-gram model does.
-        unknown: The log-probability of a word that a model of whole words lacks.
+        unknown: The log-probability of a word that a model of whole words lacks. One of over six
+            letters pays in proportion to its length.
+        word_bonus: Added to each word's log-probability under a model of whole words. About that
+            of a usual word, with its sign changed, keeps fusion from favouring fewer words. Above
+            0, it loosens the searches' bounds.
     """
     pairs = list(weighted) if isinstance(weighted, Iterable) else []
     if not pairs or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
@@ -37,14 +42,19 @@ def fuse(weighted: Iterable[tuple[Scorer, float]], *, unknown: float = -15.0) ->
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
     if not isinstance(unknown, Real) or math.isnan(unknown):
         raise BeamstarError(f"unknown must be a log-probability, not {unknown!r}")
+    check_number("word_bonus", word_bonus, -1000, 1000)
     (main, weight), *others = pairs
     if not weight:
         raise BeamstarError("the first scorer's weight must be above 0")
-    rest = [(_over_tokens_of(main, other, unknown), weight) for other, weight in others if weight]
+    rest = [
+        (_over_tokens_of(main, other, unknown, word_bonus), weight)
+        for other, weight in others
+        if weight
+    ]
     return Fusion([(main, weight), *rest])
 
 
-def _over_tokens_of(main: Scorer, other: Scorer, unknown: float) -> Scorer:
+def _over_tokens_of(main: Scorer, other: Scorer, unknown: float, word_bonus: float) -> Scorer:
     ours, theirs = tokenizer_of(main), tokenizer_of(other)
     if not (ours.has_vocabulary and theirs.has_vocabulary):  # Ids are taken to mean the same.
         return other
@@ -53,7 +63,9 @@ def _over_tokens_of(main: Scorer, other: Scorer, unknown: float) -> Scorer:
     if theirs.has_whole_words:
         if constrains(other):
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
-        return WordScorer(other, main, unknown)
+        from beamstar.steering.word_scorer import WordScorer  # It imports Numba.
+
+        return WordScorer(other, main, unknown, word_bonus)
     raise BeamstarError("fused models need the same tokens, or all but the first need whole words")
 
 

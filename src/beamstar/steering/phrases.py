@@ -7,14 +7,16 @@ from typing import TypeAlias
 from beamstar._support.options import check_many, check_number
 from beamstar.errors import BeamstarError, BeamstarWarning
 
-Phrases: TypeAlias = Iterable[str] | Mapping[str, float]
+BoostedPhrases: TypeAlias = Iterable[str] | Mapping[str, float]
 """A list of phrases, or the weight of each."""
 
+DEFAULT_WEIGHT = 6.0
+"""Chosen on LJ Speech with whisper-tiny, for lists of 100 and of 1,000 words."""
 MAX_WEIGHT = 1_000_000
 _MOST_NAMED = 10
 
 
-def weights_of(phrases: Phrases, weight: float) -> dict[str, float]:
+def weights_of(phrases: BoostedPhrases, weight: float) -> dict[str, float]:
     """Each phrase, with single spaces, and its weight. Blank ones and those worth 0 are dropped."""
     check_many("the phrases to boost", phrases)
     check_number("the weight of a boost", weight, 0, MAX_WEIGHT)

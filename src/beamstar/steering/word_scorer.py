@@ -1,71 +1,198 @@
-"""A model of whole words as a Scorer over another model's subwords, for fusion."""
+"""A model of whole words as a Scorer over another model's subwords, for fusion.
+
+A word's score is known only when the word ends. Until then it pays on account: the best score of
+any word that starts so, or once none does, the score of an unknown word, which grows with its
+length. The next token pays the rest. With "cat" at -6, "cats" at -8 and unknown words at -15:
+
+    token       " ca"   "ts"   "-"   "zz"   " cat"
+    it pays      -6      -2     0    -15      -6        if each word scores its best
+    in all       -6      -8    -8    -23     -29
+
+A word ends at any mark, so joining words with hyphens saves nothing. The payments on account never
+exceed the real score, so no token scores above the `word_bonus`, and proofs hold.
+"""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.errors import BeamstarError
-from beamstar.search.scorer import Scorer, State, tokenizer_of
+from beamstar._support.byte_trie import OUTSIDE, ROOT, PackedStrings, child, walk
+from beamstar._support.jit import as_int, lean, lean_kernel
+from beamstar.search.scorer import Input, Scorer, State, tokenizer_of
+from beamstar.search.tokenizer import Tokenizer
+from beamstar.steering.word_model import WordModel, WordStarts, folded, is_word_character, parts_of
+
+USUAL_WORD_LENGTH = 6
+"""An unknown word that is longer pays in proportion, so that gluing two saves nothing."""
+
+_MARK = 1  # The byte that stands for a mark outside ASCII.
+_LONGEST_RUN = 64  # Bytes. Text with no space is scored at its next mark from here on.
+
+
+class _Subwords(NamedTuple):
+    """A vocabulary's pieces in lower case, without the space before them."""
+
+    pieces: PackedStrings
+    after_space: NDArray[np.int64]  # The tokens that start with white space.
+    joined: NDArray[np.int64]  # The others that have text.
+    is_mark: NDArray[np.bool_]  # [tokens] Whether it starts with a mark.
+
+
+_read: WeakKeyDictionary[Tokenizer, _Subwords] = WeakKeyDictionary()
+
+
+def _subwords_of(tokenizer: Tokenizer) -> _Subwords:
+    if tokenizer not in _read:
+        pieces = tokenizer.pieces
+        texts = [folded(piece.decode(errors="ignore")).lstrip() for piece in pieces]
+        marks = {c for c in set("".join(texts)) if not c.isascii() and not is_word_character(c)}
+        table = dict.fromkeys(map(ord, marks), _MARK)
+        has_space = np.array([piece[:1].isspace() for piece in pieces])
+        _read[tokenizer] = _Subwords(
+            PackedStrings.of([text.translate(table).encode() for text in texts]),
+            np.flatnonzero(has_space),
+            np.flatnonzero(~has_space & [bool(piece) for piece in pieces]),
+            np.array([bool(text) and not is_word_character(text[0]) for text in texts]),
+        )
+    return _read[tokenizer]
 
 
 class WordScorer(Scorer):
-    """A model of words, over another's subwords. The token after a word pays for that word."""
+    """`words` scores the text that the tokens of `subwords` spell."""
 
-    def __init__(self, words: Scorer, subwords: Scorer, unknown: float) -> None:
-        self.words, self.unknown = words, min(unknown, 0.0)
-        self.word_tokenizer = tokenizer_of(words)
-        self.end_ids, self._pieces = subwords.end_ids, tokenizer_of(subwords).pieces
-        self._opens_word = np.array([piece[:1].isspace() for piece in self._pieces], np.float32)
+    def __init__(self, words: Scorer, subwords: Scorer, unknown: float, word_bonus: float) -> None:
+        self.model: WordModel = getattr(words, "word_model", None) or WordModel(words)
+        self.unknown, self.word_bonus = min(float(unknown), 0.0), float(word_bonus)
+        self.end_ids, self.max_log_prob = subwords.end_ids, max(self.word_bonus, 0.0)
+        tokenizer = tokenizer_of(subwords)
+        self._pieces, self._subwords = tokenizer.pieces, _subwords_of(tokenizer)
+        self._word_starts = self.model.word_starts
+        self._first_payments = np.zeros(len(self._pieces), np.float32)
+        # Where every token is a word, none grows, and the next token pays for it whole.
+        tokens = self._subwords.after_space[: 0 if tokenizer.has_whole_words else None]
+        payments = self._on_account("", tokens)
+        self._first_payments[tokens] = np.where(self._subwords.is_mark[tokens], 0, payments)
 
-    def start(self, inputs: Sequence[Any]) -> list[State]:
+    def start(self, inputs: Sequence[Input]) -> list[State]:
         texts = [input if isinstance(input, str) else "" for input in inputs]
-        return [_Pending(self, state, b"") for state in self.words.start(texts)]
+        return [_Unspaced(self, state, b"", 0.0) for state in self.model.start(texts)]
 
-    def advance(self, states: Sequence["_Pending"], tokens: Sequence[int]) -> list[State]:
-        return [
-            _Pending(self, state.closed[0], self._pieces[token])
-            if self._opens_word[token]
-            else _Pending(self, state.before, state.text + self._pieces[token])
-            for state, token in zip(states, tokens, strict=True)
-        ]
+    def log_probs(self, states: Sequence["_Unspaced"]) -> NDArray[np.floating]:
+        rows, joined = np.empty((len(states), len(self._pieces)), np.float32), self._subwords.joined
+        for row, state in zip(rows, states, strict=True):
+            score, after = state.ended
+            np.add(self._first_payments, np.float32(score - state.paid), out=row)
+            row[joined] = self._joined_scores(state, joined) - state.paid
+            end = self.model.end(after)
+            end = self.unknown if end == -math.inf else min(end, 0)
+            row[list(self.end_ids)] = score + end - state.paid
+        return np.minimum(rows, self.max_log_prob, out=rows)
 
-    def log_probs(self, states: Sequence["_Pending"]) -> NDArray[np.floating]:
-        costs = np.array([state.closed[1] for state in states], np.float32)
-        rows = costs[:, None] * self._opens_word
-        for row, cost, state in zip(rows, costs, states, strict=True):
-            row[list(self.end_ids)] = cost + self.score(state.closed[0], self.words.end_ids)
-        return rows
+    def advance(self, states: Sequence["_Unspaced"], tokens: Sequence[int]) -> list[State]:
+        return [self._after(state, int(token)) for state, token in zip(states, tokens, strict=True)]
 
-    def score(self, state: State, words: Sequence[int]) -> float:
-        """The best score of some words. Kept within (-inf, 0], so that proofs hold."""
-        if not words:
-            return 0.0
-        best = float(self.words.log_probs([state])[0, list(words)].max())
-        return self.unknown if best == -math.inf else min(best, 0.0)
+    def _after(self, state: "_Unspaced", token: int) -> "_Unspaced":
+        piece, (score, after) = self._pieces[token], state.ended
+        if piece[:1].isspace() or not piece:
+            payment = score - state.paid + float(self._first_payments[token])
+        else:
+            payment = float(self._joined_scores(state, np.array([token]))[0]) - state.paid
+        paid = state.paid + min(payment, self.max_log_prob)
+        if paid == -math.inf:  # No search gets here, but a reference that is being scored may.
+            return _Unspaced(self, after, b"", 0.0)
+        is_long = len(state.text) > _LONGEST_RUN and self._subwords.is_mark[token]
+        if piece[:1].isspace() or not piece or is_long:
+            return _Unspaced(self, after, piece.lstrip(), paid - score)
+        return _Unspaced(self, state.before, state.text + piece, paid)
+
+    def _joined_scores(self, state: "_Unspaced", tokens: NDArray[np.int64]) -> NDArray[np.float64]:
+        """What the text since the last space would have paid in all, after each joined token."""
+        text = state.text.decode(errors="ignore")
+        scores = self._on_account(text, tokens)
+        last = (parts_of(text) or [""])[-1] if text and is_word_character(text[-1]) else ""
+        if head := text.removesuffix(last):  # It is one word such as "well-known", or several.
+            whole = scores if walk(self._word_starts.trie, _spelled(text)) != OUTSIDE else -math.inf
+            scores = np.maximum(whole, state.head(head) + self._on_account(last, tokens))
+        return np.where(self._subwords.is_mark[tokens], np.maximum(scores, state.ended[0]), scores)
+
+    def _on_account(self, start: str, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The most that a word can score which begins with `start` and then each token."""
+        scores, starts = np.empty(len(tokens)), self._word_starts
+        node = walk(starts.trie, _spelled(start)) if start else ROOT
+        _best_scores(starts, node, len(start), self.unknown, self._subwords.pieces, tokens, scores)
+        return scores
+
+    def score_text(self, state: State, text: str) -> tuple[float, State]:
+        """The score of some whole words, and the state after them."""
+        total = 0.0
+        for run in re.findall(r"\S+", text):
+            for spelling, word in self.model.words_in(run):
+                score, state = self.model.score(state, word)
+                if score == -math.inf:
+                    score = self.unknown * max(1, len(spelling) / USUAL_WORD_LENGTH)
+                total += min(score, 0) + self.word_bonus * is_word_character(spelling[0])
+        return total, state
+
+
+def _spelled(text: str) -> bytes:
+    return folded(text).encode()
 
 
 @dataclass(frozen=True, eq=False)
-class _Pending:
-    """The word model's state, and the text since then that it has not scored."""
+class _Unspaced:
+    """The word model's state at the last space, the text since then, and what that has paid."""
 
     owner: WordScorer
     before: State
     text: bytes
+    paid: float
 
     @cached_property
-    def closed(self) -> tuple[State, float]:
-        """The state and the score if the last word ends here."""
-        owner, state, total = self.owner, self.before, 0.0
-        try:
-            words = owner.word_tokenizer.encode(self.text.decode(errors="replace"))
-        except BeamstarError:  # It has no token for unknown words.
-            return state, owner.unknown
-        for word in words:
-            total += owner.score(state, [word])
-            (state,) = owner.words.advance([state], [word])
-        return state, total
+    def ended(self) -> tuple[float, State]:
+        """The text's score and the state after it, if its last word ends here."""
+        return self.owner.score_text(self.before, self.text.decode(errors="replace"))
+
+    def head(self, text: str) -> float:
+        """The score of a first part of the text."""
+        is_all = len(text.encode()) == len(self.text)
+        return self.ended[0] if is_all else self.owner.score_text(self.before, text)[0]
+
+
+@lean
+def _is_mark(byte: int) -> bool:
+    return byte < 128 and not (97 <= byte <= 122 or 48 <= byte <= 57)
+
+
+@lean_kernel
+def _best_scores(
+    starts: WordStarts,
+    first_node: int,
+    first_length: int,
+    unknown: float,
+    pieces: PackedStrings,
+    tokens: NDArray[np.int64],
+    scores: NDArray[np.float64],
+) -> None:
+    """A piece is read up to a mark that no word goes on with: -inf if it starts with one."""
+    for index in range(len(tokens)):
+        node, length = first_node, first_length
+        start, stop = pieces.offsets[tokens[index]], pieces.offsets[tokens[index] + 1]
+        ends_at_once = False
+        for place in range(start, stop):
+            byte = as_int(pieces.text[place])
+            after = child(starts.trie, node, byte)
+            if _is_mark(byte):  # The word may end here, and then scores no more than this.
+                ends_at_once = place == start and after == OUTSIDE
+                break
+            node, length = after, length + (byte & 0xC0 != 0x80)
+        score = unknown * max(1.0, length / USUAL_WORD_LENGTH)
+        if node != OUTSIDE:
+            score = max(score, starts.best[node])
+        scores[index] = -math.inf if ends_at_once else score

@@ -21,7 +21,7 @@ Outcome = TypeVar("Outcome")
 
 
 @dataclass
-class Workspace:
+class ColumnStore:
     """How much is worked on at once, and where the rest waits."""
 
     block: int  # Elements in one thread's piece of work.
@@ -57,7 +57,7 @@ class Column(Generic[Number]):
     so that nothing is left behind however the process ends.
     """
 
-    def __init__(self, workspace: Workspace, dtype: np.dtype[Number]) -> None:
+    def __init__(self, workspace: ColumnStore, dtype: np.dtype[Number]) -> None:
         self.dtype = dtype
         self._workspace = workspace
         self._starts = [0]
@@ -130,7 +130,7 @@ def discard(*columns: Column[np.number]) -> None:
         column.discard()
 
 
-def take(workspace: Workspace, values: Column[Number], indexes: IntColumn) -> Column[Number]:
+def take(workspace: ColumnStore, values: Column[Number], indexes: IntColumn) -> Column[Number]:
     """`values[indexes]`, in one pass over `indexes` for each window of `values`."""
     taken = workspace.column(values.dtype.type)
     for first, last in spans(len(values), workspace.window):
@@ -154,7 +154,9 @@ def take(workspace: Workspace, values: Column[Number], indexes: IntColumn) -> Co
     return taken
 
 
-def bincount(workspace: Workspace, indexes: IntColumn, length: int) -> Iterator[NDArray[np.uint32]]:
+def bincount(
+    workspace: ColumnStore, indexes: IntColumn, length: int
+) -> Iterator[NDArray[np.uint32]]:
     """How often each number below `length` stands in `indexes`, a block at a time."""
     for first, last in spans(length, workspace.window):
         counts = np.zeros(last - first, np.uint32)
@@ -168,7 +170,7 @@ def bincount(workspace: Workspace, indexes: IntColumn, length: int) -> Iterator[
 
 
 def scatter(
-    workspace: Workspace, places: IntColumn, values: Column[Number], length: int
+    workspace: ColumnStore, places: IntColumn, values: Column[Number], length: int
 ) -> Iterator[NDArray[Number]]:
     """The blocks of an array that holds `values` at the rising `places`, and 0 elsewhere."""
     done = 0

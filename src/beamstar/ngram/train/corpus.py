@@ -15,7 +15,7 @@ from beamstar._support.progress import Advance
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.ngram.arrays import Ints, spans
 from beamstar.ngram.text import MARKERS, encode, fold, normalize, split_words
-from beamstar.ngram.train.columns import IntColumn, Workspace
+from beamstar.ngram.train.columns import ColumnStore, IntColumn
 from beamstar.ngram.train.options import TrainingOptions
 from beamstar.ngram.train.sentences import break_sentences
 from beamstar.ngram.trie import END, START, UNKNOWN
@@ -114,7 +114,7 @@ class _CorpusReader:
 
 
 def read_corpus(
-    workspace: Workspace,
+    workspace: ColumnStore,
     blocks: Iterable[str],
     options: TrainingOptions,
     advance: Advance,
@@ -188,7 +188,7 @@ def _mark_sentences(block: Ints, last: int) -> Ints:
     return np.insert(block[kept], np.flatnonzero(opens[kept]), START)
 
 
-def _rank_words(workspace: Workspace, corpus: Corpus, options: TrainingOptions) -> Corpus:
+def _rank_words(workspace: ColumnStore, corpus: Corpus, options: TrainingOptions) -> Corpus:
     """Number the words by falling count, and turn those that miss the cut into `<unk>`."""
     markers = len(MARKERS)
     ranked = markers + np.argsort(-corpus.counts[markers:], kind="stable")

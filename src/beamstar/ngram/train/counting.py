@@ -22,7 +22,7 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.ngram.arrays import Ints, Span
 from beamstar.ngram.limits import MAX_NODES
-from beamstar.ngram.train.columns import IntColumn, Workspace, discard
+from beamstar.ngram.train.columns import ColumnStore, IntColumn, discard
 from beamstar.ngram.train.keys import sort_keys
 from beamstar.ngram.trie import START
 
@@ -49,7 +49,7 @@ class _Runs(NamedTuple):
 
 
 def count_levels(
-    workspace: Workspace, tokens: IntColumn, order: int, advance: Callable[[int], None]
+    workspace: ColumnStore, tokens: IntColumn, order: int, advance: Callable[[int], None]
 ) -> Iterator[CountedLevel]:
     """The levels from bigrams up, of sentences that stand end to end with their markers."""
     nodes, total = tokens, 0
@@ -82,7 +82,7 @@ def _group(ordered: Ints, order: Ints) -> tuple[Ints, Ints]:
 
 
 def _sort_runs(
-    workspace: Workspace, tokens: IntColumn, nodes: IntColumn, advance: Callable[[int], None]
+    workspace: ColumnStore, tokens: IntColumn, nodes: IntColumn, advance: Callable[[int], None]
 ) -> tuple[_Runs, Ints]:
     """The runs, and keys that split them all into parts of about a block."""
 
@@ -124,7 +124,7 @@ def _cut(runs: _Runs, splitters: Ints) -> Ints:
 
 
 def _merge(
-    workspace: Workspace, runs: _Runs, cuts: Ints, most: int
+    workspace: ColumnStore, runs: _Runs, cuts: Ints, most: int
 ) -> tuple[CountedLevel, IntColumn]:
     """The level, and the number there of each entry of the runs, part by part."""
 
@@ -153,7 +153,7 @@ def _merge(
     return level, merged
 
 
-def _renumber(workspace: Workspace, runs: _Runs, cuts: Ints, merged: IntColumn) -> IntColumn:
+def _renumber(workspace: ColumnStore, runs: _Runs, cuts: Ints, merged: IntColumn) -> IntColumn:
     """The number of the n-gram that ends at each position."""
     sizes = np.diff(cuts, axis=0)
     stops = np.cumsum(sizes).reshape(sizes.shape)

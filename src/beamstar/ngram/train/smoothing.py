@@ -21,9 +21,9 @@ import numpy as np
 
 from beamstar.ngram.arrays import Floats, Ints, Span
 from beamstar.ngram.train.columns import (
+    ColumnStore,
     FloatColumn,
     IntColumn,
-    Workspace,
     bincount,
     discard,
     scatter,
@@ -59,7 +59,7 @@ def interpolated_unigrams(weights: Ints, discounts: Floats) -> Floats:
     return (weights - taken + taken.sum() / (len(weights) - 1)) / weights.sum()
 
 
-def adjusted_counts(workspace: Workspace, counts: IntColumn, above: CountedLevel) -> IntColumn:
+def adjusted_counts(workspace: ColumnStore, counts: IntColumn, above: CountedLevel) -> IntColumn:
     """How many distinct words precede each n-gram. One that starts a sentence keeps its count."""
     adjusted = workspace.column(counts.dtype.type)
     for block in bincount(workspace, above.suffix, len(counts)):
@@ -68,7 +68,7 @@ def adjusted_counts(workspace: Workspace, counts: IntColumn, above: CountedLevel
     return adjusted
 
 
-def last_ngrams(workspace: Workspace, levels: list[CountedLevel], first_seen: Ints) -> list[int]:
+def last_ngrams(workspace: ColumnStore, levels: list[CountedLevel], first_seen: Ints) -> list[int]:
     """The n-gram of each length that lmplz meets last, for as long as there is one.
 
     It sorts by the last word, then the one before, and so on, each in order of first_seen.
@@ -121,7 +121,7 @@ class KneserNey(NamedTuple):
 
 
 def estimate(
-    workspace: Workspace,
+    workspace: ColumnStore,
     level: CountedLevel,
     parents: int,
     threshold: int,
@@ -169,7 +169,7 @@ def estimate(
     return found
 
 
-def _spans_of_whole_histories(workspace: Workspace, parent: IntColumn) -> Iterator[Span]:
+def _spans_of_whole_histories(workspace: ColumnStore, parent: IntColumn) -> Iterator[Span]:
     """Spans of about a block that keep the n-grams of one history together."""
     start, step = 0, min(workspace.block, 2**16)
     while start < len(parent):

@@ -22,7 +22,7 @@ from beamstar.ngram.formats import dispatch, store
 from beamstar.ngram.formats.mapping import MappedFile
 from beamstar.ngram.limits import MAX_DEFAULT_JOBS, MAX_NODES
 from beamstar.ngram.train import smoothing
-from beamstar.ngram.train.columns import Column, IntColumn, Number, Workspace, discard
+from beamstar.ngram.train.columns import Column, ColumnStore, IntColumn, Number, discard
 from beamstar.ngram.train.corpus import Corpus, read_corpus
 from beamstar.ngram.train.counting import CountedLevel, count_levels
 from beamstar.ngram.train.options import TrainingOptions
@@ -72,10 +72,10 @@ def train(
     return dispatch.read_model(output, False, progress, copy_limit=options.spare_memory() // 4)
 
 
-def _workspace(options: TrainingOptions, folder: Path | None) -> closing[Workspace]:
+def _workspace(options: TrainingOptions, folder: Path | None) -> closing[ColumnStore]:
     """A workspace for reading. `share_memory` sizes it again once the vocabulary is known."""
     return closing(
-        Workspace(2**16, window=0, free_bytes=options.spare_memory() // 8, folder=folder)
+        ColumnStore(2**16, window=0, free_bytes=options.spare_memory() // 8, folder=folder)
     )
 
 
@@ -95,7 +95,7 @@ def _train_unsaved(
         return store.read(data, "the new model", verify=False)
 
 
-def share_memory(workspace: Workspace, options: TrainingOptions, words: int, tokens: int) -> None:
+def share_memory(workspace: ColumnStore, options: TrainingOptions, words: int, tokens: int) -> None:
     """Give a half of the spare memory to blocks under way, a quarter to columns, and an eighth
     each to the window and to the merge's tables."""
     spare = options.spare_memory(words)
@@ -112,7 +112,7 @@ def share_memory(workspace: Workspace, options: TrainingOptions, words: int, tok
 
 
 def _count_and_smooth(
-    workspace: Workspace, blocks: Iterable[str], options: TrainingOptions, progress: Progress
+    workspace: ColumnStore, blocks: Iterable[str], options: TrainingOptions, progress: Progress
 ) -> store.StreamedModel:
     with progress("Reading", None) as advance:
         corpus = read_corpus(workspace, blocks, options, advance)
@@ -137,7 +137,7 @@ def _count_and_smooth(
 
 
 def _smooth(
-    workspace: Workspace,
+    workspace: ColumnStore,
     corpus: Corpus,
     counted: list[CountedLevel],
     options: TrainingOptions,

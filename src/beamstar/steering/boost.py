@@ -1,0 +1,265 @@
+"""`boost`: making some phrases likelier.
+
+A phrase's weight is added to its log-odds. With a weight of 5, a phrase that the model gives
+log-probability -9 scores about -4, and one that it gives -1 scores about -0.01. So no token ever
+scores above 0: the bounds of the searches stay as tight as they were, and repeating a phrase is
+never a gain.
+
+The gain is lent token by token, so that the phrase stays in the beam, and is taken back if the
+phrase is left, or if its last word goes on:
+
+    token          " Gad"    "are"    "ne"    " swine"        or, after "are":   "s"
+    the model's      -7       -2      -0.1      -1                               -3
+    boosted        -2.1     -1.9      -0.1      -1                               -8
+
+Where phrases overlap, an output gets the best sum of phrases that do not.
+"""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.options import check_many, check_number, checks_names
+from beamstar.search.problem import check_scorer
+from beamstar.search.scorer import Input, Scorer, State
+from beamstar.search.table import Table
+from beamstar.search.tokenizer import AFTER_WORD, START, Phrase, is_letter
+from beamstar.steering.phrases import (
+    DEFAULT_WEIGHT,
+    MAX_WEIGHT,
+    casings_of,
+    warn_of_unspellable,
+    weights_of,
+)
+from beamstar.steering.speller import Speller, token_ids
+from beamstar.steering.wrapper import Wrapper
+
+_NO_SPACE = "("  # Stands for every context after which a word takes no space.
+
+
+@checks_names
+def boost(
+    scorer: Scorer,
+    phrases: Iterable[Phrase] | Mapping[str, float],
+    weight: float = DEFAULT_WEIGHT,
+) -> Scorer:
+    """A Scorer that favours some phrases, such as names and terms, but does not insist on them.
+
+    A phrase counts only whole, and as whole words. One in lower case also counts with capitals. A
+    phrase that the model cannot spell is named in a warning, and left out.
+
+    Args:
+        scorer: Any Scorer.
+        phrases: Texts or lists of token ids; or the weight of each text.
+        weight: What is added to the log-odds of a phrase that has no weight of its own. Its odds
+            grow by the factor `exp(weight)`.
+    """
+    check_scorer(scorer)
+    check_many("the phrases to boost", phrases)
+    check_number("the weight of a boost", weight, 0, MAX_WEIGHT)
+    if isinstance(phrases, Mapping):
+        return Boosted(scorer, weights_of(phrases, weight), {})
+    listed = list(phrases)
+    texts = weights_of([phrase for phrase in listed if isinstance(phrase, str)], weight)
+    ids = {tuple(token_ids(p)): float(weight) for p in listed if not isinstance(p, str)}
+    return Boosted(scorer, texts, ids)
+
+
+@dataclass(eq=False)
+class _PhraseNode:
+    """A node of a trie of the phrases' tokens."""
+
+    children: dict[int, "_PhraseNode"] = field(default_factory=dict)
+    weight: float = 0.0  # Of the phrase that ends here.
+    best_weight: float = 0.0  # Of the phrases that end here or below.
+    needs_word_end: bool = True
+
+    def add(self, tokens: Sequence[int], weight: float, needs_word_end: bool) -> None:
+        node = self
+        for token in tokens:
+            node = node.children.get(token) or node.children.setdefault(token, _PhraseNode())
+            node.best_weight = max(node.best_weight, weight)
+        if node is not self:
+            node.weight, node.needs_word_end = max(node.weight, weight), needs_word_end
+
+    @cached_property
+    def tokens(self) -> NDArray[np.int64]:
+        return np.array(sorted(self.children), np.int64)
+
+    @cached_property
+    def best_weights(self) -> NDArray[np.float64]:
+        return np.array([self.children[token].best_weight for token in self.tokens.tolist()])
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        return np.array([self.children[token].weight for token in self.tokens.tolist()])
+
+
+class _PhraseMatch(NamedTuple):
+    """A phrase that is under way."""
+
+    node: _PhraseNode
+    log_prob: float  # The model's, of its tokens so far.
+    earned_before: float
+
+
+@dataclass(eq=False)
+class _Gains:
+    """What an output has gained."""
+
+    starts: _PhraseNode  # The phrases as they are spelled at this place.
+    matches: list[_PhraseMatch]
+    earned: float  # By whole phrases.
+    at_word_end: float  # The same, if the next token ends the word.
+    lent: float  # All that the output's score includes.
+    next_log_probs: list[NDArray[np.float32]] | None = None  # Of `starts`, then of each match.
+
+
+def gain(
+    log_prob: NDArray[np.floating] | float, weight: NDArray[np.floating] | float
+) -> NDArray[np.float64]:
+    """How much a log-probability rises when `weight` is added to its log-odds."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return -np.logaddexp(log_prob, np.log(-np.expm1(log_prob)) - weight)
+
+
+class Boosted(Wrapper):
+    """A state is the inner state and its `_Gains`."""
+
+    def __init__(
+        self, inner: Scorer, texts: Mapping[str, float], ids: Mapping[tuple[int, ...], float]
+    ) -> None:
+        super().__init__(inner)
+        self._speller, self._ids = Speller(inner), ids
+        self._forms: dict[str, float] = {}
+        for text, weight in texts.items():
+            for form in casings_of(text):
+                self._forms[form] = max(weight, self._forms.get(form, 0))
+        self._spellings = {AFTER_WORD: self._spell(AFTER_WORD)}
+        spelled = self._spellings[AFTER_WORD]
+        warn_of_unspellable([t for t in texts if spelled.keys().isdisjoint(casings_of(t))])
+        self._tries: dict[str, _PhraseNode] = {}
+        self._starts_after: dict[int, _PhraseNode] = {}
+
+    def start(self, inputs: Sequence[Input]) -> list[State]:
+        return [
+            (state, _Gains(self._trie(self._speller.context(input)), [], 0.0, 0.0, 0.0))
+            for input, state in zip(inputs, self.inner.start(inputs), strict=True)
+        ]
+
+    def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
+        if unscored := [state for state in states if state[1].next_log_probs is None]:
+            self.table(unscored, [sys.maxsize] * len(unscored))
+        inner = self.inner.advance([state[0] for state in states], tokens)
+        gains = (self._after(s[1], int(token)) for s, token in zip(states, tokens, strict=True))
+        return list(zip(inner, gains, strict=True))
+
+    def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
+        table = _on_host(self.inner.table([state[0] for state in states], room))
+        table.shift = table.shift.copy()
+        for row, (_, gains) in enumerate(states):
+            self._boost_row(table, row, gains, is_last=room[row] == 1)
+        return table
+
+    def _boost_row(self, table: Table, row: int, gains: _Gains, is_last: bool) -> None:
+        """Each token gets what the output would then have gained, less what it has now."""
+        matches = [_PhraseMatch(gains.starts, 0.0, math.nan), *gains.matches]
+        gains.next_log_probs = [
+            np.minimum(table.pick(row, match.node.tokens), 0).astype(np.float32)
+            for match in matches
+        ]
+        loans = np.zeros(table.width)  # Over what the output has then earned.
+        for match, log_probs in zip(matches, gains.next_log_probs, strict=True):
+            tokens = match.node.tokens
+            weights = match.node.weights if is_last else match.node.best_weights
+            loan = gain(match.log_prob + log_probs.astype(float), weights)
+            if match.node is not gains.starts:
+                earned = [self._earned_after(gains, token) for token in tokens.tolist()]
+                loan += match.earned_before - np.array(earned)
+            loans[tokens] = np.maximum(loans[tokens], loan)
+        for match in matches:
+            table.add(row, match.node.tokens, loans[match.node.tokens])
+            loans[match.node.tokens] = 0
+        table.shift[row] += gains.lent - gains.at_word_end
+        if gains.at_word_end > gains.earned:
+            table.add(row, self._word_continuations, gains.earned - gains.at_word_end)
+        if row in table.withheld:
+            table.withheld[row] += gains.at_word_end - gains.lent
+
+    def _after(self, gains: _Gains, token: int) -> _Gains:
+        earned = at_word_end = lent = self._earned_after(gains, token)
+        open_matches = []
+        matches = [_PhraseMatch(gains.starts, 0.0, earned), *gains.matches]
+        for match, log_probs in zip(matches, gains.next_log_probs or (), strict=True):
+            if node := match.node.children.get(token):
+                log_prob = match.log_prob + float(log_probs[match.node.tokens.searchsorted(token)])
+                lent = max(lent, match.earned_before + float(gain(log_prob, node.best_weight)))
+                if node.weight:
+                    whole = match.earned_before + float(gain(log_prob, node.weight))
+                    at_word_end = max(at_word_end, whole)
+                    earned = earned if node.needs_word_end else max(earned, whole)
+                if node.children:
+                    open_matches.append(_PhraseMatch(node, log_prob, match.earned_before))
+        return _Gains(self._starts(gains, token), open_matches, earned, at_word_end, lent)
+
+    def _earned_after(self, gains: _Gains, token: int) -> float:
+        if gains.at_word_end > gains.earned and self._continues_word[token]:
+            return gains.earned
+        return gains.at_word_end
+
+    @cached_property
+    def _continues_word(self) -> NDArray[np.bool_]:
+        continues = np.array([bool(piece) for piece in self.text_tokenizer.pieces])
+        continues[self._speller.word_closers] = False
+        return continues
+
+    @cached_property
+    def _word_continuations(self) -> NDArray[np.int64]:
+        return np.flatnonzero(self._continues_word)
+
+    def _starts(self, gains: _Gains, token: int) -> _PhraseNode:
+        """The phrases as they are spelled after a token."""
+        if not self._forms or not (piece := self.text_tokenizer.pieces[token]):
+            return gains.starts
+        if token not in self._starts_after:
+            context = self.text_tokenizer.boundary(piece.decode(errors="replace"))
+            is_joined = piece.endswith((b"-", b"/"))  # As in "anti-Gadarene".
+            after = AFTER_WORD if context == AFTER_WORD and not is_joined else _NO_SPACE
+            self._starts_after[token] = self._trie(after)
+        return self._starts_after[token]
+
+    def _trie(self, context: str) -> _PhraseNode:
+        """Where a word needs no space, the model may still write one."""
+        context = context if context in (START, AFTER_WORD) else _NO_SPACE
+        if context not in self._tries:
+            if context not in self._spellings:
+                self._spellings[context] = self._spell(context)
+            root = _PhraseNode()
+            for each in dict.fromkeys([AFTER_WORD, context]):
+                for form, tokens in self._spellings[each].items():
+                    root.add(tokens, self._forms[form], is_letter(form[-1]))
+            for ids, weight in self._ids.items():
+                root.add(ids, weight, needs_word_end=False)
+            self._tries[context] = root
+        return self._tries[context]
+
+    def _spell(self, after: str) -> dict[str, list[int]]:
+        opening = len(self.text_tokenizer.opening)
+        spelled = zip(self._forms, self._speller.outputs(list(self._forms), after), strict=True)
+        return {form: tokens[opening:] for form, tokens in spelled if tokens}
+
+
+def _on_host(table: Table) -> Table:
+    """A table whose `shift` can be used."""
+    if isinstance(table.values, np.ndarray):
+        return table
+    copy = Table(table.dense(), ceiling=table.ceiling, extras=table.extras)
+    copy.withheld, copy.closers = table.withheld, table.closers
+    copy.gain_without_end = table.gain_without_end
+    return copy

@@ -1,0 +1,106 @@
+"""A model of whole words, as fusion asks it: a word at a time, and by the start of a word."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.byte_trie import ByteTrie, PackedStrings, build_trie, raise_to_descendants
+from beamstar.errors import BeamstarError
+from beamstar.search.scorer import Scorer, State, tokenizer_of
+
+_APOSTROPHES = str.maketrans("’‘ʼ", "'''")
+
+
+class WordStarts(NamedTuple):
+    """The model's words in lower case."""
+
+    trie: ByteTrie
+    best: NDArray[np.float64]  # [nodes] No word that starts so scores higher, in any context.
+
+
+def folded(text: str) -> str:
+    return text.lower().translate(_APOSTROPHES)
+
+
+def is_word_character(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LNM"
+
+
+def parts_of(text: str) -> list[str]:
+    """The runs of letters and digits in a text, with their inner apostrophes, and each mark."""
+    shape = "".join("a" if is_word_character(c) else c for c in text.translate(_APOSTROPHES))
+    return [text[part.start() : part.end()] for part in re.finditer(r"a+(?:'a+)*|\S", shape)]
+
+
+class WordModel:
+    """Any Scorer whose tokens are words. An n-gram model has a quicker one, its `word_model`."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.tokenizer = scorer, tokenizer_of(scorer)
+
+    def start(self, texts: Sequence[str]) -> list[State]:
+        """The state after each text."""
+        return self.scorer.start(texts)
+
+    def score(self, state: State, word: int | None) -> tuple[float, State]:
+        """A word's score, which is -inf if the word is None for unknown, and the next state."""
+        if word is None:
+            return -math.inf, state
+        log_prob = float(self.scorer.log_probs([state])[0, word])
+        return log_prob, self.scorer.advance([state], [word])[0]
+
+    def end(self, state: State) -> float:
+        """The score of ending the text."""
+        ends = list(self.scorer.end_ids)
+        return float(self.scorer.log_probs([state])[0, ends].max()) if ends else 0.0
+
+    def words_in(self, text: str) -> Iterator[tuple[str, int | None]]:
+        """Each word of a text without spaces, and its id. What the model lacks as one word, such
+        as "might-have", is several. Punctuation that it lacks is passed over."""
+        for token in self._split(text):
+            if (word := self._find(token)) is not None:
+                yield token, word
+                continue
+            for part in parts_of(token):
+                word = self._find(part)
+                if word is not None or unicodedata.category(part[0])[0] != "P":
+                    yield part, word
+
+    @cached_property
+    def word_starts(self) -> WordStarts:
+        spellings = [folded(word).encode(errors="replace") for word in self._words]
+        trie, nodes = build_trie(PackedStrings.of(spellings))
+        best = np.full(len(trie.edges), -np.inf)
+        np.maximum.at(best, nodes, np.minimum(self._best_scores(), 0))
+        raise_to_descendants(trie, best)
+        return WordStarts(trie, best)
+
+    def _split(self, text: str) -> list[str]:
+        return [text]
+
+    def _find(self, token: str) -> int | None:
+        try:
+            words = self.tokenizer.encode(token)
+        except BeamstarError:
+            words = []
+        if len(words) == 1 and self._words[words[0]]:
+            return words[0]
+        return self._by_folded.get(folded(token))
+
+    def _best_scores(self) -> NDArray[np.floating]:
+        """An upper bound on each word's score."""
+        return np.zeros(len(self._words))
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return [piece.decode(errors="replace").strip() for piece in self.tokenizer.pieces]
+
+    @cached_property
+    def _by_folded(self) -> dict[str, int]:
+        return {folded(word): id for id, word in reversed(list(enumerate(self._words))) if word}

@@ -1,0 +1,109 @@
+"""A model of words fused over subwords: each word pays, however it is joined, and as it grows."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beamstar import FunctionScorer, NgramModel, fuse
+from beamstar.search.tokenizer import Tokenizer
+
+PIECES = [
+    "",
+    " the",
+    " c",
+    "at",
+    "s",
+    "-",
+    " The",
+    "the",
+    ".",
+    "_",
+    "zz",
+    " well",
+    "known",
+    "’s",
+    "—",
+]
+LINES = ["the cat", "the cats", "well-known cat's", "the the"]
+WORDS = NgramModel.train(LINES, 3)
+UNKNOWN = -20
+
+
+class Subwords(Tokenizer):
+    pieces = tuple(piece.encode() for piece in PIECES)
+
+
+def payments(words, pieces, **options):
+    """What the model of words charges for each piece, and for the end."""
+    free = FunctionScorer(lambda _, prefixes: np.zeros((len(prefixes), len(PIECES))), 0)
+    free.text_tokenizer = Subwords()
+    scorer = fuse([(free, 1), (words, 1)], **{"unknown": UNKNOWN} | options)
+    (state,), scores = scorer.start([""]), []
+    for token in map(PIECES.index, [*pieces, ""]):
+        row = scorer.log_probs([state])[0]
+        assert row.max() <= scorer.max_log_prob
+        scores.append(float(row[token]))
+        (state,) = scorer.advance([state], [token])
+    return scores
+
+
+def score(model, text):
+    return sum(
+        UNKNOWN * max(1, len(word.word) / 6) if word.unknown else word.log_prob
+        for word in model.word_scores(text)
+    )
+
+
+@pytest.mark.parametrize(
+    ("pieces", "words"),
+    [
+        (" The| c|at|s|.", "the cats"),
+        (" the|-|the|_|the|.|the|—|the", "the the the the the"),
+        (" well|-|known| c|at|’s", "well-known cat's"),
+        (" well|-|the", "well the"),
+        (" c|zz|-|zz", "czz zz"),
+        (" the|the|the|the", "thethethethe"),
+    ],
+)
+def test_the_payments_add_up_to_the_words(pieces, words):
+    assert sum(payments(WORDS, pieces.split("|"))) == pytest.approx(score(WORDS, words), abs=1e-4)
+    with_bonus = sum(payments(WORDS, pieces.split("|"), word_bonus=2))
+    assert with_bonus == pytest.approx(score(WORDS, words) + 2 * len(words.split()), abs=1e-4)
+
+
+@given(st.lists(st.sampled_from([" the", " c", "at", "s", " The", "the", "zz", " well"])))
+def test_any_spaced_text_pays_its_score(pieces):
+    expected = score(WORDS, "".join(pieces))
+    assert sum(payments(WORDS, pieces)) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_word_pays_as_it_grows():
+    paid = np.cumsum(payments(WORDS, [" c", "zz", "zz", "zz", "zz"]))
+    assert paid[0] > -3 and paid[1:5] == pytest.approx([-20, -20, -20 * 7 / 6, -30])
+    glued = np.cumsum(payments(WORDS, [" c", "zz", "-", "zz", "-", "zz"]))
+    assert glued[[1, 3, 5]] == pytest.approx([-20, -40, -60])
+
+
+def test_an_impossible_unknown_word_gives_no_nan():
+    assert payments(WORDS, [" c", "zz", " the"], unknown=-math.inf)[1] == -math.inf
+    known = sum(payments(WORDS, [" the", " c", "at"], unknown=-math.inf))
+    assert known == pytest.approx(WORDS.score("the cat"), abs=1e-5)
+
+
+def test_a_full_stop_starts_another_sentence():
+    prose = NgramModel.train(["The cat. The cats."], 3)
+    paid = sum(payments(prose, [" The", " c", "at", ".", " The", " c", "at", "s", "."]))
+    assert paid == pytest.approx(prose.score("The cat.") + prose.score("The cats."), abs=1e-5)
+
+
+def test_a_model_in_capitals_and_any_scorer_of_words_serve_too():
+    pieces = [" The", " c", "at", "-", "the", "."]
+    shouting = NgramModel.train([line.upper() for line in LINES], 3, tokenizer="whitespace")
+    assert payments(shouting, pieces) == pytest.approx(payments(WORDS, pieces))
+    even = FunctionScorer(
+        lambda _, ps: np.full((len(ps), 3), -2.0), 0, vocabulary=["$", "the", "cat"]
+    )
+    assert sum(payments(even, pieces)) == pytest.approx(-8)
