@@ -29,12 +29,11 @@ def emissions(clips, work):
     paths = [work / f"{clip.path.stem}.npy" for clip in clips]
     if not all(path.exists() for path in paths):
         from beamstar.speech.audio import read_audio
-        from beamstar.speech.ctc_model import CtcModel
 
-        model = CtcModel(f"hf:{MODEL}")
+        model = beamstar.load_model(f"hf:{MODEL}")
         (work / "labels.json").write_text(json.dumps(model.labels))
         for clip, path in zip(clips, paths, strict=True):
-            np.save(path, model.log_probs(np.concatenate(list(read_audio(clip.path)))))
+            np.save(path, model.frame_log_probs(np.concatenate(list(read_audio(clip.path)))))
     labels = json.loads((work / "labels.json").read_text())
     return [label.lower() for label in labels], list(map(np.load, paths))
 
@@ -89,12 +88,12 @@ def main():
     print("\none list for all clips, compiled once")
     jobs, model = [(matrix,) for matrix in matrices], beamstar.load_model("default")
     for size in (0, 100, 1000, 10_000):
-        decoder = ctc.Decoder(labels, model, boost=distractors(arguments.data)[:size])
+        decoder = ctc.CtcDecoder(labels, model, boost=distractors(arguments.data)[:size])
         for call in (decoder.text, lambda matrix, d=decoder: d.search(matrix).text):
             texts, seconds = timed(call, jobs, 7)
             name = "text" if call == decoder.text else "search"
             print(f"{size:6} words, {name:6} {errors(clips, texts)}  {seconds:.3f} s")
-    proved = [result.optimal for result in ctc.Decoder(labels).search_batch(matrices)]
+    proved = [result.optimal for result in ctc.CtcDecoder(labels).search_batch(matrices)]
     print(f"proved optimal with no language model: {sum(proved)}")
 
 

@@ -42,6 +42,11 @@ if TYPE_CHECKING:
     from beamstar.search.scorer import Scorer as Scorer
     from beamstar.search.tokenizer import Tokenizer as Tokenizer
     from beamstar.search.tokenizer import WordTokenizer as WordTokenizer
+    from beamstar.speech.transcribe import TranscriptCutShort as TranscriptCutShort
+    from beamstar.speech.transcribe import transcribe as transcribe
+    from beamstar.speech.transcript import Segment as Segment
+    from beamstar.speech.transcript import Transcript as Transcript
+    from beamstar.steering.boost import boost as boost
     from beamstar.steering.constrain import constrain as constrain
     from beamstar.steering.fuse import fuse as fuse
     from beamstar.steering.rank import Choice as Choice
@@ -73,9 +78,12 @@ _HOMES = {
     "Rule": "steering.rules.base",
     "ScoredBatch": "ngram.query.scores",
     "Scorer": "search.scorer",
+    "Segment": "speech.transcript",
     "Step": "search.observer",
     "Tokenizer": "search.tokenizer",
     "Trace": "report.trace",
+    "Transcript": "speech.transcript",
+    "TranscriptCutShort": "speech.transcribe",
     "Trial": "analysis.tune",
     "Tuning": "analysis.tune",
     "WordScore": "ngram.model",
@@ -83,6 +91,7 @@ _HOMES = {
     "astar_search": "search.astar.search",
     "audit": "auditing.api",
     "beam_search": "search.beam.search",
+    "boost": "steering.boost",
     "constrain": "steering.constrain",
     "custom_generate": "neural.generate.api",
     "diagnose": "analysis.diagnose",
@@ -92,6 +101,7 @@ _HOMES = {
     "rank": "steering.rank",
     "recover": "recovery.api",
     "recover_all": "recovery.api",
+    "transcribe": "speech.transcribe",
     "tune": "analysis.tune",
 }
 __all__ = list(_HOMES)

@@ -77,7 +77,7 @@ def test_a_small_matrix_is_searched_whole(problem):
 def test_a_pruned_search_tells_the_truth(problem, width, margin, least):
     log_probs, labels, lm, boost, truth = problem
     pruning = {"beam_width": width, "beam_prune_logp": margin, "token_min_logp": least}
-    decoder = ctc.Decoder(labels, lm, boost=boost, **pruning)
+    decoder = ctc.CtcDecoder(labels, lm, boost=boost, **pruning)
     best, result = max(truth.values())[0], decoder.search(log_probs)
     assert result.hypotheses[0].score == pytest.approx(truth[result.text][0])
     (stream := decoder.stream()).feed(log_probs)
@@ -96,7 +96,7 @@ def test_a_pruned_search_is_proved_only_where_little_was_dropped():
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 200), max_size=5))
 def test_chunks_and_tight_memory_change_nothing(seed, cuts):
     frames = random_frames(seed, 200, 4)
-    decoder = ctc.Decoder(ALPHABETS["characters"][0], MODELS[1], boost=BOOSTS[2], beam_width=20)
+    decoder = ctc.CtcDecoder(ALPHABETS["characters"][0], MODELS[1], boost=BOOSTS[2], beam_width=20)
     (whole := decoder.stream()).feed(frames)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(beam_module, "_FIRST_CANDIDATES", 1)
@@ -124,7 +124,7 @@ def test_words_have_their_frames():
 
 def test_probabilities_logits_and_batches_give_the_same():
     labels, frames = ALPHABETS["characters"][0], random_frames(1, 40, 4)
-    decoder = ctc.Decoder({label: id for id, label in reversed(list(enumerate(labels)))})
+    decoder = ctc.CtcDecoder({label: id for id, label in reversed(list(enumerate(labels)))})
     forms = [frames, np.exp(frames).astype(np.float32), frames + 7, np.asfortranarray(frames)]
     found = [result.hypotheses[0] for result in decoder.search_batch([*forms, frames.tolist()], 2)]
     assert {each.text for each in found} == {ctc.search(frames, labels).text}
@@ -182,7 +182,7 @@ def test_tune_finds_the_weights_that_mend_an_error():
     labels = ["", " ", "a", "b"]
     frames = said("a_ b_", labels)
     frames[3] = [0.01, 0.01, 0.58, 0.4]
-    decoder = ctc.Decoder(labels, NgramModel.train(["a b"] * 9 + ["a a"], 2))
+    decoder = ctc.CtcDecoder(labels, NgramModel.train(["a b"] * 9 + ["a a"], 2))
     tuning = ctc.tune(decoder, [frames], ["A, b."], alphas=[0, 0.01, 1], betas=[0])
     assert [trial.word_error_rate for trial in tuning.trials] == [50, 50, 0]
     assert tuning.best.alpha == 1 and tuning.decoder.text(frames) == "a b"

@@ -26,6 +26,7 @@ from beamstar.cli import (
     output,
     rank,
     recover,
+    transcribe,
     tune,
 )
 from beamstar.cli.text_flags import add_text_flags
@@ -50,7 +51,18 @@ def _beamstar(
     """Find the most probable sequence under a language model, and say how sure that is."""
 
 
-for _command in (recover, evaluate, fit_length, audit, decode, rank, diagnose, tune, lm):
+for _command in (
+    recover,
+    evaluate,
+    fit_length,
+    audit,
+    decode,
+    rank,
+    diagnose,
+    tune,
+    transcribe,
+    lm,
+):
     _command.register(app)
 add_text_flags(app)
 

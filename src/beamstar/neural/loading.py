@@ -34,6 +34,10 @@ def load_neural(name: object, settings: Settings) -> NeuralScorer:
         _check_installed(reason)
     else:
         _check_installed("a model that is not a name or a path")
+    if _is_ctc(name):
+        from beamstar.neural.torch.ctc import load_ctc
+
+        return cast(NeuralScorer, load_ctc(name, settings))  # Only `transcribe` takes it.
     from beamstar.neural.torch.loading import describe, torch_model
 
     model, tokenizer = torch_model(name, settings)
@@ -62,6 +66,14 @@ def _from_files(
     if tokenizer is not None and find_spec("transformers"):
         scorer.find_tokenizer = read_with_transformers
     return scorer
+
+
+def _is_ctc(name: object) -> bool:
+    from beamstar.neural.hub.files import ModelFiles
+
+    if not isinstance(name, str):
+        return type(name).__name__.endswith("ForCTC")
+    return "ForCTC'" in str(ModelFiles(name).json("config.json").get("architectures"))
 
 
 def _option_that_needs_torch(settings: Settings) -> str | None:

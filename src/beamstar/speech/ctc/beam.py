@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from beamstar._support.byte_trie import ROOT
 from beamstar.errors import BeamstarError
 from beamstar.speech.ctc import kernels
-from beamstar.speech.ctc.kernels import NONE, WORD_END, Memory, Rules, Tables
+from beamstar.speech.ctc.kernels import NONE, WORD_END, BeamMemory, CtcRules, CtcTables
 
 _FIRST_CANDIDATES = 512
 _FIRST_ENTRIES = 8192
@@ -54,7 +54,7 @@ class PrefixBeam:
     """Takes frames in any number of chunks. Its memory grows only with the text."""
 
     def __init__(
-        self, rules: Rules, tables: Tables, pieces: list[str], context: NDArray[np.integer]
+        self, rules: CtcRules, tables: CtcTables, pieces: list[str], context: NDArray[np.integer]
     ) -> None:
         self._rules, self._tables, self._pieces = rules, tables, pieces
         self._memory = memory = _allocate(_FIRST_CANDIDATES, _FIRST_ENTRIES, len(context))
@@ -121,8 +121,8 @@ class PrefixBeam:
         self._memory = new
 
 
-def _allocate(candidates: int, entries: int, order: int) -> Memory:
-    return Memory(
+def _allocate(candidates: int, entries: int, order: int) -> BeamMemory:
+    return BeamMemory(
         counters=np.empty(1, kernels.COUNTERS),
         prefixes=np.empty(candidates, kernels.PREFIX),
         candidates=np.empty(candidates, kernels.PREFIX),

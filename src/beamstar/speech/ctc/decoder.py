@@ -1,4 +1,4 @@
-"""Our own CTC calls: `search`, and a `Decoder` for batches and streams."""
+"""Our own CTC calls: `search`, and a `CtcDecoder` for batches and streams."""
 
 import math
 import time
@@ -20,11 +20,11 @@ from beamstar.search.options import MAX_WIDTH
 from beamstar.search.result import Hypothesis, Result
 from beamstar.speech.ctc import forward
 from beamstar.speech.ctc.alphabet import Alphabet
-from beamstar.speech.ctc.beam import Ending, PrefixBeam, WordFrames
+from beamstar.speech.ctc.beam import Ending, PrefixBeam, Spelled, WordFrames
 from beamstar.speech.ctc.hotwords import compile_hotwords
-from beamstar.speech.ctc.kernels import Rules, Tables
+from beamstar.speech.ctc.kernels import CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
-from beamstar.steering.phrases import Phrases, weights_of
+from beamstar.steering.phrases import BoostedPhrases, weights_of
 
 LOG_TEN = math.log(10)
 
@@ -81,7 +81,7 @@ def search(
     labels: Iterable[str] | Mapping[str, int],
     lm: NgramModel | FilePath | None = None,
     *,
-    boost: Phrases = (),
+    boost: BoostedPhrases = (),
     boost_weight: float = BOOST_WEIGHT,
     alpha: float = CtcOptions.alpha,
     beta: float = CtcOptions.beta,
@@ -91,7 +91,7 @@ def search(
     token_min_logp: float | None = CtcOptions.token_min_logp,
     n_best: int = CtcOptions.n_best,
 ) -> Result:
-    """The best texts for one CTC output. To decode many, make a `Decoder` once.
+    """The best texts for one CTC output. To decode many, make a `CtcDecoder` once.
 
     A text scores the log of the summed probability of its paths; with `lm`, plus `alpha` times its
     log-probability as a sentence and `beta` for each word; plus the weight of each boosted phrase
@@ -102,7 +102,7 @@ def search(
         labels: The label of each column, or a tokenizer's vocabulary. The blank is `""` or
             `<pad>`, or else an extra last column. `|` is a space; `▁` and `##` mark subwords.
         lm: An n-gram model, its file, or `"default"`. Its case need not be the labels'.
-        boost: Phrases to favour, or the weight of each. One counts only as whole words.
+        boost: BoostedPhrases to favour, or the weight of each. One counts only as whole words.
         boost_weight: What a phrase with no weight of its own adds to the score.
         alpha: The weight of the language model.
         beta: What each word adds, if there is a language model.
@@ -118,7 +118,7 @@ def search(
         A `Result` of `CtcHypothesis`. Scores are exact, but for over two minutes or so of speech,
         where they count only the paths that the beam kept.
     """
-    decoder = Decoder(
+    decoder = CtcDecoder(
         labels,
         lm,
         boost=boost,
@@ -134,13 +134,13 @@ def search(
     return decoder.search(log_probs)
 
 
-class Decoder:
+class CtcDecoder:
     """Labels, a language model and boosts, compiled once. Threads can share it.
 
     Args:
         labels: As for `search`, and so are the rest.
         lm: An n-gram model, its file, or `"default"`.
-        boost: Phrases to favour, or the weight of each.
+        boost: BoostedPhrases to favour, or the weight of each.
         boost_weight: What a phrase with no weight of its own adds to the score.
         alpha: The weight of the language model.
         beta: What each word adds, if there is a language model.
@@ -157,7 +157,7 @@ class Decoder:
         labels: Iterable[str] | Mapping[str, int],
         lm: NgramModel | FilePath | None = None,
         *,
-        boost: Phrases = (),
+        boost: BoostedPhrases = (),
         boost_weight: float = BOOST_WEIGHT,
         alpha: float = CtcOptions.alpha,
         beta: float = CtcOptions.beta,
@@ -172,7 +172,7 @@ class Decoder:
         weights = weights_of(() if boost is None else boost, boost_weight)
         self.lm = None if lm is None else load_ngram(lm)
         lexicon = lexicon_of(self.lm, alphabet)
-        self._tables = Tables(alphabet.table, lexicon, compile_hotwords(weights, alphabet, True))
+        self._tables = CtcTables(alphabet.table, lexicon, compile_hotwords(weights, alphabet, True))
         self._start = start_context(lexicon.ngrams)
         self._most_earned = float(self._tables.hotwords.earned.max())
 
@@ -197,13 +197,20 @@ class Decoder:
 
     def text(self, log_probs: ArrayLike) -> str:
         """Only the best text. It is quicker than `search`, since it proves and rescores nothing."""
-        beam = self._beam(wants_bound=False)
-        beam.feed(self.alphabet.log_probs(log_probs))
-        return beam.spell(beam.endings()[0]).text
+        return self._best(log_probs).text
+
+    def words(self, log_probs: ArrayLike) -> tuple[WordFrames, ...]:
+        """The words of `text`, with their frames."""
+        return self._best(log_probs).timed_words
 
     def stream(self) -> "CtcStream":
         """A search that takes its frames a chunk at a time."""
         return CtcStream(self)
+
+    def _best(self, log_probs: ArrayLike) -> Spelled:
+        beam = self._beam(wants_bound=False)
+        beam.feed(self.alphabet.log_probs(log_probs))
+        return beam.spell(beam.endings()[0])
 
     def _beam(self, exhaustive: bool = False, wants_bound: bool = True) -> PrefixBeam:
         options, has_lm = self.options, self.lm is not None
@@ -213,7 +220,7 @@ class Decoder:
             width, least = 2**31, -math.inf
         elif wants_one:
             margin, least = BEAM_PRUNE_LOGP, TOKEN_MIN_LOGP
-        rules = Rules(
+        rules = CtcRules(
             alpha=float(options.alpha),
             beta=float(options.beta),
             unknown=options.unk_score_offset * LOG_TEN,
@@ -293,7 +300,7 @@ class CtcStream:
     """A search over frames that come in chunks. It keeps no frame, so its scores count only the
     paths that its beam kept. How the frames are cut makes no difference."""
 
-    def __init__(self, decoder: Decoder) -> None:
+    def __init__(self, decoder: CtcDecoder) -> None:
         self._decoder, self._beam, self._seconds = decoder, decoder._beam(), 0.0
 
     def feed(self, log_probs: ArrayLike) -> None:

@@ -28,10 +28,10 @@ from beamstar.ngram.query.word_scorer import score_word
 from beamstar.ngram.trie import END, UNKNOWN
 from beamstar.speech.ctc.alphabet import LabelTable
 from beamstar.speech.ctc.hotwords import SPACE, Hotwords, next_node
-from beamstar.speech.ctc.lexicon import Lexicon
+from beamstar.speech.ctc.lexicon import CtcLexicon
 
 Record: TypeAlias = Any
-Records: TypeAlias = Any
+RecordArray: TypeAlias = Any
 """An array of one of the record types below."""
 
 NONE = -1
@@ -79,7 +79,7 @@ COUNTERS = _record(
 )
 
 
-class Rules(NamedTuple):
+class CtcRules(NamedTuple):
     """How texts are scored and pruned. Weights are natural logarithms."""
 
     alpha: float
@@ -96,21 +96,21 @@ class Rules(NamedTuple):
     like_pyctcdecode: bool
 
 
-class Tables(NamedTuple):
+class CtcTables(NamedTuple):
     labels: LabelTable
-    lexicon: Lexicon
+    lexicon: CtcLexicon
     hotwords: Hotwords
 
 
-class Memory(NamedTuple):
+class BeamMemory(NamedTuple):
     """The arrays of one search. Kernels allocate nothing: they stop when they need more room."""
 
-    counters: Records  # [1]
-    prefixes: Records
-    candidates: Records
+    counters: RecordArray  # [1]
+    prefixes: RecordArray
+    candidates: RecordArray
     order: NDArray[np.int32]  # [2, candidates] for sorting
     slots: NDArray[np.int32]  # [4 * candidates] a hash table
-    trail: Records
+    trail: RecordArray
     contexts: NDArray[np.int64]  # [trail, the model's order] after the word that an entry ends
 
 
@@ -127,7 +127,9 @@ def _mix(hashed: np.uint64, value: int | np.integer) -> np.uint64:
 
 
 @lean
-def _word_score(rules: Rules, tables: Tables, spelling: int, before: Any, after: Any) -> float:
+def _word_score(
+    rules: CtcRules, tables: CtcTables, spelling: int, before: Any, after: Any
+) -> float:
     """What the language model gives the word that ends at a node of the lexicon."""
     lexicon = tables.lexicon
     word = as_int(UNKNOWN) if spelling == OUTSIDE else lexicon.word[spelling]
@@ -138,7 +140,7 @@ def _word_score(rules: Rules, tables: Tables, spelling: int, before: Any, after:
 
 
 @lean
-def _add_entry(memory: Memory, parent: int, label: int) -> int:
+def _add_entry(memory: BeamMemory, parent: int, label: int) -> int:
     place = memory.counters[0].entries
     memory.counters[0].entries += 1
     memory.trail[place].parent, memory.trail[place].label = parent, label
@@ -146,7 +148,7 @@ def _add_entry(memory: Memory, parent: int, label: int) -> int:
 
 
 @lean
-def _score_word_end(rules: Rules, tables: Tables, memory: Memory, prefix: Record) -> None:
+def _score_word_end(rules: CtcRules, tables: CtcTables, memory: BeamMemory, prefix: Record) -> None:
     """Make the entry that would end a prefix's word under way."""
     place = prefix.closed = _add_entry(memory, as_int(prefix.trail), as_int(WORD_END))
     entry, before = memory.trail[place], memory.trail[prefix.history]
@@ -171,7 +173,9 @@ def _score_word_end(rules: Rules, tables: Tables, memory: Memory, prefix: Record
 
 
 @lean
-def _end_word(rules: Rules, tables: Tables, memory: Memory, source: Record, prefix: Record) -> None:
+def _end_word(
+    rules: CtcRules, tables: CtcTables, memory: BeamMemory, source: Record, prefix: Record
+) -> None:
     """End the word under way in `prefix`, a copy of `source`, which keeps the score for reuse."""
     if prefix.length == 0:
         return
@@ -184,7 +188,9 @@ def _end_word(rules: Rules, tables: Tables, memory: Memory, source: Record, pref
 
 
 @lean
-def _spell(rules: Rules, tables: Tables, memory: Memory, prefix: Record, label: int) -> None:
+def _spell(
+    rules: CtcRules, tables: CtcTables, memory: BeamMemory, prefix: Record, label: int
+) -> None:
     """Add a label's text to the word under way."""
     pieces, frame = tables.labels.pieces, memory.counters[0].frame
     spelling, hotword = as_int(prefix.spelling), as_int(prefix.hotword)
@@ -203,7 +209,12 @@ def _spell(rules: Rules, tables: Tables, memory: Memory, prefix: Record, label: 
 
 @lean
 def _extend(
-    rules: Rules, tables: Tables, memory: Memory, source: Record, prefix: Record, label: int
+    rules: CtcRules,
+    tables: CtcTables,
+    memory: BeamMemory,
+    source: Record,
+    prefix: Record,
+    label: int,
 ) -> None:
     """Turn `prefix`, a copy of `source`, into what follows from one more frame of `label`."""
     labels = tables.labels
@@ -222,7 +233,7 @@ def _extend(
 
 
 @lean
-def _guess(rules: Rules, tables: Tables, prefix: Record) -> float:
+def _guess(rules: CtcRules, tables: CtcTables, prefix: Record) -> float:
     """A stand-in for the score of the word under way."""
     loan = tables.hotwords.loan[prefix.hotword]
     if loan or not rules.has_lm or prefix.length == 0:
@@ -233,7 +244,7 @@ def _guess(rules: Rules, tables: Tables, prefix: Record) -> float:
 
 
 @lean
-def _clear_slots(memory: Memory, keys: int) -> int:
+def _clear_slots(memory: BeamMemory, keys: int) -> int:
     """Empty as much of the hash table as so many keys need, and return its mask."""
     size = 2
     while size < 2 * keys:
@@ -244,7 +255,7 @@ def _clear_slots(memory: Memory, keys: int) -> int:
 
 
 @lean
-def _merge(rules: Rules, memory: Memory, count: int, mask: int) -> int:
+def _merge(rules: CtcRules, memory: BeamMemory, count: int, mask: int) -> int:
     """Keep candidate `count`, or add it to the one with the same text. Returns the new count."""
     new = memory.candidates[count]
     slot = as_int(new.text & np.uint64(mask))
@@ -262,12 +273,12 @@ def _merge(rules: Rules, memory: Memory, count: int, mask: int) -> int:
 
 
 @lean
-def _weight(memory: Memory, prefix: Record) -> float:
+def _weight(memory: BeamMemory, prefix: Record) -> float:
     return prefix.mass + memory.trail[prefix.history].score
 
 
 @lean
-def _sort(memory: Memory, count: int) -> int:
+def _sort(memory: BeamMemory, count: int) -> int:
     """Merge sort the first `count` of `order[0]` by falling rank. Returns the row they end in."""
     side, run, candidates = 0, 1, memory.candidates
     while run < count:
@@ -287,7 +298,7 @@ def _sort(memory: Memory, count: int) -> int:
 
 
 @lean
-def _has_better_twin(rules: Rules, memory: Memory, prefix: Record, mask: int) -> bool:
+def _has_better_twin(rules: CtcRules, memory: BeamMemory, prefix: Record, mask: int) -> bool:
     """Whether a prefix that was kept has the same future. If not, `prefix` is noted as the next."""
     state = memory.trail[prefix.history].state
     key = _mix(_mix(state, prefix.partial), prefix.label)
@@ -307,7 +318,7 @@ def _has_better_twin(rules: Rules, memory: Memory, prefix: Record, mask: int) ->
 
 
 @lean
-def _prune(rules: Rules, memory: Memory, count: int) -> None:
+def _prune(rules: CtcRules, memory: BeamMemory, count: int) -> None:
     """Make the best of `count` ranked candidates the beam."""
     counters, best, near = memory.counters[0], -math.inf, as_int(0)
     wants_bound = not math.isnan(rules.most_gain)
@@ -333,7 +344,7 @@ def _prune(rules: Rules, memory: Memory, count: int) -> None:
 
 @lean
 def _count_untried(
-    rules: Rules, labels: LabelTable, memory: Memory, row: NDArray[np.float64], least: float
+    rules: CtcRules, labels: LabelTable, memory: BeamMemory, row: NDArray[np.float64], least: float
 ) -> None:
     """Carry `lost` over a frame, and add the paths through the labels that are not tried."""
     counters = memory.counters[0]
@@ -360,7 +371,7 @@ def _count_untried(
 
 
 @lean
-def _with_gains(rules: Rules, none: float, one: float, two: float) -> float:
+def _with_gains(rules: CtcRules, none: float, one: float, two: float) -> float:
     if rules.most_gain < 300:
         gain = math.exp(rules.most_gain)
         total = none + gain * (one + gain * two)
@@ -370,7 +381,7 @@ def _with_gains(rules: Rules, none: float, one: float, two: float) -> float:
 
 @lean
 def _stays_blank(
-    labels: LabelTable, memory: Memory, row: NDArray[np.float64], least: float
+    labels: LabelTable, memory: BeamMemory, row: NDArray[np.float64], least: float
 ) -> bool:
     """Take the commonest frame, if this is one: its one label is the blank that all prefixes end
     in. Then their order stays, and none merge."""
@@ -387,7 +398,7 @@ def _stays_blank(
 
 @lean_kernel
 def advance(
-    rules: Rules, tables: Tables, memory: Memory, frames: NDArray[np.float64]
+    rules: CtcRules, tables: CtcTables, memory: BeamMemory, frames: NDArray[np.float64]
 ) -> tuple[int, int]:
     """Read frames. Returns how many; and the candidates that the next needs room for, or 0."""
     counters = memory.counters[0]
@@ -425,7 +436,7 @@ def advance(
 
 
 @lean_kernel
-def finish(rules: Rules, tables: Tables, memory: Memory) -> int:
+def finish(rules: CtcRules, tables: CtcTables, memory: BeamMemory) -> int:
     """End every prefix's last word and sentence. The texts go to `candidates`, ranked by their
     final scores, and their number is returned. The beam stays, so the search can go on."""
     count, mask = as_int(0), _clear_slots(memory, memory.counters[0].prefixes)
@@ -449,7 +460,7 @@ def finish(rules: Rules, tables: Tables, memory: Memory) -> int:
 
 
 @lean_kernel
-def compact(memory: Memory, moved: NDArray[np.int32]) -> None:
+def compact(memory: BeamMemory, moved: NDArray[np.int32]) -> None:
     """Drop the trail's entries that no prefix leads to. `moved` is zeros, one for each entry."""
     counters, trail = memory.counters[0], memory.trail
     for place in range(counters.prefixes):
@@ -478,7 +489,7 @@ def compact(memory: Memory, moved: NDArray[np.int32]) -> None:
 
 @lean_kernel
 def read_trail(
-    trail: Records, place: int, labels: NDArray[np.int32], times: NDArray[np.int32]
+    trail: RecordArray, place: int, labels: NDArray[np.int32], times: NDArray[np.int32]
 ) -> tuple[int, int]:
     """Fill `labels` and each word's [start, stop] from their ends, with the text that leads to an
     entry. Returns where each then begins."""

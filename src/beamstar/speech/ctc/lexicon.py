@@ -22,7 +22,7 @@ _SAMPLE = 200
 """The likeliest words, which show whether the labels can spell the model's language."""
 
 
-class Lexicon(NamedTuple):
+class CtcLexicon(NamedTuple):
     """The arrays are [nodes of `spellings`]."""
 
     ngrams: Trie
@@ -32,13 +32,13 @@ class Lexicon(NamedTuple):
     starts_known: NDArray[np.bool_]
 
 
-_built: "WeakKeyDictionary[NgramModel, dict[str, Lexicon]]" = WeakKeyDictionary()
+_built: "WeakKeyDictionary[NgramModel, dict[str, CtcLexicon]]" = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
 def lexicon_of(
     model: NgramModel | None, alphabet: Alphabet, known: Collection[str] | None = None
-) -> Lexicon:
+) -> CtcLexicon:
     """The lexicon of a model, in which only the `known` words count as known, if they are given."""
     if model is None:
         return _no_lexicon()
@@ -52,16 +52,18 @@ def lexicon_of(
 
 
 @cache
-def _no_lexicon() -> Lexicon:
+def _no_lexicon() -> CtcLexicon:
     """Arrays of the same types, so that one compiled kernel serves with and without a model."""
     ids, scores, level_start = np.zeros(3, np.uint32), np.zeros(3, np.float32), np.array([0, 3])
     ids.flags.writeable = scores.flags.writeable = level_start.flags.writeable = False
     ngrams = Trie(ids, scores, scores, ids, level_start, 0.0)
     flags = np.ones(1, np.bool_)
-    return Lexicon(ngrams, build_trie(PackedStrings.of([]))[0], np.zeros(1, np.int64), flags, flags)
+    return CtcLexicon(
+        ngrams, build_trie(PackedStrings.of([]))[0], np.zeros(1, np.int64), flags, flags
+    )
 
 
-def _build(model: NgramModel, alphabet: Alphabet, known: set[str] | None) -> Lexicon:
+def _build(model: NgramModel, alphabet: Alphabet, known: set[str] | None) -> CtcLexicon:
     scores = model.trie.log_prob[len(MARKERS) : len(model.vocabulary)]
     rising = (len(MARKERS) + np.argsort(scores, kind="stable")).tolist()
     words = list(model.vocabulary)
@@ -85,7 +87,7 @@ def _build(model: NgramModel, alphabet: Alphabet, known: set[str] | None) -> Lex
     starts_known[nodes] = True if known is None else [spelling in known for spelling in ids]
     is_known = starts_known > 0
     raise_to_descendants(spellings, starts_known)
-    return Lexicon(model.trie, spellings, word_at, is_known, starts_known > 0)
+    return CtcLexicon(model.trie, spellings, word_at, is_known, starts_known > 0)
 
 
 def _warn_of_another_script(words: list[str], alphabet: Alphabet) -> None:

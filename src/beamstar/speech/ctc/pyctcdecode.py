@@ -1,6 +1,6 @@
 """The calls of pyctcdecode 0.5, with its scores, on our kernels.
 
-Its results depend on some habits that our own `Decoder` does not share: hotwords are split into
+Its results depend on some habits that our own `CtcDecoder` does not share: hotwords are split into
 words, a text that ends in a space is charged for one more unknown word, and the frames of a word
 are those of the last path that was merged.
 """
@@ -37,7 +37,7 @@ from beamstar.speech.ctc.decoder import (
     CtcOptions,
 )
 from beamstar.speech.ctc.hotwords import Hotwords, compile_hotwords
-from beamstar.speech.ctc.kernels import Rules, Tables
+from beamstar.speech.ctc.kernels import CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
 
 LmState: TypeAlias = tuple[int, ...] | None
@@ -51,8 +51,8 @@ _LEAST_LOG_PROB = math.log(1e-15)
 class _Call(NamedTuple):
     """The checked arguments of one call, which a batch shares."""
 
-    rules: Rules
-    tables: Tables
+    rules: CtcRules
+    tables: CtcTables
     context: np.ndarray
 
 
@@ -204,7 +204,7 @@ class BeamSearchDecoderCTC:
         if not (beam_prune_logp <= 0 and token_min_logp < math.inf):
             raise BeamstarError("beam_prune_logp must be 0 or less, and token_min_logp a number")
         offset = self._weights["unk_score_offset"]
-        rules = Rules(
+        rules = CtcRules(
             alpha=self._weights["alpha"],
             beta=self._weights["beta"],
             unknown=offset * LOG_TEN,
@@ -220,7 +220,7 @@ class BeamSearchDecoderCTC:
         )
         check_many("hotwords", words := () if hotwords is None else hotwords)
         compiled = self._hotwords(tuple(words), check_number("hotword_weight", hotword_weight))
-        tables = Tables(self._alphabet.table, self._lexicon, compiled)
+        tables = CtcTables(self._alphabet.table, self._lexicon, compiled)
         return _Call(rules, tables, self._context(lm_start_state))
 
     def _context(self, state: LmState) -> np.ndarray:

@@ -10,7 +10,7 @@ from beamstar._support.options import check_many, checks_names
 from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar._support.progress import Progress, no_progress
 from beamstar.errors import BeamstarError
-from beamstar.speech.ctc.decoder import Decoder
+from beamstar.speech.ctc.decoder import CtcDecoder
 from beamstar.speech.error_rate import word_error_rate
 
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)
@@ -37,13 +37,13 @@ class CtcTuning:
     """The trial with the fewest errors; of equals, the nearest to the decoder's own weights."""
     trials: list[CtcTrial]
     """Every pair that was tried."""
-    decoder: Decoder
+    decoder: CtcDecoder
     """The decoder with the best weights."""
 
 
 @checks_names
 def tune(
-    decoder: Decoder,
+    decoder: CtcDecoder,
     log_probs: Iterable[ArrayLike],
     references: Sequence[str],
     *,
@@ -55,7 +55,7 @@ def tune(
     """Try each `alpha` with each `beta`. The best pair serves `build_ctcdecoder` too.
 
     Args:
-        decoder: A `Decoder` with a language model.
+        decoder: A `CtcDecoder` with a language model.
         log_probs: A [frames, labels] matrix for each recording.
         references: What was said in each.
         alphas: The weights of the language model to try.
@@ -63,8 +63,10 @@ def tune(
         jobs: The number of threads; None means all cores.
         progress: Opens a progress bar.
     """
-    if not isinstance(decoder, Decoder) or decoder.lm is None:
-        raise BeamstarError("tune needs a ctc.Decoder with a language model: Decoder(labels, lm)")
+    if not isinstance(decoder, CtcDecoder) or decoder.lm is None:
+        raise BeamstarError(
+            "tune needs a ctc.CtcDecoder with a language model: CtcDecoder(labels, lm)"
+        )
     for name, given in [("references", references), ("alphas", alphas), ("betas", betas)]:
         check_many(name, given)
     matrices, references = list(log_probs), list(references)
@@ -75,7 +77,7 @@ def tune(
     if not decoders:
         raise BeamstarError("give at least one alpha and one beta")
 
-    def try_one(each: Decoder) -> CtcTrial:
+    def try_one(each: CtcDecoder) -> CtcTrial:
         rate = word_error_rate(references, list(map(each.text, matrices)))
         return CtcTrial(each.options.alpha, each.options.beta, rate)
 

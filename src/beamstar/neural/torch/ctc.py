@@ -1,0 +1,94 @@
+"""A CTC speech model, such as wav2vec2, on torch. It scores every frame at once."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import NoReturn, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import PreTrainedModel
+
+from beamstar.errors import BeamstarError
+from beamstar.neural.settings import Settings
+from beamstar.neural.torch.loading import _checked_device, _reading, _Repository
+from beamstar.search.scorer import Input, Scorer, State
+
+SAMPLE_RATE = 16_000
+
+
+class CtcModel(Scorer):
+    """What `load_model` gives for a CTC model: one for `transcribe`, which no search takes.
+
+    Attributes:
+        labels: The label of each column of `frame_log_probs`, for `beamstar.ctc`.
+    """
+
+    def __init__(self, model: PreTrainedModel, processor: object) -> None:
+        self._model = model.eval()
+        self._features, tokenizer = (
+            getattr(processor, name, None) for name in ("feature_extractor", "tokenizer")
+        )
+        if self._features is None or tokenizer is None:
+            raise BeamstarError("a loaded CTC model needs its processor: pass it as tokenizer=")
+        if (rate := self._features.sampling_rate) != SAMPLE_RATE:
+            raise BeamstarError(f"the model hears {rate:,} samples a second, not {SAMPLE_RATE:,}")
+        names = {id: label for label, id in tokenizer.get_vocab().items()}
+        names[model.config.pad_token_id] = "<pad>"
+        names[getattr(tokenizer, "word_delimiter_token_id", None)] = "|"
+        self.labels = [names.get(id, f"<unused{id}>") for id in range(model.config.vocab_size)]
+        self._silent = [
+            id
+            for id, label in enumerate(self.labels)
+            if label != "<pad>" and len(label) > 2 and label[0] + label[-1] in ("<>", "[]")
+        ]
+
+    def frame_log_probs(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+        """[frames, labels] for samples at 16 kHz. Special tokens, such as `<s>`, get -inf."""
+        assert self._features is not None
+        samples = np.pad(samples, (0, max(0, SAMPLE_RATE // 10 - len(samples))))
+        inputs = self._features(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        with torch.inference_mode():
+            logits = (
+                self._model(**inputs.to(self._model.device, self._model.dtype)).logits[0].float()
+            )
+            logits[:, self._silent] = -torch.inf
+            return logits.log_softmax(-1).cpu().numpy()
+
+    def start(self, inputs: Sequence[Input]) -> NoReturn:
+        raise BeamstarError(
+            "this is a CTC model, which does not predict a next token: use beamstar transcribe, or "
+            "give its frames to beamstar.ctc"
+        )
+
+    def log_probs(self, states: Sequence[State]) -> NoReturn:
+        self.start(states)
+
+    def advance(self, states: Sequence[State], tokens: Sequence[int]) -> NoReturn:
+        self.start(states)
+
+
+def load_ctc(name: object, settings: Settings) -> CtcModel:
+    """`name` is `hf:NAME`, a folder, or a loaded model with its processor in `settings`."""
+    if unused := set(settings.changed()) - {"device", "tokenizer", "engine", "threads"}:
+        raise BeamstarError(f"{', '.join(sorted(unused))}: not for CTC models, which run on torch")
+    model: object = name
+    processor: object = settings.tokenizer
+    if isinstance(name, str):
+        repository = _Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
+        with _reading(name):
+            if not repository.has_weights():
+                raise ValueError(
+                    "it has no model.safetensors, and pytorch_model.bin is a pickle, which "
+                    "beamstar never opens. If you trust it, load it with transformers and pass "
+                    "it to load_model, with its processor as tokenizer="
+                )
+            model = repository.load("AutoModelForCTC", dtype=torch.float32, use_safetensors=True)
+            # In two parts, since a whole processor may bring a decoder that needs pyctcdecode.
+            processor = processor or SimpleNamespace(
+                feature_extractor=repository.load("AutoFeatureExtractor"),
+                tokenizer=repository.load("AutoTokenizer"),
+            )
+    if settings.device is not None:
+        cast(torch.nn.Module, model).to(_checked_device(settings.device))
+    return CtcModel(cast(PreTrainedModel, model), processor)

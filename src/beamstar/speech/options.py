@@ -1,0 +1,57 @@
+"""The settings of transcription."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from beamstar._support.options import Checked, check_number, check_whole
+from beamstar.errors import BeamstarError
+from beamstar.steering.phrases import DEFAULT_WEIGHT, MAX_WEIGHT, BoostedPhrases, weights_of
+
+DEFAULT_MODEL = "hf:openai/whisper-small"
+"""The most accurate Whisper that two cores run faster than the audio plays."""
+
+MAX_BEAM_WIDTH = 10_000
+
+
+class RecognizerDefaults(NamedTuple):
+    beam_width: int
+    boost_weight: float
+    lm_weight: float
+
+
+# Whisper's weights gave the fewest errors on LJ Speech with whisper-tiny. CTC's are pyctcdecode's.
+WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.2)
+CTC_DEFAULTS = RecognizerDefaults(100, 10.0, 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscribeOptions(Checked):
+    """`transcribe` explains each. None is the default of the model's kind."""
+
+    beam_width: int | None = None
+    boost: BoostedPhrases | None = None
+    boost_weight: float | None = None
+    lm_weight: float | None = None
+    language: str | None = None
+    prompt: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.beam_width is not None:
+            check_whole("beam_width", self.beam_width, 1, MAX_BEAM_WIDTH)
+        if self.boost_weight is not None:
+            check_number("boost_weight", self.boost_weight, 0, MAX_WEIGHT)
+        if self.lm_weight is not None:
+            check_number("lm_weight", self.lm_weight, 0, 1000)
+        for name in ("language", "prompt"):
+            if not isinstance(getattr(self, name), str | None):
+                raise BeamstarError(f"{name} must be text, not {getattr(self, name)!r:.60}")
+        if self.boost is not None:  # Checked before a model is loaded, and an iterator read once.
+            weights = weights_of(self.boost, 1)
+            phrases = weights if isinstance(self.boost, Mapping) else list(weights)
+            object.__setattr__(self, "boost", phrases)
+
+    def boost_weights(self, default: float) -> dict[str, float]:
+        """Each phrase to boost, and its weight."""
+        weight = default if self.boost_weight is None else self.boost_weight
+        return weights_of(self.boost or (), weight)

@@ -1,0 +1,1 @@
+"""Transcribing a window of audio with Whisper."""

@@ -1,0 +1,105 @@
+"""One window through Whisper: is it speech, what was said, and when."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from beamstar.errors import BeamstarError
+from beamstar.neural.whisper import Listening, WhisperScorer
+from beamstar.ngram.model import NgramModel
+from beamstar.search.beam.search import beam_search
+from beamstar.search.scorer import Scorer
+from beamstar.speech.audio import SAMPLE_RATE
+from beamstar.speech.options import WHISPER_DEFAULTS, TranscribeOptions
+from beamstar.speech.transcript import Segment
+from beamstar.speech.whisper.features import HOP, log_mel
+from beamstar.speech.whisper.loops import EndsLoops, loop_start
+from beamstar.speech.whisper.timestamps import time_tokens
+from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window
+from beamstar.steering.boost import boost
+from beamstar.steering.fuse import fuse
+
+# Fusion's settings gave the fewest errors on LJ Speech, for whisper-tiny and a model of books.
+_WORD_BONUS = 5.0
+_UNKNOWN_WORD = -20.0
+
+# A window is silent if Whisper says so, unless it also writes a text of which it is sure. The first
+# two are OpenAI's settings; above the third, the sure text is nearly always "you" or "Thank you."
+_NO_SPEECH, _LEAST_MEAN_LOG_PROB, _SURELY_NO_SPEECH = 0.6, -1.0, 0.85
+_TOKENS_A_SECOND = 16  # More than anyone says, even in a script that takes several tokens a letter.
+_ONE_SEGMENT_SECONDS = 7.0  # Speech that is no longer is timed by its loudness alone.
+
+
+class WhisperRecognizer:
+    def __init__(
+        self, model: WhisperScorer, lm: NgramModel | None, options: TranscribeOptions
+    ) -> None:
+        if not model.text_tokenizer.has_vocabulary:
+            raise BeamstarError("transcribing needs a tokenizer: pass tokenizer= to load_model")
+        self._model, self._width = model, options.beam_width or WHISPER_DEFAULTS.beam_width
+        self.window_seconds = model.feature_shape[1] * HOP / SAMPLE_RATE
+        self.language = model.language_code(options.language) if options.language else None
+        prompt = (options.prompt or "").strip()
+        self._previous = model.text_tokenizer.encode(f" {prompt}") if prompt else []
+        scorer: Scorer = model
+        if lm is not None:
+            weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
+            scorer = fuse([(model, 1), (lm, weight)], unknown=_UNKNOWN_WORD, word_bonus=_WORD_BONUS)
+        if options.boost:
+            scorer = boost(scorer, options.boost_weights(WHISPER_DEFAULTS.boost_weight))
+        self._scorer = EndsLoops(scorer)
+
+    def hear(self, window: Window, language: str | None) -> tuple[Heard, str | None]:
+        """A window's phrases, and its language, which is detected unless it is given."""
+        features = log_mel(window.samples, *self._model.feature_shape)
+        listening = self._model.listen(features, language or self.language)
+        if listening.no_speech > _SURELY_NO_SPEECH:
+            return Heard([]), language
+        tokens, mean_log_prob = self._search(listening, window.seconds)
+        is_unsure = listening.no_speech > _NO_SPEECH and mean_log_prob < _LEAST_MEAN_LOG_PROB
+        if is_unsure or not any(map(str.isalnum, self._model.text(tokens))):
+            return Heard([]), language
+        return self._timed(listening, tokens, window), listening.language
+
+    def _search(self, listening: Listening, seconds: float) -> tuple[Sequence[int], float]:
+        """The search of `generate`. Of a loop, only the first round is kept."""
+        prompt = self._model.prompt(listening, self._previous)
+        (result,) = beam_search(
+            self._scorer,
+            [prompt],
+            beam_width=self._width,
+            alpha=1.0,
+            stop="transformers",
+            max_length=int(_TOKENS_A_SECOND * (seconds + 2)),
+        )
+        if not result.hypotheses:
+            return (), 0.0
+        best = result.hypotheses[0]
+        tokens = [token for token in best.tokens if token not in self._model.end_ids]
+        has_text = self._model.text_tokenizer.pieces
+        return [token for token in tokens[: loop_start(tokens)] if has_text[token]], best.score
+
+    def _timed(self, listening: Listening, tokens: Sequence[int], window: Window) -> Heard:
+        voiced = np.flatnonzero(window.voiced)
+        first, last = (
+            voiced[0] / FRAMES_A_SECOND,
+            min((voiced[-1] + 1) / FRAMES_A_SECOND, window.seconds),
+        )
+        if last - first <= _ONE_SEGMENT_SECONDS or not self._model.has_timestamps:
+            return Heard([Segment(float(first), float(last), self._model.text(tokens).strip())])
+        prompt = self._model.prompt(listening, [], timestamps=True)
+        timed = time_tokens(self._model, prompt, tokens, window.seconds)
+        phrases = [
+            _tightened(Segment(each.start, each.end, self._model.text(each.tokens).strip()), window)
+            for each in timed
+        ]
+        return Heard([phrase for phrase in phrases if phrase.text], timed[-1].is_end_sure)
+
+
+def _tightened(phrase: Segment, window: Window) -> Segment:
+    """Whisper often counts a pause as part of the phrase beside it."""
+    start, stop = (round(time * FRAMES_A_SECOND) for time in (phrase.start, phrase.end))
+    if not len(voiced := start + np.flatnonzero(window.voiced[start:stop])):
+        return phrase
+    first, last = max(start, voiced[0] - 5), min(stop, voiced[-1] + 6)
+    return Segment(int(first) / FRAMES_A_SECOND, int(last) / FRAMES_A_SECOND, phrase.text)
