@@ -6,6 +6,7 @@ python benchmarks/decode_speed.py --report times.jsonl --plot docs/images/engine
 
 import argparse
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -63,6 +64,7 @@ def runner(engine, name, threads, converted):
 
 def onnx_runner(name, threads, folder):
     """onnxruntime-genai in float32. Of these models, its builder converts only SmolLM2."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime_genai as genai
 
     if not folder.exists():

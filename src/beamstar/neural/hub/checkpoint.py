@@ -49,7 +49,7 @@ class Checkpoint(Mapping[str, Tensor]):
             raise Unsupported(f"weights of type {dtype}")
         if start == stop:
             return np.empty(shape, _DTYPES[dtype])
-        return np.asarray(np.memmap(path, _DTYPES[dtype], "r", start, shape))
+        return np.asarray(np.memmap(str(path), _DTYPES[dtype], "r", start, shape))
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
