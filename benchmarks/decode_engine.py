@@ -97,8 +97,9 @@ def agreement(data):
             exact = model.double()(**arguments).logits[0].log_softmax(-1).numpy()
         ours, rounded = (every_position(name, input, output, int8) for int8 in (False, True))
         print(
-            f"{name}: at most {np.abs(ours - theirs).max():.1e} from transformers; from its float64 "
-            f"{np.abs(ours - exact).max():.1e}, and transformers {np.abs(theirs - exact).max():.1e}; "
+            f"{name}: at most {np.abs(ours - theirs).max():.1e} from transformers; "
+            f"from its float64, {np.abs(ours - exact).max():.1e} "
+            f"(transformers itself: {np.abs(theirs - exact).max():.1e}); "
             f"int8's mean KL divergence {(np.exp(exact) * (exact - rounded)).sum(1).mean():.4f}",
             flush=True,
         )

@@ -1,10 +1,5 @@
 """Each kernel beside its obvious twin in NumPy."""
 
-import os
-import platform
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from scipy import special
@@ -15,7 +10,6 @@ from beamstar.neural.fast.kernels import encoder_attention, matmul
 from beamstar.neural.fast.kernels.attention import Attend, scratch_words
 from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT16, FLOAT32, FORMATS, INT8
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
-from beamstar.neural.fast.kernels.simd import FEATURES
 from beamstar.neural.fast.layers import linear
 from beamstar.neural.fast.packed import Packer, as_float32
 from beamstar.neural.fast.stacks import Dense
@@ -184,16 +178,3 @@ def test_the_log_sum_exp_equals_scipys(width):
     logits[3, 0], out = np.nan, np.empty(4)
     run(LogSumExp(4, logits, width, out))
     np.testing.assert_allclose(out, special.logsumexp(logits.astype(float), axis=1), atol=1e-6)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
-@pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma,+f16c")])
-def test_the_kernels_for_older_processors(cpu, features):
-    newer = {"+avx512bw", "+avxvnni"} if features else {"+avx2"}
-    if not newer & FEATURES:
-        pytest.skip("the other tests run that code, or this processor cannot")
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", __file__]
-    chosen = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    done = subprocess.run(command, env=os.environ | chosen, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout

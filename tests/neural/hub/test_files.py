@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -64,6 +65,15 @@ def test_shards_give_what_one_file_does_and_a_missing_one_is_named(folder, tenso
     (folder / "part-1.safetensors").unlink()
     with pytest.raises(BeamstarError, match=r"part-1\.safetensors is missing"):
         load_model(folder)
+
+
+def test_other_names_for_the_same_model_change_nothing(folder, tensors):
+    expected, embedding = best(folder), tensors.pop("wte.weight")
+    renamed = {f"transformer.{name}": tensor for name, tensor in tensors.items()}
+    write_safetensors(folder / WEIGHTS, renamed | {"lm_head.weight": embedding})
+    config = json.dumps(CONFIG | {"architectures": ["GPT2Model"]}, indent=2)
+    (folder / "config.json").write_text(config, "utf-8-sig", newline="\r\n")
+    assert best(folder) == expected
 
 
 def test_a_loaded_model_no_longer_needs_its_file(folder):
@@ -155,6 +165,8 @@ def test_a_vast_model_is_refused_before_its_weights_are_looked_for(tmp_path):
     [
         ({"model_type": "bloom"}, {}, "does not implement the model type 'bloom'"),
         ({"new_trick": 1}, {}, "does not implement the config key 'new_trick'"),
+        ({"is_encoder_decoder": True}, {}, "does not implement is_encoder_decoder=True"),
+        ({"n_head": 64}, {}, "does not implement the values in this config"),
         ({}, {"engine": "torch"}, "the torch engine"),
     ],
 )
@@ -220,9 +232,13 @@ for name in "some/model", "other/model":
         print(error)
 """
     hub["HF_HUB_CACHE"] = hub["HF_HOME"]
-    online, offline = (
-        python(code, **hub, HF_HUB_OFFLINE=flag).stdout.splitlines() for flag in "01"
-    )
+    online = python(code, **hub, HF_HUB_OFFLINE="0").stdout.splitlines()
+    with socket.socket() as deaf:  # It holds a port, and refuses every connection.
+        deaf.bind(("127.0.0.1", 0))
+        hub["HF_ENDPOINT"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        done = python(code, **hub, HF_HUB_OFFLINE="0")
+    offline = done.stdout.splitlines()
+    assert "Retry" not in done.stderr
     assert online[0] == offline[0] == str(best(folder)[0].tokens)
     assert "has none of that name" in online[1]
     assert "cannot reach the Hugging Face Hub, and config.json is not in its cache" in offline[1]

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from beamstar._support.parallel import count_jobs
 from beamstar.neural.fast.layers import Network
-from beamstar.neural.fast.stacks import Decoder, Encoder, SourceCache, Tokens
+from beamstar.neural.fast.stacks import Decoder, DecoderRows, Encoder, SourceCache
 from beamstar.neural.fast.torch_model import read_torch_model
 from beamstar.neural.fast.weights import Weights
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _ROWS_PER_PASS = 512
 """More rows make products no faster, and their activations take memory."""
+_MOST_THREADS = 16
+"""By default. A beam's products are too small to be shared among more."""
 
 
 class FastEngine:
@@ -89,7 +92,7 @@ class FastEngine:
         for index in range(passes):  # Parents come first, so the rows can be cut anywhere.
             first, stop = index * len(nodes) // passes, (index + 1) * len(nodes) // passes
             high, some = int(wanted.searchsorted(stop)), nodes[first:stop]
-            tokens = Tokens(
+            tokens = DecoderRows(
                 ids=[node.token for node in some],
                 paths=paths[first:stop],
                 source_paths=[plan.source_path(n.source) for n in some] if self._encoder else [],
@@ -106,7 +109,9 @@ def default_threads() -> int:
     if torch := sys.modules.get("torch"):
         return int(torch.get_num_threads())
     stated = os.environ.get("OMP_NUM_THREADS", "")
-    return count_jobs(most=int(stated) if stated.isdecimal() and int(stated) else 16)
+    if stated.isdecimal() and int(stated):
+        return count_jobs(most=int(stated))
+    return count_jobs(most=min(psutil.cpu_count(logical=False) or _MOST_THREADS, _MOST_THREADS))
 
 
 def _batches(sources: dict[SharedInput, NDArray[np.int32]]) -> Iterator[list[SharedInput]]:

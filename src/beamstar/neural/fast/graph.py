@@ -14,6 +14,7 @@ import os
 import struct
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -114,8 +115,9 @@ class Graph:
 
         threads, helping = self._threads, list[Future[None]]()
         try:
-            for scratch in self._scratch_addresses[1:]:
-                helping.append(self._pool().submit(work, scratch))
+            with suppress(RuntimeError):  # Python is shutting down, or has no threads to give.
+                for scratch in self._scratch_addresses[1:]:
+                    helping.append(self._pool().submit(work, scratch))
             work(self._scratch_addresses[0])
         except BaseException:  # The helpers must not go on writing to memory that is given back.
             counters[::COUNTER_WORDS] = _CANCELLED

@@ -156,7 +156,7 @@ class SourceCache:
         self._pass.graph.run()
 
 
-class Tokens(NamedTuple):
+class DecoderRows(NamedTuple):
     """The rows of one pass through the decoder."""
 
     ids: list[int]
@@ -205,7 +205,7 @@ class Decoder:
         operation = LogSumExp(x.rows, self._logits, logits.width, self._shift)
         forward.graph.add(operation, logits.width * 2 * ELEMENT_WORK)
 
-    def run(self, tokens: Tokens, logits: Float32s, shift: NDArray[np.float64]) -> None:
+    def run(self, tokens: DecoderRows, logits: Float32s, shift: NDArray[np.float64]) -> None:
         """Write the logits of the wanted rows, and the log-sum-exp of each."""
         seen, spans = lay_out(tokens.paths)
         self._pass.bind(

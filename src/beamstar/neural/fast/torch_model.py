@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from beamstar.neural.fast.config import Unsupported
-from beamstar.neural.fast.families import describe
+from beamstar.neural.fast.families import FAMILIES, describe
 from beamstar.neural.fast.layers import Network, Tensor
 from beamstar.neural.fast.weights import Mismatch, Weights
 
@@ -16,6 +16,8 @@ def read_torch_model(model: "PreTrainedModel", int8: bool) -> tuple[Network, Wei
     """Raises `Unsupported` unless the description computes what the model's modules do."""
     config = model.config.to_dict() | {"architectures": [type(model).__name__]}
     network = describe(config)
+    if type(model).__name__ != FAMILIES[config["model_type"]].architecture:
+        raise Unsupported(type(model).__name__)
     for module in model.modules():
         _check_unchanged(module)
     head = getattr(model.get_output_embeddings(), "weight", None)

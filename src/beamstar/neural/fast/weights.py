@@ -36,7 +36,9 @@ class Weights:
         self._floats: dict[Weight, Float32s] = {}
         self._cut: dict[Linear, Packed] = {}
         self._lock = threading.Lock()
-        self._names = {weight: self._find(weight, prefixes) for weight in parts_of(part, Weight)}
+        weights = list(parts_of(part, Weight))
+        tied = [(weight.name, *weight.tied_to) for weight in weights if weight.tied_to]
+        self._names = {weight: self._find(weight, tied, prefixes) for weight in weights}
         known = {
             prefix + name
             for weight in self._names
@@ -126,9 +128,11 @@ class Weights:
         tensor = weight.default() if weight.default and not name else self._tensors[name]
         return weight.view(tensor) if weight.view else tensor
 
-    def _find(self, weight: Weight, prefixes: Sequence[str]) -> str:
+    def _find(self, weight: Weight, tied: list[tuple[str, ...]], prefixes: Sequence[str]) -> str:
         """The name under which the checkpoint holds a weight; empty if it need not and does not."""
-        names = [p + name for name in (weight.name, *weight.tied_to) for p in prefixes]
+        # Of the names of one tensor, a file may keep any: even only that of the output layer.
+        others = (*weight.tied_to, *(n for group in tied if weight.name in group for n in group))
+        names = [prefix + name for name in (weight.name, *others) for prefix in prefixes]
         name = next((name for name in names if name in self._tensors), "")
         if not name and not weight.default:
             raise Mismatch(f"the tensor {weight.name} is missing")

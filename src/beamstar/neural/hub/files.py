@@ -5,11 +5,20 @@ from pathlib import Path
 
 from beamstar.errors import BeamstarError
 
+_UNREACHABLE = (
+    "cannot reach the Hugging Face Hub, and {file} is not in its cache. Connect once to download "
+    "the model, or give the folder that holds it"
+)
+_REFUSED = (
+    "the Hugging Face Hub has none of that name that you may read. For a private or gated one, "
+    "accept its terms there and set HF_TOKEN"
+)
+
 
 class ModelFiles:
     """`name` is a folder or `hf:NAME`. A file on the Hub is downloaded when it is first asked for.
 
-    All come from the commit that the first came from, so those in the cache need no request.
+    All come from one commit, so those in the cache need no request of their own.
     """
 
     def __init__(self, name: str) -> None:
@@ -18,7 +27,9 @@ class ModelFiles:
         self._is_local = Path(self._repository).is_dir() or not name.startswith("hf:")
         self._commit: str | None = None
         self._paths: dict[str, Path | None] = {}
-        self._is_offline = False
+        self._only_cached: str | None = None  # why, if nothing can be downloaded
+        if not self._is_local:
+            self._probe()
 
     def find(self, file: str) -> Path | None:
         """Where a file is, if the model has it."""
@@ -37,7 +48,7 @@ class ModelFiles:
         from huggingface_hub import file_exists
 
         try:
-            return not self._is_offline and file_exists(
+            return not self._only_cached and file_exists(
                 self._repository, file, revision=self._commit
             )
         except Exception:  # It is asked only to choose between two error messages.
@@ -50,16 +61,14 @@ class ModelFiles:
 
     def check_reachable(self, file: str) -> None:
         """A file that was not found may only have been out of reach."""
-        if self._is_offline:
+        if self._only_cached:
             raise self.missing(file)
 
     def missing(self, file: str) -> BeamstarError:
         """The error for a file that was not found."""
-        if self._is_offline:
-            return BeamstarError(
-                f"{self.name}: cannot reach the Hugging Face Hub, and {file} is not in its cache: "
-                "connect once to download the model, or give the folder that holds it"
-            )
+        if self._only_cached:
+            cause = self._only_cached.format(file=file)
+            return BeamstarError(f"{self.name}: cannot load the model: {cause}")
         if file == "config.json":
             return BeamstarError(
                 f"{self.name}: not a Hugging Face model folder (it has no config.json)"
@@ -92,33 +101,40 @@ class ModelFiles:
             raise self.damaged(file, "does not hold a JSON object")
         return values
 
+    def _probe(self) -> None:
+        """Try the Hub once. With no network, a download would retry for half a minute."""
+        from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
+
+        try:
+            url = hf_hub_url(self._repository, "config.json")
+            get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        except errors.HFValidationError:
+            raise BeamstarError(f"{self.name}: cannot load the model: {_REFUSED}") from None
+        except errors.EntryNotFoundError:  # An adapter has no config.
+            pass
+        except errors.HfHubHTTPError as error:
+            if error.response.status_code in (401, 403, 404):
+                self._only_cached = _REFUSED
+        except Exception:  # Each version's HTTP client has its own kinds.
+            self._only_cached = _UNREACHABLE
+
     def _download(self, file: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download
 
+        offline = bool(self._only_cached)
         try:
             path = Path(
                 hf_hub_download(
-                    self._repository, file, revision=self._commit, local_files_only=self._is_offline
+                    self._repository, file, revision=self._commit, local_files_only=offline
                 )
             )
-        except errors.LocalEntryNotFoundError as error:
-            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
-            if status in (401, 403):
-                raise self._refused() from None
-            self._is_offline = True
-            return None
+            self._commit = self._commit or path.parent.name
+            return path
+        except errors.LocalEntryNotFoundError:
+            self._only_cached = self._only_cached or _UNREACHABLE
         except errors.EntryNotFoundError:
-            return None
-        except (errors.RepositoryNotFoundError, errors.HFValidationError):
-            raise self._refused() from None
+            pass
         except Exception as error:  # The HTTP client and the file system each have their own kinds.
             cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
             raise BeamstarError(f"{self.name}: cannot download {file}: {cause}") from error
-        self._commit = self._commit or path.parent.name
-        return path
-
-    def _refused(self) -> BeamstarError:
-        return BeamstarError(
-            f"{self.name}: cannot load the model: the Hugging Face Hub has none of that name that "
-            "you may read. For a private or gated one, accept its terms there and set HF_TOKEN"
-        )
+        return None

@@ -53,14 +53,15 @@ def describe(values: Mapping[str, object]) -> Network:
     if JIT_IS_OFF:  # The kernels are LLVM code over raw pointers.
         raise Unsupported("running under NUMBA_DISABLE_JIT")
     config = Config(values)
-    model_type, classes = config.get("model_type", ""), config.get("architectures", list[str]())
-    if model_type not in FAMILIES:
+    if (model_type := config.get("model_type", "")) not in FAMILIES:
+        classes = config.get("architectures", list[str]())
         raise Unsupported(classes[0] if classes else f"the model type {model_type!r}")
-    family = FAMILIES[model_type]
-    if classes and family.architecture not in classes:
-        raise Unsupported(classes[0])
     config.expect(is_causal=True, add_cross_attention=False, cross_attention_hidden_size=None)
     config.expect(pruned_heads={}, tie_encoder_decoder=False, quantization_config=None)
-    network = family.describe(config)
+    try:
+        network = FAMILIES[model_type].describe(config)
+    except (ArithmeticError, TypeError, ValueError) as error:  # from values that no model has
+        raise Unsupported(f"the values in this config ({error})") from None
+    config.expect(is_encoder_decoder=network.encoder is not None)
     config.check_all_known()
     return network

@@ -52,6 +52,9 @@ class BartParts:
         config.ignore("add_bias_logits", "add_final_layer_norm", "normalize_before")
         config.ignore("normalize_embedding", "static_position_embeddings", "extra_pos_embeddings")
         config.ignore("num_hidden_layers", "do_blenderbot_90_layernorm")
+        # DistilBART's training left these.
+        config.ignore("student_encoder_layers", "student_decoder_layers", "replacing_rate")
+        config.ignore("save_step", "eos_token_ids")
 
     def norm(self, name: str) -> Norm:
         return layer_norm(name, self.width)
