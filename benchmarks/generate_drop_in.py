@@ -1,16 +1,18 @@
-"""`beamstar.generate` and `custom_generate` beside transformers' `generate`, on the same calls.
+"""`beamstar.generate` beside transformers' `generate`, on the same calls.
 
     python benchmarks/generate_drop_in.py --data DIR [--models t5 gpt2 smollm2] [--inputs 100]
 
-The three take turns on each batch, on one thread. A time is the CPU time of whole calls, from the
+The two take turns on each batch, on one thread. A time is the CPU time of whole calls, from the
 padded tensors in to the tensors out, with the check for changed weights. A model's first call,
 which prepares it, is timed apart.
 """
 
 import argparse
+import json
 import time
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import geometric_mean
 
 import decode_tasks as tasks
@@ -28,42 +30,42 @@ def timed(call, **arguments):
     return getattr(output, "sequences", output), time.process_time() - began
 
 
-def compare(name, arguments):
+def measure(name, arguments, done):
+    """Yield a record for each batch from input number `done` on."""
     model, tokenizer = tasks.load(name)
     if model.config.is_encoder_decoder:
-        task = tasks.translation(arguments.data, arguments.inputs)
+        task = replace(tasks.translation(arguments.data, arguments.inputs), max_length=64)
     else:
         task = replace(tasks.openings(arguments.data, arguments.inputs, name), max_length=20)
-    calls = {
-        "transformers": model.generate,
-        "beamstar.generate": partial(beamstar.generate, model),
-        "custom_generate": partial(model.generate, custom_generate=beamstar.custom_generate),
-    }
+    drop_in = partial(beamstar.generate, model)
+    if arguments.custom:
+        drop_in = partial(model.generate, custom_generate=beamstar.custom_generate)
     options = {"num_beams": arguments.beams, "do_sample": arguments.sample}
     options |= {"pad_token_id": tokenizer.pad_token_id, "max_new_tokens": task.max_length}
     if arguments.scores:
         options |= {"return_dict_in_generate": True, "output_scores": True}
     first = {**tokenizer(["A"], return_tensors="pt"), **options, "max_new_tokens": 2}
-    warm_up = {kind: timed(call, **first)[1] for kind, call in calls.items()}
-
-    seconds, same = dict.fromkeys(calls, 0.0), dict.fromkeys(calls, 0)
-    for start in range(0, len(task.inputs), arguments.batch):
+    model.generate(**first)
+    first_call = timed(drop_in, **first)[1]
+    for start in range(done, len(task.inputs), arguments.batch):
         texts = task.inputs[start : start + arguments.batch]
         batch = tokenizer(texts, return_tensors="pt", padding=True)
-        rows = {}
-        for kind, call in calls.items():
-            rows[kind], spent = timed(call, **batch, **options)
-            seconds[kind] += spent
-            same[kind] += sum(map(torch.equal, rows[kind], rows["transformers"]))
-    baseline = seconds.pop("transformers")
-    print(f"{name}: generate {baseline:.1f} s; first call {warm_up['beamstar.generate']:.1f} s")
-    for kind, spent in seconds.items():
-        agreement = f"{same[kind]} of {len(task.inputs)} identical"
-        print(
-            f"  {kind}: {spent:.1f} s, {baseline / spent:.2f} times as fast, {agreement}",
-            flush=True,
-        )
-    return {kind: baseline / spent for kind, spent in seconds.items()}
+        expected, theirs = timed(model.generate, **batch, **options)
+        found, ours = timed(drop_in, **batch, **options)
+        counts = {"inputs": len(texts), "same": sum(map(torch.equal, found, expected))}
+        yield counts | {"theirs": theirs, "ours": ours, "first_call": first_call}
+
+
+def report(name, records):
+    inputs, same, theirs, ours = (
+        sum(record[key] for record in records) for key in ("inputs", "same", "theirs", "ours")
+    )
+    print(
+        f"{name}: {same} of {inputs} identical; generate {theirs:.1f} s, beamstar {ours:.1f} s, "
+        f"{theirs / ours:.2f} times as fast; first call {records[0]['first_call']:.1f} s",
+        flush=True,
+    )
+    return theirs / ours
 
 
 def main():
@@ -75,11 +77,21 @@ def main():
     parser.add_argument("--beams", type=int, default=4)
     parser.add_argument("--sample", action="store_true")
     parser.add_argument("--scores", action="store_true", help="ask for the scores of every step")
+    parser.add_argument("--custom", action="store_true", help="time custom_generate instead")
+    parser.add_argument("--resume", type=Path, help="a file that keeps each batch's figures")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    ratios = [compare(MODELS[name], arguments) for name in arguments.models]
-    for kind in ratios[0]:
-        print(f"{kind}: {geometric_mean(each[kind] for each in ratios):.2f} by geometric mean")
+    file, ratios = arguments.resume, []
+    saved = json.loads(file.read_text()) if file and file.exists() else {}
+    for name in map(MODELS.get, arguments.models):
+        records = saved.setdefault(name, [])
+        done = sum(record["inputs"] for record in records)
+        for record in measure(name, arguments, done) if done < arguments.inputs else ():
+            records.append(record)
+            if file:
+                file.write_text(json.dumps(saved))
+        ratios.append(report(name, records))
+    print(f"geometric mean: {geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":
