@@ -1,5 +1,6 @@
 """Tiny models of the architectures, and in the wrappers, that need care."""
 
+import pytest
 import torch
 import transformers as tf
 from tiny_models import V
@@ -64,8 +65,7 @@ def unusual(name):
 
 def with_adapter(model, **options):
     """A PEFT model whose adapter changes the output. The base model is changed in place."""
-    import peft
-
+    peft = pytest.importorskip("peft")
     config = options.pop("config", None) or peft.LoraConfig(r=2, **options)
     wrapped = peft.get_peft_model(model, config)
     with torch.no_grad():

@@ -90,6 +90,7 @@ class NeuralScorer(TableScorer):
                 opening=() if self.continues_input else self.processors.forced_bos[:1],
                 framing=self._framing | ({self._pad} if isinstance(self._pad, int) else set()),
                 keep_special_tokens=settings.keep_special_tokens,
+                multilingual=languages.are_tokens,
             )
             self._prompts = PromptEncoder(self._speller, languages, settings)
         self._lock = threading.Lock()

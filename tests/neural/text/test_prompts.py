@@ -87,6 +87,7 @@ def translator(tokenizer, kind=tf.M2M100ForConditionalGeneration):
         (tf.M2M100Tokenizer, "fr", "de", "__de__"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:a text leaves out")  # Random models write anything.
 def test_languages_are_chosen_as_for_generate(kind, source, target, token, tmp_path):
     is_m2m = kind is tf.M2M100Tokenizer
     tokenizer = kinds.m2m100(tmp_path) if is_m2m else kinds.multilingual(kind)
@@ -95,6 +96,12 @@ def test_languages_are_chosen_as_for_generate(kind, source, target, token, tmp_p
     (result,) = beam_search(scorer, ["the review"], max_length=6, stop="transformers")
     (constrained,) = beam_search(constrain(scorer, allowed=["the user"]), ["the review"])
     assert tokenizer.src_lang == before
+    model.save_pretrained(folder := tmp_path / "saved")
+    tokenizer.save_pretrained(folder)
+    from_files = load_model(folder, source_language=source, target_language=target)
+    assert from_files.start(["the"])[0].source.content == scorer.start(["the"])[0].source.content
+    assert from_files.text_tokenizer.opening == scorer.text_tokenizer.opening
+    assert type(from_files.tokenizer) is kind  # transformers' own, for the user
     tokenizer.src_lang, first = source, tokenizer.convert_tokens_to_ids(token)
     ids = tokenizer("the review").input_ids
     assert result.hypotheses[0].tokens == generate(model, ids, 4, 6, forced_bos_token_id=first)

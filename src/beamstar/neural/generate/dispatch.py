@@ -27,6 +27,7 @@ from beamstar.neural.generate.beams import (
 from beamstar.neural.generate.prepared import check_arithmetic, prepare
 from beamstar.neural.generate.request import NotAlike, Request
 from beamstar.neural.generate.stand_in import run_transformers_loop
+from beamstar.neural.generate.start_states import start_states
 from beamstar.neural.torch.engine import TorchEngine
 from beamstar.neural.torch.wrappers import unwrap
 
@@ -40,7 +41,7 @@ def decode(request: Request, *, begin_stream: bool = False) -> torch.Tensor | Mo
         if not request.is_restored:  # These have no result in transformers to differ from.
             check_arithmetic(request.model)
         prepared = prepare(request.model)
-        starts = request.start_states(prepared.info)
+        starts = start_states(request, prepared.info)
     except NotAlike as reason:
         if request.is_restored:
             raise BeamstarError(

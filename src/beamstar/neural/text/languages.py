@@ -28,6 +28,7 @@ class Languages:
     ) -> None:
         self._ids = _language_ids(tokenizer) if tokenizer and info.is_encoder_decoder else {}
         self._tokens = frozenset(self._ids.values())
+        self.are_tokens = bool(self._ids)
         source, target = settings.source_language, settings.target_language
         self._source = self._id("source_language", source) if source else None
         self.generation_config: dict[str, object] = {}
@@ -53,10 +54,11 @@ class Languages:
 
     def mark_source(self, tokens: list[int]) -> list[int]:
         """A text's tokens, with the source language in place of the one that the tokenizer put."""
-        if self._source is not None:
-            place = 0 if tokens[0] in self._tokens else -1
-            tokens[place] = self._source
-        return tokens
+        if self._source is None:
+            return tokens
+        if tokens[0] in self._tokens:
+            return [self._source, *tokens[1:]]
+        return [*(tokens[:-1] if tokens[-1] in self._tokens else tokens), self._source]
 
     def _id(self, option: str, code: str) -> int:
         if not self._ids:

@@ -23,6 +23,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
         opening: The tokens that the model is made to put before every output.
         framing: The other special tokens that carry no meaning, such as padding.
         keep_special_tokens: Whether a text shows special tokens by their names.
+        multilingual: Whether the model is told its languages by tokens.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
         opening: Sequence[int] = (),
         framing: Collection[int] = (),
         keep_special_tokens: bool = False,
+        multilingual: bool = False,
     ) -> None:
         self.pretrained, self.vocab_size = pretrained, vocab_size
         self.continues_input, self.opening = continues_input, opening
@@ -43,7 +45,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
         self._missed_if_left_out = self._names.keys() - {*opening, *framing}
         # Marian spells its two languages with different models. A multilingual tokenizer has one
         # for all, and fails on the target side unless it has been told a language.
-        self._has_target_side = not continues_input and not hasattr(pretrained, "src_lang")
+        self._has_target_side = not continues_input and not multilingual
 
     def encode(self, text: str) -> list[int]:
         return self.encode_all([text])[0]
