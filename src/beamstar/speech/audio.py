@@ -44,7 +44,9 @@ def seconds_of(audio: FilePath | ArrayLike) -> float | None:
     """How long the audio says that it is, for a progress bar."""
     if not isinstance(audio, str | os.PathLike):
         return len(_checked(audio)) / SAMPLE_RATE
-    if not os.path.isfile(audio):  # A pipe can be read only once.
+    if audio == "-" or (
+        os.path.exists(audio) and not os.path.isfile(audio)
+    ):  # A pipe can be read only once.
         return None
     with _opened(audio) as (container, _):
         return container.duration / 1e6 if container.duration else None

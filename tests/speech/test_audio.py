@@ -1,0 +1,114 @@
+import io
+import wave
+
+import numpy as np
+import pytest
+
+from beamstar import BeamstarError
+from beamstar.speech.audio import AudioCutShort, blocks_of, read_audio, seconds_of
+
+av = pytest.importorskip("av")
+FORMATS = {
+    "wav": "pcm_s24le",
+    "flac": "flac",
+    "mp3": "mp3",
+    "m4a": "aac",
+    "opus": "libopus",
+    "webm": "libopus",
+    "aiff": "pcm_s16be",
+}
+
+
+def tone(rate, seconds=3):
+    return (0.5 * np.sin(2 * np.pi * 440 * np.arange(rate * seconds) / rate)).astype(np.float32)
+
+
+def encode(path, codec, rate=48_000):
+    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream(codec, rate, layout="stereo")
+        frame = av.AudioFrame.from_ndarray(np.tile(tone(rate), (2, 1)), "fltp", "stereo")
+        frame.rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def write_wav(path, channels, rate):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((len(channels), 2, rate, 0, "NONE", ""))
+        file.writeframes((32767 * np.array(channels).T).astype("<i2").tobytes())
+    return path
+
+
+def read(path):
+    return np.concatenate([[], *read_audio(path)])
+
+
+def assert_is_the_tone(samples, amplitude=0.5):
+    assert len(samples) == pytest.approx(48_000, abs=1600)
+    assert np.abs(np.fft.rfft(samples[8000:24_000])).argmax() == 440
+    assert samples[8000:24_000].std() == pytest.approx(amplitude / 2**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_format_is_read_whole_and_known_when_cut_short(tmp_path, suffix):
+    path = encode(tmp_path / f"sound.{suffix}", FORMATS[suffix])
+    assert_is_the_tone(read(path))
+    assert seconds_of(path) == pytest.approx(3, abs=0.1)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(AudioCutShort, match=f"sound.{suffix}: damaged or cut short after [12]"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("rate", "count"), [(8000, 1), (16_000, 1), (44_100, 2), (22_050, 7), (96_000, 10)]
+)
+def test_any_rate_and_every_channel_is_heard(tmp_path, rate, count):
+    channels = [np.zeros(3 * rate)] * (count - 1) + [tone(rate)]
+    assert_is_the_tone(read(write_wav(tmp_path / "a:b.wav", channels, rate)), 0.5 / count)
+
+
+def test_a_wav_file_with_no_samples_or_no_stated_length(tmp_path):
+    assert len(read(write_wav(tmp_path / "empty.wav", [[]], 16_000))) == 0
+    data = write_wav(tmp_path / "piped.wav", [tone(16_000)], 16_000).read_bytes()
+    (tmp_path / "piped.wav").write_bytes(data[:40] + b"\xff" * 4 + data[44:])
+    assert_is_the_tone(read(tmp_path / "piped.wav"))
+
+
+def test_standard_input(tmp_path, monkeypatch):
+    data = encode(tmp_path / "sound.flac", "flac").read_bytes()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert_is_the_tone(read("-"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "not audio: the file is empty"),
+        (b"Some prose.\n" * 99, "not audio"),
+        (b"1\n00:00:01,000 --> 00:00:02,000\nHello\n", "not audio: it has no sound track"),
+        (b"ffconcat version 1.0\nfile other.wav\n", "not audio"),  # It opens no other file.
+        (None, "No such file"),
+    ],
+)
+@pytest.mark.parametrize("name", ["bad.wav", "bad.mp3"])
+def test_what_is_not_audio_is_named(tmp_path, content, cause, name):
+    write_wav(tmp_path / "other.wav", [tone(8000)], 8000)
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(BeamstarError, match=f"{name}: {cause}"):
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("samples", "cause"),
+    [
+        (np.zeros((9, 2)), "one channel"),
+        (np.zeros(9, np.int16), "not int16"),
+        (np.full(9, 20_000.0), "divide 16-bit"),
+        (np.array([0, np.nan]), "NaN"),
+        (None, "not NoneType"),
+    ],
+)
+def test_bad_samples_are_refused(samples, cause):
+    with pytest.raises(BeamstarError, match=cause):
+        list(blocks_of(samples))
