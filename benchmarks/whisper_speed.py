@@ -83,9 +83,7 @@ def agree(name, sounds):
         ]
         text = processor.decode(tokens, skip_special_tokens=True).strip()
         same_text += beamstar.transcribe(samples, ours).text == text
-    print(
-        f"{name}, of {len(sounds)} clips: generate's tokens {same_tokens}, its text from transcribe {same_text}"
-    )
+    print(f"the same tokens: {same_tokens}; the same text from transcribe: {same_text}")
 
 
 def main():
