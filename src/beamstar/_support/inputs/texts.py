@@ -48,7 +48,8 @@ def read_text_blocks(source: FilePath) -> Iterator[str]:
 def _text_blocks(source: FilePath, blocks: Iterator[str], field: str | None) -> Iterator[str]:
     if field != "none" and not (os.path.isfile(source) and tables.binary_format(source)):
         top = list(islice(blocks, 1))
-        first, blocks = "".join(top).lstrip().partition("\n")[0], chain(top, blocks)
+        first = next(filter(_has_content, "".join(top).split("\n", _TITLE_ROWS)), "")
+        blocks = chain(top, blocks)
         is_named = field or plain_suffix(source) in (*_JSON_SUFFIXES, *_TABLE_SUFFIXES)
         if not (is_named or opens_literal(first) or _is_heading(first)):
             field = "none"
@@ -102,7 +103,7 @@ def _items(
     top = []
     for line in lines:
         top.append(line)
-        if line.strip() and not line.startswith(_REMARKS):
+        if _has_content(line):
             break
     first, lines = "".join(top[-1:]), chain(top, lines)
     if opens_literal(first) or suffix in _JSON_SUFFIXES:
@@ -116,6 +117,10 @@ def _items(
         yield from (_parsed(line, keeps_counts) if opens_literal(line) else line for line in lines)
     else:
         yield from lines
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip()) and not line.startswith(_REMARKS)
 
 
 def plain_suffix(source: FilePath) -> str:

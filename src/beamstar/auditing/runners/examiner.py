@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple, cast
 
 from beamstar.auditing.analyzers.base import Analyzer
@@ -77,12 +78,13 @@ class Examiner:
 
     def _confidence(self, found: Recovered) -> list[float]:
         """For each joint; or for none, where the model cannot judge."""
-        if found.told and all(found.told):
+        if set(found.told) == {1}:
             return [1.0] * len(found.told)
         if not self.settings.estimates:
             return []
         chances = confidence.estimate(self.lm, found.result.hypotheses[0], found.kind, Counter())
-        return list(map(max, chances, map(float, found.told))) if found.told else chances
+        joints = zip_longest(chances, found.told, fillvalue=0.0)
+        return [round(1 - (1 - chance) * (1 - told), 3) for chance, told in joints]
 
 
 def _joined(found: Recovered, analyzer: Analyzer) -> Recovered:

@@ -20,8 +20,8 @@ from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.bag.stop_words import load_stop_words
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.evidence.constraints import Gaps
-from beamstar.recovery.evidence.facts import Evidence
-from beamstar.recovery.evidence.solve import recover_from_evidence
+from beamstar.recovery.evidence.facts import Evidence, Ngram
+from beamstar.recovery.evidence.solve import held_joints, recover_from_evidence
 from beamstar.recovery.options import MAX_WORDS, Kind, RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
 from beamstar.recovery.result import Ordering, Recovery
@@ -29,12 +29,15 @@ from beamstar.search.scorer import Scorer
 
 _MOST_FILLERS = 100  # Of the stop words, the likeliest are guessed back.
 _STRETCH = 200  # Words of a text in known order whose forms are chosen at once.
+# How much of a joint's doubt a whole stored order removes: between two words that are stored side
+# by side, and elsewhere. Fitted, with the powers in `_told`, to 150 sentences of web text.
+_STORED_TOGETHER, _STORED_APART = 0.97, 0.45
 
 
 class Recovered(NamedTuple):
     result: Recovery
     kind: Kind  # Whose calibration its confidence follows.
-    told: list[bool]  # For each joint, whether the index tells it. Empty if it tells none.
+    told: list[float]  # For each joint, how surely the index itself tells it. Empty for none.
 
 
 class Searches:
@@ -67,7 +70,7 @@ class Searches:
         length = case.length or (self.options.length if case.is_analyzed else None)
         if case.is_sequence:
             result = self._in_order(case, halt)
-            return Recovered(result, kind, [True] * (len(case.terms) - 1))
+            return Recovered(result, kind, [1.0] * (len(case.terms) - 1))
         is_bag = not (evidence.ngrams or evidence.order or evidence.alternatives)
         if is_bag and not (case.is_binary and case.drops_stop_words and evidence.words):
             length = None if kind == "counts" else length
@@ -75,13 +78,13 @@ class Searches:
         if kind == "counts" and _is_whole_pairs(evidence):
             pairs = {" ".join(pair): count for pair, count in evidence.ngrams.items()}
             result = self._recoverer("bigrams")(pairs, halt)
-            return Recovered(result, kind, [True] * sum(pairs.values()))
+            return Recovered(result, kind, [1.0] * sum(pairs.values()))
         gaps = self._gaps(case, length)
         options = self.options if self.neural is None else replace(self.options, beam_width=None)
-        result, held = recover_from_evidence(self.lm, evidence, gaps, options, halt)
+        result, path = recover_from_evidence(self.lm, evidence, gaps, options, halt)
         if self.neural is not None:
-            return self._reorder(result, held, kind, halt)
-        return Recovered(result, kind, [] if gaps.stop_words else held)
+            return self._reorder(result, held_joints(evidence, path), kind, halt)
+        return Recovered(result, kind, [] if gaps.stop_words else _told(evidence, path))
 
     @cached_property
     def _fillers(self) -> list[str]:
@@ -159,6 +162,15 @@ class Searches:
         words = Counter(t for place, t in enumerate(best.tokens) if place not in best.inserted)
         recoverer = self._recoverer("stopwords" if best.inserted else "counts")
         return Recovered(recoverer(words, halt, len(best.tokens)), kind, [])
+
+
+def _told(evidence: Evidence, path: Ngram) -> list[float]:
+    share, together = len(evidence.order) / len(set(path)), set(pairwise(evidence.order))
+    stored = (
+        _STORED_TOGETHER * share**0.7 if joint in together else _STORED_APART * share**2
+        for joint in pairwise(path)
+    )
+    return list(map(max, stored, map(float, held_joints(evidence, path))))
 
 
 def _is_whole_pairs(evidence: Evidence) -> bool:

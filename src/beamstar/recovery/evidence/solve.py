@@ -25,8 +25,8 @@ _ONE_SENTENCE = 25  # With breaks="auto", a text of more words may hold several 
 
 def recover_from_evidence(
     lm: NgramModel, evidence: Evidence, gaps: Gaps, options: RecoveryOptions, halt: Halt
-) -> tuple[Recovery, list[bool]]:
-    """The likeliest texts, and for each joint of the first, whether an n-gram holds it.
+) -> tuple[Recovery, Ngram]:
+    """The likeliest texts, and the entry of each token of the first: "" for a stop word.
 
     Of `options`, this search obeys `beam_width`, `n_best`, `breaks` and `time_limit`, and it is one
     prefix wide under `search="greedy"`.
@@ -45,21 +45,20 @@ def recover_from_evidence(
     has_ended = given.is_final[room.move[-1, :size] >> 1]
     ending = np.where(has_ended, 0.0, automaton.end[last.state[:size]])
     scores, names = last.score[:size] + ending, sorted(evidence.counts())
-    found: dict[tuple[str, ...], tuple[Ordering, list[bool]]] = {}
+    found: dict[tuple[str, ...], tuple[Ordering, Ngram]] = {}
     for row in np.argsort(-scores, kind="stable").tolist():
         moves = _moves_to(room, row)
         tokens = _spell(compiled, moves)
         entries = [given.entry[move >> 1] for move in moves]
         path = tuple("" if entry == NONE else names[entry] for entry in entries)
-        held = _held_joints(evidence, path)
         is_literal = not (gaps.stop_words or gaps.repeats or evidence.alternatives)
-        certain = _certain_runs(evidence, path, held) if is_literal else ()
+        certain = _certain_runs(evidence, path) if is_literal else ()
         log_prob = float(last.log_prob[row] + ending[row])
         ordering = Ordering.of(SpelledDocument(tokens, certain), log_prob, float(scores[row]))
-        found.setdefault(ordering.tokens, (ordering, held))
+        found.setdefault(ordering.tokens, (ordering, path))
         if len(found) == options.n_best:
             break
-    best, held = next(iter(found.values()))
+    best, path = next(iter(found.values()))
     unknown = {choice.text for choice in choices if choice.word == UNKNOWN}
     recovery = Recovery(
         hypotheses=[ordering for ordering, _ in found.values()],
@@ -70,7 +69,7 @@ def recover_from_evidence(
         stop_reason="proved" if is_exact else "time_limit" if halt[0] else "finished",
         unknown=tuple(sorted(unknown.intersection(best.tokens))),
     )
-    return recovery, held
+    return recovery, path
 
 
 def _width(options: RecoveryOptions, length: int, moves: int) -> int:
@@ -125,14 +124,15 @@ def _spell(compiled: CompiledEvidence, moves: list[int]) -> list[OutputToken]:
     return tokens
 
 
-def _held_joints(evidence: Evidence, path: Ngram) -> list[bool]:
+def held_joints(evidence: Evidence, path: Ngram) -> list[bool]:
+    """For each joint between entries, whether an n-gram of the index holds it."""
     pairs = evidence.pairs()
     return [pair in pairs for pair in pairwise(path)]
 
 
-def _certain_runs(evidence: Evidence, path: Ngram, held: list[bool]) -> tuple[tuple[int, int], ...]:
+def _certain_runs(evidence: Evidence, path: Ngram) -> tuple[tuple[int, int], ...]:
     """Runs of three or more words. Two pairs surely meet only in a word that occurs once."""
-    once, runs, start = Counter(path), [], 0
+    once, held, runs, start = Counter(path), held_joints(evidence, path), [], 0
     links = (
         before and after and once[entry] == evidence.words.get(entry) == 1
         for entry, (before, after) in zip(path[1:], pairwise(held), strict=False)
