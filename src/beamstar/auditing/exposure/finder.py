@@ -38,6 +38,7 @@ _DIGIT_PATTERNS, _WORD_PATTERNS = (
     [(kind, re.compile(pattern, re.IGNORECASE)) for kind, pattern in patterns]
     for patterns in (_WITH_DIGITS, _WITHOUT_DIGITS)
 )
+_TELLING_WORDS = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
 _LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,})*")
 _TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir"])
 _WEEKDAYS = frozenset(
@@ -54,9 +55,11 @@ class Detail(NamedTuple):
 def find_details(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> list[Detail]:
     """The details of `text`, in order and without overlap. An unknown word may be a name."""
     found = []
-    patterns: list[tuple[DetailKind, re.Pattern[str]]] = [("address", _ADDRESSES)]
+    patterns: list[tuple[DetailKind, re.Pattern[str]]] = []
+    patterns += [("address", _ADDRESSES)] if re.search(r"@|://|www\.", text) else []
     patterns += _DIGIT_PATTERNS if re.search(r"\d", text) else []
-    for kind, pattern in patterns + _WORD_PATTERNS:
+    patterns += _WORD_PATTERNS if _TELLING_WORDS.search(text.lower()) else []
+    for kind, pattern in patterns:
         spans = [Detail(*match.span(), kind) for match in pattern.finditer(text)]
         if spans:
             found += spans

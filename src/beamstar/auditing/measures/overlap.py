@@ -1,7 +1,7 @@
 """How much of an original came back. Tokens are compared without case."""
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,6 +17,8 @@ _ORDERS = range(1, 5)
 
 def matching_lengths(tokens: Sequence[str], original: Sequence[str]) -> list[int]:
     """For each place, how many tokens from there on stand in a row in `original`."""
+    if tokens == original:  # As a whole book is, where an index keeps positions.
+        return list(range(len(tokens), 0, -1))
     places = defaultdict(list)
     for place, token in enumerate(original):
         places[token].append(place)
@@ -27,16 +29,26 @@ def matching_lengths(tokens: Sequence[str], original: Sequence[str]) -> list[int
     return lengths[::-1]
 
 
-def _ngrams(tokens: Sequence[str], order: int) -> Counter[tuple[str, ...]]:
-    return Counter(zip(*(tokens[start:] for start in range(order)), strict=False))
+def _matches(tokens: Sequence[str], original: Sequence[str], order: int) -> int:
+    """The n-grams of `tokens` that `original` has, each at most as often as it has them."""
+    left: dict[tuple[str, ...], int] = {}
+    for ngram in zip(*[original[start:] for start in range(order)], strict=False):
+        left[ngram] = left.get(ngram, 0) + 1
+    found = 0
+    for ngram in zip(*[tokens[start:] for start in range(order)], strict=False):
+        if left.get(ngram):
+            left[ngram] -= 1
+            found += 1
+    return found
 
 
 def compare(tokens: Sequence[str], original: Sequence[str]) -> Overlap:
     """The measures of one folded text."""
+    longest = max(matching_lengths(tokens, original), default=0)
     return {
         "exact": list(tokens) == list(original),
-        "longest_run": max(matching_lengths(tokens, original), default=0),
-        "matches": [(_ngrams(tokens, n) & _ngrams(original, n)).total() for n in _ORDERS],
+        "longest_run": longest,
+        "matches": [_matches(tokens, original, n) if n <= longest else 0 for n in _ORDERS],
         "length": len(tokens),
     }
 
