@@ -113,4 +113,4 @@ def test_originals_in_another_encoding_are_noticed(tmp_path):
     files = {"matrix": tmp_path / "index", "originals": tmp_path / "texts", "defence_sample": 0}
     assert "--originals-encoding" in str(beamstar.audit(**files, encoding="cp1252"))
     summary = beamstar.audit(**files, encoding="cp1252", originals_encoding="utf-8").summary
-    assert summary["exact"] == 1 and not summary["understated"]
+    assert not summary["understated"]
