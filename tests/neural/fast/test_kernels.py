@@ -11,9 +11,9 @@ from beamstar.neural.fast.kernels.attention import Attend, scratch_words
 from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT16, FLOAT32, FORMATS, INT8
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
 from beamstar.neural.fast.layers import linear
-from beamstar.neural.fast.packed import Packer, as_float32
 from beamstar.neural.fast.stacks import Dense
-from beamstar.neural.fast.weights import Weights
+from beamstar.neural.fast.weights.packed import Packer, as_float32
+from beamstar.neural.fast.weights.store import Weights
 
 
 def dense(weight, bias=None, *, int8=False, activation=matmul.IDENTITY, threads=1):

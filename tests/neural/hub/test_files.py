@@ -13,9 +13,9 @@ import pytest
 
 from beamstar import BeamstarError, BeamstarWarning, beam_search, load_model
 from beamstar.neural import loading
-from beamstar.neural.fast import memory
 from beamstar.neural.fast.families import describe
 from beamstar.neural.fast.layers import Weight, parts_of
+from beamstar.neural.fast.weights import memory
 
 CONFIG = {"model_type": "gpt2", "n_embd": 32, "n_head": 2, "n_layer": 2, "n_positions": 16}
 CONFIG |= {"vocab_size": 50, "eos_token_id": 1}

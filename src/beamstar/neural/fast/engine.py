@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from beamstar._support.parallel import count_jobs
 from beamstar.neural.fast.layers import Network
 from beamstar.neural.fast.stacks import Decoder, DecoderRows, Encoder, SourceCache
-from beamstar.neural.fast.torch_model import read_torch_model
-from beamstar.neural.fast.weights import Weights
+from beamstar.neural.fast.weights.store import Weights
+from beamstar.neural.fast.weights.torch_model import read_torch_model
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
 from beamstar.search.table import Table
 

@@ -19,7 +19,7 @@ from beamstar.neural.fast.kernels.rowwise import Gather, Normalize, Rope
 from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import ACTIVATIONS, Attention, FeedForward, Linear, Norm, Stack
 from beamstar.neural.fast.positions import Float32s, Rotary
-from beamstar.neural.fast.weights import Weights
+from beamstar.neural.fast.weights.store import Weights
 
 # The work of operations other than products, in the products' multiply-adds. These only decide
 # when an operation is worth sharing between threads.
@@ -205,8 +205,8 @@ class StackPass(Pass):
     def need_keys(self, longest: int) -> None:
         self.graph.need_scratch(scratch_words(longest, self._n_heads))
 
-    def sublayer_input(self, x: Activations, norm: Norm, name: str = "normed") -> Activations:
-        return x if self.stack.post_norm else self.normalize(x, norm, name)
+    def sublayer_input(self, x: Activations, norm: Norm) -> Activations:
+        return x if self.stack.post_norm else self.normalize(x, norm, "normed")
 
     def project(self, x: Activations, attention: Attention, cache: KVCache) -> Activations:
         """Queries, keys and values. The keys and values also go to the cache."""

@@ -22,7 +22,7 @@ from beamstar.neural.fast.kernels.matmul import GELU, IDENTITY, SOFTCAP
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
 from beamstar.neural.fast.layers import Convolutions, Linear, Network, Stack, Weight
 from beamstar.neural.fast.positions import Float32s, Sinusoids
-from beamstar.neural.fast.weights import Weights
+from beamstar.neural.fast.weights.store import Weights
 from beamstar.neural.prefix_tree import Content
 
 

@@ -9,8 +9,8 @@ from beamstar.neural.fast.config import GENERATION_KEYS, Unsupported
 from beamstar.neural.fast.engine import FastEngine
 from beamstar.neural.fast.families import describe
 from beamstar.neural.fast.layers import Network, Weight
-from beamstar.neural.fast.memory import check_fits, too_large
-from beamstar.neural.fast.weights import Mismatch, Weights
+from beamstar.neural.fast.weights.memory import check_fits, too_large
+from beamstar.neural.fast.weights.store import Mismatch, Weights
 from beamstar.neural.hub.backend_tokenizer import RECIPES, read_backend
 from beamstar.neural.hub.checkpoint import Checkpoint
 from beamstar.neural.hub.files import ModelFiles

@@ -9,13 +9,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.neural.fast.kernels.microkernel import (
-    FLOAT16,
-    FORMATS,
-)
+from beamstar.neural.fast.kernels.microkernel import FLOAT16, FORMATS
 from beamstar.neural.fast.layers import Linear, Network, Norm, Tensor, Weight, parts_of
-from beamstar.neural.fast.packed import Packed, Packer, as_float32
 from beamstar.neural.fast.positions import Float32s
+from beamstar.neural.fast.weights.packed import Packed, Packer, as_float32
 
 _SAMPLE = 1024
 

@@ -8,7 +8,7 @@ import psutil
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.layers import Linear, Network, Weight, parts_of
-from beamstar.neural.fast.weights import Weights
+from beamstar.neural.fast.weights.store import Weights
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from beamstar.neural.fast.config import Unsupported
 from beamstar.neural.fast.families import FAMILIES, describe
 from beamstar.neural.fast.layers import Network, Tensor
-from beamstar.neural.fast.weights import Mismatch, Weights
+from beamstar.neural.fast.weights.store import Mismatch, Weights
 
 if TYPE_CHECKING:
     import torch
