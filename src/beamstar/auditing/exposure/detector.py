@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from beamstar.auditing.analyzers.base import PIECE, bare
-from beamstar.auditing.exposure.finder import find_details
+from beamstar.auditing.exposure.finder import STREET_WORDS, find_details
 from beamstar.auditing.exposure.names import NameLists
 from beamstar.ngram.model import NgramModel
 from beamstar.report.audit.records import DetailKind, ExposedDetail
@@ -75,6 +75,9 @@ class ExposureDetector:
             if holds("".join(pieces)) or all(holds(p) or _is_slight(p) for p in pieces)
         ]
         details += [(kind, text[start:stop]) for start, stop, kind in found]
+        if any(kind == "number" for kind, _ in details):  # An address may have come apart.
+            rest = set(_pieces(text)).difference(*(_pieces(each) for _, each in details))
+            details += [("address", word) for word in sorted(rest & STREET_WORDS)]
         return list(_judge(list(dict.fromkeys(details)), holds, tokens))
 
 

@@ -16,6 +16,7 @@ _MONTH = rf"(?:{_SURE_MONTH}|march|may|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov
 _DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th)?\b", r"(?:,? \d{4}\b)"
 _SURE_STREET = "street|road|avenue|boulevard|lane|terrace|crescent|highway|parkway"
 _STREET = rf"{_SURE_STREET}|st|rd|ave|blvd|ln|dr|drive|way|close|court|ct|place|square|gardens|row"
+STREET_WORDS = frozenset([*_SURE_STREET.split("|"), "rd", "ave", "blvd"])
 _WORD = r"(?!(?:the|an?|of|to|in|on|at|by|for|and|this|that|my|our|your)\b)[^\W_][\w'’.-]{0,30}"
 
 _WITH_DIGITS: list[tuple[DetailKind, str]] = [
