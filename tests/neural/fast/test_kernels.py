@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from beamstar.neural.fast.forward import lay_out
-from beamstar.neural.fast.graph import Graph
+from beamstar.neural.fast.forward import Activations, Pass, lay_out
+from beamstar.neural.fast.graph import Graph, Variable
 from beamstar.neural.fast.kernels import encoder_attention, matmul
 from beamstar.neural.fast.kernels.attention import Attend, scratch_words
 from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT16, FLOAT32, FORMATS, INT8
@@ -56,6 +56,25 @@ def test_products_equal_numpys(stored, int8):
             expected = x.astype(float) @ as_float32(weight).T + bias
             np.testing.assert_allclose(layer(x), expected, atol=0.1 if int8 else 2e-5)
             assert (layer(x)[-1] == layer(x[-1:])[0]).all()
+
+
+@pytest.mark.parametrize("stored", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("density", [0, 0.05, 1])
+def test_leaving_zeros_out_changes_no_bit(stored, density):
+    random, layer = np.random.default_rng(0), linear("layer", 80, 40, bias=False)
+    weight = STORED[stored][0](random.standard_normal((40, 80), np.float32))
+    forward = Pass(Weights(layer, {"layer.weight": weight}, int8=False), threads=1)
+    x = Activations(Variable(), Variable(), 80)
+    out = forward.matmul(forward.stage(x, mostly_zero=True), layer, "out")
+    for rows in (*range(1, 14), 50):
+        values = random.standard_normal((rows, 80), np.float32) * (
+            random.random((rows, 80)) < density
+        )
+        x.address.set(values)
+        x.rows.set(rows)
+        forward.graph.need_rows(rows)
+        forward.graph.run()
+        assert (out.address.array[:rows] == dense(weight)(values)).all()
 
 
 @pytest.mark.parametrize("stored", STORED)

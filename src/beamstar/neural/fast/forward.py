@@ -13,8 +13,18 @@ from beamstar.neural.fast.graph import Graph, Variable, aligned
 from beamstar.neural.fast.kernels import int8
 from beamstar.neural.fast.kernels.attention import Attend, StoreKeysValues, scratch_words
 from beamstar.neural.fast.kernels.encoder_attention import EncoderAttend
-from beamstar.neural.fast.kernels.matmul import ADD, IDENTITY, MULTIPLY, REPLACE, MatMul, Stage
-from beamstar.neural.fast.kernels.microkernel import FLOAT_TURN
+from beamstar.neural.fast.kernels.matmul import (
+    ADD,
+    BYTES,
+    DENSE,
+    IDENTITY,
+    MULTIPLY,
+    REPLACE,
+    SPARSE,
+    MatMul,
+    Stage,
+    staged_words,
+)
 from beamstar.neural.fast.kernels.rowwise import Gather, Normalize, Rope
 from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import ACTIVATIONS, Attention, FeedForward, Linear, Norm, Stack
@@ -82,21 +92,19 @@ class Pass:
     def buffer(self, name: str, rows: Variable, width: int) -> Activations:
         return Activations(self.graph.buffer(name, width), rows, width)
 
-    def stage(self, x: Activations) -> Activations:
+    def stage(self, x: Activations, *, mostly_zero: bool = False) -> Stage:
         """`x` in the form that `matmul` takes. It lasts until the next call."""
-        in_bytes, turns = self.weights.int8, self._turns(x.width)
-        staged, scales = self.buffer("staged", x.rows, x.width), self.graph.buffer("scales", 1)
+        layout = BYTES if self.weights.int8 else SPARSE if mostly_zero else DENSE
+        words = staged_words(layout, x.width)
+        staged, scales = self.graph.buffer("staged", words), self.graph.buffer("scales", 1)
         self.graph.need_scratch(int8.padded(x.width))
-        operation = Stage(x.rows, x.address, x.width, turns, in_bytes, staged.address, scales)
-        self.graph.add(operation, x.width * ELEMENT_WORK * (6 if in_bytes else 1))
-        return staged
-
-    def _turns(self, width: int) -> int:
-        return int8.padded(width) // int8.TURN_INPUTS if self.weights.int8 else width // FLOAT_TURN
+        operation = Stage(x.rows, x.address, x.width, layout, words, staged, scales)
+        self.graph.add(operation, x.width * ELEMENT_WORK * (6 if layout == BYTES else 1))
+        return operation
 
     def matmul(
         self,
-        staged: Activations,
+        staged: Stage,
         layer: Linear,
         out: Activations | str,
         *,
@@ -110,9 +118,10 @@ class Pass:
         packed = self.weights.linear(layer)
         operation = MatMul(
             rows=staged.rows,
-            staged=staged.address,
-            scales=self.graph.buffer("scales", 1),
-            turns=self._turns(layer.inputs),
+            staged=staged.staged,
+            scales=staged.scales,
+            layout=staged.layout,
+            row_words=staged.row_words,
             format=packed.format,
             panels=packed.planes,
             panel_words=packed.panel_words,
@@ -256,7 +265,7 @@ class StackPass(Pass):
             out=mixed.address,
         )
         self.graph.add(operation, mixed.width * _ATTENTION_WORK)
-        self._add_output(x, mixed, attention.out, attention)
+        self._add_output(x, self.stage(mixed), attention.out, attention)
 
     def attend_within_input(self, x: Activations, attention: Attention, spans: Variable) -> None:
         """Add the output of an encoder's attention to `x`."""
@@ -275,7 +284,7 @@ class StackPass(Pass):
             out=mixed.address,
         )
         self.graph.add(operation, mixed.width * _ATTENTION_WORK)
-        self._add_output(x, mixed, attention.out, attention)
+        self._add_output(x, self.stage(mixed), attention.out, attention)
 
     def feed_forward(self, x: Activations, normed: Activations, layer: FeedForward) -> None:
         """Add the layer's output to `x`."""
@@ -283,25 +292,26 @@ class StackPass(Pass):
         hidden = self.matmul(staged, layer.gate or layer.up, "hidden", activation=activation)
         if layer.gate:
             self.matmul(staged, layer.up, hidden, mode=MULTIPLY)
-        self._add_output(x, hidden, layer.down, layer)
+        staged = self.stage(hidden, mostly_zero=layer.activation == "relu")
+        self._add_output(x, staged, layer.down, layer)
 
     def gather(self, x: Activations, index: Variable, rows: Variable, name: str) -> Activations:
         out = self.buffer(name, rows, x.width)
         self.graph.add(Gather(rows, x.address, x.width, index, out.address), x.width * ELEMENT_WORK)
         return out
 
-    def output(self, x: Activations) -> Activations:
+    def output(self, x: Activations) -> Stage:
         """The last hidden state, staged for a product."""
         norm = self.stack.last_norm
         return self.stage(self.normalize(x, norm, "normed") if norm else x)
 
     def _add_output(
-        self, x: Activations, inner: Activations, out: Linear, sublayer: Attention | FeedForward
+        self, x: Activations, inner: Stage, out: Linear, sublayer: Attention | FeedForward
     ) -> None:
         if sublayer.out_norm:
-            output = self.matmul(self.stage(inner), out, "output")
+            output = self.matmul(inner, out, "output")
             self.normalize(output, sublayer.out_norm, x, add=True)
         else:
-            self.matmul(self.stage(inner), out, x, mode=ADD)
+            self.matmul(inner, out, x, mode=ADD)
         if self.stack.post_norm:
             self.normalize(x, sublayer.norm, x)

@@ -6,16 +6,28 @@ and for int8 rounds them to bytes. `matmul` multiplies each tile by each panel o
 
 from typing import NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
+from beamstar._support.intrinsics import trailing_zeros
 from beamstar._support.jit import lean
-from beamstar.neural.fast.kernels.int8 import TURN_WORDS, quantize_activations
-from beamstar.neural.fast.kernels.microkernel import FLOAT_TURN, INT8, PANEL, TILE_ROWS, tile
+from beamstar.neural.fast.kernels.int8 import TURN_INPUTS, TURN_WORDS, padded, quantize_activations
+from beamstar.neural.fast.kernels.microkernel import (
+    FLOAT_TURN,
+    INT8,
+    PANEL,
+    TILE_ROWS,
+    sparse_tile,
+    tile,
+)
 from beamstar.neural.fast.kernels.simd import (
     FLOAT_POINTER,
+    FLOATS,
     INT,
     LANES,
+    LONG,
+    VECTOR,
     Count,
     FloatPointer,
     Vector,
@@ -35,12 +47,23 @@ from beamstar.neural.fast.kernels.simd import (
 
 IDENTITY, RELU, GELU, GELU_TANH, SILU, SOFTCAP = range(6)
 REPLACE, ADD, MULTIPLY = range(3)
+DENSE, SPARSE, BYTES = range(3)
+"""How rows are staged. SPARSE leaves zeros out: after ReLU, nine in ten of T5's are zero."""
 
-# Both were chosen by timing the products of t5-small and GPT-2, at 4 to 1,500 rows.
+# These were chosen by timing the products of t5-small and GPT-2, at 4 to 1,500 rows.
 _BLOCK_WORDS = 64 << 10
 """Rows are taken in blocks of about this size, which stay in the second-level cache."""
 _LOOK_AHEAD_WORDS = 512
 """How far ahead a single tile fetches weights, in each plane."""
+_SPARSE_SHARE = 8
+"""A sparse row is taken to fill this small a part of its room."""
+
+
+def staged_words(layout: int, width: int) -> int:
+    """The room that a staged row needs."""
+    if layout == BYTES:
+        return padded(width) // TURN_INPUTS * TURN_WORDS
+    return 2 * width + LANES if layout == SPARSE else width
 
 
 class Stage(NamedTuple):
@@ -49,8 +72,8 @@ class Stage(NamedTuple):
     rows: Count
     x: FloatPointer
     width: int
-    turns: int
-    int8: int
+    layout: int
+    row_words: int
     staged: FloatPointer
     scales: FloatPointer  # of each row, for int8
 
@@ -61,7 +84,8 @@ class MatMul(NamedTuple):
     rows: Count
     staged: FloatPointer
     scales: FloatPointer
-    turns: int
+    layout: int
+    row_words: int
     format: int
     panels: FloatPointer
     panel_words: int  # in each plane
@@ -85,20 +109,54 @@ def _tile_rows(index: int, least: int, extra: int) -> tuple[int, int]:
     return index * least + min(index, extra), least + (index < extra)
 
 
+@llvm_function(types.uint64, VECTOR)
+def _nonzero_lanes(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """A bit for each lane that is not zero."""
+    lanes = builder.fcmp_unordered("!=", x, FLOATS(None))
+    return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), LONG)
+
+
+@llvm_function(types.void, FLOAT_POINTER, types.int64, types.int32)
+def _store_int(builder: ir.IRBuilder, words: ir.Value, index: ir.Value, number: ir.Value) -> None:
+    emit_store(builder, words, index, number)
+
+
+@lean
+def _stage_sparse(x: FloatPointer, rows: int, width: int, out: FloatPointer) -> None:
+    """One tile, in the form that `sparse_tile` describes."""
+    entries = 0
+    for at in range(0, width, LANES):
+        lanes = _nonzero_lanes(load(x, at))
+        for row in range(1, rows):
+            lanes |= _nonzero_lanes(load(x, row * width + at))
+        while lanes:
+            step, entry = at + np.int64(trailing_zeros(lanes)), 1 + entries * (rows + 1)
+            _store_int(out, entry, step)
+            for row in range(rows):
+                out[entry + 1 + row] = x[row * width + step]
+            lanes, entries = lanes & (lanes - np.uint64(1)), entries + 1
+    _store_int(out, 0, entries)
+
+
 @lean
 def stage(op: Stage, part: int, parts: int, scratch: FloatPointer) -> None:
     """One part of the tiles."""
-    tiles, turn_words = -(-op.rows // TILE_ROWS), TURN_WORDS if op.int8 else FLOAT_TURN
+    tiles = -(-op.rows // TILE_ROWS)
     for index in range(*share(tiles, part, parts)):
         first, rows = _tile_rows(index, op.rows // tiles, op.rows % tiles)
-        for row in range(first, first + rows):
-            x, pitch = advance(op.x, row * op.width), rows * turn_words
-            out = advance(op.staged, (first * op.turns + row - first) * turn_words)
-            if op.int8:
-                op.scales[row] = quantize_activations(x, op.width, out, pitch, scratch)
-            else:
-                for turn in range(op.turns):
-                    _copy_turn(advance(x, turn * FLOAT_TURN), advance(out, turn * pitch))
+        x, out = advance(op.x, first * op.width), advance(op.staged, first * op.row_words)
+        if op.layout == SPARSE:
+            _stage_sparse(x, rows, op.width, out)
+        elif op.layout == BYTES:
+            for row in range(rows):
+                source, target = advance(x, row * op.width), advance(out, row * TURN_WORDS)
+                scale = quantize_activations(source, op.width, target, rows * TURN_WORDS, scratch)
+                op.scales[first + row] = scale
+        else:
+            for at in range(0, op.width, FLOAT_TURN):
+                for row in range(rows):
+                    target = advance(out, at * rows + row * FLOAT_TURN)
+                    _copy_turn(advance(x, row * op.width + at), target)
 
 
 @lean
@@ -162,24 +220,26 @@ def _write_ragged(values: FloatPointer, out: FloatPointer, count: int, mode: int
 def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
     """One part of the pairs of a block of rows and a panel."""
     tiles, panels = -(-op.rows // TILE_ROWS), -(-op.width // PANEL)
-    row_words = op.turns * (TURN_WORDS if op.format == INT8 else FLOAT_TURN)
-    blocks = -(-tiles // max(_BLOCK_WORDS // (row_words * TILE_ROWS), 4))
+    turns = op.row_words // (TURN_WORDS if op.layout == BYTES else FLOAT_TURN)
+    read_words = op.row_words // _SPARSE_SHARE if op.layout == SPARSE else op.row_words
+    blocks = -(-tiles // max(_BLOCK_WORDS // (read_words * TILE_ROWS), 4))
     pair, last_pair = share(blocks * panels, part, parts)
     while pair < last_pair:  # Divisions are slow, so they are kept out of the loops below.
         block, first_panel = divmod(pair, panels)
         low, high = share(tiles, block, blocks)
         least_rows, extra_rows = divmod(op.rows, tiles)
-        stride = op.panel_words // ((high - low) * op.turns)
+        stride = op.panel_words // ((high - low) * turns)
         for panel in range(first_panel, min(panels, first_panel + last_pair - pair)):
             weights = advance(op.panels, panel * op.panel_words)
             # While the tiles work on this panel, each fetches its share of the next.
             ahead = advance(weights, _LOOK_AHEAD_WORDS if high - low == 1 else op.panel_words)
             for index in range(low, high):
                 first, rows = _tile_rows(index, least_rows, extra_rows)
-                inputs = advance(op.staged, first * row_words)
-                tile(
-                    op.format, rows, inputs, weights, op.plane_words, op.turns, ahead, stride, sums
-                )
-                ahead = advance(ahead, stride * op.turns)
+                inputs, plane = advance(op.staged, first * op.row_words), op.plane_words
+                if op.layout == SPARSE:
+                    sparse_tile(op.format, rows, inputs, weights, plane, op.panel_words, sums)
+                else:
+                    tile(op.format, rows, inputs, weights, plane, turns, ahead, stride, sums)
+                    ahead = advance(ahead, stride * turns)
                 _epilogue(op, sums, first, rows, panel * PANEL)
         pair += panels - first_panel

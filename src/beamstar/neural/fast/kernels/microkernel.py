@@ -13,7 +13,7 @@ With few rows the loop waits on memory, and one core reads several runs of addre
 reads one. So a matrix is stored as `STREAMS` planes, and step `s` lies in plane `s % STREAMS`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from llvmlite import ir
 from numba import types
@@ -25,6 +25,7 @@ from beamstar.neural.fast.kernels.simd import (
     FLOATS,
     HALVES,
     HAS_FLOAT16,
+    INT,
     INTS,
     IS_ARM,
     LANES,
@@ -103,6 +104,47 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
     sums.write()
 
 
+def _emit_sparse_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
+    inputs, panel, plane, ahead, out = arguments
+    sums, size = _FloatSums(builder, out, 2 * rows), step_words(format)
+    with cgutils.for_range(
+        builder, builder.zext(emit_load(builder, inputs, 0, INT), LONG)
+    ) as entry:
+        x = builder.gep(inputs, [builder.mul(entry.index, LONG(rows + 1))])
+        step = builder.zext(emit_load(builder, x, 1, INT), LONG)
+        in_plane = builder.mul(builder.udiv(step, LONG(STREAMS)), LONG(size))
+        offset = builder.add(builder.mul(builder.urem(step, LONG(STREAMS)), plane), in_plane)
+        weights = builder.gep(panel, [offset])
+        for line in range(0, size, LINE):
+            emit_prefetch(builder, builder.gep(weights, [ahead]), line)
+        halves = _read_step(builder, format, weights)
+        for row in range(rows):
+            each = broadcast(builder, emit_load(builder, x, 2 + row, ir.FloatType()))
+            for half, vector in enumerate(halves):
+                sums.add(2 * row + half, each, vector)
+    sums.write()
+
+
+def _emit_each_case(
+    builder: ir.IRBuilder,
+    emit: Callable[..., None],
+    formats: Iterable[int],
+    format: ir.Value,
+    rows: ir.Value,
+    arguments: tuple[ir.Value, ...],
+) -> None:
+    """A loop of its own for each format and number of rows, and a jump to the right one."""
+    done = builder.append_basic_block()
+    switch = builder.switch(builder.add(builder.mul(format, LONG(16)), rows), done)
+    for each_format in formats:
+        for count in range(1, TILE_ROWS + 1):
+            switch.add_case(16 * each_format + count, block := builder.append_basic_block())
+            builder.position_at_end(block)
+            emit(builder, each_format, count, *arguments)
+            builder.branch(done)
+    builder.position_at_end(done)
+
+
 class _FloatSums:
     """Vectors of sums in registers."""
 
@@ -130,15 +172,25 @@ def tile(builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir
 
     Meanwhile, in each plane, fetch `stride` words a turn from `ahead` on.
     """
-    done = builder.append_basic_block()
-    switch = builder.switch(builder.add(builder.mul(format, LONG(16)), rows), done)
-    for each_format in FORMATS:
-        for count in range(1, TILE_ROWS + 1):
-            switch.add_case(16 * each_format + count, block := builder.append_basic_block())
-            builder.position_at_end(block)
-            _emit_tile(builder, each_format, count, *arguments)
-            builder.branch(done)
-    builder.position_at_end(done)
+    _emit_each_case(builder, _emit_tile, FORMATS, format, rows, arguments)
+
+
+@llvm_function(
+    types.void,
+    *(types.int64, types.int64),  # format, rows
+    *(FLOAT_POINTER, FLOAT_POINTER, types.int64),  # inputs, panel, plane
+    *(types.int64, FLOAT_POINTER),  # ahead, out
+)
+def sparse_tile(
+    builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir.Value
+) -> None:
+    """`tile` over only the steps at which some row is not zero, which gives the same sums.
+
+    `inputs` holds their number, and then for each its step and every row's value. The same steps
+    are fetched from the panel that lies `ahead` words on.
+    """
+    formats = [each for each in FORMATS if each != INT8]
+    _emit_each_case(builder, _emit_sparse_tile, formats, format, rows, arguments)
 
 
 @llvm_function(
