@@ -75,9 +75,8 @@ def valid(data):
     for result, schema in zip(results, schemas.values(), strict=True):
         errors = [result.reason]
         if result.hypotheses:
-            validator = jsonschema.Draft202012Validator(
-                schema, format_checker=jsonschema.FormatChecker()
-            )
+            kind = jsonschema.Draft202012Validator
+            validator = kind(schema, format_checker=kind.FORMAT_CHECKER)
             errors = [error.message for error in validator.iter_errors(json.loads(result.text))]
         passed += not errors
         print(result.text, *errors)

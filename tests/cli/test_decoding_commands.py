@@ -169,3 +169,7 @@ def test_rank_prints_each_choice_with_its_share(cli, model, tmp_path):
     ]
     assert orders == [[2, 0, 1], [], [0, 2, 1]] and "cannot spell 'zebra'" in done.stderr
     assert "give either --choice" in cli("rank", "a", "--model", model, status=2).stderr
+
+
+def test_a_boosted_phrase_is_favoured(cli, model):
+    assert cli("decode", "the cat", "--model", model, "--boost", "rug").stdout.endswith("rug\n")

@@ -237,3 +237,15 @@ def test_other_forms_of_a_schema_and_a_pattern():
 def test_a_bad_grammar_is_refused_before_the_search(rules, cause):
     with pytest.raises(BeamstarError, match=cause):
         constrain(subword_model(SMALL), **rules)
+
+
+def test_a_loop_does_not_win_by_diluting_what_the_grammar_forces():
+    def next_log_probs(_, prefixes):
+        chances = {3: [0.6, 0.39, 0.01]}
+        return np.log([chances.get(len(p), [1e-6, 0.999, 1e-5]) for p in prefixes])
+
+    model = subword_model([b"0", b"1"])
+    model.next_log_probs, model.stops_early = next_log_probs, True
+    scorer = constrain(model, regex="110+")
+    assert len(beam_search(scorer, [0], stop="transformers", max_length=60)[0].text) > 50
+    assert len(beam_search(scorer, [0], max_length=60)[0].text) < 12

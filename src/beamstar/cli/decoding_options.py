@@ -14,6 +14,7 @@ from beamstar._support.inputs.texts import read_texts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
 from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
+from beamstar.steering.phrases import DEFAULT_WEIGHT
 
 if TYPE_CHECKING:
     from beamstar.search.scorer import Scorer
@@ -64,6 +65,11 @@ CONSTRAINTS: Flags = {
     "regex": (str | None, "A regular expression that the whole output must match."),
     "json_schema": (str | None, "A file with a JSON Schema that must accept the output."),
     "grammar": (str | None, "A file with a grammar of the output, in Lark or GBNF."),
+}
+BOOSTS: Flags = {
+    "boost": (Texts, "A phrase to favour, without requiring it. Repeat it for more."),
+    "boost_file": (str | None, "A list of such phrases."),
+    "boost_weight": (float | None, f"How strongly they are favoured ({DEFAULT_WEIGHT:g})."),
 }
 OBJECTIVE: Flags = {
     "normalization": (
@@ -120,7 +126,11 @@ References = Annotated[
 
 def with_decoding_flags(search: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the shared flags and its own `search` flags, as its parameter `flags`."""
-    panels = {"The search": search | OBJECTIVE, "Constraints": CONSTRAINTS, "The model": MODEL}
+    panels = {
+        "The search": search | OBJECTIVE,
+        "Constraints": CONSTRAINTS | BOOSTS,
+        "The model": MODEL,
+    }
     return with_flags(panels)
 
 
@@ -146,6 +156,11 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
     if len(weights) != len(others):
         raise BeamstarError(f"{len(others)} --fuse and {len(weights)} --fuse-weight: give one each")
     constraints = _constraints(flags)
+    boosted = flags.get("boost", [])
+    if "boost_file" in flags:
+        boosted = [*boosted, *read_list(flags["boost_file"])]
+    elif "boost_weight" in flags and not boosted:
+        raise BeamstarError("--boost-weight does nothing without --boost or --boost-file")
     settings = {key: flags[key] for key in MODEL if key in flags and key not in _NOT_SETTINGS}
     if "no_chat" in flags:
         if flags.keys() & {"chat", "system"}:
@@ -156,6 +171,10 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
         sys.modules["torch"].set_num_threads(settings["threads"])
     if others:
         scorer = fuse([(scorer, 1.0), *zip(map(load_model, others), weights, strict=True)])
+    if boosted:
+        from beamstar.steering.boost import boost
+
+        scorer = boost(scorer, boosted, flags.get("boost_weight", DEFAULT_WEIGHT))
     return constrain(scorer, **constraints)
 
 

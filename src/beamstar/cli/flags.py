@@ -12,13 +12,13 @@ Flags: TypeAlias = dict[str, tuple[Any, str]]
 
 _VALUES = {
     "MODEL": ("lm", "neural", "fuse"),
-    "FILE": ("allowed", "json_schema", "grammar", "estimator"),
-    "PHRASE": ("require", "ban"),
+    "FILE": ("allowed", "json_schema", "boost_file", "grammar", "estimator"),
+    "PHRASE": ("require", "ban", "boost"),
     "A|B": ("one_of",),
     "TEXT": ("prompt", "system", "prefix", "stop_at"),
     "PATTERN": ("regex",),
     "CODE": ("source_language", "target_language"),
-    "WEIGHT": ("fuse_weight",),
+    "WEIGHT": ("fuse_weight", "boost_weight"),
     "SECONDS": ("time_limit",),
 }
 _METAVARS = {name: value for value, names in _VALUES.items() for name in names}

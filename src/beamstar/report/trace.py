@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Literal
 
 from beamstar._support.files import FilePath
+from beamstar._support.options import checks_names
 from beamstar.analysis.forced_decoding import forced_log_probs, paired, reference_tokens
 from beamstar.report.pages import render, write_page
 from beamstar.report.tree import Branch, Drawing, draw, fall_off
@@ -31,6 +32,7 @@ class Trace:
         ranked_by: What orders each column, and is shown in its boxes.
     """
 
+    @checks_names
     def __init__(
         self,
         title: str = "",
@@ -47,6 +49,7 @@ class Trace:
         self.steps = 0
 
     @classmethod
+    @checks_names
     def of(cls, scorer: Scorer, input: Input, reference: Phrase | None = None) -> "Trace":
         """A trace that labels tokens with the scorer's own text."""
         tokens = None if reference is None else reference_tokens(scorer, input, reference)

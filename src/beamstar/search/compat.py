@@ -79,9 +79,9 @@ def progress_of(scorer: ReleasedMembers) -> Callable[["State"], ConstraintProgre
 
 
 def _overrides(scorer: ReleasedMembers, names: Sequence[str]) -> bool:
+    """Bound methods are compared: `self.encode = inner.encode` is an override too."""
     return any(
-        getattr(getattr(scorer, name), "__func__", None) is not getattr(ReleasedMembers, name)
-        for name in names
+        getattr(scorer, name) != getattr(ReleasedMembers, name).__get__(scorer) for name in names
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.compat import ReleasedMembers
 from beamstar.search.compat import progress_of as progress_of
@@ -81,8 +82,8 @@ class Scorer(ReleasedMembers):
 
     def split_inputs(self, inputs: Iterable[Input]) -> list[Input]:
         """What a search was given, as one entry for each search. Override it to take batches."""
-        if isinstance(inputs, Mapping):
-            raise BeamstarError("inputs must be a list, not a mapping: for one, write [input]")
+        if isinstance(inputs, Mapping) and "input_ids" in inputs:
+            raise BeamstarError("this Scorer takes a list of inputs, not a tokenizer's batch")
         return list(inputs)
 
     def size(self, input: Input) -> int:
@@ -134,6 +135,12 @@ class FunctionScorer(TableScorer):
         max_log_prob: The highest score that any token can get.
     """
 
+    vocabulary: Sequence[str] | None = None
+    """A word for each token, if it was given one."""
+    _assigned_tokenizer = Tokenizer()
+    _word_tokenizer: WordTokenizer | None = None
+
+    @checks_names
     def __init__(
         self,
         next_log_probs: NextLogProbs,
@@ -148,16 +155,17 @@ class FunctionScorer(TableScorer):
         self.max_log_prob = max_log_prob
 
     @property
-    def vocabulary(self) -> Sequence[str] | None:
-        """A word for each token, if it was given one."""
-        return self.text_tokenizer.words if isinstance(self.text_tokenizer, WordTokenizer) else None
+    def text_tokenizer(self) -> Tokenizer:
+        """That of `vocabulary`, if there is one, however it was set."""
+        if self.vocabulary is None:
+            return self._assigned_tokenizer
+        if self._word_tokenizer is None or self._word_tokenizer.words is not self.vocabulary:
+            self._word_tokenizer = WordTokenizer(self.vocabulary)
+        return self._word_tokenizer
 
-    @vocabulary.setter
-    def vocabulary(self, words: Sequence[str] | None) -> None:
-        if words is not None:
-            self.text_tokenizer = WordTokenizer(words)
-        elif isinstance(vars(self).get("text_tokenizer"), WordTokenizer):
-            del self.text_tokenizer
+    @text_tokenizer.setter
+    def text_tokenizer(self, tokenizer: Tokenizer) -> None:
+        self._assigned_tokenizer, self.vocabulary = tokenizer, None
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         return [(input, ()) for input in inputs]

@@ -119,7 +119,7 @@ class Table:
         """`top`, less the extensions whose total is not above `floor`."""
         top = self.top(first, totals, count)
         kept = np.count_nonzero(totals[top.rows] + top.log_probs > floor)
-        return Candidates(*(column[:kept] for column in top))
+        return Candidates(top.rows[:kept], top.tokens[:kept], top.log_probs[:kept])
 
     def above(self, row: int, floor: float) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """The tokens of a row that score more than `floor`, and their scores."""

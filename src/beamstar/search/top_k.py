@@ -3,17 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.jit import inline, kernel
+from beamstar._support.jit import lean, lean_kernel
 
 _BLOCK = 256
 
 
-@inline
+@lean
 def _worse(keys: NDArray[np.float64], cells: NDArray[np.int64], i: int, j: int) -> bool:
     return keys[i] < keys[j] or (keys[i] == keys[j] and cells[i] > cells[j])
 
 
-@kernel
+@lean
 def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> None:
     """Restore a heap, worst on top, after its top was replaced."""
     parent = 0
@@ -28,7 +28,7 @@ def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> Non
         parent = child
 
 
-@kernel
+@lean
 def _next_block(line: NDArray[np.floating], start: int, bar: np.floating) -> int:
     """The first whole block from `start` with NaN or a value over `bar`, else the line's tail."""
     while start + _BLOCK <= len(line):
@@ -41,7 +41,6 @@ def _next_block(line: NDArray[np.floating], start: int, bar: np.floating) -> int
     return start
 
 
-@kernel
 def best_extensions(
     values: NDArray[np.floating],
     shift: NDArray[np.float64],
@@ -52,10 +51,31 @@ def best_extensions(
     rounding: float,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64], bool]:
     """See `Table.top`. If the flag is false, the one entry returned is a bad score."""
-    width = values.shape[1]
-    count = min(count, len(totals) * width)
-    keys = np.full(count, -np.inf)
-    cells = np.zeros(count, np.int64)  # row * width + token
+    count = min(count, len(totals) * values.shape[1])
+    # Allocated here: a kernel that allocates makes Numba load a second's worth of modules.
+    ints, floats = np.empty((3, count), np.int64), np.empty((2, count))
+    found = _select(values, shift, first, totals, ceiling, rounding, ints, floats)
+    size = found if found >= 0 else 1
+    return ints[0, :size], ints[1, :size], floats[0, :size], found >= 0
+
+
+@lean_kernel
+def _select(
+    values: NDArray[np.floating],
+    shift: NDArray[np.float64],
+    first: int,
+    totals: NDArray[np.float64],
+    ceiling: float,
+    rounding: float,
+    ints: NDArray[np.int64],
+    floats: NDArray[np.float64],
+) -> int:
+    """Returns how many entries it wrote, or -1 after writing one for a bad score."""
+    rows, tokens, log_probs = ints[0], ints[1], floats[0]
+    keys, cells = floats[1], ints[2]  # a heap; a cell is row * width + token
+    width, count = values.shape[1], len(keys)
+    for place in range(count):
+        keys[place], cells[place] = -np.inf, 0
     for row in range(len(totals)):
         line, lift = values[first + row], shift[first + row]
         start = 0
@@ -69,15 +89,14 @@ def best_extensions(
                     continue
                 log_prob = line[token] - lift
                 if not (log_prob <= ceiling + rounding and log_prob < np.inf):
-                    return np.full(1, row), np.full(1, token), np.full(1, log_prob), False
+                    rows[0], tokens[0], log_probs[0] = row, token, log_prob
+                    return -1
                 key = totals[row] + min(log_prob, ceiling)
                 if key > keys[0]:
                     keys[0], cells[0] = key, row * width + token
                     _sink(keys, cells, count)
             start += _BLOCK
 
-    rows, tokens = np.empty(count, np.int64), np.empty(count, np.int64)
-    log_probs = np.empty(count)
     found = count
     for last in range(count - 1, -1, -1):  # The heap gives up its worst first.
         if keys[0] == -np.inf:
@@ -87,4 +106,4 @@ def best_extensions(
         log_probs[last] = min(values[first + row, token] - shift[first + row], ceiling)
         keys[0], cells[0] = keys[last], cells[last]
         _sink(keys, cells, last)
-    return rows[:found], tokens[:found], log_probs[:found], True
+    return found

@@ -49,6 +49,7 @@ class Beam:
         self.stop_reason = ""
         self._steps_behind = 0  # for which every prefix has scored under a full n-best list
         self.pruned_bound = -math.inf  # bounds the score of everything dropped so far
+        self._likeliest_ends: list[float] = []  # their log-probabilities, under a grammar
         self._candidates: list[Candidate] = []
         self._extras: dict[int, Extra] = {}
         self._unseen = -math.inf  # bounds the log-probability of this step's other extensions
@@ -121,6 +122,8 @@ class Beam:
             for pair in self.finished:
                 best.setdefault(self.problem.identity(pair[1].tokens()), pair)
             self.finished = list(best.values())
+            log_probs = self._likeliest_ends + [node.log_prob for node in ended]
+            self._likeliest_ends = sorted(log_probs, reverse=True)[: self.options.n_best]
         del self.finished[self.capacity :]
 
     def contenders(self) -> list[SearchNode]:
@@ -180,6 +183,11 @@ class Beam:
         if self.stop == "safe":
             most = np.array([n.log_prob for n in self.live]) + problem.headroom(self.length)
             hopeful = (problem.best_case(most, self.length) > last).tolist()
+        elif self._shuns_loops and self.guidance:
+            # A grammar ends even a loop in time, and what it forces is dear enough that diluting it
+            # soon puts the loop ahead. So the loop must be likelier outright.
+            least = self._likeliest_ends[-1]
+            hopeful = [n.log_prob > least or not stopping.loops(n) for n in self.live]
         elif self._shuns_loops:
             hopeful = [problem.score(n) > last or not stopping.loops(n) for n in self.live]
         else:
