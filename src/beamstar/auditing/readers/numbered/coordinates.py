@@ -22,7 +22,7 @@ from beamstar.errors import BeamstarError
 _MOST_EMPTY = 10**7  # Documents that a header may claim beyond those that have entries.
 
 
-class _Entry(NamedTuple):
+class _Cell(NamedTuple):
     row: int  # From 0
     column: int
     value: float
@@ -67,7 +67,7 @@ class _File:
                 f"found {quote(' '.join(banner[2:]))}"
             )
 
-    def entries(self) -> Iterator[_Entry]:
+    def entries(self) -> Iterator[_Cell]:
         count = number = 0
         for number, line in islice(content_lines(self.path, "%"), self.header_lines, None):
             fields = line.split() + ["1"] * (self.field == "pattern")
@@ -87,7 +87,7 @@ class _File:
                 f"{self.name}, line {number}: {cause}: its header promises {self.size:,} entries"
             )
 
-    def _read_entry(self, fields: list[str], number: int, line: str) -> _Entry:
+    def _read_entry(self, fields: list[str], number: int, line: str) -> _Cell:
         row, column = (
             to_whole(field) for field in [*fields, ""][:2][:: -1 if self.transpose else 1]
         )
@@ -98,10 +98,10 @@ class _File:
             )
         value = to_number(fields[2]) if len(fields) == 3 else None
         if column is None or value is None:
-            return _Entry(
+            return _Cell(
                 row - 1, 0, 0, f"line {number} is not two ids and a number: {quote(line)}"
             )
-        return _Entry(row - 1, column - 1, value)
+        return _Cell(row - 1, column - 1, value)
 
 
 def _read_coordinates(format: str, source: IndexFile) -> Index:
