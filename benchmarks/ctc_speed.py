@@ -1,6 +1,6 @@
 """CTC decoding beside pyctcdecode and ctc-beam-decoder, on one core, with the same settings.
 
-    pip install --no-deps pyctcdecode pygtrie ctc-beam-decoder
+    pip install --no-deps pyctcdecode pygtrie
     python benchmarks/ctc_speed.py --data DIR --work SCRATCH
 
 wav2vec2's outputs and the default model's ARPA file are made once, and kept in SCRATCH.

@@ -1,6 +1,5 @@
 """`transcribe` beside faster-whisper at width 5, on one thread, from samples to timed text.
 
-    pip install faster-whisper
     python benchmarks/whisper_speed.py --data DIR --work SCRATCH --model openai/whisper-tiny
 
 The two take turns, clip by clip. faster-whisper has its default settings, but is told the

@@ -15,6 +15,18 @@ from reference.markdown import NOTICE, code, join, link, prose, table
 
 PUBLIC_MODULES = {
     "classic": ["beam_search", "Node"],
+    "ctc": [
+        "search",
+        "CtcDecoder",
+        "CtcStream",
+        "CtcHypothesis",
+        "WordFrames",
+        "tune",
+        "CtcTuning",
+        "CtcTrial",
+        "build_ctcdecoder",
+        "BeamSearchDecoderCTC",
+    ],
     "errors": [],
     "search.scorer": ["Limits"],
     "search.table": ["Table"],

@@ -24,7 +24,7 @@ ALPHABETS = {  # The labels, and what each writes.
 }
 with warnings.catch_warnings(action="ignore"):
     MODELS = [None, *(NgramModel.train(LINES, 3, s) for s in ("kneser-ney", "stupid-backoff"))]
-BOOSTS = [{}, {"ab": 2.0}, {"a b": 3.0, "b": 0.5, "a a b": 1.0}]
+BOOSTS = [{}, {"ab": 2.0, "bb": 1.0}, {"a b": 3.0, "b": 0.5, "a a b": 1.0}]
 
 
 def brute_force(log_probs, writes, lm, boost, alpha=0.5, beta=1.5):
@@ -38,7 +38,13 @@ def brute_force(log_probs, writes, lm, boost, alpha=0.5, beta=1.5):
         score = math.log(mass[text])
         if lm:
             words = lm.word_scores(text.replace("⁇", "unknown"))
-            score += alpha * sum(w.log_prob - 10 * math.log(10) * w.unknown for w in words)
+            for count, word in enumerate(words, 1):
+                is_boosted = f" {' '.join(text.split()[:count])}".endswith(
+                    tuple(f" {p}" for p in boost)
+                )
+                score += alpha * (
+                    word.log_prob - 10 * math.log(10) * (word.unknown and not is_boosted)
+                )
             score += beta * len(text.split())
         score += sum(w * len(re.findall(f"(?= {p} )", f" {text} ")) for p, w in boost.items())
         scores[text] = score, math.log(mass[text])

@@ -9,7 +9,7 @@ from beamstar.errors import BeamstarError
 from beamstar.steering.phrases import DEFAULT_WEIGHT, MAX_WEIGHT, BoostedPhrases, weights_of
 
 DEFAULT_MODEL = "hf:openai/whisper-small"
-"""The most accurate Whisper that two cores run faster than the audio plays."""
+"""A middle size: far fewer errors than tiny and base by OpenAI's figures, yet fit for a CPU."""
 
 MAX_BEAM_WIDTH = 10_000
 
@@ -20,7 +20,7 @@ class RecognizerDefaults(NamedTuple):
     lm_weight: float
 
 
-# Whisper's weights gave the fewest errors on LJ Speech with whisper-tiny. CTC's are pyctcdecode's.
+# CTC's are pyctcdecode's. Whisper's two weights are not tuned: see benchmarks/speech_accuracy.py.
 WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.2)
 CTC_DEFAULTS = RecognizerDefaults(100, 10.0, 0.5)
 

@@ -21,7 +21,7 @@ FRAME = SAMPLE_RATE // 50
 """Loudness is measured every 20 ms."""
 FRAMES_A_SECOND = SAMPLE_RATE // FRAME
 
-# Checked on LJ Speech, joined with and without pauses and noise.
+# Set from what each comment says, and not tuned. benchmarks/speech_long.py measures them.
 _SILENT_DB = -75.0  # Below this, nothing is a voice: it is a few steps of 16-bit audio.
 _STEADY_DB = 3.0  # Loudness that varies less is hum or hiss.
 _VOICED_SHARE = 0.3  # How far a voice is from the window's floor to its peak, at least.

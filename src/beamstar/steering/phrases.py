@@ -11,7 +11,7 @@ BoostedPhrases: TypeAlias = Iterable[str] | Mapping[str, float]
 """A list of phrases, or the weight of each."""
 
 DEFAULT_WEIGHT = 6.0
-"""Chosen on LJ Speech with whisper-tiny, for lists of 100 and of 1,000 words."""
+"""About 400 times the odds. It is not tuned: benchmarks/speech_accuracy.py compares weights."""
 MAX_WEIGHT = 1_000_000
 _MOST_NAMED = 10
 

@@ -23,7 +23,7 @@ Smoothing: TypeAlias = Literal["stupid-backoff", "kneser-ney"]
 DEFAULT_FACTOR = 0.4
 """Stupid backoff's factor, from Brants et al. (2007)."""
 
-# What the memory cap allows for, from the peak memory of training runs.
+# What the memory cap allows for.
 _LEAST_MEMORY = 256 * 2**20
 _INTERPRETER = 160 * 2**20  # Python, the libraries and a batch of text.
 _BYTES_A_WORD = 300

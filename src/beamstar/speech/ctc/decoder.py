@@ -35,7 +35,7 @@ TOKEN_MIN_LOGP = -5.0
 BOOST_WEIGHT = 10.0
 
 _MOST_LABELLINGS = 2**17
-"""A matrix that can write no more label sequences than this is searched whole, in under 0.1 s."""
+"""A matrix that can write no more label sequences than this is searched whole."""
 _ROUNDING = 1e-9
 
 
@@ -106,7 +106,8 @@ def search(
         boost_weight: What a phrase with no weight of its own adds to the score.
         alpha: The weight of the language model.
         beta: What each word adds, if there is a language model.
-        unk_score_offset: Added to an unknown word's log-probability, in base 10.
+        unk_score_offset: Added to an unknown word's log-probability, in base 10, unless it ends a
+            boosted phrase.
         beam_width: The most prefixes that are kept; None means 100, or 4 times `n_best`.
         beam_prune_logp: Drop prefixes this far below the best; None means -10, or with `n_best`
             above 1, none.

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.byte_trie import OUTSIDE, ROOT, child
 from beamstar._support.jit import as_int, lean, lean_kernel
+from beamstar.ngram.arrays import Ints
 from beamstar.ngram.query.word_scorer import score_word
 from beamstar.ngram.trie import END, UNKNOWN
 from beamstar.speech.ctc.alphabet import LabelTable
@@ -128,13 +129,13 @@ def _mix(hashed: np.uint64, value: int | np.integer) -> np.uint64:
 
 @lean
 def _word_score(
-    rules: CtcRules, tables: CtcTables, spelling: int, before: Any, after: Any
+    rules: CtcRules, tables: CtcTables, spelling: int, is_boosted: bool, before: Ints, after: Ints
 ) -> float:
     """What the language model gives the word that ends at a node of the lexicon."""
     lexicon = tables.lexicon
     word = as_int(UNKNOWN) if spelling == OUTSIDE else lexicon.word[spelling]
     log_prob = score_word(lexicon.ngrams, before, word, after)
-    if spelling == OUTSIDE or not lexicon.is_known[spelling]:
+    if not is_boosted and (spelling == OUTSIDE or not lexicon.is_known[spelling]):
         log_prob += rules.unknown
     return rules.alpha * log_prob + rules.beta
 
@@ -158,8 +159,9 @@ def _score_word_end(rules: CtcRules, tables: CtcTables, memory: BeamMemory, pref
     context = memory.contexts[place]
     if rules.has_lm:
         spelling = as_int(prefix.spelling)
+        is_boosted = tables.hotwords.earned[entry.hotword] > 0 and not rules.like_pyctcdecode
         entry.score += _word_score(
-            rules, tables, spelling, memory.contexts[prefix.history], context
+            rules, tables, spelling, is_boosted, memory.contexts[prefix.history], context
         )
     state = np.uint64(1)
     if rules.like_pyctcdecode:  # The last words themselves, however few of them matter.
@@ -448,7 +450,7 @@ def finish(rules: CtcRules, tables: CtcTables, memory: BeamMemory) -> int:
         if rules.has_lm:
             context, scratch = memory.contexts[prefix.history], memory.contexts[-1]
             if rules.like_pyctcdecode and source.length == 0:  # It scores an empty last word.
-                prefix.rank = _word_score(rules, tables, as_int(OUTSIDE), context, scratch)
+                prefix.rank = _word_score(rules, tables, as_int(OUTSIDE), False, context, scratch)
                 context = scratch
             if rules.scores_end:
                 end = score_word(tables.lexicon.ngrams, context, as_int(END), scratch)

@@ -19,12 +19,12 @@ from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window
 from beamstar.steering.boost import boost
 from beamstar.steering.fuse import fuse
 
-# Fusion's settings gave the fewest errors on LJ Speech, for whisper-tiny and a model of books.
+# Not tuned: about what a usual word costs, and less than a large model gives its rarest word.
 _WORD_BONUS = 5.0
 _UNKNOWN_WORD = -20.0
 
 # A window is silent if Whisper says so, unless it also writes a text of which it is sure. The first
-# two are OpenAI's settings; above the third, the sure text is nearly always "you" or "Thank you."
+# two are OpenAI's settings; the third is ours, since Whisper can be sure of a word in noise.
 _NO_SPEECH, _LEAST_MEAN_LOG_PROB, _SURELY_NO_SPEECH = 0.6, -1.0, 0.85
 _TOKENS_A_SECOND = 16  # More than anyone says, even in a script that takes several tokens a letter.
 _ONE_SEGMENT_SECONDS = 7.0  # Speech that is no longer is timed by its loudness alone.
