@@ -17,10 +17,10 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from beamstar._support.files import read_lines
-from beamstar.auditing.measures import confidence
 from beamstar.ngram.default import default_model
 from beamstar.ngram.text import fold, split_words
 from beamstar.ngram.train.sentences import break_sentences
+from beamstar.recovery import confidence
 from beamstar.recovery.bag.index import index_of
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer

@@ -86,6 +86,13 @@ def fragmentations(pairs):
     return {way for way in ways if len(way) == fewest}
 
 
+def holds(order, starts_with=(), ends_with=(), keep=()):
+    """Whether the tokens hold the known text."""
+    text = f"^ {' '.join(order)} $"
+    runs = [("^", *starts_with), (*ends_with, "$"), *keep]
+    return all(f" {' '.join(run)} " in f" {text} " for run in runs)
+
+
 def score(lm, words):
     return lm.score(" ".join(words))
 

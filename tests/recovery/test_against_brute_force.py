@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recovery_reference import models, texts
 
-from beamstar import recover
+from beamstar import BeamstarError, recover
 
 CLOSE = 1e-7
 
@@ -46,13 +46,14 @@ def cases(draw, kinds=("counts", "stopwords", "indicator", "bigrams", "breaks", 
     breaks = kind == "breaks" or draw(st.booleans())
     score = slow.best_split if breaks else slow.score
     options = {"breaks": "on" if breaks else "off"}
-    if kind == "bigrams":
-        pairs = [pair for _ in "ab" for pair in pairwise(draw(texts(4)))][:5] or [("a", "a")]
+    if kind in ("bigrams", "one path"):
+        sizes = [4, 4] if kind == "bigrams" else [6]
+        pairs = [pair for size in sizes for pair in pairwise(draw(texts(size)))][:5] or [("a", "a")]
         scores = {}
         for way in slow.fragmentations(pairs):
             tokens, total = sum(way, ()), sum(score(lm, fragment) for fragment in way)
             scores[tokens] = max(total, scores.get(tokens, total))
-        return lm, Counter(pairs), options | {"kind": kind}, scores
+        return lm, Counter(pairs), options | {"kind": "bigrams"}, scores
     if kind == "marks":
         words = [*draw(texts(3, least=0)), "d.", "e."]
         orders = [order for order in slow.permutations(words) if order[-1].endswith(".")]
@@ -103,9 +104,63 @@ class TestEachKind:
         result = recover(bag, lm, n_best=n_best, **options, **search)
         check_sound(lm, result, scores)
         assert result.optimal and result.stop_reason == "proved"
-        wanted = len(result.hypotheses) if result.notes else n_best  # Fragments give fewer.
+        is_cut = any("fragments" in note for note in result.notes)  # Fragments give fewer.
+        wanted = len(result.hypotheses) if is_cut else n_best
         expected = sorted(scores.values(), reverse=True)[:wanted]
         assert [h.log_prob for h in result.hypotheses] == pytest.approx(expected, abs=CLOSE)
+
+
+@st.composite
+def known_text(draw, orders):
+    """Pieces of feasible orders. Those of one order fit together; those of two may conflict."""
+    sources = [
+        draw(st.sampled_from(sorted(orders))) for _ in range(draw(st.sampled_from([1, 1, 2])))
+    ]
+
+    def piece(where):
+        order = draw(st.sampled_from(sources))
+        size = draw(st.integers(1, min(3, len(order))))
+        start = {"start": 0, "end": len(order) - size}.get(where)
+        start = draw(st.integers(0, len(order) - size)) if start is None else start
+        return order[start : start + size]
+
+    return {
+        "starts_with": piece("start") if draw(st.booleans()) else (),
+        "ends_with": piece("end") if draw(st.booleans()) else (),
+        "keep": [piece("anywhere") for _ in range(draw(st.integers(0, 3)))],
+    }
+
+
+@pytest.mark.parametrize(
+    "kind", ["counts", "stopwords", "indicator", "one path", "breaks", "marks"]
+)
+@given(data=st.data(), rough=any_search, exact=exact_search, n_best=st.sampled_from([1, 3]))
+def test_known_text_narrows_the_search_to_the_orders_that_hold_it(kind, data, rough, exact, n_best):
+    lm, bag, options, scores = data.draw(cases([kind]))
+    known = data.draw(known_text(scores))
+    scores = {order: score for order, score in scores.items() if slow.holds(order, **known)}
+    if not scores:
+        with pytest.raises(BeamstarError, match=r"conflict|no document|needs"):
+            recover(bag, lm, **options, **known)
+        return
+    check_sound(lm, recover(bag, lm, **options, **known, **rough), scores)
+    result = recover(bag, lm, n_best=n_best, **options, **known, **exact)
+    check_sound(lm, result, scores)
+    assert result.optimal
+    expected = sorted(scores.values(), reverse=True)[:n_best]
+    assert [h.log_prob for h in result.hypotheses] == pytest.approx(expected, abs=CLOSE)
+
+
+@given(lm=models, chunks=st.lists(texts(3), min_size=1, max_size=4), data=st.data())
+def test_chunks_stay_whole_and_kept_text_may_span_them(lm, chunks, data):
+    orders = {sum(order, ()) for order in slow.permutations(map(tuple, chunks))}
+    known = data.draw(known_text([data.draw(st.sampled_from(sorted(orders)))]))
+    scores = {order: slow.score(lm, order) for order in orders if slow.holds(order, **known)}
+    line = "/".join(map(" ".join, chunks))
+    check_sound(lm, recover(line, lm, chunks="/", **known, **data.draw(any_search)), scores)
+    result = recover(list(map(" ".join, chunks)), lm, **known)
+    check_sound(lm, result, scores)
+    assert result.optimal
 
 
 @given(lm=models, words=texts(7), search=any_search, shuffler=st.randoms())

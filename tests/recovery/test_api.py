@@ -1,5 +1,6 @@
 """How `recover` and `recover_all` take their arguments."""
 
+import pickle
 import sqlite3
 
 import numpy as np
@@ -44,6 +45,11 @@ def test_a_step_names_its_input(lm):
     list(recover_all(["a", "b", "c"], lm, observer=steps.append, jobs=2))
     finished = {step.input: step.finished[0].tokens for step in steps if step.finished}
     assert finished == {0: ("a",), 1: ("b",), 2: ("c",)}
+
+
+def test_a_result_pickled_by_the_first_release_opens(request):
+    result = pickle.loads(request.path.with_name("recovery-0.1.0.pickle").read_bytes())
+    assert result.to_dict()["hypotheses"][0]["text"] == "the cat"
 
 
 def likes_the_next_id(inputs, prefixes):

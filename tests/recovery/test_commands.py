@@ -20,6 +20,18 @@ def test_the_example(cli):
     assert cli("recover", *BAG.split()).stdout == f"{SENTENCE}\n"
 
 
+def test_known_text_and_the_written_form(cli):
+    known = ["--starts-with", "By Friday,", "--keep", "me the report", "--keep", "send me"]
+    done = cli(
+        "recover", *known, "--ends-with", "please", "--written", "--effort", "low", stdin=BAG
+    )
+    assert done.stdout == "By friday send me the report please.\n"
+    assert (
+        cli("recover", "--chunks", "|", stdin="you|Where|do|live|?").stdout
+        == "Where do you live ?\n"
+    )
+
+
 def test_each_line_gives_a_line(cli, tmp_path):
     path = tmp_path / "bags.txt.gz"
     text = f'{BAG}\r\n\r\n{{"you": 1, "thank": 1, "no": 0}}\r\nzxqv\r\n'
@@ -83,7 +95,7 @@ def test_a_terminal_shows_inserted_words_and_obeys_no_escape():
     arguments = ["--kind", "stopwords", "--length", "6", "united", "states", "\x1bc"]
     subprocess.run([*COMMAND, *arguments], stdout=theirs, env=os.environ | {"NO_COLOR": ""})
     shown = os.read(ours, 1000).decode()
-    assert "\x1b[2m[" in shown and "\\x1b" in shown
+    assert "\x1b[2m[" in shown and "\\x1b" in shown and "¦" in shown
 
 
 def test_evaluate(cli, tmp_path):
@@ -92,6 +104,9 @@ def test_evaluate(cli, tmp_path):
     found = json.loads(cli("evaluate", path, "--json").stdout)
     assert (found["documents"], found["exact"], found["proved"]) == (4, 0.75, 1.0)
     assert 50 < found["bleu"] < 100
+    assert (found["pairs"], found["outscored"]) == (12 / 15, 0)
+    greedy = json.loads(cli("evaluate", path, "--json", "--search", "greedy").stdout)
+    assert greedy["outscored"] > 0
     joined = cli("evaluate", path, "--sentences", 2, "--kind", "indicator", "--true-length")
     assert (
         "documents  2" in joined.stdout and "does not show that an index is safe" in joined.stderr

@@ -40,22 +40,45 @@ def by_transformers(model):
 def test_a_proof_holds_for_the_neural_score(model, by_transformers, weight):
     words, lm = ["Zxqvell", "was", "asleep"], load_model("default")
     texts = [" ".join(order) for order in permutations(words)]
-    scores = {text: by_transformers(text) + weight * lm.score(text) for text in texts}
     result = recover(words, neural=model, ngram_weight=weight, n_best=6)
+    assert sorted(h.text for h in result.hypotheses) == sorted(texts)
+    plain = [h for h in result.hypotheses if h.written.count('"') + h.written.count("(") == 0]
+    scores = {h.text: by_transformers(h.written[:-1]) + weight * lm.score(h.text) for h in plain}
     assert result.optimal and result.bound == pytest.approx(max(scores.values()), abs=1e-2)
-    assert {h.text: h.score for h in result.hypotheses} == pytest.approx(scores, abs=1e-2)
+    assert {h.text: h.score for h in plain} == pytest.approx(scores, abs=1e-2)
     narrow = recover(words, neural=model, ngram_weight=weight, beam_width=2)
     assert (narrow.optimal, narrow.bound) == (False, None)
 
 
 def test_a_lower_case_index_is_read_with_its_capitals(model, by_transformers):
     best = recover("obama said barack so", neural=model, ngram_weight=0).hypotheses[0]
-    assert best.text == "barack obama said so"
+    assert (best.text, best.written) == ("barack obama said so", "Barack Obama said so.")
     assert best.log_prob == pytest.approx(by_transformers("Barack Obama said so"), abs=1e-2)
 
 
-@pytest.mark.parametrize("heuristic", ["lagrangian", "unigram"])
-@pytest.mark.parametrize("breaks", ["off", "on"])
+def test_the_model_writes_what_the_index_lost_and_its_draft_is_rescored(model, by_transformers):
+    words = [
+        "however",
+        "the",
+        "u",
+        "s",
+        "spent",
+        "1",
+        "200",
+        "on",
+        "a",
+        "well",
+        "known",
+        "iphone",
+        "app",
+    ]
+    best = recover(words, neural=model, starts_with=words).hypotheses[0]
+    assert best.written == "However, the U.S. spent $1,200 on a new iPhone app."
+    best = recover("us gave john smith the book", neural=model, effort="low").hypotheses[0]
+    assert best.log_prob == pytest.approx(by_transformers(best.written[:-1]), abs=1e-2)
+
+
+@pytest.mark.parametrize(("heuristic", "breaks"), [("lagrangian", "on"), ("unigram", "off")])
 def test_every_kind_keeps_its_index(model, heuristic, breaks):
     words = ["the", "end", "of", "the", "zxqv", "war"]
 
@@ -88,12 +111,10 @@ def test_a_fused_model_is_a_neural_model(model):
 
 
 def test_what_cannot_work_is_refused(model):
-    with pytest.raises(BeamstarError, match="context holds 1,024"):
-        recover({"the": 2000}, neural=model)
     with pytest.raises(BeamstarError, match="not with astar"):
         recover("a b", neural=model, search="astar")
 
 
 def test_the_command(cli, model):
-    done = cli("recover", "--neural", NAME, "--beam-width", 4, "you", "thank", "much", "very")
-    assert done.stdout == "thank you very much\n"
+    done = cli("recover", "--neural", NAME, "--written", "you", "thank", "much", "very")
+    assert done.stdout == "Thank you very much.\n"

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import name_of, read_lines
+from beamstar._support.files import name_of
+from beamstar._support.inputs.texts import read_texts
 from beamstar._support.options import check_whole
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
@@ -36,7 +37,7 @@ def evaluate(
     from beamstar.recovery.recoverer import Recoverer
 
     check_whole("sentences", sentences, 1, MAX_WORDS)
-    documents = list(evaluation.documents_of(read_lines(text), sentences, name_of(text)))
+    documents = list(evaluation.documents_of(read_texts(text), sentences, name_of(text)))
     if not documents:
         raise BeamstarError(f"{name_of(text)}: there is no text to evaluate")
     recoverer = Recoverer(
@@ -44,15 +45,17 @@ def evaluate(
     )
     with output.progress("Recovering", len(documents)) as advance:
         trials = evaluation.run_trials(documents, recoverer, true_length=true_length)
-        found = evaluation.evaluate(trials, advance)
+        found = evaluation.evaluate(trials, recoverer, advance)
     if as_json:
         output.print_json(asdict(found))
         return
     output.print_line(
         f"documents  {found.documents:,}\n"
         f"BLEU       {found.bleu:.1f}\n"
+        f"pairs      {found.pairs:.1%} of the adjacent pairs are right\n"
         f"exact      {found.exact:.1%}\n"
         f"proved     {found.proved:.1%}\n"
+        f"outscored  {found.outscored:.1%} score below their originals\n"
         f"seconds    {found.seconds:.2f}"
     )
     output.note("These figures are a floor: a failed recovery does not show that an index is safe.")

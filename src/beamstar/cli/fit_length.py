@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import check_writable, read_lines
+from beamstar._support.files import check_writable
+from beamstar._support.inputs.texts import read_texts
 from beamstar.cli import output
 from beamstar.cli.recovery_options import ModelFlag
 
@@ -25,5 +26,5 @@ def fit_length(
     from beamstar.ngram.loading import load_ngram
     from beamstar.recovery.bag.length import LengthEstimator
 
-    LengthEstimator.fit(read_lines(text), load_ngram(lm), [stop_words]).save(target)
+    LengthEstimator.fit(read_texts(text), load_ngram(lm), [stop_words]).save(target)
     output.note(f"wrote {target}")

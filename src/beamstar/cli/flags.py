@@ -15,9 +15,10 @@ _VALUES = {
     "FILE": ("allowed", "json_schema", "boost_file", "grammar", "estimator"),
     "PHRASE": ("require", "ban", "boost"),
     "A|B": ("one_of",),
-    "TEXT": ("prompt", "system", "prefix", "stop_at"),
+    "TEXT": ("prompt", "system", "prefix", "stop_at", "starts_with", "ends_with", "keep"),
     "PATTERN": ("regex",),
     "CODE": ("source_language", "target_language"),
+    "SEPARATOR": ("chunks",),
     "WEIGHT": ("fuse_weight", "boost_weight"),
     "SECONDS": ("time_limit",),
 }

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from beamstar._support.files import check_writable, name_of, read_lines
+from beamstar._support.files import check_writable, name_of
+from beamstar._support.inputs.texts import read_bag_lines
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from beamstar.report.trace import Trace
 
 _DIM, _BOLD, _PLAIN = "\x1b[2m", "\x1b[1m", "\x1b[0m"
+_DOUBT_MARK = "¦"
+_DOUBT = f" {_DIM}{_DOUBT_MARK}{_PLAIN} "
 
 
 def register(app: typer.Typer) -> None:
@@ -43,6 +46,9 @@ def recover(
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each result as JSON, with its proof and bound.")
+    ] = False,
+    written: Annotated[
+        bool, typer.Option("--written", help="Print the text with capitals and punctuation.")
     ] = False,
     page: Annotated[
         str | None,
@@ -72,14 +78,14 @@ def recover(
         where = "" if words else f"{name_of(source or '-')}, line {number}: "
         trace = traces[number - 1] if number <= len(traces) else None
         try:
-            result = recoverer(parse_line(line), halt, observer=trace)
+            result = recoverer(parse_line(line), halt, observer=trace, progress=output.progress)
         except BeamstarError as error:
             raise BeamstarError(f"{where}{error}") from error
         if trace:
             trace.title, trace.result = line, result
         return where, result
 
-    done = 0
+    done, is_explained = 0, False
     numbered = enumerate(lines, 1)
     for where, result in map_cancellable(
         attempt, numbered, recoverer.jobs, read_in_background=True
@@ -92,9 +98,17 @@ def recover(
         if as_json:
             output.print_json(result.to_dict())
         elif output.shows_styles():
-            print("\t".join(map(_marked, result.hypotheses)), flush=True)
+            shown = "\t".join(_styled(ordering, written) for ordering in result.hypotheses)
+            print(shown, flush=True)
+            if _DOUBT in shown and not is_explained:
+                output.note(
+                    f"note: {_DOUBT_MARK} marks a joint that is more likely wrong than right"
+                )
+                is_explained = True
         else:
-            output.print_line("\t".join(hypothesis.text for hypothesis in result.hypotheses))
+            output.print_line(
+                "\t".join(h.written if written else h.text for h in result.hypotheses)
+            )
     if page:
         from beamstar.report.trace import write_trace
 
@@ -116,7 +130,7 @@ def _lines(words: list[str] | None, source: str | None) -> Iterable[str]:
     if not words:
         if source is None and sys.stdin.isatty():
             output.note("type a bag of words on each line; end with Ctrl-D")
-        return read_lines(source or "-")
+        return read_bag_lines(source or "-")
     if flag := next((word for word in words if re.match("--[a-z]", word)), None):
         raise BeamstarError(f"no such option: {flag}")
     if source is not None:
@@ -124,11 +138,14 @@ def _lines(words: list[str] | None, source: str | None) -> Iterable[str]:
     return [" ".join(words)]
 
 
-def _marked(ordering: "Ordering") -> str:
-    """Inserted words are dim and in brackets, and certain runs bold."""
+def _styled(ordering: "Ordering", written: bool) -> str:
+    """Inserted words are dim and in brackets, certain runs bold, and doubtful joints marked."""
+    if written:
+        return output.printable(ordering.written)
     tokens = [output.printable(token) for token in ordering.tokens]
-    for place in ordering.inserted:
-        tokens[place] = f"{_DIM}[{tokens[place]}]{_PLAIN}"
-    for place in {place for run in ordering.certain for place in range(*run)}:
-        tokens[place] = f"{_BOLD}{tokens[place]}{_PLAIN}"
-    return " ".join(tokens)
+    for position in ordering.inserted:
+        tokens[position] = f"{_DIM}[{tokens[position]}]{_PLAIN}"
+    for position in {position for run in ordering.certain for position in range(*run)}:
+        tokens[position] = f"{_BOLD}{tokens[position]}{_PLAIN}"
+    joints = ["", *(" " if chance >= 0.5 else _DOUBT for chance in ordering.confidence)]
+    return "".join(joint + token for joint, token in zip(joints, tokens, strict=False))

@@ -16,6 +16,7 @@ from beamstar.recovery.options import (
     MAX_STATES,
     NEURAL_BEAM_WIDTH,
     Breaks,
+    Effort,
     HeuristicName,
     Kind,
     PruneRule,
@@ -55,7 +56,14 @@ _PANELS: dict[str, Flags] = {
             f"auto does past {LONGEST_SENTENCE} words or one end mark.",
         ),
     },
+    "What you know of the text": {
+        "starts_with": (str | None, "The document starts with this text."),
+        "ends_with": (str | None, "The document ends with this text."),
+        "keep": (list[str] | None, "The document holds this run of words. Repeat it for more."),
+        "chunks": (str | None, "Cut each line at this separator, and keep each chunk whole."),
+    },
     "The search": {
+        "effort": (Effort | None, f"How much work to spend (default {RecoveryOptions.effort})."),
         "search": (
             Search | None,
             f"The method (default {RecoveryOptions.search}). "
@@ -72,7 +80,7 @@ _PANELS: dict[str, Flags] = {
         "beam_width": (
             int | None,
             f"The beam's width (default {BEAM_WIDTH}; {NEURAL_BEAM_WIDTH} with --neural), "
-            "or auto's widest beam.",
+            "or auto's widest beam, in place of --effort.",
         ),
         "max_states": (
             int | None,

@@ -1,9 +1,11 @@
 """`recover`: from a bag to its most probable documents."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from beamstar._support.files import FilePath
 from beamstar._support.options import check_many, checks_names
+from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.index import Bag
@@ -11,8 +13,10 @@ from beamstar.recovery.bag.length import LengthEstimator
 from beamstar.recovery.cancellation import Halt, map_cancellable
 from beamstar.recovery.options import (
     Breaks,
+    Effort,
     HeuristicName,
     Kind,
+    KnownWords,
     NeuralSource,
     PruneRule,
     RecoveryOptions,
@@ -44,6 +48,12 @@ def recover(
     neural: "NeuralSource | None" = None,
     ngram_weight: float = RecoveryOptions.ngram_weight,
     observer: Observer | None = None,
+    effort: Effort = RecoveryOptions.effort,
+    starts_with: KnownWords | None = None,
+    ends_with: KnownWords | None = None,
+    keep: str | Iterable[KnownWords] | None = None,
+    chunks: str | None = None,
+    progress: Progress | None = None,
     jobs: int | None = None,
 ) -> Recovery:
     """Find the most probable document that has the index `bag`.
@@ -62,7 +72,7 @@ def recover(
             `beam` and `astar`.
         heuristic: The future cost. None is the search's usual one.
         prune: What A* drops when its queue is full.
-        beam_width: The beam's width, or for `auto` its widest beam.
+        beam_width: The beam's width, or for `auto` its widest beam. It replaces `effort`.
         max_states: The most prefixes held in memory.
         n_best: How many distinct orderings to find.
         time_limit: Seconds a document; then the best so far is given. Results then depend on the
@@ -71,10 +81,20 @@ def recover(
             `load_model` takes.
         ngram_weight: The n-gram score's weight beside the neural one.
         observer: Called with each `Step` of the search, such as a `Trace`.
+        effort: How much work to spend: `low`, `normal` or `high`. It is counted in work, not in
+            seconds, so results repeat.
+        starts_with: Text, or a list of tokens, that the document starts with. Capitals and marks
+            that the index lost are ignored, here and in the next two.
+        ends_with: Text that the document ends with.
+        keep: Runs of words that the document holds somewhere. They may overlap.
+        chunks: A separator, such as `/`, that cuts a line into chunks which stay whole. An entry
+            of a list or a mapping always stays whole.
+        progress: Shows how far a neural search is. It is called with a label and a number of
+            steps, and returns a context manager that gives a function to advance it.
         jobs: Cores to use; None is all. One bag uses several only with a neural model.
     """
     options = RecoveryOptions.among(locals())
-    [result] = map_cancellable(Recoverer(lm, options, jobs), [bag], 1)
+    [result] = map_cancellable(partial(Recoverer(lm, options, jobs), progress=progress), [bag], 1)
     return result
 
 
@@ -98,6 +118,12 @@ def recover_all(
     neural: "NeuralSource | None" = None,
     ngram_weight: float = RecoveryOptions.ngram_weight,
     observer: Observer | None = None,
+    effort: Effort = RecoveryOptions.effort,
+    starts_with: KnownWords | None = None,
+    ends_with: KnownWords | None = None,
+    keep: str | Iterable[KnownWords] | None = None,
+    chunks: str | None = None,
+    progress: Progress | None = None,
     jobs: int | None = None,
 ) -> Iterator[Recovery]:
     """Recover each bag, several at once, and yield the results in order.
@@ -117,6 +143,6 @@ def recover_all(
     recoverer = Recoverer(lm, options, jobs)
 
     def recover_one(numbered: tuple[int, Bag], halt: Halt) -> Recovery:
-        return recoverer(numbered[1], halt, index=numbered[0])
+        return recoverer(numbered[1], halt, index=numbered[0], progress=progress)
 
     return map_cancellable(recover_one, enumerate(bags), recoverer.jobs)

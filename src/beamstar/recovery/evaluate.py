@@ -1,9 +1,11 @@
 """Turn texts into their indexes, recover them, and measure how much comes back."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from beamstar._support.bleu import corpus_bleu
@@ -15,6 +17,8 @@ from beamstar.recovery.cancellation import Halt, map_cancellable
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
 from beamstar.recovery.result import Recovery
+
+_ROUNDING = 1e-6
 
 
 class SourceText(NamedTuple):
@@ -43,6 +47,11 @@ class Evaluation:
     seconds: float
     log_prob: float
     """The mean over documents."""
+    pairs: float
+    """The share of the outputs' adjacent pairs that their originals have."""
+    outscored: float
+    """The share of documents whose original scores above the output. Where it is high, more search
+    may help; where it is low, only a better model will."""
 
 
 def documents_of(lines: Iterable[str], sentences: int, name: str = "text") -> Iterator[SourceText]:
@@ -77,23 +86,45 @@ def run_trials(
     return map_cancellable(attempt, documents, recoverer.jobs)
 
 
-def evaluate(trials: Iterable[EvaluatedDocument], advance: Advance = no_advance) -> Evaluation:
-    """Run `trials`, which must not be empty, and sum them up."""
-    started = time.perf_counter()
-    originals, outputs, proved, log_prob = [], [], 0, 0.0
-    for original, result in trials:
-        originals.append(fold(" ".join(original)))
-        outputs.append(fold(result.text))
-        proved += result.optimal
-        log_prob += result.hypotheses[0].log_prob
+def evaluate(
+    trials: Iterable[EvaluatedDocument], recoverer: Recoverer, advance: Advance = no_advance
+) -> Evaluation:
+    """Run `trials`, which must not be empty, and sum them up. `seconds` is their time alone."""
+    started, done = time.perf_counter(), []
+    for trial in trials:
+        done.append(trial)
         advance(1)
-    seconds, count = time.perf_counter() - started, len(originals)
-    exact = sum(map(str.__eq__, originals, outputs))
+    seconds, count = time.perf_counter() - started, len(done)
+    originals = [fold(" ".join(trial.original)) for trial in done]
+    outputs = [fold(trial.result.text) for trial in done]
+    pairs = [[Counter(pairwise(text.split())) for text in texts] for texts in (outputs, originals)]
+    right = sum((output & original).total() for output, original in zip(*pairs, strict=True))
+    outscored = map_cancellable(partial(_is_outscored, recoverer), done, recoverer.jobs)
     return Evaluation(
-        count,
-        corpus_bleu(outputs, originals, tokenized=True),
-        exact / count,
-        proved / count,
-        seconds,
-        log_prob / count,
+        documents=count,
+        bleu=corpus_bleu(outputs, originals, tokenized=True),
+        exact=sum(map(str.__eq__, originals, outputs)) / count,
+        proved=sum(trial.result.optimal for trial in done) / count,
+        seconds=seconds,
+        log_prob=sum(trial.result.hypotheses[0].log_prob for trial in done) / count,
+        pairs=right / max(1, sum(output.total() for output in pairs[0])),
+        outscored=sum(outscored) / count,
     )
+
+
+def _is_outscored(recoverer: Recoverer, trial: EvaluatedDocument, halt: Halt) -> bool:
+    """Whether the original scores higher, under the same objective and with its best breaks."""
+    original, found = trial.original, trial.result.hypotheses[0]
+    if fold(" ".join(original)) == fold(found.text):
+        return False
+    options = recoverer.options
+    whole = RecoveryOptions(
+        breaks=options.breaks,
+        neural=options.neural,
+        ngram_weight=options.ngram_weight,
+        length=len(original),
+        effort="low",
+        starts_with=original,
+    )
+    score = recoverer.solve(original, whole, halt).hypotheses[0].score
+    return score > found.score + _ROUNDING

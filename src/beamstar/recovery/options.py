@@ -1,7 +1,7 @@
 """The settings of a recovery, checked once."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
@@ -9,6 +9,7 @@ from beamstar._support.options import (
     Checked,
     check_callable,
     check_choice,
+    check_many,
     check_number,
     check_positive,
     check_whole,
@@ -26,7 +27,10 @@ Kind = Literal["counts", "stopwords", "indicator", "bigrams"]
 Search = Literal["auto", "greedy", "beam", "astar"]
 HeuristicName = Literal["lagrangian", "admissible", "empirical", "unigram", "none"]
 PruneRule = Literal["total", "normalized", "shortest"]
+Effort = Literal["low", "normal", "high"]
 Breaks = Literal["auto", "on", "off"]
+KnownWords: TypeAlias = str | Sequence[str]
+"""Text, or its tokens."""
 StopList: TypeAlias = str | os.PathLike[str] | Iterable[str]
 EstimatorSource: TypeAlias = "LengthEstimator | str | os.PathLike[str]"
 NeuralSource: TypeAlias = "Scorer | PreTrainedModel | str | os.PathLike[str]"
@@ -43,10 +47,10 @@ DEFAULT_HEURISTICS: dict[str, HeuristicName] = {
     "beam": "unigram",
     "astar": "admissible",
 }
-LONGEST_SENTENCE = 80
+LONGEST_SENTENCE = 39
 """With `breaks="auto"`, a bag of more words is a document of several sentences."""
 
-_CHOICES = {"kind": Kind, "search": Search, "prune": PruneRule, "breaks": Breaks}
+_CHOICES = {"kind": Kind, "search": Search, "prune": PruneRule, "breaks": Breaks, "effort": Effort}
 _LIMITS = {"length": MAX_WORDS, "beam_width": 10_000_000, "max_states": MAX_PREFIXES}
 _MOST_ORDERINGS = 10_000
 
@@ -70,6 +74,11 @@ class RecoveryOptions(Checked):
     neural: "NeuralSource | None" = None
     ngram_weight: float = 0.4
     observer: "Observer | None" = None
+    effort: Effort = "normal"
+    starts_with: KnownWords | None = None
+    ends_with: KnownWords | None = None
+    keep: str | Iterable[KnownWords] | None = None
+    chunks: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -88,6 +97,27 @@ class RecoveryOptions(Checked):
                 raise BeamstarError("greedy search uses no heuristic; try beam search at width 1")
         if self.neural is not None and self.search == "astar":
             raise BeamstarError("a neural model is searched with a beam, not with astar")
+        if self.keep is not None and not isinstance(self.keep, str):
+            check_many("keep", self.keep)
+            object.__setattr__(self, "keep", tuple(self.keep))  # An iterator serves every bag.
+        for name, texts in (
+            ("starts_with", [self.starts_with or ""]),
+            ("ends_with", [self.ends_with or ""]),
+            ("keep", self.kept_runs),
+        ):
+            for text in texts:
+                if not isinstance(text, Sequence) or not all(isinstance(t, str) for t in text):
+                    raise BeamstarError(f"{name} takes text or a list of tokens, not {text!r:.60}")
+        if self.chunks is not None:
+            if not isinstance(self.chunks, str) or not self.chunks:
+                raise BeamstarError(f"chunks must be a separator such as '/', not {self.chunks!r}")
+            if self.kind == "bigrams":
+                raise BeamstarError("chunks are for bags of words, not for bigrams")
+
+    @property
+    def kept_runs(self) -> tuple[KnownWords, ...]:
+        """What `keep` holds. One string is one run."""
+        return (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ())
 
     @property
     def future_cost(self) -> HeuristicName:

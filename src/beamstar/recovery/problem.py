@@ -1,13 +1,24 @@
 """A bag compiled for search, and the documents that its paths spell."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from beamstar.recovery.graph.automaton import Booleans, Integers
+from beamstar.recovery.graph.automaton import Booleans, Float64s, Integers
 from beamstar.recovery.graph.space import Space
 from beamstar.recovery.options import LONGEST_SENTENCE, Breaks
-from beamstar.recovery.result import Recovery as Recovery  # Release 0.1.0 had it here.
+from beamstar.recovery.result import Ordering as Ordering  # Pickles of 0.1.0 look for both here.
+from beamstar.recovery.result import Recovery as Recovery
 from beamstar.recovery.result import SpelledDocument
+
+
+class PathSpelling(Protocol):
+    """Gives the documents of a path, which differ in tokens that the model cannot tell apart."""
+
+    def __call__(
+        self, path: Integers, pauses: Collection[int] = ()
+    ) -> Iterator[SpelledDocument]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +30,13 @@ class RecoveryProblem:
     """[symbols] The model's id of the word that each symbol scores, or NONE."""
     breaks: Booleans
     """[symbols] Whether it also scores a sentence end."""
-    spell: Callable[[Integers], Iterator[SpelledDocument]]
-    """The documents of a path, which differ in tokens that the model cannot tell apart."""
+    spell: PathSpelling
     texts: list[str]
     """[labels] A token that each stands for; the only one, for a neural search."""
     breaks_first: bool = False
     """Whether a symbol's sentence end comes before its word."""
+    best_as_clitic: Float64s | float = -math.inf
+    """[symbols] The highest weight of each where it completes a contraction."""
     unknown: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 

@@ -1,26 +1,28 @@
 """The models and options of a recovery, and the steps that each bag goes through."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from beamstar._support.files import FilePath
 from beamstar._support.parallel import count_jobs
-from beamstar.errors import BeamstarError
+from beamstar._support.progress import Progress, no_advance, no_progress
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
-from beamstar.recovery.bag.index import Bag, pair_counts, word_counts
-from beamstar.recovery.bag.length import load_estimator
-from beamstar.recovery.bag.lexicon import BagToken, look_up, split_line
+from beamstar.recovery.bag.index import Bag
 from beamstar.recovery.bag.stop_words import StopWords, load_stop_words
-from beamstar.recovery.builders.pair_problem import pair_problem
-from beamstar.recovery.builders.word_problem import word_problem
+from beamstar.recovery.builders.problems import ProblemBuilder, Problems
 from beamstar.recovery.cancellation import Halt, new_halt, time_limit
-from beamstar.recovery.graph.automaton import NONE
-from beamstar.recovery.options import MAX_WORDS, RecoveryOptions
+from beamstar.recovery.confidence import LazyChances, estimate, estimate_neural
+from beamstar.recovery.options import KnownWords, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
-from beamstar.recovery.result import Recovery
-from beamstar.recovery.solvers.auto import NgramSolver
+from beamstar.recovery.result import Ordering, Recovery
+from beamstar.recovery.solvers.auto import TIE, NgramSolver
 from beamstar.search.observer import Observer, Step
+from beamstar.search.scorer import Scorer
+
+_WORDS_NAMED = 12
 
 
 class Recoverer:
@@ -29,25 +31,19 @@ class Recoverer:
     def __init__(
         self, lm: NgramModel | FilePath | None, options: RecoveryOptions, jobs: int | None = None
     ) -> None:
-        self.options, threads = options, count_jobs(jobs)
-        self.jobs = threads if options.neural is None else 1
+        self.options, self._threads = options, count_jobs(jobs)
+        self.jobs = self._threads if options.neural is None else 1
         """Bags to work on at once. A neural model spends the cores on one bag."""
         self.stop_words = StopWords((), built_in=False)
         if options.kind == "stopwords":
             self.stop_words = load_stop_words(options.stop_words)
-        self._estimator = load_estimator(options.estimator)
         self.lm = load_ngram(lm)
+        self.builder = ProblemBuilder(self.lm, self.stop_words, options)
         self._neural = None
         if options.neural is not None:
             from beamstar.recovery.neural.loading import load_causal
 
-            self._neural = load_causal(options.neural, threads)
-        self._fillers = [
-            entry.text
-            for entry in look_up(self.lm, self.stop_words.words)
-            if entry.word > 0 or not self.stop_words.built_in or entry.text in self.stop_words.own
-        ]
-        self._ratio = self._estimator.ratio(self.lm, self.stop_words) if self._fillers else 1.0
+            self._neural = load_causal(options.neural, self._threads)
 
     def __call__(
         self,
@@ -57,63 +53,144 @@ class Recoverer:
         observer: Observer | None = None,
         *,
         index: int = 0,
+        keep: Iterable[KnownWords] = (),
+        progress: Progress | None = None,
     ) -> Recovery:
         """Recover `bag`. Setting `halt` ends the search.
 
-        `length` and `observer` override the options. `index` is the `input` of each `Step`.
+        `length` and `observer` override the options, and `keep` adds to them. `index` is the
+        `input` of each `Step`.
         """
-        started, options = time.perf_counter(), self.options
-        halt = new_halt() if halt is None else halt
+        options = self.options
         if length:
             options = replace(options, length=length)
+        if keep:
+            options = replace(options, keep=(*options.kept_runs, *keep))
         if (observer := options.observer if observer is None else observer) is not None:
             options = replace(options, observer=_for_input(observer, index))
-        with time_limit(halt, options.time_limit):
-            problem = self.compile(bag, options)
-            solver = NgramSolver(problem, self.lm, options, halt)
-            if self._neural is None or problem.space.counters.length == 0:
-                outcome = solver.run()
-            else:
-                from beamstar.recovery.neural.search import NeuralSearch
+        return self.solve(bag, options, new_halt() if halt is None else halt, progress)
 
-                guide = None if options.future_cost == "lagrangian" else solver.future()
-                outcome = NeuralSearch(problem, self._neural, options, halt).run(guide)
-        seconds = time.perf_counter() - started
+    def solve(
+        self, bag: Bag, options: RecoveryOptions, halt: Halt, progress: Progress | None = None
+    ) -> Recovery:
+        """Recover `bag` under `options`, whose models and stop words must be this one's."""
+        started = time.perf_counter()
+        with time_limit(halt, options.time_limit):
+            problems = self.builder(bag, options)
+            is_empty = problems.layouts[0].space.counters.length == 0
+            if self._neural is None or is_empty:
+                found = self._search_ngrams(problems, options, halt)
+            else:
+                found = self._search_neurally(self._neural, problems, options, halt, progress)
+        self.lm.check_unchanged()
         return replace(
-            outcome, seconds=seconds, unknown=problem.unknown, notes=tuple(problem.notes)
+            found,
+            seconds=time.perf_counter() - started,
+            unknown=problems.layouts[0].unknown,
+            notes=(*problems.notes, *found.notes, *_arbitrary_note(found.hypotheses[0])),
         )
 
     def compile(self, bag: Bag, options: RecoveryOptions | None = None) -> RecoveryProblem:
-        """The problem that `bag` poses."""
-        options = options or self.options
-        if options.kind == "bigrams":
-            if pairs := pair_counts(bag):
-                return pair_problem(self.lm, pairs, options)
-            bag = ""
-        counts = word_counts(
-            bag, lambda line: split_line(self.lm, line), presence=options.kind == "indicator"
-        )
-        distinct = look_up(self.lm, sorted(counts))
-        entries = [entry for entry in distinct for _ in range(counts[entry.text])]
-        length = self._length(entries, options)
-        return word_problem(self.lm, entries, self._fillers, length, options)
+        """The problem that `bag` poses; with known text that can overlap, the first of them."""
+        return self.builder(bag, options or self.options).layouts[0]
 
-    def _length(self, entries: list[BagToken], options: RecoveryOptions) -> int:
-        """The document's number of tokens: known, given or estimated."""
-        size = len(entries)
-        if not size:
-            return 0
-        if options.length is not None:
-            if options.length < size:
-                raise BeamstarError(
-                    f"a length of {options.length} cannot hold the bag's {size} tokens"
+    def _search_ngrams(self, problems: Problems, options: RecoveryOptions, halt: Halt) -> Recovery:
+        results = [
+            NgramSolver(problem, self.lm, _watching(options, number == 0), halt).run()
+            for number, problem in enumerate(problems.layouts)
+        ]
+        found = _best_of(results, problems.is_complete, options.n_best)
+        hypotheses = [
+            replace(
+                ordering, confidence=LazyChances(partial(estimate, self.lm, ordering, options.kind))
+            )
+            for ordering in found.hypotheses
+        ]
+        return replace(found, hypotheses=hypotheses)
+
+    def _search_neurally(
+        self,
+        scorer: Scorer,
+        problems: Problems,
+        options: RecoveryOptions,
+        halt: Halt,
+        progress: Progress | None,
+    ) -> Recovery:
+        from beamstar.recovery.neural.search import (
+            PROGRESS_STEPS,
+            NeuralSearch,
+            all_paths,
+            beam_width,
+        )
+
+        layouts, is_complete = problems.layouts, problems.is_complete
+        if len(layouts) > 1 and not all(all_paths(p.space, beam_width(options)) for p in layouts):
+            # No proof is in reach, so the n-grams choose one layout for all the work.
+            quick = RecoveryOptions(effort="low")
+            scores = [
+                NgramSolver(p, self.lm, quick, halt).run().hypotheses[0].score for p in layouts
+            ]
+            layouts, is_complete = [layouts[scores.index(max(scores))]], False
+        results = []
+        with (progress or no_progress)("Searching", PROGRESS_STEPS) as advance:
+            for number, problem in enumerate(layouts):
+                future = NgramSolver(problem, self.lm, options, halt).future()
+                own, report = _watching(options, number == 0), no_advance if number else advance
+                results.append(
+                    NeuralSearch(problem, scorer, own, halt, self._threads, report).run(future)
                 )
-            return options.length
-        words = [entry.word for entry in entries if entry.word != NONE]
-        estimate = round(len(words) * self._ratio)
-        if options.kind == "indicator" and len(words) > 1:
-            estimate = self._estimator.from_presence(self.lm, words)
-        return min(size + max(0, estimate - len(words)), MAX_WORDS)
+        found = _best_of(results, is_complete, options.n_best)
+        hypotheses = [
+            replace(
+                ordering,
+                confidence=tuple(
+                    estimate_neural(self.lm, ordering, options.kind, ordering.confidence)
+                ),
+            )
+            for ordering in found.hypotheses
+        ]
+        return replace(found, hypotheses=hypotheses)
+
+
+def _best_of(results: list[Recovery], is_complete: bool, n_best: int) -> Recovery:
+    """One result from those of the layouts. A bound holds only if every layout has one."""
+    if len(results) == 1 and is_complete:
+        return results[0]
+    distinct: dict[tuple[str, ...], Ordering] = {}
+    for ordering in sorted((h for r in results for h in r.hypotheses), key=lambda h: -h.score):
+        distinct.setdefault(ordering.tokens, ordering)
+    hypotheses = list(distinct.values())[:n_best]
+    bounds = [result.bound for result in results if result.bound is not None]
+    bound = max(bounds) if is_complete and len(bounds) == len(results) else None
+    optimal = bound is not None and bound <= hypotheses[0].score + TIE
+    reasons = [result.stop_reason for result in results if result.stop_reason != "proved"]
+    is_proved = optimal and (n_best == 1 or not reasons)
+    return Recovery(
+        hypotheses=hypotheses,
+        optimal=optimal,
+        bound=hypotheses[0].score if optimal else bound,
+        expanded=sum(result.expanded for result in results),
+        seconds=0.0,
+        stop_reason="proved" if is_proved else reasons[-1] if reasons else "budget",
+        notes=()
+        if is_complete
+        else ("the known pieces can overlap in more ways than were searched",),
+    )
+
+
+def _arbitrary_note(ordering: Ordering) -> list[str]:
+    words = list(dict.fromkeys(ordering.tokens[position] for position in ordering.arbitrary))
+    named = " ".join(words[:_WORDS_NAMED]) + (" ..." if len(words) > _WORDS_NAMED else "")
+    return (
+        [f"the order of these unknown words among themselves is arbitrary: {named}"]
+        if words
+        else []
+    )
+
+
+def _watching(options: RecoveryOptions, is_watched: bool) -> RecoveryOptions:
+    """An observer follows one search: that of the first layout."""
+    return options if is_watched else replace(options, observer=None)
 
 
 def _for_input(observer: Observer, index: int) -> Observer:

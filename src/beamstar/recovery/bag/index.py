@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import pairwise
 from numbers import Real
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold
@@ -20,6 +20,9 @@ A pair is `"first second"` or a tuple.
 WordPair: TypeAlias = tuple[str, str]
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*("[^"\s]|\}\s*$|""\s*:)')
+# Three or more chunks of a few words, with a slash between each two: "you / Where / do / live".
+_CHUNK = r"(?!/\s)\S++(?:\s++(?!/(?:\s|$))\S++){0,5}+"
+_WORKSHEET = re.compile(rf"{_CHUNK}(?:\s++/\s++{_CHUNK}){{2,}}+")
 
 
 def parse_line(line: str) -> Bag:
@@ -36,21 +39,46 @@ def parse_line(line: str) -> Bag:
     return counts
 
 
-def word_counts(bag: Bag, split: Callable[[str], list[str]], *, presence: bool) -> Counter[str]:
-    """The words of `bag`. `split` cuts a line into tokens; `presence` counts each word once."""
+class WordBag(NamedTuple):
+    """A bag of single words, as it was read."""
+
+    counts: Counter[str]  # of every token, those in chunks too
+    chunks: list[tuple[str, ...]]  # every entry, if any has several tokens or a separator cut them
+    notes: list[str]
+
+
+def read_words(
+    bag: Bag, split: Callable[[str], list[str]], separator: str | None, *, presence: bool
+) -> WordBag:
+    """The words of `bag`. `split` cuts a line into tokens; `presence` counts each entry once."""
+    entries: Counter[tuple[str, ...]] = Counter()
+    notes = []
     if isinstance(bag, str):
-        if not presence:
+        if not presence and separator is None:
             check_size(len(bag.split()))
-        bag = split(bag)
-    counts: Counter[str] = Counter()
-    for key, count in _entries(bag):
-        parts = _parts(key)
-        if len(parts) != 1:
-            hint = "; for pairs, the kind is bigrams" if len(parts) == 2 else ""
-            raise BeamstarError(f"{key!r} is not one word{hint}")
-        counts[parts[0]] = 1 if presence else counts[parts[0]] + count
-    check_size(counts.total())
-    return counts
+        if separator is None and _WORKSHEET.fullmatch(bag.strip()):
+            bag, separator = re.sub(r"\s/\s", "\n", bag.replace("\n", " ")), "\n"
+            notes.append("the slashes were taken to separate chunks, as with --chunks /")
+        parts = (
+            [[token] for token in split(bag)]
+            if separator is None
+            else map(split, bag.split(separator))
+        )
+        entries.update(tuple(tokens) for tokens in parts if tokens)
+    else:
+        for key, count in _entries(bag):
+            if not (tokens := _parts(key)) or (not isinstance(key, str) and len(tokens) > 1):
+                hint = "; for pairs, the kind is bigrams" if len(tokens) == 2 else ""
+                raise BeamstarError(f"{key!r} is not a word or a phrase{hint}")
+            entries[tuple(tokens)] += count
+        if entries and all(len(entry) == 2 for entry in entries):
+            notes.append("each entry was kept whole; for overlapping pairs, the kind is bigrams")
+    if presence:
+        entries = Counter(entries.keys())
+    check_size(sum(len(entry) * count for entry, count in entries.items()))
+    has_chunks = separator is not None or any(len(entry) > 1 for entry in entries)
+    counts = Counter(token for entry in entries.elements() for token in entry)
+    return WordBag(counts, sorted(entries.elements()) if has_chunks else [], notes)
 
 
 def pair_counts(bag: Bag) -> Counter[WordPair]:

@@ -5,6 +5,7 @@ Lengths here count the words that the model scores, and not the punctuation that
 
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -138,6 +139,8 @@ def load_estimator(source: LengthEstimator | FilePath | None) -> LengthEstimator
     """The estimator that `source` stands for: itself, its file, or None for the default."""
     if source is None:
         return default_estimator()
+    if not isinstance(source, LengthEstimator | str | os.PathLike):
+        raise BeamstarError(f"estimator must be a LengthEstimator or its file, not {source!r:.60}")
     return source if isinstance(source, LengthEstimator) else LengthEstimator.load(source)
 
 

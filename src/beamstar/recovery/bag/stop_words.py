@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from beamstar._support.files import read_lines
+from beamstar._support.inputs.lists import read_structured_list
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold
 
@@ -67,9 +68,12 @@ def _read(path: str) -> list[str]:
         raise BeamstarError(
             f"{path}: no such file; the built-in stop lists are english, sklearn and one-letter"
         )
-    lines = (line.partition("#")[0].partition("|")[0] for line in read_lines(path))
-    fields = (field for line in lines for field in line.replace(",", " ").split())
-    words = [word for field in fields if (word := field.strip('";'))]
+    if (entries := read_structured_list(path)) is not None:
+        words = [word for entry in entries for word in entry.split()]
+    else:
+        lines = (line.partition("#")[0].partition("|")[0] for line in read_lines(path))
+        fields = (field for line in lines for field in line.replace(",", " ").split())
+        words = [word for field in fields if (word := field.strip('";'))]
     if not words:
         raise BeamstarError(f"{path}: this stop list holds no words")
     return words

@@ -170,10 +170,10 @@ def _relax(
             last = automaton.last[state]
             scratch.entering[state] = table[left - 1, state] - price[last]
             if (
-                left > 1
-                and counters.counts[BREAKS] == 1
+                counters.counts[BREAKS] == 1
                 and last < len(counters.own_counter)
                 and counters.closes[last]
+                and left != counters.span[last]
             ):
                 scratch.entering[state] = -np.inf  # The only sentence ends at the last place.
         for state in range(states):

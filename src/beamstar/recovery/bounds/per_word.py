@@ -19,7 +19,7 @@ _BEST_LOG_PROBS: WeakKeyDictionary[NgramModel, Float64s] = WeakKeyDictionary()
 def admissible(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     """Each word's highest log-probability under any history."""
     best = best_log_probs(lm)
-    values = _by_symbol(problem, best) + problem.breaks * max(best[END], 0.0)
+    values = _best_weights(problem, best) + problem.breaks * max(best[END], 0.0)
     return _summed(problem, values, _best_end(problem), is_bound=True)
 
 
@@ -41,7 +41,7 @@ def unigram(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
 def none(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     """Zero, which is a bound unless the model can score a word above zero."""
     best = best_log_probs(lm)
-    is_bound = max(best[END], _by_symbol(problem, best).max()) <= 0
+    is_bound = max(best[END], _best_weights(problem, best).max()) <= 0
     return _summed(problem, np.zeros(len(problem.word)), 0.0, is_bound=bool(is_bound))
 
 
@@ -70,6 +70,10 @@ def _scan(trie: Trie, best: Float64s) -> None:
 
 def _by_symbol(problem: RecoveryProblem, by_word: NDArray[np.floating]) -> Float64s:
     return np.where(problem.word == NONE, 0.0, by_word[problem.word].astype(np.float64))
+
+
+def _best_weights(problem: RecoveryProblem, best: Float64s) -> Float64s:
+    return np.maximum(_by_symbol(problem, best), problem.best_as_clitic)
 
 
 def _best_end(problem: RecoveryProblem) -> float:

@@ -1,8 +1,8 @@
 """Compile a bigram index. Its documents are the Eulerian paths of its graph."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
-from itertools import pairwise
+from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import END, UNKNOWN
 from beamstar.recovery.bag.index import WordPair, check_size
 from beamstar.recovery.bag.lexicon import look_up
+from beamstar.recovery.bag.readings import Reading, Readings
+from beamstar.recovery.builders.known_pairs import NOTHING_KNOWN, KnownPairs, word_of
 from beamstar.recovery.builders.pair_graph import PairGraph
 from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Float64s, Integers, step
 from beamstar.recovery.graph.automaton_builder import compile_words
@@ -23,38 +25,50 @@ from beamstar.recovery.result import OutputToken, SpelledDocument
 
 
 def pair_problem(
-    lm: NgramModel, pairs: Mapping[WordPair, int], options: RecoveryOptions
+    lm: NgramModel,
+    pairs: Mapping[WordPair, int],
+    options: RecoveryOptions,
+    known: KnownPairs = NOTHING_KNOWN,
 ) -> RecoveryProblem:
     """A symbol is an edge: it may end a sentence, and then adds the word at the edge's head."""
-    graph = PairGraph(pairs)
-    length = sum(pairs.values()) + graph.fragments
+    whole = PairGraph(pairs)
+    length = sum(pairs.values()) + whole.fragments
     check_size(length)
     if options.length not in (None, length):
         raise BeamstarError(
             f"these pairs make {length} words, so the length cannot be {options.length}"
         )
-    entries = look_up(lm, graph.words)
+    entries = look_up(lm, whole.words)
+    readings = Readings(lm, set(whole.words))
+    ways = {entry.text: readings.of(entry) for entry in entries} | {"": (Reading(NONE),)}
+    unknown = tuple(text for text in whole.words if ways[text][0].word == UNKNOWN)
     final = {entry.text for entry in entries if entry.is_final}
     inner_marks = sum(count for (first, _), count in pairs.items() if first in final)
     document = is_document(options.breaks, length, inner_marks + bool(final))
 
-    symbols = []
+    graph, first = known.graph(pairs) if known != NOTHING_KNOWN else (whole, None)
+    texts = [*map(word_of, graph.words), ""]
+    symbols, written = [], []
     for label, edge in enumerate(graph.edges):
         if graph.hub in (edge.tail, edge.head) or not document:
             choices = [edge.head == graph.hub]
         elif inner_marks:
-            choices = [entries[edge.tail].is_final and not entries[edge.head].is_final]
+            choices = [texts[edge.tail] in final and texts[edge.head] not in final]
         else:
             choices = [False, True]
-        symbols += [(label, breaks, edge.tail, edge.head, edge.counter) for breaks in choices]
-    label, breaking, tail, head, own_counter = np.array(symbols, np.int64).T.copy()
+        for reading, ends in product(ways[texts[edge.head]], choices):
+            symbols.append((label, ends, edge.tail, edge.head, edge.counter, reading.word))
+            written.append(reading.written)
+    label, breaking, tail, head, own_counter, word = np.array(symbols, np.int64).T.copy()
     breaks = breaking.astype(np.bool_)
 
-    word = np.array([*(entry.word for entry in entries), NONE])[head]
     ids = np.unique(word[word != NONE])
     words = compile_words(lm.trie, ids, np.full(len(ids), MAX_WORDS), sentence_length=None)
     base = np.where(word == NONE, NONE, np.searchsorted(ids, word))
     automaton = _product(words, base, breaks, np.searchsorted(tail, np.arange(graph.hub + 2)), head)
+    if first is not None:
+        opening = slice(*automaton.first_arc[:2])
+        automaton.weight[opening][head[automaton.symbol[opening]] != first] = -np.inf
     counters = make_counters(np.array([0, 0, *graph.counts]), own_counter)
     junctions = graph.junctions(np.append(head, graph.hub)[automaton.last])
     note = f"the pairs form no single path; they make {graph.fragments} fragments"
@@ -62,10 +76,10 @@ def pair_problem(
         space=Space(automaton, counters, junctions, label),
         word=np.where(head == graph.hub, END, word),
         breaks=breaks & (head != graph.hub),
-        spell=partial(_documents, graph, head, breaks),
-        texts=["" if edge.head == graph.hub else graph.words[edge.head] for edge in graph.edges],
+        spell=_PairSpeller(whole, texts, written, head, breaks),
+        texts=[texts[edge.head] for edge in graph.edges],
         breaks_first=True,
-        unknown=tuple(entry.text for entry in entries if entry.word == UNKNOWN),
+        unknown=unknown,
         notes=[note] if graph.fragments > 1 else [],
     )
 
@@ -125,21 +139,33 @@ def _steps(
             weights[index] += weight
 
 
-def _documents(
-    graph: PairGraph, head: Integers, breaks: Booleans, path: Integers
-) -> Iterator[SpelledDocument]:
-    tokens: list[OutputToken] = []
-    certain: list[tuple[int, int]] = []
-    start = 0
-    for before, symbol in pairwise([NONE, *path.tolist()]):
-        if breaks[symbol]:
-            tokens[-1] = tokens[-1]._replace(ends_sentence=True)
-        if before == NONE or head[before] == graph.hub:
-            start = len(tokens)
-        if head[symbol] != graph.hub:
-            tokens.append(OutputToken(graph.words[head[symbol]]))
-        if graph.is_junction[head[symbol]]:
-            if len(tokens) - start > 2:  # A lone pair is in the index, and no news.
-                certain.append((start, len(tokens)))
-            start = len(tokens) - 1
-    yield SpelledDocument(tokens, tuple(certain))
+class _PairSpeller(NamedTuple):
+    """Spells a path, and finds the runs in it that the index leaves no choice about."""
+
+    graph: PairGraph  # of the index itself, with no known text
+    texts: list[str]  # by vertex; empty for the hub
+    written: list[str]  # [symbols] how the model reads it, if not as it was typed
+    head: Integers  # [symbols]
+    breaks: Booleans  # [symbols]
+
+    def __call__(self, path: Integers, pauses: Collection[int] = ()) -> Iterator[SpelledDocument]:
+        has_choice = dict(
+            zip([*self.graph.words, ""], self.graph.is_junction.tolist(), strict=True)
+        )
+        tokens: list[OutputToken] = []
+        certain: list[tuple[int, int]] = []
+        start, texts = 0, [self.texts[vertex] for vertex in self.head[path].tolist()]
+        for position, (before, text) in enumerate(pairwise(["", *texts])):
+            if before:
+                ends = bool(self.breaks[path[position]])
+                tokens[-1] = tokens[-1]._replace(ends_sentence=ends, joins_next=bool(text))
+            else:
+                start = len(tokens)
+            if text:
+                written = self.written[path[position]]
+                tokens.append(OutputToken(text, written=written, position=position))
+            if has_choice[text]:
+                if len(tokens) - start > 2:  # A lone pair is in the index, and no news.
+                    certain.append((start, len(tokens)))
+                start = len(tokens) - 1
+        yield SpelledDocument(tokens, tuple(certain))

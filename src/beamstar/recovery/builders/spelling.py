@@ -1,7 +1,8 @@
 """Turn a path of symbols back into the user's tokens."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -18,63 +19,101 @@ class TokenGroup(NamedTuple):
 
     required: list[str]  # sorted, with a copy for each use
     extras: list[str]  # may fill spare places
+    is_arbitrary: bool = False  # whether they are different words, which the model does not know
+
+
+class LooseMarks(NamedTuple):
+    """Punctuation that the model does not score, and that no word carries."""
+
+    free: list[BagToken]  # Marks that are known to stand together are one, with spaces between.
+    opening: list[str]  # known to start the document
+    closing: list[str]
 
 
 class PathSpeller(NamedTuple):
     """Spells the paths of one bag of single words."""
 
+    space: Space
+    breaks: Booleans  # [symbols]
+    written: Sequence[str]  # [symbols] how the model reads it, if not as it was typed
     groups: Sequence[TokenGroup]  # by label
-    skipped: Sequence[BagToken]  # punctuation that the model does not score
+    known: dict[int, tuple[OutputToken, ...]]  # the tokens of each symbol of a known run
+    marks: LooseMarks
     inserts: bool  # whether extras are words that the index lacks
 
-    def documents(
-        self, space: Space, breaks: Booleans, path: Integers
-    ) -> Iterator[SpelledDocument]:
-        """Each way to spell `path`. The first gives capitals to the starts of sentences."""
-        ends = breaks[path].tolist()
-        positions = defaultdict(list)
-        labels = space.label[path].tolist()
-        for position in sorted(
-            range(len(path)), key=lambda position: position > 0 and not ends[position - 1]
-        ):
-            positions[labels[position]].append(position)
-        choices = [(self.groups[label], positions[label]) for label in positions]
-        for spelled in _spellings(choices):
-            tokens = [
-                OutputToken(
-                    spelled[position][0], ends[position], self.inserts and spelled[position][1]
-                )
-                for position in range(len(path))
+    def __call__(self, path: Integers, pauses: Collection[int] = ()) -> Iterator[SpelledDocument]:
+        """Each way to spell `path`. The first gives capitals to the starts of sentences.
+
+        Loose marks go first to the `pauses`: the positions that a neural model put a mark before.
+        """
+        symbols, ends = path.tolist(), self.breaks[path].tolist()
+        labels, positions = self.space.label[path].tolist(), defaultdict(list)
+        for position in sorted(range(len(path)), key=lambda at: at > 0 and not ends[at - 1]):
+            if symbols[position] not in self.known:
+                positions[labels[position]].append(position)
+        for spelled in _spellings([(self.groups[label], positions[label]) for label in positions]):
+            words = []
+            for position, symbol in enumerate(symbols):
+                if position in spelled:
+                    text, is_extra = spelled[position]
+                    token = OutputToken(
+                        text,
+                        ends[position],
+                        self.inserts and is_extra,
+                        is_arbitrary=self.groups[labels[position]].is_arbitrary,
+                        written=self.written[symbol],
+                        position=position,
+                    )
+                    words.append([token])
+                else:
+                    words.append(self._known_word(symbol, position))
+            yield SpelledDocument(self._punctuate(words, path, pauses))
+
+    def _known_word(self, symbol: int, position: int) -> list[OutputToken]:
+        """The word of a known run, between the marks that the run has beside it."""
+        tokens = [
+            token._replace(position=position, written=self.written[symbol])
+            if token.is_scored
+            else token
+            for token in self.known[symbol]
+        ]
+        return [*tokens[:-1], tokens[-1]._replace(ends_sentence=bool(self.breaks[symbol]))]
+
+    def _punctuate(
+        self, words: list[list[OutputToken]], path: Integers, pauses: Collection[int]
+    ) -> list[OutputToken]:
+        """Add the loose marks: end marks at the ends of sentences, last first, and the others
+        before the least expected words. None goes inside a known run.
+        """
+        if not any(self.marks):
+            return [token for word in words for token in word]
+        last, after = len(words) - 1, defaultdict[int, list[str]](list)
+        gaps = [at for at, word in enumerate(words) if not word[-1].joins_next]
+        weights = np.empty(len(path))
+        walk(self.space.automaton, path, weights, np.empty_like(path))
+        inner = [at for at in gaps[:-1] if not words[at][-1].ends_sentence]
+        inner.sort(key=lambda at: (at + 1 not in pauses, weights[at + 1]))
+        inner = inner or gaps[:-1] or [last]
+        for number, mark in enumerate(mark for mark in self.marks.free if not mark.is_final):
+            after[inner[number % len(inner)]] += mark.text.split()
+        ends = [at for at in range(last) if words[at][-1].ends_sentence]
+        ends = [gaps[bisect_left(gaps, at)] for at in ends if not has_end_mark(words[at][-1].text)]
+        if words and not any(map(has_end_mark, [words[last][-1].text, *self.marks.closing])):
+            ends.insert(0, last)
+        bare = iter(ends)
+        for mark in self.marks.free:
+            if mark.is_final:
+                after[next(bare, last)] += mark.text.split()
+        after[last] += self.marks.closing
+        tokens = [OutputToken(text) for text in [*self.marks.opening, *after[-1]]]
+        for position, word in enumerate(words):
+            run = [
+                *word[:-1],
+                word[-1]._replace(ends_sentence=False),
+                *map(OutputToken, after[position]),
             ]
-            yield SpelledDocument(punctuate(tokens, self.skipped, space, path))
-
-
-def punctuate(
-    tokens: list[OutputToken], skipped: Sequence[BagToken], space: Space, path: Integers
-) -> list[OutputToken]:
-    """Add the marks that the model cannot place: end marks at the ends of sentences, last first,
-    and the others before the least expected words.
-    """
-    if not skipped:
+            tokens += [*run[:-1], run[-1]._replace(ends_sentence=word[-1].ends_sentence)]
         return tokens
-    after = defaultdict(list)
-    last = len(tokens) - 1
-    weights = np.empty(len(path))
-    walk(space.automaton, path, weights, np.empty_like(path))
-    inner = [position for position in range(last) if not tokens[position].ends_sentence]
-    gaps = sorted(inner, key=lambda position: weights[position + 1]) or [last]
-    for number, entry in enumerate(entry for entry in skipped if not entry.is_final):
-        after[gaps[number % len(gaps)]].append(entry.text)
-    ends = [last, *(position for position in range(last) if tokens[position].ends_sentence)]
-    bare = (position for position in ends if tokens and not has_end_mark(tokens[position].text))
-    for entry in skipped:
-        if entry.is_final:
-            after[next(bare, last)].append(entry.text)
-    marked = [OutputToken(text) for text in after[-1]]
-    for position, token in enumerate(tokens):
-        run = [token._replace(ends_sentence=False), *map(OutputToken, after[position])]
-        marked += [*run[:-1], run[-1]._replace(ends_sentence=token.ends_sentence)]
-    return marked
 
 
 def _spellings(

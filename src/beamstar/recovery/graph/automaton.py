@@ -71,6 +71,23 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
     return -np.inf, 0
 
 
+def step_each(
+    automaton: Automaton, states: Integers, symbols: Integers
+) -> tuple[Float64s, Integers]:
+    """`step` for each state with its symbol."""
+    weights, targets = np.empty(len(states)), np.empty(len(states), np.int64)
+    _step_each(automaton, states, symbols, weights, targets)
+    return weights, targets
+
+
+@lean_kernel
+def _step_each(
+    automaton: Automaton, states: Integers, symbols: Integers, weights: Float64s, targets: Integers
+) -> None:
+    for index in range(len(states)):
+        weights[index], targets[index] = step(automaton, states[index], symbols[index])
+
+
 @lean_kernel
 def walk(automaton: Automaton, path: Integers, weights: Float64s, states: Integers) -> float:
     """The score of `path`. Fills in the weight of each step, and the state after it."""

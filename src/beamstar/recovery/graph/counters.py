@@ -37,6 +37,8 @@ class Counters(NamedTuple):
     own_counter: Integers  # [symbols] a counter, or NONE
     spare: Booleans  # [symbols] may fill a spare place
     closes: Booleans  # [symbols] also draws on BREAKS
+    span: Integers  # [symbols] the places that it commits to: more than 1 where a run starts
+    final: int  # the counter of the symbols that start the document's last run, or NONE
     fields: Records  # [counters] where each stands in a key
     full: CounterKey  # the key of the empty prefix
 
@@ -58,6 +60,8 @@ def make_counters(
         own_counter=own_counter,
         spare=spare if spare is not None and count[SPARE] else never,
         closes=closes if closes is not None and count[BREAKS] else never,
+        span=np.ones(len(own_counter), np.int64),
+        final=NONE,
         fields=fields,
         full=full[:slots],
     )
@@ -104,13 +108,15 @@ def is_open(counters: Counters, key: CounterKey, move: int, left: int) -> bool:
             own_counter != NONE and has_left(counters, key, own_counter)
         ):
             return False
-    elif not has_left(counters, key, own_counter):
+    elif not has_left(counters, key, own_counter) or (
+        own_counter == counters.final and left != counters.span[move >> 1]
+    ):
         return False
     if counters.counts[BREAKS] == 0:
         return True
     breaks = as_int(key[0] & counters.fields[BREAKS].mask)
     if counters.closes[move >> 1]:
-        return breaks > 1 or left == 1
+        return breaks > 1 or left == counters.span[move >> 1]
     return breaks < left
 
 

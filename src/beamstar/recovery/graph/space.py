@@ -25,7 +25,7 @@ class Space(NamedTuple):
     automaton: Automaton
     counters: Counters
     junctions: Junctions
-    label: Integers  # [symbols] equal for symbols that differ only in a sentence break
+    label: Integers  # [symbols] equal for symbols that put the same token in the text
 
 
 class MoveBuffer(NamedTuple):
@@ -41,6 +41,16 @@ def new_move_buffer(space: Space) -> MoveBuffer:
     moves = np.empty(2 * len(space.automaton.symbol), _MOVE)
     seen = np.zeros(len(space.label) + 1, np.int64)
     return MoveBuffer(moves, seen, new_bridge_scan(space.counters, space.junctions))
+
+
+@lean
+def are_twins(space: Space, symbol: int, other: int) -> bool:
+    """Whether `other` is a symbol too, that differs only in a sentence break or in its casing."""
+    return (
+        0 <= other < len(space.label)
+        and space.label[other] == space.label[symbol]
+        and space.counters.own_counter[other] == space.counters.own_counter[symbol]
+    )
 
 
 @lean

@@ -1,179 +1,195 @@
-"""Beam search with a causal neural model, a word at a time, with the index as its constraint.
+"""Recovery with a causal neural model: which searches run, and which documents they return.
 
-The objective is the neural log-probability plus `ngram_weight` times the n-gram one. The neural
-model cannot see ahead, so a future cost says what the unused words will score.
+A bag with few orderings has them all read, which proves the answer. Any other is searched with the
+model's draft, by `refinement`, by `beam`, or by one after the other, and its outputs are rescored.
 """
 
-from collections import Counter
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from beamstar.recovery.bounds.lagrangian import FutureCost, lagrangian_bound
-from beamstar.recovery.cancellation import Halt
-from beamstar.recovery.graph.automaton import Float64s
-from beamstar.recovery.graph.stepper import PrefixState, Stepper
-from beamstar.recovery.neural.future_cost import blended, later_subwords, neural_bigrams
-from beamstar.recovery.neural.subwords import OPENING, Form, Writer
+from beamstar._support.progress import Advance
+from beamstar.recovery.bounds.lagrangian import FutureCost, per_word
+from beamstar.recovery.cancellation import CANCELLED, Halt, new_halt
+from beamstar.recovery.graph.automaton import Integers
+from beamstar.recovery.graph.space import Space
+from beamstar.recovery.graph.stepper import Stepper
+from beamstar.recovery.neural.beam import NeuralBeam
+from beamstar.recovery.neural.future_cost import SCALE, blended_future_cost
+from beamstar.recovery.neural.output import ordering_of
+from beamstar.recovery.neural.refinement import Refinement, merit
+from beamstar.recovery.neural.task import NeuralTask, ScoredPath
 from beamstar.recovery.options import NEURAL_BEAM_WIDTH, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
-from beamstar.recovery.solvers.replay import PRUNED_SHOWN, last_step, words_of
-from beamstar.search.observer import Prefix, Step
-from beamstar.search.scorer import Scorer, State, tokenizer_of
+from beamstar.recovery.sampling.consensus import Agreement
+from beamstar.recovery.solvers.beam import beam_pass
+from beamstar.recovery.solvers.replay import last_step, replay_steps
+from beamstar.search.scorer import Scorer
 
-_TWINS = 3  # prefixes kept that differ only before their last two words
-_NEUTRAL = "..."  # a context that favours no word
+PROGRESS_STEPS = 100
 
-# The future cost stands in for the neural score with this mix of n-grams and neural bigrams. It is
-# scaled down because a model with its whole context tells words apart less than either.
-_NGRAM_SHARE, _BIGRAM_SHARE, _SCALE = 0.35, 0.6, 0.9
-
-
-class _Prefix(NamedTuple):
-    forms: tuple[Form, ...]
-    place: PrefixState
-    neural: float
-    handle: State  # the neural model's state
-    firsts: Float64s  # [forms] the neural log-probability of each form's first subword, from here
+# The work of each effort. `normal` was set to take about as long as a beam of 32 in float32.
+_EFFORT = {"low": 0.3, "normal": 1.0, "high": 3.5}
+_ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 20, 2.2, 95  # A short bag needs fewer a word.
+_ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
+_MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
+_OPENING_WIDTH = 16
+_GAIN_A_NAT = 0.15  # How many expected n-grams a nat of score is worth, in choosing the output.
+_FINALISTS = 8
+_LONGEST_AFTER_A_HALT = 100  # words; for more, the consensus would overrun a time limit too far
 
 
-class _Choice(NamedTuple):
-    row: int  # of the beam
-    pick: int  # of the forms
-    neural: float
-    rank: float
+def beam_width(options: RecoveryOptions) -> int:
+    """The neural beam's width, and the most orderings that are all read."""
+    if options.search == "greedy":
+        return 1
+    return options.beam_width or round(NEURAL_BEAM_WIDTH * _EFFORT[options.effort] ** 1.2)
+
+
+def all_paths(space: Space, most: int) -> list[Integers] | None:
+    """Every path of `space`, or None if it has more than `most`."""
+    free = per_word(
+        space.automaton, space.counters, np.zeros(len(space.counters.counts)), 0.0, admissible=False
+    )
+    stepper = Stepper(space, free)
+    prefixes: list[tuple[int, ...]] = [()]
+    states = [stepper.start]
+    for left in range(space.counters.length, 0, -1):
+        moves = stepper.moves(states, left)
+        cells = np.argwhere(moves.weight > -np.inf).tolist()
+        if len(cells) > most:  # No prefix is a dead end, so the paths are no fewer.
+            return None
+        prefixes = [(*prefixes[row], symbol) for row, symbol in cells]
+        states = [stepper.after(states[row], moves, (row, symbol)) for row, symbol in cells]
+    return list(map(np.array, prefixes))
 
 
 class NeuralSearch:
-    """One search. It proves its answer only if it drops no prefix."""
+    """One search of one problem."""
 
     def __init__(
-        self, problem: RecoveryProblem, scorer: Scorer, options: RecoveryOptions, halt: Halt
+        self,
+        problem: RecoveryProblem,
+        scorer: Scorer,
+        options: RecoveryOptions,
+        halt: Halt,
+        threads: int,
+        advance: Advance,
     ) -> None:
-        self._problem, self._options, self._halt = problem, options, halt
-        self._width = 1 if options.search == "greedy" else options.beam_width or NEURAL_BEAM_WIDTH
-        self._writer = Writer(problem, scorer)
-        is_subwords = not tokenizer_of(scorer).has_whole_words
-        self._root, self._neutral = scorer.start(["", _NEUTRAL if is_subwords else ""])
-        self._later = later_subwords(self._writer, self._neutral)
-        self._is_exhaustive, self._is_cancelled = True, False
+        self._options, self._halt, self._threads, self._advance = options, halt, threads, advance
+        self._width, length = beam_width(options), problem.space.counters.length
+        if options.beam_width or options.search != "auto":
+            rows_a_word = _ROWS_A_SLOT * self._width
+        else:
+            usual = min(_ROWS_A_WORD + _ROWS_A_PAIR * length, _MOST_ROWS_A_WORD)
+            rows_a_word = round(max(usual * _EFFORT[options.effort], 2 * options.n_best))
+        self._rows = min(rows_a_word * length, _MOST_CELLS // len(set(problem.texts)))
+        self._paths = all_paths(problem.space, self._width)
+        self._task = NeuralTask(
+            problem, scorer, options.ngram_weight, self._rows, rough=self._paths is None
+        )
+        self._reported, self._steps, self._is_cancelled = 0, 0, False
 
-    def run(self, future: FutureCost | None) -> Recovery:
-        """Search, guided by `future`, or without one by the Lagrangian future cost."""
-        space, weight = self._problem.space, self._options.ngram_weight
-        scale = _SCALE if future is None else 1 + weight
-        if future is None:
-            bigrams = neural_bigrams(self._writer, self._root, self._neutral, self._later)
-            guide = blended(space.automaton, _NGRAM_SHARE + weight, _BIGRAM_SHARE * bigrams)
-            future = lagrangian_bound(guide, space.counters, self._halt)
-        stepper, expanded = Stepper(space, future), 0
-        [firsts] = self._writer.read([self._root], [()]).firsts
-        beam = [_Prefix((), stepper.start, 0.0, self._root, firsts)]
-        for left in range(space.counters.length, 0, -1):
-            expanded += len(beam)
-            beam = self._extend(beam, stepper, scale, left)
-        hypotheses = self._finish(beam)
+    def run(self, future: FutureCost) -> Recovery:
+        """Search. `future` is the n-gram future cost that the options name."""
+        task, options = self._task, self._options
+        uses_beam = options.search != "auto" or options.beam_width or options.heuristic
+        starts = self._neural_beam(future) if uses_beam else self._ngram_beam(future)
+        is_proved = bool(self._paths and task.score(self._paths, self._halt))
+        if not task.score(starts, self._halt):
+            task.score(starts[:1], new_halt())  # There is always an answer.
+        if is_proved:
+            agreement, ranked = self._agreement_by_score(), self._by_score()
+        else:
+            agreement, ranked = self._sample(
+                refines=options.search == "auto" and not self._is_cancelled
+            )
+        hypotheses = self._hypotheses(ranked, agreement)
+        self._report(1.0)
+        if options.observer is not None:
+            options.observer(last_step(self._steps + 1, hypotheses))
+        unproved = "finished" if options.search != "auto" else "budget"
         unproved = (
-            "cancelled" if self._is_cancelled else "time_limit" if self._halt[0] else "finished"
+            "cancelled" if self._is_cancelled else "time_limit" if self._halt[0] else unproved
         )
         return Recovery(
             hypotheses=hypotheses,
-            optimal=self._is_exhaustive,
-            bound=hypotheses[0].score if self._is_exhaustive else None,
-            expanded=expanded,
+            optimal=is_proved,
+            bound=hypotheses[0].score if is_proved else None,
+            expanded=task.writer.cache.computed,
             seconds=0.0,
-            stop_reason="proved" if self._is_exhaustive else unproved,
+            stop_reason="proved" if is_proved else unproved,
         )
 
-    def _finish(self, beam: list[_Prefix]) -> list[Ordering]:
-        found: dict[tuple[str, ...], Ordering] = {}
-        for prefix in beam:
-            ngram = prefix.place.log_prob + self._problem.space.automaton.end[prefix.place.state]
-            score = float(prefix.neural + self._options.ngram_weight * ngram)
-            draft = next(self._problem.spell(np.array([form.symbol for form in prefix.forms])))
-            new = Ordering.of(draft, prefix.neural, score)
-            if new.tokens not in found or new.score > found[new.tokens].score:
-                found[new.tokens] = new
-        best = sorted(found.values(), key=lambda ordering: -ordering.score)[: self._options.n_best]
-        if self._options.observer is not None:
-            self._options.observer(last_step(len(beam[0].forms) + 1, best))
-        return best
+    def _neural_beam(self, future: FutureCost) -> list[Integers]:
+        task, options, scale = self._task, self._options, 1 + self._task.ngram_weight
+        if options.future_cost == "lagrangian":
+            future, scale = blended_future_cost(task, self._halt), SCALE
+        beam = NeuralBeam(task, future, scale, options.observer)
+        paths = beam.run(
+            self._width,
+            options.n_best,
+            self._halt,
+            lambda: self._report(task.writer.cache.computed / self._rows),
+        )
+        self._steps, self._is_cancelled = len(paths[0]), beam.is_cancelled
+        return paths
 
-    def _extend(
-        self, beam: list[_Prefix], stepper: Stepper, scale: float, left: int
-    ) -> list[_Prefix]:
-        """The next beam. A form's later subwords are estimated to choose it, and then read."""
-        writer, moves = self._writer, stepper.moves([prefix.place for prefix in beam], left)
-        places = np.array([p.forms[-1].next_place if p.forms else OPENING for p in beam])
-        is_open = (moves.weight > -np.inf)[:, writer.symbol] & (writer.place == places[:, None])
-        rows, picks = np.nonzero(is_open)
-        cells = rows, writer.symbol[picks]
-        neural = np.array([p.neural + p.firsts for p in beam])[rows, picks] + self._later[picks]
-        ngram = np.array([p.place.log_prob for p in beam])[rows] + moves.weight[cells]
-        rank = neural + self._options.ngram_weight * ngram + scale * moves.future[cells]
-        order = np.argsort(-rank, kind="stable")
-        ranked = list(
-            map(
-                _Choice._make,
-                zip(*(a[order].tolist() for a in (rows, picks, neural, rank)), strict=True),
+    def _ngram_beam(self, future: FutureCost) -> list[Integers]:
+        """The best n-gram orderings, as a start."""
+        options, space = self._options, self._task.space
+        width = 1 if self._halt[0] else max(_OPENING_WIDTH, options.n_best)
+        found = beam_pass(space, future, width, options.n_best, -np.inf, new_halt())
+        if options.observer is not None:
+            self._steps, self._is_cancelled = replay_steps(
+                self._task.problem, future, found, options.observer
             )
-        )
-        chosen = self._choose(beam, ranked)
-        if self._options.observer is not None:
-            self._show(beam, ranked, chosen)
-        forms = [writer.forms[choice.pick] for choice in chosen]
-        reading = writer.read(
-            [beam[choice.row].handle for choice in chosen],
-            [writer.closing(form) if left == 1 else form.subwords for form in forms],
-            onward=left > 1,
-        )
-        return [
-            _Prefix(
-                forms=(*beam[row].forms, form),
-                place=stepper.after(beam[row].place, moves, (row, form.symbol)),
-                neural=float(beam[row].neural + beam[row].firsts[pick] + later),
-                handle=handle,
-                firsts=firsts,
-            )
-            for (row, pick, *_), form, handle, later, firsts in zip(
-                chosen, forms, *reading, strict=True
-            )
+        return list(islice(found.paths(), options.n_best))
+
+    def _sample(self, *, refines: bool) -> tuple[Agreement, list[ScoredPath]]:
+        """What samples of the surrogate agree on, and the documents to give, best first."""
+        task = self._task
+        refinement = Refinement(task, self._by_score()[0].path, self._rows, self._threads)
+        if refines:
+            refinement.run(self._halt, self._report)
+        # The consensus costs little and gains much, so a time limit does not cut it out.
+        is_long = task.space.counters.length > _LONGEST_AFTER_A_HALT
+        halt = new_halt() if self._halt[0] not in (0, CANCELLED) and not is_long else self._halt
+        samples, likeliest = refinement.samples(halt)
+        agreement = Agreement(task.symbols, len(task.words), samples, [1.0] * len(samples))
+        if not refines:
+            return agreement, self._by_score()
+        consensus = agreement.consensus(task.space, likeliest, halt)
+        finalists = [*self._by_score()[:_FINALISTS], *task.score([consensus, likeliest], halt)]
+        if self._options.n_best > 1:
+            return agreement, self._by_score()
+        return agreement, [
+            max(finalists, key=lambda f: agreement.gain(f.path) + _GAIN_A_NAT * merit(task, f))
         ]
 
-    def _choose(self, beam: list[_Prefix], ranked: list[_Choice]) -> list[_Choice]:
-        """The best extensions. Where room is short, near twins give way to different prefixes."""
-        width = 1 if self._halt[0] or self._is_cancelled else self._width
-        if len(ranked) <= width:
-            return ranked
-        self._is_exhaustive = False
-        chosen, taken = [], set()
-        twins: Counter[object] = Counter()
-        for choice in ranked:
-            parent, symbol = beam[choice.row], self._writer.forms[choice.pick].symbol
-            if (choice.row, symbol) in taken:  # in a likelier casing
-                continue
-            taken.add((choice.row, symbol))
-            ending = parent.place.key.tobytes(), parent.forms and parent.forms[-1].symbol, symbol
-            twins[ending] += 1
-            if twins[ending] <= max(_TWINS, self._options.n_best):
-                chosen.append(choice)
-                if len(chosen) == width:
-                    break
-        return chosen
+    def _by_score(self) -> list[ScoredPath]:
+        return sorted(self._task.scored.values(), key=lambda found: -found.score)
 
-    def _show(self, beam: list[_Prefix], ranked: list[_Choice], chosen: list[_Choice]) -> None:
-        def shown(choice: _Choice) -> Prefix:
-            forms = (*beam[choice.row].forms, self._writer.forms[choice.pick])
-            words = words_of(self._problem, [form.symbol for form in forms])
-            return Prefix(words, choice.neural, choice.rank)
+    def _agreement_by_score(self) -> Agreement:
+        """Where every path was read, each stands as a sample, weighted by its probability."""
+        task, ranked = self._task, self._by_score()
+        weights = [np.exp((f.score - ranked[0].score) / (1 + task.ngram_weight)) for f in ranked]
+        return Agreement(task.symbols, len(task.words), [f.path for f in ranked], weights)
 
-        kept = list(map(shown, chosen))
-        alive = {prefix.tokens for prefix in kept}
-        dropped = (prefix for prefix in map(shown, ranked) if prefix.tokens not in alive)
-        pruned = list(islice(dropped, PRUNED_SHOWN))
-        step = Step(input=0, number=len(beam[0].forms) + 1, kept=kept, pruned=pruned, finished=[])
-        if self._options.observer is not None:
-            self._options.observer(step)
-        self._is_cancelled |= step.cancelled
+    def _hypotheses(self, ranked: list[ScoredPath], agreement: Agreement) -> list[Ordering]:
+        task, distinct = self._task, dict[tuple[int, ...], ScoredPath]()
+        for found in ranked:  # Some differ in their breaks alone.
+            distinct.setdefault(sum(task.symbols.sentences(found.path), ()), found)
+            if len(distinct) == self._options.n_best:
+                break
+        best = list(distinct.values())
+        if self._paths is None:
+            best = sorted(task.rescore(best), key=lambda found: -found.score)
+        return [ordering_of(task, found, agreement) for found in best]
+
+    def _report(self, share: float) -> None:
+        steps = min(int(share * PROGRESS_STEPS), PROGRESS_STEPS)
+        if steps > self._reported:
+            self._advance(steps - self._reported)
+            self._reported = steps

@@ -42,6 +42,7 @@ _FIRST_DEPTH, _DEEPENING = 2.5, 3.5  # That starts so many nats deep; each round
 _LAYER_SLACK = 2  # Its layers may be this many times their mean size.
 _NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
 _PROOF_PREFIXES, _PASS_ARCS = 1_000_000, 400_000_000
+_EFFORT = {"low": 1 / 8, "normal": 1, "high": 8}  # Multiplies those two, and the next.
 _FAIR_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
 _ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
 
@@ -64,6 +65,7 @@ class NgramSolver:
         self._lm, self._options, self._halt = lm, options, halt
         self._best: list[tuple[float, Integers]] = []
         self._expanded = 0
+        self._proof_prefixes = int(_EFFORT[options.effort] * _PROOF_PREFIXES)
         self._observed_run: tuple[FutureCost, BeamPass | AStarRun] | None = None
         """For an observer: the run of A*, or the widest one-ended beam that reached the end."""
         self._out_of_work = False
@@ -197,11 +199,12 @@ class NgramSolver:
         options, length = self._options, self._space.counters.length
         if asked := options.beam_width or (options.max_states or 0) // length:
             return _Widths(asked, for_proof=asked, for_quality=asked)
-        affordable = _PASS_ARCS // (length * (len(self._space.label) + _ARCS_A_PREFIX))
+        work = _EFFORT[options.effort]
+        affordable = int(work * _PASS_ARCS) // (length * (len(self._space.label) + _ARCS_A_PREFIX))
         return _Widths(
             asked=0,
-            for_proof=max(1, min(_PROOF_PREFIXES // length, affordable)),
-            for_quality=max(_FIRST_WIDTH, min(_FAIR_WIDTH, affordable)),
+            for_proof=max(1, min(self._proof_prefixes // length, affordable)),
+            for_quality=max(_FIRST_WIDTH, min(int(work * _FAIR_WIDTH), affordable)),
         )
 
     def _auto(self, future: FutureCost) -> None:
@@ -226,7 +229,9 @@ class NgramSolver:
             else:
                 unimproved = [path for _, path in self._best[:1]]
             if try_both_ends and width >= min(_ONE_END_WIDTH, for_proof) and not self._is_done():
-                self._search_both_ends(future, asked or _LAYER_SLACK * _PROOF_PREFIXES // length)
+                self._search_both_ends(
+                    future, asked or _LAYER_SLACK * self._proof_prefixes // length
+                )
                 # Where that finds no proof, no one-ended beam will.
                 try_both_ends, for_proof, limit = False, for_quality, for_quality
             if self._is_done():

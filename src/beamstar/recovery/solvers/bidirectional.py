@@ -56,7 +56,9 @@ class BidirectionalSearch:
 
     def __init__(self, space: Space, prices: Float64s, halt: Halt) -> None:
         self._halt, length, states = halt, space.counters.length, len(space.automaton.end)
-        self._spaces = space, space._replace(automaton=_reversed(space))
+        # Backwards, the last run comes first, which the reversed arcs see to.
+        unordered = space.counters._replace(final=NONE)
+        self._spaces = space, space._replace(automaton=_reversed(space), counters=unordered)
         forward, backward = (
             lagrangian(side.automaton, side.counters, prices, halt, whole=True)
             for side in self._spaces

@@ -27,7 +27,7 @@ from beamstar.recovery.graph.automaton import (
     step,
 )
 from beamstar.recovery.graph.counters import BREAKS
-from beamstar.recovery.graph.space import MoveBuffer, Space, list_moves, new_move_buffer
+from beamstar.recovery.graph.space import MoveBuffer, Space, are_twins, list_moves, new_move_buffer
 
 _CANDIDATES = 12  # moves tried out of each state
 _SLACK = 1.5  # how far the rough gain may fall below zero, in nats
@@ -248,7 +248,7 @@ def _toggle_at(space: Space, text: _Path, position: int) -> bool:
         return False
     symbol = text.path[position]
     for twin in (symbol - 1, symbol + 1):
-        if 0 <= twin < len(space.label) and space.label[twin] == space.label[symbol]:
+        if are_twins(space, symbol, twin):
             weight, state = step(space.automaton, text.states[position], twin)
             if (
                 _gain(space.automaton, text, text.sums[position] + weight, state, position + 1)

@@ -24,6 +24,15 @@ def replay(
     observer: Observer,
 ) -> None:
     """Call `observer` with each step of `run`, and last with `outputs`."""
+    steps, is_cancelled = replay_steps(problem, future, run, observer)
+    if not is_cancelled:
+        observer(last_step(steps + 1, outputs))
+
+
+def replay_steps(
+    problem: RecoveryProblem, future: FutureCost, run: BeamPass | AStarRun, observer: Observer
+) -> tuple[int, bool]:
+    """Call `observer` with each step of `run`. Returns their number, and whether it cancelled."""
     steps = (
         _beam_steps(problem, future, run)
         if isinstance(run, BeamPass)
@@ -34,8 +43,8 @@ def replay(
         step = Step(input=0, number=number, kept=kept, pruned=pruned, finished=[])
         observer(step)
         if step.cancelled:
-            return
-    observer(last_step(number + 1, outputs))
+            return number, True
+    return number, False
 
 
 def last_step(number: int, outputs: Sequence[Ordering]) -> Step:

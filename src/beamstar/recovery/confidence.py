@@ -3,15 +3,21 @@
 The estimate is a logistic regression for each kind of index, which `scripts/fit_confidence.py`
 fits. Its main feature is how often the pair would be adjacent if each word chose its neighbour by
 the model's bigram scores and every word had to be used. Sinkhorn's scaling approximates that.
+
+After a neural search, a second regression weighs that estimate against the share of the search's
+samples that have the pair.
 """
 
 import json
 from collections import Counter
-from functools import cache
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar.ngram.arrays import Floats, Ints, spans
 from beamstar.ngram.model import NgramModel
@@ -102,14 +108,80 @@ def _weights() -> dict[str, list[float]]:
     return json.loads(WEIGHTS.read_text())
 
 
-def estimate(lm: NgramModel, ordering: Ordering, kind: Kind, bag: Counter[str]) -> list[float]:
-    """The chance for each adjacent pair. One that a bigram index holds is certain."""
-    if len(ordering.tokens) < 2:
-        return []
-    held = [kind == "bigrams" and " ".join(pair) in bag for pair in pairwise(ordering.tokens)]
-    if all(held):
-        return [1.0] * len(held)
-    odds = (features(lm, ordering) * _weights()["counts" if kind == "bigrams" else kind]).sum(
-        axis=1
+def estimate(
+    lm: NgramModel, ordering: Ordering, kind: Kind, pairs: Collection[str] = ()
+) -> list[float]:
+    """The chance for each joint. It is 1 if known, or among the `pairs` of a bigram index."""
+    held = np.array(
+        [kind == "bigrams" and " ".join(p) in pairs for p in pairwise(ordering.tokens)], bool
     )
-    return np.where(held, 1, np.minimum(1 / (1 + np.exp(-odds)), 0.99)).round(3).tolist()
+    held[list(ordering.known_joints)] = True
+    if held.all():
+        return [1.0] * len(held)
+    return _chances(_log_odds(lm, ordering, kind), held)
+
+
+def neural_features(
+    lm: NgramModel, ordering: Ordering, kind: Kind, shares: Sequence[float]
+) -> Floats:
+    """[joints, features] given the `shares` of the neural samples that have each joint."""
+    share = np.clip(shares, 0.01, 0.99)
+    odds, padded = np.log(share / (1 - share)), np.pad(share, 1, mode="edge")
+    columns = [
+        1.0,
+        odds,
+        padded[:-2] + padded[2:],
+        np.log(len(ordering.tokens)),
+        _log_odds(lm, ordering, kind),
+    ]
+    return np.stack(np.broadcast_arrays(*map(np.asarray, columns)), axis=1, dtype=np.float64)
+
+
+def estimate_neural(
+    lm: NgramModel, ordering: Ordering, kind: Kind, shares: Sequence[float]
+) -> list[float]:
+    """The chance for each joint of what a neural search found."""
+    held = np.isin(np.arange(len(shares)), ordering.known_joints)
+    if held.all():
+        return [1.0] * len(held)
+    weights = _weights()["neural" if kind in ("counts", "bigrams") else "neural, hidden length"]
+    return _chances((neural_features(lm, ordering, kind, shares) * weights).sum(axis=1), held)
+
+
+def _log_odds(lm: NgramModel, ordering: Ordering, kind: Kind) -> Floats:
+    weights = _weights()["counts" if kind == "bigrams" else kind]
+    return (features(lm, ordering) * weights).sum(axis=1)
+
+
+def _chances(log_odds: Floats, held: NDArray[np.bool_]) -> list[float]:
+    return np.where(held, 1, np.minimum(1 / (1 + np.exp(-log_odds)), 0.99)).round(3).tolist()
+
+
+class LazyChances(Sequence[float]):
+    """Chances that are worked out when first read: that takes as long as a short search."""
+
+    def __init__(self, compute: Callable[[], list[float]]) -> None:
+        self._compute = compute
+
+    @cached_property
+    def _values(self) -> tuple[float, ...]:
+        return tuple(self._compute())
+
+    @overload
+    def __getitem__(self, index: int) -> float: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[float]: ...
+    def __getitem__(self, index: int | slice) -> float | Sequence[float]:
+        return self._values[index]
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._values == tuple(other)
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+    def __reduce__(self) -> tuple[type, tuple[tuple[float, ...]]]:
+        return tuple, (self._values,)  # A copy needs no model.

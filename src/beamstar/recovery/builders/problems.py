@@ -1,0 +1,116 @@
+"""From a bag to its problems: one for each way in which its known text can overlap."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from beamstar.errors import BeamstarError
+from beamstar.ngram.model import NgramModel
+from beamstar.recovery.bag.index import Bag, WordPair, check_size, pair_counts, read_words
+from beamstar.recovery.bag.known_text import KnownPiece, chunk_pieces, known_pieces
+from beamstar.recovery.bag.layouts import Layout, Supply, find_layouts, run_of
+from beamstar.recovery.bag.length import load_estimator
+from beamstar.recovery.bag.lexicon import BagToken, look_up, split_line
+from beamstar.recovery.bag.stop_words import StopWords
+from beamstar.recovery.builders.known_pairs import pair_layouts
+from beamstar.recovery.builders.pair_problem import pair_problem
+from beamstar.recovery.builders.word_problem import word_problem
+from beamstar.recovery.graph.automaton import NONE
+from beamstar.recovery.options import MAX_WORDS, RecoveryOptions
+from beamstar.recovery.problem import RecoveryProblem, is_document
+
+# Each layout is searched in full, so a long bag gets few.
+_LAYOUT_WORDS, _LEAST_LAYOUTS = 800, 2
+
+
+class Problems(NamedTuple):
+    """The documents that have an index and hold the known text are the paths of these."""
+
+    layouts: list[RecoveryProblem]
+    is_complete: bool  # False if there were more layouts
+    notes: list[str]
+
+
+class ProblemBuilder:
+    """What every bag of a run shares: the model, the stop words and the length estimator."""
+
+    def __init__(self, lm: NgramModel, stop_words: StopWords, options: RecoveryOptions) -> None:
+        self._lm, self._estimator = lm, load_estimator(options.estimator)
+        self.fillers = [
+            token.text
+            for token in look_up(lm, stop_words.words)
+            if token.word > 0 or not stop_words.built_in or token.text in stop_words.own
+        ]
+        self._ratio = self._estimator.ratio(lm, stop_words) if self.fillers else 1.0
+
+    def __call__(self, bag: Bag, options: RecoveryOptions) -> Problems:
+        if options.kind != "bigrams":
+            return self._of_words(bag, options)
+        pairs = pair_counts(bag)
+        return self._of_pairs(pairs, options) if pairs else self._of_words("", options)
+
+    def length(self, entries: list[BagToken], options: RecoveryOptions) -> int:
+        """The document's number of tokens: known, given or estimated."""
+        size = len(entries)
+        if not size:
+            return 0
+        if options.length is not None:
+            if options.length < size:
+                raise BeamstarError(
+                    f"a length of {options.length} cannot hold the bag's {size} tokens"
+                )
+            return options.length
+        words = [entry.word for entry in entries if entry.word != NONE]
+        estimate = round(len(words) * self._ratio)
+        if options.kind == "indicator" and len(words) > 1:
+            estimate = self._estimator.from_presence(self._lm, words)
+        return min(size + max(0, estimate - len(words)), MAX_WORDS)
+
+    def _of_pairs(self, pairs: Counter[WordPair], options: RecoveryOptions) -> Problems:
+        words = Counter(word for pair in pairs.elements() for word in pair)
+        pieces = known_pieces(self._lm, options, words, ())
+        layouts, is_complete = pair_layouts(pairs, pieces, _most_layouts(pairs.total()))
+        problems = [pair_problem(self._lm, pairs, options, known) for known in layouts]
+        return Problems(problems, is_complete, problems[0].notes)
+
+    def _of_words(self, bag: Bag, options: RecoveryOptions) -> Problems:
+        lm, is_presence = self._lm, options.kind == "indicator"
+        counts, chunks, notes = read_words(
+            bag, lambda line: split_line(lm, line), options.chunks, presence=is_presence
+        )
+        entries = [t for t in look_up(lm, sorted(counts)) for _ in range(counts[t.text])]
+        length = self.length(entries, options)
+        pieces = known_pieces(lm, options, counts, self.fillers)
+        if chunks:
+            is_sentence = not is_document(options.breaks, length, sum(t.is_final for t in entries))
+            pieces += chunk_pieces(lm, chunks, find_start=is_sentence and not options.starts_with)
+        layouts: list[Layout] = [()]
+        is_complete = True
+        if pieces:
+            layouts, is_complete, length = self._layouts(pieces, counts, length, options)
+        problems = [
+            word_problem(lm, entries, self.fillers, length, options, runs) for runs in layouts
+        ]
+        return Problems(problems, is_complete, notes)
+
+    def _layouts(
+        self, pieces: list[KnownPiece], counts: Counter[str], length: int, options: RecoveryOptions
+    ) -> tuple[list[Layout], bool, int]:
+        """The layouts, whether they are all, and the length: an estimate grows to fit them."""
+        fillers = set(counts if options.kind == "indicator" else self.fillers)
+        supply, runs = Supply(counts, length - counts.total(), fillers), list(map(run_of, pieces))
+        if options.length is None and fillers:
+            supply = supply._replace(spare=max(supply.spare, supply.extra(runs).total()))
+            length = counts.total() + supply.spare
+            check_size(length)
+
+        def is_possible(layout: Layout) -> bool:
+            """A run that is both the start and the ending must be the whole document."""
+            sizes = [len(run.items) for run in layout if run.starts and run.ends]
+            return not sizes or (sizes == [length] and len(layout) == 1)
+
+        pairs = list(zip(pieces, runs, strict=True))
+        return *find_layouts(pairs, supply, _most_layouts(length), is_possible), length
+
+
+def _most_layouts(length: int) -> int:
+    return max(_LEAST_LAYOUTS, _LAYOUT_WORDS // length)

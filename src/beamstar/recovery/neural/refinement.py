@@ -1,0 +1,97 @@
+"""Search by sampling from a surrogate of the neural model, and teaching it where the samples go.
+
+A beam commits to the start of a paragraph before it has seen what that leaves for the end. Here a
+whole ordering is always in hand. Each round
+
+1. runs a few Markov chains over the surrogate, which costs about a ten-thousandth of a model's row
+   for each move;
+2. has the neural model read the sentences where the chains stopped;
+3. files every row of that reading in the surrogate.
+
+A phrase that the surrogate overrates is soon sampled, read and marked down. The last surrogate
+is then sampled many times more, with no model calls, to see what its good orderings agree on.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from beamstar._support.parallel import ordered_map
+from beamstar.recovery.cancellation import Halt
+from beamstar.recovery.graph.automaton import Float64s, Integers
+from beamstar.recovery.neural.task import NeuralTask, ScoredPath
+from beamstar.recovery.sampling.metropolis import Objective, sample
+from beamstar.recovery.sampling.proposals import proposals_for
+
+# Tuned for BLEU with GPT-2 on the paragraphs of documents/tune.txt. Temperatures are for each unit
+# of 1 + ngram_weight.
+_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.77
+_REHEATING = np.array([1.35, 1.15, 1.0])  # Each round cools through these multiples of it.
+_CONSENSUS_TEMPERATURE = 0.9
+_SENTENCE_BONUS = 2.0  # A model that reads each sentence alone finds every new start surprising.
+_WORDS_A_ROUND = 330  # Enough sentences for the model's calls to be efficient.
+_LEAST_CHAINS, _MOST_CHAINS = 2, 12
+_USUAL_ROWS_A_WORD = 100  # A larger budget is spent on more chains as well as on more rounds.
+_MOVES_A_PAIR, _MOST_MOVES_A_WORD = 6, 250  # At each temperature: so many for each pair of words.
+_MOST_ROUNDS = 60
+_CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 96, 8
+
+
+def _scale(task: NeuralTask) -> float:
+    return 1 + task.ngram_weight
+
+
+def surrogate_objective(task: NeuralTask) -> Objective:
+    """What the chains sample, as far as the surrogate has learnt."""
+    model = task.writer.surrogate.model()
+    return Objective(
+        task.space, task.ngram_weight, model, task.symbols, _SENTENCE_BONUS * _scale(task)
+    )
+
+
+def merit(task: NeuralTask, found: ScoredPath) -> float:
+    """The score with the bonus for each sentence, for each unit of the two models' weights."""
+    return found.score / _scale(task) + _SENTENCE_BONUS * len(found.sentences)
+
+
+class Refinement:
+    """The chains of one bag. Their number, and so the result, does not depend on `threads`."""
+
+    def __init__(self, task: NeuralTask, start: Integers, rows: int, threads: int) -> None:
+        self._task, self._rows, self._threads, self._round = task, rows, threads, 0
+        length = len(start)
+        chains = min(max(round(_WORDS_A_ROUND / length), _LEAST_CHAINS), _MOST_CHAINS)
+        self._paths = [start] * round(chains * max(1, rows / length / _USUAL_ROWS_A_WORD) ** 0.5)
+        self._moves = length * min(_MOVES_A_PAIR * length, _MOST_MOVES_A_WORD)
+
+    def run(self, halt: Halt, report: Callable[[float], None]) -> None:
+        """Spend the rows. `report` is told which share of them is spent."""
+        task, cache = self._task, self._task.writer.cache
+        while cache.computed < self._rows and self._round < _MOST_ROUNDS and not halt[0]:
+            spent = max(cache.computed / self._rows, self._round / _MOST_ROUNDS)
+            report(spent)
+            cooled = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
+            runs = self._sample(self._paths, cooled * _REHEATING, self._moves, halt)
+            self._paths = [paths[-1] for paths, _ in runs]
+            task.score(self._paths, halt)
+
+    def samples(self, halt: Halt) -> tuple[list[Integers], Integers]:
+        """Many orderings from the surrogate as it stands, and the one that it scores highest."""
+        starts = [self._paths[n % len(self._paths)] for n in range(_CONSENSUS_CHAINS)]
+        temperatures = np.full(_CONSENSUS_SAMPLES // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
+        runs = self._sample(starts, temperatures, self._moves // 2, halt)
+        best = max(runs, key=lambda run: run[1].max())
+        return [path for paths, _ in runs for path in paths], best[0][best[1].argmax()]
+
+    def _sample(
+        self, starts: list[Integers], temperatures: Float64s, moves: int, halt: Halt
+    ) -> list[tuple[Integers, Float64s]]:
+        objective, temperatures = surrogate_objective(self._task), temperatures * _scale(self._task)
+        proposals = proposals_for(objective, starts[0], temperatures[-1])
+        self._round += 1
+
+        def run_chain(number: int) -> tuple[Integers, Float64s]:
+            seed = self._round * 1000 + number
+            return sample(objective, proposals, starts[number], temperatures, moves, seed, halt)
+
+        return list(ordered_map(run_chain, range(len(starts)), self._threads, ahead=len(starts)))

@@ -1,0 +1,102 @@
+"""The neural model's next-token scores for the tokens of one bag, computed once and in batches."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TypeAlias
+
+import numpy as np
+
+from beamstar.recovery.graph.automaton import Float64s
+from beamstar.recovery.sampling.context_model import ScoreRows
+from beamstar.search.scorer import Scorer, State, tokenizer_of
+
+Subwords: TypeAlias = tuple[int, ...]
+
+NEVER = -60.0
+"""The least log-probability: even a word that the model forbids must be placed."""
+
+_COMMON_TOKENS = 4_096  # A draft normalises over the first so many ids, and those of the bag.
+_ROWS_A_CALL = 128
+_MOST_STATES = 5_000  # With GPT-2, their keys and values take 370 MB.
+_WINDOW = 192  # The most tokens of a sentence that the model reads at once.
+
+
+def _draft(scorer: Scorer, tokens: Sequence[int]) -> Scorer | None:
+    if not hasattr(scorer, "engine"):  # No neural package is imported for a Scorer of one's own.
+        return None
+    from beamstar.neural.fast.draft import draft
+
+    return draft(scorer, tokens)
+
+
+class RowCache:
+    """Rows by the tokens before them. Prefixes that start alike share the model's states.
+
+    A prefix longer than the window is read from a later start, half a window at a time. `rough`
+    rows come from the model's draft, if it has one: int8 weights, and a cut output layer.
+    """
+
+    def __init__(self, scorer: Scorer, tokens: Sequence[int], *, rough: bool) -> None:
+        if rough:
+            common = range(min(_COMMON_TOKENS, len(tokenizer_of(scorer).pieces)))
+            scorer = _draft(scorer, [*common, *tokens]) or scorer
+        self._scorer, self._tokens = scorer, np.array(tokens, np.int64)
+        self.column = {token: column for column, token in enumerate(tokens)}
+        [self._root] = scorer.start([""])
+        self._window = min(_WINDOW, (scorer.limits(self._root).room or _WINDOW + 1) - 1)
+        self._states: dict[Subwords, State] = {}
+        self._rows: dict[Subwords, ScoreRows] = {}
+        self.computed = 0
+        """The number of rows that the model has given: the unit of work."""
+
+    def rows(self, prefixes: Sequence[Subwords]) -> list[ScoreRows]:
+        """For each prefix, the log-probability of each of `tokens` after it."""
+        if len(self._states) > _MOST_STATES:
+            for prefix in list(islice(self._states, len(self._states) - _MOST_STATES * 3 // 4)):
+                del self._states[prefix]
+                self._rows.pop(prefix, None)
+        visible = [self._visible(prefix) for prefix in prefixes]
+        missing = [prefix for prefix in dict.fromkeys(visible) if prefix not in self._rows]
+        calls = -(-len(missing) // _ROWS_A_CALL)
+        for call in range(calls):
+            batch = missing[call * len(missing) // calls : (call + 1) * len(missing) // calls]
+            table = self._scorer.table([self._state(p) for p in batch], [1 << 20] * len(batch))
+            for row, prefix in enumerate(batch):
+                scores = np.maximum(table.pick(row, self._tokens), NEVER)
+                self._rows[prefix] = scores.astype(np.float32)
+        self.computed += len(missing)
+        for prefix in visible:  # The least recently used are dropped first.
+            self._states[prefix] = self._states.pop(prefix, self._root)
+        return [self._rows[prefix] for prefix in visible]
+
+    def read(
+        self, prefixes: Sequence[Subwords], additions: Sequence[Subwords], *, onward: bool = True
+    ) -> tuple[Float64s, list[ScoreRows]]:
+        """The log-probability of each addition less its first subword, and the row after it."""
+        asked = [
+            prefix + addition[:size]
+            for prefix, addition in zip(prefixes, additions, strict=True)
+            for size in range(1, len(addition) + onward)
+        ]
+        rows, later, last_rows = iter(self.rows(asked)), [], []
+        for addition in additions:
+            later.append(sum(float(next(rows)[self.column[token]]) for token in addition[1:]))
+            if onward:
+                last_rows.append(next(rows))
+        return np.array(later, np.float64), last_rows
+
+    def _visible(self, prefix: Subwords) -> Subwords:
+        if len(prefix) <= self._window:
+            return prefix
+        stride = max(1, self._window // 2)
+        return prefix[-(-(len(prefix) - self._window) // stride) * stride :]
+
+    def _state(self, prefix: Subwords) -> State:
+        known = len(prefix)
+        while known and prefix[:known] not in self._states:
+            known -= 1
+        state = self._states[prefix[:known]] if known else self._root
+        for length in range(known + 1, len(prefix) + 1):
+            [state] = self._scorer.advance([state], [prefix[length - 1]])
+            self._states[prefix[:length]] = state
+        return state

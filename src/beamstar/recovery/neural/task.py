@@ -1,0 +1,73 @@
+"""One bag as the neural searches see it: its words, its writer, and the scores of its paths."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from beamstar.recovery.cancellation import Halt
+from beamstar.recovery.graph.automaton import NONE, Integers, path_score
+from beamstar.recovery.neural.writer import Writer, WrittenSentence
+from beamstar.recovery.problem import RecoveryProblem
+from beamstar.recovery.sampling.metropolis import SymbolWords
+from beamstar.search.scorer import Scorer
+
+
+class ScoredPath(NamedTuple):
+    """A document that the neural model has read."""
+
+    path: Integers
+    sentences: list[WrittenSentence]
+    log_prob: float  # the neural one
+    score: float
+
+
+class NeuralTask:
+    """A path scores its neural log-probability plus `ngram_weight` times its n-gram one."""
+
+    def __init__(
+        self,
+        problem: RecoveryProblem,
+        scorer: Scorer,
+        ngram_weight: float,
+        rows: int,
+        *,
+        rough: bool,
+    ) -> None:
+        self.problem, self.space, self.ngram_weight = problem, problem.space, float(ngram_weight)
+        self.words = sorted(set(problem.texts) - {""})
+        number = {text: word for word, text in enumerate(self.words)}
+        word = np.array([number.get(text, NONE) for text in problem.texts])[problem.space.label]
+        never = np.zeros(len(word), np.bool_)
+        if problem.breaks_first:  # A symbol with no word ends a fragment.
+            self.symbols = SymbolWords(word, problem.breaks | (word == NONE), never)
+        else:
+            self.symbols = SymbolWords(word, never, problem.breaks)
+        self.writer = Writer(self.words, scorer, rows, rough=rough)
+        self.scored: dict[bytes, ScoredPath] = {}
+        """Every path that has been read."""
+
+    def score(self, paths: Sequence[Integers], halt: Halt) -> list[ScoredPath]:
+        """Read `paths` together. Nothing comes back if `halt` is set first."""
+        documents = [self.symbols.sentences(path) for path in paths]
+        written = self.writer.write([s for document in documents for s in document], halt)
+        if written is None:
+            return []
+        found, sentences = [], iter(written)
+        for path, document in zip(paths, documents, strict=True):
+            own = [next(sentences) for _ in document]
+            log_prob = sum(sentence.log_prob for sentence in own)
+            score = log_prob + self.ngram_weight * path_score(self.space.automaton, path)
+            found.append(
+                self.scored.setdefault(path.tobytes(), ScoredPath(path, own, log_prob, score))
+            )
+        return found
+
+    def rescore(self, drafts: Sequence[ScoredPath]) -> list[ScoredPath]:
+        """With the model's own scores in place of its draft's."""
+        exact = iter(self.writer.exact_log_probs([s for draft in drafts for s in draft.sentences]))
+        log_probs = [sum(next(exact) for _ in draft.sentences) for draft in drafts]
+        return [
+            draft._replace(log_prob=log_prob, score=draft.score - draft.log_prob + log_prob)
+            for draft, log_prob in zip(drafts, log_probs, strict=True)
+        ]

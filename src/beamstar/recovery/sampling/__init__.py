@@ -1,0 +1,1 @@
+"""Sampling orderings of a bag, and what the samples agree on."""

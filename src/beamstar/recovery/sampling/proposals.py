@@ -1,0 +1,68 @@
+"""Which words are worth trying after each word.
+
+A word's own scores would propose "the" after everything. So the scores of all pairs are scaled
+until each word is proposed about as often as the bag holds it (Sinkhorn's iteration).
+"""
+
+import numpy as np
+
+from beamstar._support.jit import as_int, lean_kernel
+from beamstar.recovery.graph.automaton import NONE, Integers
+from beamstar.recovery.sampling.context_model import (
+    EMPTY,
+    SENTENCE_START,
+    ScoreRows,
+    context_after,
+)
+from beamstar.recovery.sampling.metropolis import Objective, Proposals, advance, document_end
+
+_ROUNDS = 8
+_EXPLORATION = 0.15  # The share of proposals that ignore the scores.
+_DRAWS_A_LABEL, _MOST_DRAWS = 16, 2048
+_ABSENT = 0.02  # How much a symbol counts that the path does not use.
+
+
+def proposals_for(objective: Objective, path: Integers, temperature: float) -> Proposals:
+    """Proposals for chains near `path`."""
+    space = objective.space
+    symbols, labels = len(space.label), int(space.label.max()) + 1
+    # Of the states that a symbol leads to, the first has the shortest history.
+    state_after = np.full(symbols + 1, NONE)
+    last, first_state = np.unique(space.automaton.last, return_index=True)
+    state_after[last] = first_state
+    state_after[symbols] = space.automaton.start
+    chance = np.full((symbols + 1, labels + 1), -np.inf, np.float32)
+    _score_pairs(objective, state_after, chance)
+
+    is_open = chance > -np.inf
+    chance -= np.where(is_open.any(axis=1), chance.max(axis=1), 0)[:, None]
+    chance = np.exp(np.maximum(chance / np.float32(temperature), -30)) * is_open + np.float32(1e-20)
+    supply = (np.bincount(np.append(path, symbols)) + _ABSENT).astype(np.float32)
+    demand = (np.bincount(np.append(space.label[path], labels)) + _ABSENT).astype(np.float32)
+    for _ in range(_ROUNDS):  # Not `@`, whose sums depend on the number of threads.
+        chance *= demand / np.einsum("ij,i->j", chance, supply)
+        chance /= chance.sum(axis=1, keepdims=True)
+    blind = is_open * demand + np.float32(1e-20)
+    chance = (1 - _EXPLORATION) * chance + _EXPLORATION * blind / blind.sum(axis=1, keepdims=True)
+
+    chance = chance.astype(np.float32, copy=False)
+    draws = min(_DRAWS_A_LABEL * (labels + 1), _MOST_DRAWS)
+    points = (np.arange(draws) + 0.5) / draws
+    followers = [np.searchsorted(row, points) for row in chance.cumsum(axis=1, dtype=np.float64)]
+    return Proposals(np.minimum(followers, labels).astype(np.int32), chance)
+
+
+@lean_kernel
+def _score_pairs(objective: Objective, state_after: Integers, scores: ScoreRows) -> None:
+    """Each label's best weight after each symbol alone."""
+    label, symbols = objective.space.label, objective.symbols
+    for before in range(len(label) + 1):
+        state, context = state_after[before], as_int(SENTENCE_START)
+        if state == NONE:
+            continue
+        if before < len(label) and symbols.word[before] != NONE and not symbols.break_after[before]:
+            context = context_after(objective.model, as_int(EMPTY), symbols.word[before])
+        for symbol in range(len(label)):
+            weight, _, _ = advance(objective, state, context, symbol)
+            scores[before, label[symbol]] = max(scores[before, label[symbol]], weight)
+        scores[before, -1] = document_end(objective, state, context)

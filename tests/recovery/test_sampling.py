@@ -1,0 +1,161 @@
+"""The sampler against exact distributions, and the neural search with a toy model."""
+
+from collections import Counter
+from contextlib import nullcontext
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import recovery_reference as slow
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from beamstar import FunctionScorer, recover
+from beamstar.recovery.cancellation import new_halt
+from beamstar.recovery.graph.automaton import path_score
+from beamstar.recovery.neural.search import all_paths
+from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.recoverer import Recoverer
+from beamstar.recovery.sampling.consensus import Agreement
+from beamstar.recovery.sampling.context_model import uniform_model
+from beamstar.recovery.sampling.metropolis import Objective, SymbolWords, sample
+from beamstar.recovery.sampling.proposals import proposals_for
+from beamstar.search.scorer import Limits
+
+VOCABULARY = ["</s>", *slow.WORDS, "yy", "zz"]
+TRIGRAMS = np.log(np.random.default_rng(0).dirichlet(np.ones(8) / 2, (8, 8)))
+
+
+def trigram_rows(inputs, prefixes):
+    return np.array([TRIGRAMS[(0, 0, *prefix)[-2:]] for prefix in prefixes])
+
+
+SCORER = FunctionScorer(trigram_rows, 0, vocabulary=VOCABULARY)
+
+
+def neural_score(words):
+    ids = [0, 0, *map(VOCABULARY.index, words), 0]
+    return sum(TRIGRAMS[tuple(ids[at : at + 3])] for at in range(len(ids) - 2))
+
+
+def ngram_objective(bag, **options):
+    lm = slow.stupid_backoff_model(1, 3)
+    problem = Recoverer(lm, RecoveryOptions(heuristic="none", **options)).compile(bag)
+    symbols = SymbolWords(problem.space.label, np.zeros_like(problem.breaks), problem.breaks)
+    return Objective(problem.space, 1.0, uniform_model(len(problem.texts)), symbols, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("bag", "options"),
+    [
+        ("a a b c d", {}),
+        ("a b c", {"breaks": "on"}),
+        ("a b c", {"kind": "indicator", "length": 4}),
+        ("a a b c d e", {"keep": "c d", "ends_with": "e"}),
+        ("a b b a a c c a a d", {"kind": "bigrams"}),
+    ],
+)
+def test_a_chain_visits_each_path_as_often_as_it_is_likely(bag, options):
+    objective = ngram_objective(bag, **options)
+    paths = all_paths(objective.space, 1000)
+    exact = np.exp([path_score(objective.space.automaton, path) / 2 for path in paths])
+    proposals = proposals_for(objective, paths[0], 2.0)
+    drawn, _ = sample(objective, proposals, paths[0], np.full(20_000, 2.0), 30, 0, new_halt())
+    visits = Counter(map(tuple, drawn.tolist()))
+    shares = np.array([visits.pop(tuple(path), 0) for path in paths]) / len(drawn)
+    assert not visits
+    assert np.abs(shares - exact / exact.sum()).sum() < 0.1
+
+
+def test_the_consensus_joins_what_no_one_sample_has():
+    objective = ngram_objective("a b c d e zz")
+    texts = [[0, 1, 2, 4, 3, 5], [1, 0, 2, 3, 4, 5], [0, 1, 2, 3, 5, 4], [3, 4, 5, 0, 2, 1]]
+    samples = list(map(np.array, texts))
+    agreement = Agreement(objective.symbols, 6, samples, [1.0] * 4)
+    found = agreement.consensus(objective.space, samples[-1], new_halt())
+    assert found.tolist() == [0, 1, 2, 3, 4, 5]
+    assert agreement.expected((0, 1), 1) == 0.5
+
+
+@settings(max_examples=25)
+@given(lm=slow.models, words=slow.texts(6, least=2), data=st.data())
+def test_a_neural_proof_with_known_text_equals_brute_force(lm, words, data):
+    cut = data.draw(st.integers(0, len(words) - 2))
+    known = {"starts_with": words[: cut // 2], "keep": [words[cut : cut + 2]]}
+    orders = [order for order in slow.permutations(words) if slow.holds(order, **known)]
+    scores = {order: neural_score(order) + 0.4 * slow.score(lm, order) for order in orders}
+    result = recover(words, lm, neural=SCORER, effort="high", n_best=3, jobs=1, **known)
+    assert result.optimal and result.bound == pytest.approx(max(scores.values()), abs=1e-3)
+    expected = sorted(scores.values(), reverse=True)[:3]
+    assert [scores[h.tokens] for h in result.hypotheses] == pytest.approx(expected, abs=1e-3)
+
+
+@settings(max_examples=25)
+@given(
+    words=slow.texts(12, least=7),
+    kind=st.sampled_from(["counts", "stopwords", "indicator", "bigrams"]),
+    search=st.sampled_from([{}, {"beam_width": 2}, {"search": "greedy"}, {"heuristic": "unigram"}]),
+    breaks=st.sampled_from(["on", "off"]),
+)
+def test_every_neural_output_has_the_index_and_the_known_text(words, kind, search, breaks):
+    lm, known = slow.arpa_model(2, 3), {"starts_with": words[:1], "keep": [words[3:6]]}
+    bag = {
+        "counts": words,
+        "stopwords": [word for word in words if word != "e"] or ["e"],
+        "indicator": set(words),
+        "bigrams": list(pairwise(words)),
+    }[kind]
+    options = {"kind": kind, "length": len(words), "stop_words": ["e"], "breaks": breaks}
+    result = recover(bag, lm, neural=SCORER, effort="low", jobs=1, **options, **known, **search)
+    best = result.hypotheses[0]
+    assert slow.holds(best.tokens, **known) and len(best.confidence) == len(words) - 1
+    index = {"indicator": set, "bigrams": lambda tokens: Counter(pairwise(tokens))}.get(
+        kind, Counter
+    )
+    assert index(best.tokens) == index(words)
+    assert best.log_prob == pytest.approx(
+        sum(neural_score(s.split()) for s in best.sentences), abs=1e-3
+    )
+
+
+def test_refinement_learns_what_bigrams_cannot_tell():
+    lm, words = slow.arpa_model(2, 1), [*slow.WORDS, "yy", "zz"]
+    best = max(slow.permutations(words), key=neural_score)
+    result = recover(words, lm, neural=SCORER, effort="high", n_best=2)
+    assert result.hypotheses[0].tokens == best and not result.optimal and result.bound is None
+
+
+def test_threads_and_progress_change_nothing_and_effort_is_work():
+    lm, words, steps = slow.arpa_model(2, 2), slow.WORDS * 4, []
+    one = recover(words, lm, neural=SCORER, jobs=1)
+    three = recover(
+        words[::-1], lm, neural=SCORER, jobs=3, progress=lambda *_: nullcontext(steps.append)
+    )
+    assert (one.hypotheses, one.hypotheses[0].confidence) == (
+        three.hypotheses,
+        three.hypotheses[0].confidence,
+    )
+    assert sum(steps) == 100 and len(steps) > 2
+    assert 2 * recover(words, lm, neural=SCORER, effort="low").expanded < one.expanded
+
+
+def test_a_sentence_longer_than_the_context_is_read_through_windows():
+    class Short(FunctionScorer):
+        def limits(self, state):
+            return Limits(room=9)
+
+    def rows(inputs, prefixes):
+        assert max(map(len, prefixes)) < 9
+        return trigram_rows(inputs, prefixes)
+
+    scorer, words = Short(rows, 0, vocabulary=VOCABULARY), slow.WORDS * 6
+    best = recover(words, slow.arpa_model(2, 2), neural=scorer, effort="low").hypotheses[0]
+    assert Counter(best.tokens) == Counter(words)
+    assert best.log_prob == pytest.approx(neural_score(best.tokens), abs=1e-3)
+
+
+def test_a_time_limit_gives_the_best_so_far():
+    words = slow.WORDS * 40
+    result = recover(words, slow.arpa_model(2, 2), neural=SCORER, effort="high", time_limit=1e-3)
+    assert Counter(result.hypotheses[0].tokens) == Counter(words)
+    assert (result.stop_reason, result.optimal) == ("time_limit", False)
