@@ -1,6 +1,6 @@
 """Recover whole documents from each kind of index, with the default model.
 
-python benchmarks/recover_documents.py --data DIR experiment|long|neural [--plot FILE]
+python benchmarks/recover_documents.py --data DIR experiment|long [--plot FILE]
 """
 
 import argparse
@@ -9,7 +9,6 @@ import resource
 import statistics
 import subprocess
 import sys
-import time
 from collections import defaultdict
 from functools import partial
 from itertools import islice, product
@@ -133,38 +132,14 @@ def long(arguments):
     print(f"5,000 words: {json.loads(done.stdout)['seconds']:.1f} s, peak {peak:.0f} MB")
 
 
-def neural(arguments):
-    """Short news sentences, with and without a neural model."""
-    lines = list(islice(read_lines(arguments.data / "text/news-short.txt"), arguments.lines))
-    runs = {"n-gram alone": {}}
-    for heuristic in arguments.heuristics:
-        runs[f"neural, {heuristic}"] = {"neural": arguments.model, "heuristic": heuristic}
-    for name, options in runs.items():
-        recoverer = Recoverer(None, RecoveryOptions(**options), arguments.jobs)
-        recoverer(lines[0])
-        started = time.perf_counter()
-        texts = [recoverer(line).text for line in lines]
-        seconds = (time.perf_counter() - started) / len(lines)
-        exact = statistics.mean(map(str.__eq__, texts, lines))
-        print(
-            f"{name}: BLEU {bleu(texts, lines):.1f}, exact {exact:.1%}, {seconds:.2f} s",
-            flush=True,
-        )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--plot", type=Path, help="where the experiment draws its plot")
-    parser.add_argument("--model", default="hf:openai-community/gpt2")
-    parser.add_argument("--lines", type=int, default=200)
-    parser.add_argument(
-        "--heuristics", type=lambda text: text.split(","), default="lagrangian,unigram"
-    )
-    parser.add_argument("part", choices=["experiment", "long", "neural"])
+    parser.add_argument("part", choices=["experiment", "long"])
     arguments = parser.parse_args()
-    {"experiment": experiment, "long": long, "neural": neural}[arguments.part](arguments)
+    {"experiment": experiment, "long": long}[arguments.part](arguments)
 
 
 if __name__ == "__main__":

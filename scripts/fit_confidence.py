@@ -1,8 +1,8 @@
-"""Fit the audit's pair confidence on speeches and books, and check it on news and medical text.
+"""Fit the confidence of joints on speeches and books, and check it on news and medical text.
 
     python scripts/fit_confidence.py --data DIR [--write]
 
-`--write` replaces src/beamstar/auditing/measures/confidence.json.
+`--write` replaces src/beamstar/recovery/confidence.json.
 """
 
 import argparse
@@ -85,7 +85,7 @@ def main():
 
     fitting = documents("text/speeches.txt.xz") + documents("text/books-20m.txt.xz", step=50)
     checking = documents("translation/news.en.txt") + documents("text/medical.txt")
-    weights = {} if args.write else json.loads(confidence.WEIGHTS.read_text())
+    weights = json.loads(confidence.WEIGHTS.read_text())
     print("Estimated / found (pairs), by fifths of the estimate and then in all")
     for kind in KINDS:
         recoverer = Recoverer(default_model(), RecoveryOptions(kind=kind))

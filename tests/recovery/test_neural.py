@@ -67,8 +67,7 @@ def test_the_model_writes_what_the_index_lost_and_its_draft_is_rescored(model, b
         "200",
         "on",
         "a",
-        "well",
-        "known",
+        "new",
         "iphone",
         "app",
     ]

@@ -10,7 +10,7 @@ import typer
 from beamstar._support.files import check_writable, name_of
 from beamstar._support.inputs.texts import read_bag_lines
 from beamstar.cli import output
-from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
+from beamstar.cli.recovery_options import RecoveryFlags, with_known_text_options
 from beamstar.errors import BeamstarError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def register(app: typer.Typer) -> None:
     app.command(context_settings={"ignore_unknown_options": True})(recover)
 
 
-@with_recovery_options
+@with_known_text_options
 def recover(
     settings: RecoveryFlags,
     words: Annotated[

@@ -56,12 +56,6 @@ _PANELS: dict[str, Flags] = {
             f"auto does past {LONGEST_SENTENCE} words or one end mark.",
         ),
     },
-    "What you know of the text": {
-        "starts_with": (str | None, "The document starts with this text."),
-        "ends_with": (str | None, "The document ends with this text."),
-        "keep": (list[str] | None, "The document holds this run of words. Repeat it for more."),
-        "chunks": (str | None, "Cut each line at this separator, and keep each chunk whole."),
-    },
     "The search": {
         "effort": (Effort | None, f"How much work to spend (default {RecoveryOptions.effort})."),
         "search": (
@@ -94,6 +88,14 @@ _PANELS: dict[str, Flags] = {
         "jobs": (int | None, "Cores to use (default: all)."),
     },
 }
+_KNOWN_TEXT: dict[str, Flags] = {
+    "What you know of the text": {
+        "starts_with": (str | None, "The document starts with this text."),
+        "ends_with": (str | None, "The document ends with this text."),
+        "keep": (list[str] | None, "The document holds this run of words. Repeat it for more."),
+        "chunks": (str | None, "Cut each line at this separator, and keep each chunk whole."),
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,9 @@ class RecoveryFlags:
     """The names of the flags that the user set."""
 
 
-def with_recovery_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_recovery_options(
+    command: Callable[..., None], panels: dict[str, Flags] = _PANELS
+) -> Callable[..., None]:
     """Give `command` the shared flags. It receives them as its parameter `settings`."""
 
     @functools.wraps(command)
@@ -117,4 +121,9 @@ def with_recovery_options(command: Callable[..., None]) -> Callable[..., None]:
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
     run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    return with_flags(_PANELS)(run)
+    return with_flags(panels)(run)
+
+
+def with_known_text_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The shared flags, and those for what is known of one text."""
+    return with_recovery_options(command, _PANELS | _KNOWN_TEXT)

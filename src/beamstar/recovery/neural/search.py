@@ -19,7 +19,7 @@ from beamstar.recovery.neural.future_cost import SCALE, blended_future_cost
 from beamstar.recovery.neural.output import ordering_of
 from beamstar.recovery.neural.refinement import Refinement, merit
 from beamstar.recovery.neural.task import NeuralTask, ScoredPath
-from beamstar.recovery.options import NEURAL_BEAM_WIDTH, RecoveryOptions
+from beamstar.recovery.options import LONGEST_SENTENCE, NEURAL_BEAM_WIDTH, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.sampling.consensus import Agreement
@@ -95,7 +95,14 @@ class NeuralSearch:
         """Search. `future` is the n-gram future cost that the options name."""
         task, options = self._task, self._options
         uses_beam = options.search != "auto" or options.beam_width or options.heuristic
-        starts = self._neural_beam(future) if uses_beam else self._ngram_beam(future)
+        length = task.space.counters.length
+        if uses_beam:
+            starts = self._neural_beam(future, self._width)
+        elif self._paths is None and length <= LONGEST_SENTENCE:
+            # In one sentence a beam rarely strands words, and its rows teach the surrogate more.
+            starts = self._neural_beam(future, max(1, self._rows // (_ROWS_A_SLOT * length)))
+        else:
+            starts = self._ngram_beam(future)
         is_proved = bool(self._paths and task.score(self._paths, self._halt))
         if not task.score(starts, self._halt):
             task.score(starts[:1], new_halt())  # There is always an answer.
@@ -122,13 +129,13 @@ class NeuralSearch:
             stop_reason="proved" if is_proved else unproved,
         )
 
-    def _neural_beam(self, future: FutureCost) -> list[Integers]:
+    def _neural_beam(self, future: FutureCost, width: int) -> list[Integers]:
         task, options, scale = self._task, self._options, 1 + self._task.ngram_weight
         if options.future_cost == "lagrangian":
             future, scale = blended_future_cost(task, self._halt), SCALE
         beam = NeuralBeam(task, future, scale, options.observer)
         paths = beam.run(
-            self._width,
+            width,
             options.n_best,
             self._halt,
             lambda: self._report(task.writer.cache.computed / self._rows),

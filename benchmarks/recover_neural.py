@@ -1,0 +1,94 @@
+"""Neural recovery of paragraphs, passages and sentences: BLEU, time, and the confidences.
+
+python benchmarks/recover_neural.py --data DIR paragraphs|passages|sentences --results FILE
+
+Each document's result is added to FILE, so a stopped run goes on where it was. The script uses only
+calls that release 0.1.0 has: run it with that release on the path, and --as-released, to compare.
+"""
+
+import argparse
+import json
+import re
+import time
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+from sacrebleu import corpus_bleu
+
+import beamstar
+
+SETS = {
+    "paragraphs": "documents/measure.txt",
+    "passages": "documents/long.txt",
+    "sentences": "text/news-short.txt",
+}
+
+
+def words_of(text):
+    return re.findall(r"[a-z0-9]+(?:'[a-z]+)?", text.lower().replace("’", "'"))
+
+
+def recover_each(bags, arguments):
+    model = beamstar.load_model(arguments.model, threads=arguments.jobs)
+    options = {"neural": model, "jobs": arguments.jobs}
+    if not arguments.as_released:
+        options["effort"] = arguments.effort
+    elif arguments.set != "sentences":
+        options["breaks"] = "on"
+    beamstar.recover("this is only to load the kernels", **options)
+    for words in bags:
+        started, cpu = time.perf_counter(), time.process_time()
+        best = beamstar.recover(words, **options).hypotheses[0]
+        times = {"seconds": time.perf_counter() - started, "cpu": time.process_time() - cpu}
+        yield {"original": words, **best.to_dict(), **times}
+
+
+def joints(record):
+    """Each joint's confidence, and the share of its pair's uses that the original bears out."""
+    used, true = Counter(pairwise(record["tokens"])), Counter(pairwise(record["original"]))
+    right = [min(1, true[pair] / used[pair]) for pair in pairwise(record["tokens"])]
+    return zip(record.get("confidence", [0] * len(right)), right, strict=True)
+
+
+def report(records):
+    originals = [" ".join(record["original"]) for record in records]
+    bleu = corpus_bleu([r["text"] for r in records], [originals], tokenize="none", force=True)
+    found = [joint for record in records for joint in joints(record)]
+    seconds, cpu = (sum(r[name] for r in records) / len(records) for name in ("seconds", "cpu"))
+    print(
+        f"{len(records)} documents: BLEU {bleu.score:.1f}, "
+        f"{sum(right for _, right in found) / len(found):.1%} of pairs right, "
+        f"{seconds:.2f} s and {cpu:.2f} processor seconds a document"
+    )
+    for fifth in range(5):
+        if part := [right for chance, right in found if fifth < 5 * chance <= fifth + 1]:
+            print(
+                f"confidence over {fifth / 5:.0%}: {sum(part) / len(part):.1%} of {len(part)} right"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--results", type=Path, required=True)
+    parser.add_argument("--model", default="hf:openai-community/gpt2")
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--as-released", action="store_true")
+    parser.add_argument("--documents", type=int, default=200)
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    lines = (arguments.data / SETS[arguments.set]).read_text().splitlines()[: arguments.documents]
+    arguments.results.touch()
+    records = list(map(json.loads, arguments.results.read_text().splitlines()))[: len(lines)]
+    if bags := list(map(words_of, lines[len(records) :])):
+        with arguments.results.open("a") as stream:
+            for record in recover_each(bags, arguments):
+                records.append(record)
+                print(json.dumps(record), file=stream, flush=True)
+    report(records)
+
+
+if __name__ == "__main__":
+    main()
