@@ -174,7 +174,13 @@ def test_a_model_that_hears_nothing_is_refused():
 
 @pytest.mark.parametrize(
     ("tokens", "start"),
-    [([7] * 23, None), ([1, *[7] * 24], 2), ([1, 2, *[3, 4, 5] * 8], 5), ([*range(20)] * 2, None)],
+    [
+        ([7] * 23, None),
+        ([9, *[1, 2] * 7, 1, *[1, 2] * 5], 3),
+        ([1, *[7] * 24], 2),
+        ([1, 2, *[3, 4, 5] * 8], 5),
+        ([*range(20)] * 2, None),
+    ],
 )
 def test_where_a_loop_starts(tokens, start):
     assert loop_start(tokens) == start

@@ -61,17 +61,21 @@ def score(model, text):
     ("pieces", "words"),
     [
         (" The| c|at|s|.", "the cats"),
-        (" the|-|the|_|the|.|the|—|the", "the the the the the"),
+        (" the|-|the|_|the|.|the|—|the", "the zz the zz the zz the the"),
         (" well|-|known| c|at|’s", "well-known cat's"),
-        (" well|-|the", "well the"),
-        (" c|zz|-|zz", "czz zz"),
+        (" well|-|the", "well zz the"),
+        (" c|zz|-|zz", "czz zz zz"),
         (" the|the|the|the", "thethethethe"),
     ],
 )
 def test_the_payments_add_up_to_the_words(pieces, words):
     assert sum(payments(WORDS, pieces.split("|"))) == pytest.approx(score(WORDS, words), abs=1e-4)
-    with_bonus = sum(payments(WORDS, pieces.split("|"), word_bonus=2))
-    assert with_bonus == pytest.approx(score(WORDS, words) + 2 * len(words.split()), abs=1e-4)
+
+
+def test_a_bonus_lifts_each_word_up_to_0():
+    terms = [word.log_prob for word in WORDS.word_scores("the cats")]
+    expected = sum(min(term + 1, 0) for term in terms[:-1]) + terms[-1]
+    assert sum(payments(WORDS, [" the", " c", "at", "s"], word_bonus=1)) == pytest.approx(expected)
 
 
 @given(st.lists(st.sampled_from([" the", " c", "at", "s", " The", "the", "zz", " well"])))
@@ -84,7 +88,7 @@ def test_a_word_pays_as_it_grows():
     paid = np.cumsum(payments(WORDS, [" c", "zz", "zz", "zz", "zz"]))
     assert paid[0] > -3 and paid[1:5] == pytest.approx([-20, -20, -20 * 7 / 6, -30])
     glued = np.cumsum(payments(WORDS, [" c", "zz", "-", "zz", "-", "zz"]))
-    assert glued[[1, 3, 5]] == pytest.approx([-20, -40, -60])
+    assert glued[1:6] == pytest.approx([-20, -40, -60, -80, -100])
 
 
 def test_an_impossible_unknown_word_gives_no_nan():
@@ -106,4 +110,4 @@ def test_a_model_in_capitals_and_any_scorer_of_words_serve_too():
     even = FunctionScorer(
         lambda _, ps: np.full((len(ps), 3), -2.0), 0, vocabulary=["$", "the", "cat"]
     )
-    assert sum(payments(even, pieces)) == pytest.approx(-8)
+    assert sum(payments(even, pieces)) == pytest.approx(-8 + UNKNOWN)

@@ -27,10 +27,9 @@ def fuse(
         weighted: Pairs of a Scorer and its weight, from 0 up. The first gives the tokens and the
             text. Each other one has the same tokens, or has whole words, as an n-gram model does.
         unknown: The log-probability of a word that a model of whole words lacks. One of over six
-            letters pays in proportion to its length.
-        word_bonus: Added to each word's log-probability under a model of whole words. About that
-            of a usual word, with its sign changed, keeps fusion from favouring fewer words. Above
-            0, it loosens the searches' bounds.
+            bytes pays in proportion to its length.
+        word_bonus: Added to each word's log-probability under a model of whole words, up to 0. It
+            keeps fusion from favouring fewer words.
     """
     pairs = list(weighted) if isinstance(weighted, Iterable) else []
     if not pairs or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
@@ -42,7 +41,7 @@ def fuse(
             raise BeamstarError(_CONSTRAIN_THE_WHOLE)
     if not isinstance(unknown, Real) or math.isnan(unknown):
         raise BeamstarError(f"unknown must be a log-probability, not {unknown!r}")
-    check_number("word_bonus", word_bonus, -1000, 1000)
+    check_number("word_bonus", word_bonus, 0, 1000)
     (main, weight), *others = pairs
     if not weight:
         raise BeamstarError("the first scorer's weight must be above 0")

@@ -14,6 +14,7 @@ from beamstar._support.byte_trie import ByteTrie, PackedStrings, build_trie, rai
 from beamstar.errors import BeamstarError
 from beamstar.search.scorer import Scorer, State, tokenizer_of
 
+JOINERS = frozenset("-‐‑_.@&·")
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
 
 
@@ -62,14 +63,17 @@ class WordModel:
 
     def words_in(self, text: str) -> Iterator[tuple[str, int | None]]:
         """Each word of a text without spaces, and its id. What the model lacks as one word, such
-        as "might-have", is several. Punctuation that it lacks is passed over."""
+        as "might-have", is several, and the mark that joins them is one more, which is unknown.
+        Other punctuation that it lacks is passed over."""
         for token in self._split(text):
             if (word := self._find(token)) is not None:
                 yield token, word
                 continue
-            for part in parts_of(token):
-                word = self._find(part)
-                if word is not None or unicodedata.category(part[0])[0] != "P":
+            parts = parts_of(token)
+            for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
+                joins = part in JOINERS and before[-1:].isalpha() and after[:1].isalpha()
+                word = None if joins else self._find(part)
+                if joins or word is not None or unicodedata.category(part[0])[0] != "P":
                     yield part, word
 
     @cached_property

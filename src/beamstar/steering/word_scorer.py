@@ -4,12 +4,13 @@ A word's score is known only when the word ends. Until then it pays on account: 
 any word that starts so, or once none does, the score of an unknown word, which grows with its
 length. The next token pays the rest. With "cat" at -6, "cats" at -8 and unknown words at -15:
 
-    token       " ca"   "ts"   "-"   "zz"   " cat"
-    it pays      -6      -2     0    -15      -6        if each word scores its best
-    in all       -6      -8    -8    -23     -29
+    token       " ca"   "ts"   " zz"   "-"   "cat"
+    it pays      -6      -2     -15    -15    -6        if each word scores its best
+    in all       -6      -8     -23    -38   -44
 
-A word ends at any mark, so joining words with hyphens saves nothing. The payments on account never
-exceed the real score, so no token scores above the `word_bonus`, and proofs hold.
+A word ends at any mark. A hyphen that joins two words, which the model does not know as one, pays
+as an unknown word, and at once: were it free, it would put off the next word's payment by a step,
+and so push the same text with a space out of the beam. No token scores above 0, so proofs hold.
 """
 
 import math
@@ -27,10 +28,18 @@ from beamstar._support.byte_trie import OUTSIDE, ROOT, PackedStrings, child, wal
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.search.scorer import Input, Scorer, State, tokenizer_of
 from beamstar.search.tokenizer import Tokenizer
-from beamstar.steering.word_model import WordModel, WordStarts, folded, is_word_character, parts_of
+from beamstar.steering.word_model import (
+    JOINERS,
+    WordModel,
+    WordStarts,
+    folded,
+    is_word_character,
+    parts_of,
+)
 
 USUAL_WORD_LENGTH = 6
-"""An unknown word that is longer pays in proportion, so that gluing two saves nothing."""
+"""An unknown word that is longer pays in proportion, so that gluing two saves nothing. Length is
+in bytes, since a letter of some scripts takes a model several tokens."""
 
 _MARK = 1  # The byte that stands for a mark outside ASCII.
 _LONGEST_RUN = 64  # Bytes. Text with no space is scored at its next mark from here on.
@@ -43,6 +52,7 @@ class _Subwords(NamedTuple):
     after_space: NDArray[np.int64]  # The tokens that start with white space.
     joined: NDArray[np.int64]  # The others that have text.
     is_mark: NDArray[np.bool_]  # [tokens] Whether it starts with a mark.
+    is_hyphen: NDArray[np.bool_]  # [tokens] Whether it starts with one, or an underscore.
 
 
 _read: WeakKeyDictionary[Tokenizer, _Subwords] = WeakKeyDictionary()
@@ -60,6 +70,7 @@ def _subwords_of(tokenizer: Tokenizer) -> _Subwords:
             np.flatnonzero(has_space),
             np.flatnonzero(~has_space & [bool(piece) for piece in pieces]),
             np.array([bool(text) and not is_word_character(text[0]) for text in texts]),
+            np.array([text.startswith(tuple("-‐‑_")) for text in texts]),
         )
     return _read[tokenizer]
 
@@ -70,7 +81,7 @@ class WordScorer(Scorer):
     def __init__(self, words: Scorer, subwords: Scorer, unknown: float, word_bonus: float) -> None:
         self.model: WordModel = getattr(words, "word_model", None) or WordModel(words)
         self.unknown, self.word_bonus = min(float(unknown), 0.0), float(word_bonus)
-        self.end_ids, self.max_log_prob = subwords.end_ids, max(self.word_bonus, 0.0)
+        self.end_ids = subwords.end_ids
         tokenizer = tokenizer_of(subwords)
         self._pieces, self._subwords = tokenizer.pieces, _subwords_of(tokenizer)
         self._word_starts = self.model.word_starts
@@ -118,16 +129,24 @@ class WordScorer(Scorer):
         scores = self._on_account(text, tokens)
         last = (parts_of(text) or [""])[-1] if text and is_word_character(text[-1]) else ""
         if head := text.removesuffix(last):  # It is one word such as "well-known", or several.
-            whole = scores if walk(self._word_starts.trie, _spelled(text)) != OUTSIDE else -math.inf
-            scores = np.maximum(whole, state.head(head) + self._on_account(last, tokens))
-        return np.where(self._subwords.is_mark[tokens], np.maximum(scores, state.ended[0]), scores)
+            is_known = walk(self._word_starts.trie, _spelled(text)) != OUTSIDE
+            several = state.head(head) + self._on_account(last, tokens)
+            if head[-1] in JOINERS and head[-2:-1].isalpha():
+                several += self.unknown
+            scores = np.maximum(scores, several) if is_known else several
+        ended = np.full(len(tokens), state.ended[0])
+        if text[-1:].isalpha():
+            ended[self._subwords.is_hyphen[tokens]] += self.unknown
+        return np.where(self._subwords.is_mark[tokens], np.maximum(scores, ended), scores)
 
     def _on_account(self, start: str, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
         """The most that a word can score which begins with `start` and then each token."""
         scores, starts = np.empty(len(tokens)), self._word_starts
         node = walk(starts.trie, _spelled(start)) if start else ROOT
-        _best_scores(starts, node, len(start), self.unknown, self._subwords.pieces, tokens, scores)
-        return scores
+        _best_scores(
+            starts, node, len(start.encode()), self.unknown, self._subwords.pieces, tokens, scores
+        )
+        return np.minimum(scores + self.word_bonus, 0)
 
     def score_text(self, state: State, text: str) -> tuple[float, State]:
         """The score of some whole words, and the state after them."""
@@ -136,8 +155,8 @@ class WordScorer(Scorer):
             for spelling, word in self.model.words_in(run):
                 score, state = self.model.score(state, word)
                 if score == -math.inf:
-                    score = self.unknown * max(1, len(spelling) / USUAL_WORD_LENGTH)
-                total += min(score, 0) + self.word_bonus * is_word_character(spelling[0])
+                    score = self.unknown * max(1, len(spelling.encode()) / USUAL_WORD_LENGTH)
+                total += min(score + self.word_bonus * is_word_character(spelling[0]), 0)
         return total, state
 
 
@@ -191,7 +210,7 @@ def _best_scores(
             if _is_mark(byte):  # The word may end here, and then scores no more than this.
                 ends_at_once = place == start and after == OUTSIDE
                 break
-            node, length = after, length + (byte & 0xC0 != 0x80)
+            node, length = after, length + 1
         score = unknown * max(1.0, length / USUAL_WORD_LENGTH)
         if node != OUTSIDE:
             score = max(score, starts.best[node])

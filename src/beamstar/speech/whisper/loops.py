@@ -9,6 +9,7 @@ from beamstar.steering.wrapper import Wrapper
 # People do say "no, no, no". A loop is a unit that stands so often, over so many tokens.
 _LEAST_REPEATS = 3
 _LEAST_TOKENS = 24
+_FEWEST_KINDS = 2
 
 
 def loop_start(tokens: Sequence[int]) -> int | None:
@@ -19,6 +20,11 @@ def loop_start(tokens: Sequence[int]) -> int | None:
             start -= 1
         if len(tokens) - start + period >= max(_LEAST_REPEATS * period, _LEAST_TOKENS):
             return start
+    if len(tokens) >= _LEAST_TOKENS and len(few := set(tokens[-_LEAST_TOKENS:])) <= _FEWEST_KINDS:
+        start = len(tokens)  # A loop that stumbles now and then: "and, and and, and".
+        while start and tokens[start - 1] in few:
+            start -= 1
+        return start + len(few)
     return None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.neural.whisper import Listening, WhisperScorer
 from beamstar.ngram.model import NgramModel
+from beamstar.ngram.text import MARKERS
 from beamstar.search.beam.search import beam_search
 from beamstar.search.scorer import Scorer
 from beamstar.speech.audio import SAMPLE_RATE
@@ -19,9 +20,8 @@ from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window
 from beamstar.steering.boost import boost
 from beamstar.steering.fuse import fuse
 
-# Not tuned: about what a usual word costs, and less than a large model gives its rarest word.
+# Not tuned: about what a usual word costs.
 _WORD_BONUS = 5.0
-_UNKNOWN_WORD = -20.0
 
 # A window is silent if Whisper says so, unless it also writes a text of which it is sure. The first
 # two are OpenAI's settings; the third is ours, since Whisper can be sure of a word in noise.
@@ -44,7 +44,7 @@ class WhisperRecognizer:
         scorer: Scorer = model
         if lm is not None:
             weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
-            scorer = fuse([(model, 1), (lm, weight)], unknown=_UNKNOWN_WORD, word_bonus=_WORD_BONUS)
+            scorer = fuse([(model, 1), (lm, weight)], unknown=_rarest(lm), word_bonus=_WORD_BONUS)
         if options.boost:
             scorer = boost(scorer, options.boost_weights(WHISPER_DEFAULTS.boost_weight))
         self._scorer = EndsLoops(scorer)
@@ -94,6 +94,11 @@ class WhisperRecognizer:
             for each in timed
         ]
         return Heard([phrase for phrase in phrases if phrase.text], timed[-1].is_end_sure)
+
+
+def _rarest(lm: NgramModel) -> float:
+    """The score for an unknown word: that of a rare one. A small model lacks many common words."""
+    return float(lm.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
 
 
 def _tightened(phrase: Segment, window: Window) -> Segment:
