@@ -53,7 +53,7 @@ def steered(scorer, data, lines):
 
 def required(scorer, data):
     inputs, references, words, constrained = steered(scorer, data, 100)
-    for options in ({}, {"stop": "transformers"}, {"beam_width": 10}):
+    for options in ({}, {"stop": "safe"}, {"stop": "safe", "beam_width": 10}):
         for name, each in (("free", scorer), ("required", constrained)):
             outputs = [result.text for result in beamstar.beam_search(each, inputs, **options)]
             pairs = zip(inputs, outputs, strict=True)
