@@ -16,7 +16,7 @@ def read_torch_model(model: "PreTrainedModel", int8: bool) -> tuple[Network, Wei
     """Raises `Unsupported` unless the description computes what the model's modules do."""
     config = model.config.to_dict() | {"architectures": [type(model).__name__]}
     network = describe(config)
-    if type(model).__name__ != FAMILIES[config["model_type"]].architecture:
+    if type(model).__name__ != FAMILIES[model.config.model_type].architecture:
         raise Unsupported(type(model).__name__)
     for module in model.modules():
         _check_unchanged(module)
