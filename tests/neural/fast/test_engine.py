@@ -79,7 +79,6 @@ DYNAMIC = {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_thet
         ("gpt2", {"activation_function": "mish"}, "activation 'mish'"),
         ("gpt2", {"add_cross_attention": True}, "add_cross_attention"),
         ("gpt2", {"n_head": 4}, "heads of size 8"),
-        ("gpt2", {"new_trick": 2}, "config key 'new_trick'"),
         ("llama", DYNAMIC, "rope_type 'dynamic'"),
     ],
 )
@@ -91,6 +90,14 @@ def test_a_feature_that_it_lacks_falls_back_with_a_note(name, changes, feature):
     np.testing.assert_allclose(found, true_log_probs(model, INPUTS[0], []), atol=1e-4)
     with pytest.raises(BeamstarError, match=f"int8 needs the fast engine.*{feature}"):
         load_model(model, int8=True)
+
+
+def test_an_unknown_key_is_named_on_either_engine():
+    model = tiny("gpt2", new_trick=2)
+    with pytest.warns(BeamstarWarning, match="config key 'new_trick'.*using the torch engine"):
+        assert load_model(model).engine.name == "torch"
+    with pytest.warns(BeamstarWarning, match="config key 'new_trick' and runs without it"):
+        assert load_model(model, int8=True).engine.name == "fast"
 
 
 def test_a_hook_is_not_passed_over():

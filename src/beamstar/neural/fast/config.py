@@ -101,10 +101,8 @@ class Config:
         """These keys have no effect on what transformers computes for this family."""
         self._known.update(keys)
 
-    def check_all_known(self) -> None:
-        for key in self._values:
-            harmless = key in _WITHOUT_EFFECT or key.startswith("_") or key.endswith(_DROPOUT)
-            if not harmless and key not in self._known:
-                raise Unsupported(f"the config key {key!r}")
-        for section in self._sections:
-            section.check_all_known()
+    def unknown_keys(self) -> list[str]:
+        """The keys that no one has read, and that are not known to be without effect."""
+        unread = [key for key in self._values if key not in self._known | _WITHOUT_EFFECT]
+        own = [key for key in unread if not (key.startswith("_") or key.endswith(_DROPOUT))]
+        return own + [key for section in self._sections for key in section.unknown_keys()]

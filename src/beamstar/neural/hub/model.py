@@ -48,7 +48,7 @@ def read_model(
     if not has_config:
         raise files.missing("config.json")
     config = files.json("config.json")
-    network = describe(config)
+    network = describe(config, settings.int8)
     check_fits(name, network, None, settings.int8)
     tokenizer = read_tokenizer(files, config) if settings.tokenizer is None else None
     info = _info(files, config, network)

@@ -98,9 +98,7 @@ class _File:
             )
         value = to_number(fields[2]) if len(fields) == 3 else None
         if column is None or value is None:
-            return _Cell(
-                row - 1, 0, 0, f"line {number} is not two ids and a number: {quote(line)}"
-            )
+            return _Cell(row - 1, 0, 0, f"line {number} is not two ids and a number: {quote(line)}")
         return _Cell(row - 1, column - 1, value)
 
 

@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 def read_torch_model(model: "PreTrainedModel", int8: bool) -> tuple[Network, Weights]:
     """Raises `Unsupported` unless the description computes what the model's modules do."""
     config = model.config.to_dict() | {"architectures": [type(model).__name__]}
-    network = describe(config)
-    if type(model).__name__ != FAMILIES[model.config.model_type].architecture:
+    family = FAMILIES.get(model.config.model_type)
+    if family is None or type(model).__name__ != family.architecture:
         raise Unsupported(type(model).__name__)
     for module in model.modules():
         _check_unchanged(module)
     head = getattr(model.get_output_embeddings(), "weight", None)
     if head is getattr(model.get_input_embeddings(), "weight", None):
-        network = describe(config | {"tie_word_embeddings": True})  # whatever the config says
+        config["tie_word_embeddings"] = True  # whatever the config says
+    network = describe(config, int8)
     tensors = {name: _array(tensor) for name, tensor in model.named_parameters()}
     if (bias := getattr(model, "final_logits_bias", None)) is not None:  # BART's is a buffer.
         tensors["final_logits_bias"] = _array(bias)
