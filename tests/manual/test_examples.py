@@ -67,6 +67,8 @@ def check_output(expected, printed, where):
 def run_in_shell(command):
     if not shutil.which("sh"):
         pytest.skip("no POSIX shell")
+    if command.startswith("espeak-ng") and not shutil.which("espeak-ng"):
+        pytest.skip("no espeak-ng on the PATH")
     script = f'beamstar() {{ {shlex.quote(sys.executable)} -m beamstar "$@"; }}\n{command}'
     done = subprocess.run(["sh", "-c", script], capture_output=True, encoding="utf-8", input="")
     assert done.returncode == 0, done.stderr
