@@ -257,3 +257,10 @@ def test_the_neural_model_gets_the_most_exposed_documents_within_its_budget(tmp_
     assert (tmp_path / "documents.jsonl").read_bytes() == before
     with pytest.raises(BeamstarError, match="differ in: neural_model"):
         beamstar.audit(*vectorize(texts), texts, neural=models[1], **settings)
+
+
+def test_the_neural_model_keeps_the_pairs_that_survived():
+    texts = ["report the send please now", "report the now", "please send"]
+    neural = NgramModel.train(["please send the report now"], order=2)
+    found = beamstar.audit(*vectorize(texts, ngram_range=(1, 2), min_df=2), neural=neural)
+    assert next(found.documents())["neural"] and "report the" in found.texts()[0]

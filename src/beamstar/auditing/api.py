@@ -28,6 +28,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import LengthEstimator
 from beamstar.recovery.options import (
     Breaks,
+    Effort,
     HeuristicName,
     Kind,
     PruneRule,
@@ -117,6 +118,7 @@ def audit(
     stop_words: FilePath | Iterable[str] | None = None,
     estimator: FilePath | LengthEstimator | None = None,
     breaks: Breaks | None = None,
+    effort: Effort | None = None,
     search: Search | None = None,
     heuristic: HeuristicName | None = None,
     prune: PruneRule | None = None,
@@ -169,6 +171,7 @@ def audit(
         stop_words: The words that the index leaves out; by default, these are inferred.
         estimator: A `LengthEstimator` or its file.
         breaks: Whether a document may hold several sentences.
+        effort: How much work to spend on each document, as for `recover`.
         search: The search, as for `recover`.
         heuristic: The search's future cost.
         prune: What A* drops when its queue is full.

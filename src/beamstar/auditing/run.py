@@ -116,7 +116,7 @@ def _is_open(case: AuditCase) -> bool:
     """Whether the index leaves enough of a document's order open for a neural model to help."""
     counts = case.evidence.counts()
     is_ordered = case.is_sequence or 2 * len(case.evidence.order) > len(counts)
-    return not is_ordered and not case.evidence.ngrams
+    return not is_ordered and case.evidence.pairs().total() < counts.total() - 1
 
 
 def _try_defences(subject: AuditSubject, examine: Runner) -> list[DefenceRow]:

@@ -45,7 +45,10 @@ class Examiner:
             self.settings.detector,
         )
         found = _joined(self._recover(case, new_halt() if halt is None else halt), analyzer)
-        record = cast(AuditedDocument, {"id": case.id, **found.result.to_dict()})
+        # A hypothesis's own confidence is slow, and knows nothing of the other evidence.
+        plain = [replace(each, confidence=()) for each in found.result.hypotheses]
+        fields = replace(found.result, hypotheses=plain).to_dict()
+        record = cast(AuditedDocument, {"id": case.id, **fields})
         best, holds = next(iter(found.result.hypotheses), None), analyzer.holder(case.terms)
         if case.text is not None and case.original is not None:
             tokens = best.tokens if best else ()
@@ -82,7 +85,8 @@ class Examiner:
             return [1.0] * len(found.told)
         if not self.settings.estimates:
             return []
-        chances = confidence.estimate(self.lm, found.result.hypotheses[0], found.kind, Counter())
+        best = found.result.hypotheses[0]
+        chances = list(best.confidence) or confidence.estimate(self.lm, best, found.kind, Counter())
         joints = zip_longest(chances, found.told, fillvalue=0.0)
         return [round(1 - (1 - chance) * (1 - told), 3) for chance, told in joints]
 
@@ -101,7 +105,13 @@ def _joined(found: Recovered, analyzer: Analyzer) -> Recovered:
         text = " ".join(tokens)
         hypotheses.append(
             replace(
-                best, tokens=tokens, text=text, sentences=(text,), inserted=inserted, certain=()
+                best,
+                tokens=tokens,
+                text=text,
+                sentences=(text,),
+                inserted=inserted,
+                certain=(),
+                confidence=(),
             )
         )
     if hypotheses == found.result.hypotheses:

@@ -161,7 +161,7 @@ class Searches:
             start += count
         words = Counter(t for place, t in enumerate(best.tokens) if place not in best.inserted)
         recoverer = self._recoverer("stopwords" if best.inserted else "counts")
-        return Recovered(recoverer(words, halt, len(best.tokens)), kind, [])
+        return Recovered(recoverer(words, halt, len(best.tokens), keep=runs), kind, [])
 
 
 def _told(evidence: Evidence, path: Ngram) -> list[float]:

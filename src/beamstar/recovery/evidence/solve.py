@@ -19,6 +19,7 @@ from beamstar.recovery.result import Ordering, OutputToken, Recovery, SpelledDoc
 
 _WIDTH = 512  # By default, and less where a search would rank over _CANDIDATES in all.
 _CANDIDATES = 20_000_000
+_EFFORTS = {"low": 1 / 8, "normal": 1, "high": 8}  # Scale both.
 _MOST_A_STEP = 20_000_000  # Candidates that are held at once, at any width that a user asks for.
 _ONE_SENTENCE = 25  # With breaks="auto", a text of more words may hold several sentences.
 
@@ -28,8 +29,8 @@ def recover_from_evidence(
 ) -> tuple[Recovery, Ngram]:
     """The likeliest texts, and the entry of each token of the first: "" for a stop word.
 
-    Of `options`, this search obeys `beam_width`, `n_best`, `breaks` and `time_limit`, and it is one
-    prefix wide under `search="greedy"`.
+    Of `options`, this search obeys `effort`, `beam_width`, `n_best`, `breaks` and `time_limit`,
+    and it is one prefix wide under `search="greedy"`.
     """
     started, length = time.perf_counter(), evidence.counts().total() + gaps.places
     check_size(length)
@@ -75,7 +76,8 @@ def recover_from_evidence(
 def _width(options: RecoveryOptions, length: int, moves: int) -> int:
     if options.search == "greedy":
         return 1
-    width = options.beam_width or min(_WIDTH, _CANDIDATES // (length * moves))
+    usual = min(_WIDTH, _CANDIDATES / (length * moves))
+    width = options.beam_width or int(usual * _EFFORTS[options.effort])
     return max(1, min(width, _MOST_A_STEP // max(2 * moves, length)))
 
 
