@@ -61,6 +61,7 @@ class Index:
     id_column: str | None = None
     left_out: list[str] = field(default_factory=list)  # Parts of the file that were not read.
     holds_text: str | None = None  # Says where the file keeps the texts themselves, if it does.
+    understated: list[str] = field(default_factory=list)  # What else a recipient may get from it.
     lacks_empty: bool = False  # Whether a document without words has no row.
     idf: Mapping[str, float] | None = None
     is_sublinear: bool | None = None

@@ -17,6 +17,7 @@ from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold, split_words
 
 _SAMPLE = 200
+_MOST_STEMS = 0.95  # Libraries' stemmers differ on a few words.
 _ID_FIELDS = ("id", "doc_id", "docid", "doc", "document_id", "rowid", "_id")
 _LONGEST_WORD = 8  # In a script without spaces.
 
@@ -147,6 +148,11 @@ class Originals:
             )
         if not self._analyzer.description:
             self._note_missing(sample)
+        elif share < _MOST_STEMS and not self._analyzer.understates:
+            self.notes.append(
+                f"the originals hold only {share:.0%} of their documents' stems, and the rest are "
+                "not searched for details; check that the texts are the index's own, and whole"
+            )
         return best
 
     def _note_missing(self, sample: list[tuple[Sequence[str], str]]) -> None:

@@ -143,6 +143,10 @@ def _summary(
     records = journal.read_records(folder / journal.DOCUMENTS)
     totals = summarize(records, subject.originals is not None)
     understated = list(plan.understated)
+    if index.left_out:
+        understated.append(
+            f"a recipient also gets {_left_out(subject)}, which the audit did not search"
+        )
     if totals["skipped"]:
         understated.append(f"skipped documents are not in the figures: {totals['skipped']:,}")
     return {
@@ -166,10 +170,13 @@ def _summary(
     }
 
 
+def _left_out(subject: AuditSubject) -> str:
+    parts = subject.index.left_out
+    return ", ".join(parts[:5]) + f", and {len(parts) - 5:,} more" * (len(parts) > 5)
+
+
 def _notes(subject: AuditSubject) -> list[str]:
-    left_out = subject.index.left_out
-    more = f", and {len(left_out) - 5:,} more" * (len(left_out) > 5)
-    named = [f"left out {', '.join(left_out[:5])}{more}"] if left_out else []
+    named = [f"left out {_left_out(subject)}"] if subject.index.left_out else []
     return [*subject.plan.notes, *named, *subject.plan.understated]
 
 

@@ -11,7 +11,7 @@ from beamstar._support.inputs.lists import read_list
 from beamstar.auditing.exposure.detector import ExposureDetector
 from beamstar.auditing.exposure.names import name_lists
 from beamstar.auditing.fingerprint import Fingerprint, checksum, fingerprint, probe
-from beamstar.auditing.index import IndexedDocument
+from beamstar.auditing.index import IndexedDocument, quote
 from beamstar.auditing.inference.plan import AuditPlan
 from beamstar.auditing.inference.survey import survey
 from beamstar.auditing.options import AuditOptions, IndexSource, ReadOptions
@@ -26,6 +26,8 @@ from beamstar.recovery.bag.length import load_estimator
 from beamstar.recovery.bag.stop_words import StopWords, load_stop_words
 from beamstar.recovery.evidence.facts import Evidence
 from beamstar.recovery.options import RecoveryOptions
+
+_IDS = 200  # The first ids, which are searched for details.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,12 @@ class AuditSubject:
 
         recovery = self._resolved_options()
         detector = ExposureDetector(name_lists(), self._watch, plan.knows_language)
+        ids = (each.id for each in self.survey.first[:_IDS] if isinstance(each.id, str))
+        if revealing := next(filter(detector.is_revealing, ids), None):
+            plan.understated.append(
+                f"the documents' ids, such as {quote(revealing)}, seem to be private too, and are "
+                "not in the figures"
+            )
         settings = ExaminerSettings(lm, recovery, plan.analyzer, detector, plan.knows_language)
         self.neural = None if recovery.neural is None else Examiner(settings, options.jobs)
         """Examines the most exposed documents again."""

@@ -6,10 +6,15 @@ digits without case or accents, so that no difference between tokenizers hides a
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 
 from beamstar.auditing.analyzers.base import PIECE, bare
-from beamstar.auditing.exposure.finder import STREET_WORDS, find_details
+from beamstar.auditing.exposure.finder import (
+    INTERNET_WORDS,
+    MONTH_WORDS,
+    STREET_WORDS,
+    find_details,
+)
 from beamstar.auditing.exposure.names import NameLists
 from beamstar.ngram.model import NgramModel
 from beamstar.report.audit.records import DetailKind, ExposedDetail
@@ -45,6 +50,20 @@ class ExposureDetector:
         # scikit-learn leaves "didn" of "didn't".
         return lambda word: not (all(lm.word_ids(word.split("-"))) or lm.word_ids([f"{word}'t"])[0])
 
+    def _watched(self, has: Callable[[str], bool]) -> list[tuple[DetailKind, str]]:
+        """The watched terms of which a document has every word, in any order."""
+        return [
+            ("watched", term)
+            for term, pieces in self._watch.items()
+            if has("".join(pieces)) or all(map(has, [*filterfalse(_is_slight, pieces)] or pieces))
+        ]
+
+    def is_revealing(self, id: str) -> bool:
+        """Whether a document's id is itself a name, an address or a watched term."""
+        found = find_details(id.replace("_", " "), self._names, lambda word: False)
+        is_watched = self._watched(set(_pieces(id)).__contains__)
+        return bool(is_watched) or any(kind in ("name", "address") for *_, kind in found)
+
     def in_original(
         self, lm: NgramModel, text: str, holds: Callable[[str], bool], recovered: Sequence[str]
     ) -> tuple[list[ExposedDetail], int]:
@@ -52,8 +71,16 @@ class ExposureDetector:
         found = find_details(text, self._names, self._unknown_to(lm))
         details: list[tuple[DetailKind, str]] = [(k, text[start:stop]) for start, stop, k in found]
         if self._watch:
-            original = _spaced(_pieces(text))
-            details[:0] = [("watched", t) for t, p in self._watch.items() if _spaced(p) in original]
+            # A number may be watched without the spaces and dashes that the text gives it.
+            spellings = {"".join(_pieces(each)): each for _, each in details}
+            written = set(_pieces(text))
+            watched = self._watched(lambda piece: piece in written or holds(piece))
+            watched += [
+                ("watched", spellings[together])
+                for term, pieces in self._watch.items()
+                if (together := "".join(pieces)) in spellings and ("watched", term) not in watched
+            ]
+            details[:0] = watched
         details = list(dict.fromkeys(details))
         return list(_judge(details, holds, recovered)) if details else [], len(details)
 
@@ -69,15 +96,13 @@ class ExposureDetector:
         joints = zip_longest(tokens, confidence, fillvalue=0.0)
         text = "".join(f"{token}{' ' if float(p) >= _LIKELY else ' | '}" for token, p in joints)
         found = find_details(text, self._names, self._unknown_to(lm))
-        details: list[tuple[DetailKind, str]] = [
-            ("watched", term)
-            for term, pieces in self._watch.items()
-            if holds("".join(pieces)) or all(holds(p) or _is_slight(p) for p in pieces)
-        ]
-        details += [(kind, text[start:stop]) for start, stop, kind in found]
-        if any(kind == "number" for kind, _ in details):  # An address may have come apart.
-            rest = set(_pieces(text)).difference(*(_pieces(each) for _, each in details))
+        details = self._watched(holds) + [(kind, text[start:stop]) for start, stop, kind in found]
+        # An address or a date may have come apart.
+        rest = set(_pieces(text)).difference(*(_pieces(each) for _, each in details))
+        details += [("address", word) for word in sorted(rest & INTERNET_WORDS)[:1]]
+        if any(kind == "number" for kind, _ in details):
             details += [("address", word) for word in sorted(rest & STREET_WORDS)]
+            details += [("date", word) for word in sorted(rest & MONTH_WORDS)]
         return list(_judge(list(dict.fromkeys(details)), holds, tokens))
 
 
@@ -87,11 +112,11 @@ def _judge(
     output = _pieces(" ".join(recovered))
     for kind, text in details:
         pieces = _pieces(text)
-        is_run_together = len(pieces) > 1 and holds("".join(pieces))
-        wanted = ["".join(pieces)] if is_run_together else [p for p in pieces if not _is_slight(p)]
-        wanted = wanted or pieces
+        wanted, together = [p for p in pieces if not _is_slight(p)] or pieces, "".join(pieces)
+        if not all(map(holds, wanted)) and holds(together):
+            wanted = [together]
         if held := list(filter(holds, wanted)):
             kept = output if wanted is pieces else [p for p in output if not _is_slight(p)]
             complete = len(held) == len(wanted)
-            whole = complete and _spaced(wanted) in _spaced(kept)
+            whole = complete and (_spaced(wanted) in _spaced(kept) or together in output)
             yield {"kind": kind, "text": text, "words": held, "complete": complete, "whole": whole}

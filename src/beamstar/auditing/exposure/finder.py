@@ -17,6 +17,9 @@ _DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th)?\b", r"(?:,? \d{4}\b)"
 _SURE_STREET = "street|road|avenue|boulevard|lane|terrace|crescent|highway|parkway"
 _STREET = rf"{_SURE_STREET}|st|rd|ave|blvd|ln|dr|drive|way|close|court|ct|place|square|gardens|row"
 STREET_WORDS = frozenset([*_SURE_STREET.split("|"), "rd", "ave", "blvd"])
+MONTH_WORDS = frozenset(["march", "jan", "feb", "apr", "jul", "aug", "sept", "oct", "nov", "dec"])
+"""Those that are a date only in a text with a number."""
+INTERNET_WORDS = frozenset(["com", "org", "edu", "gmail", "hotmail", "http", "https", "www"])
 _WORD = r"(?!(?:the|an?|of|to|in|on|at|by|for|and|this|that|my|our|your)\b)[^\W_][\w'’.-]{0,30}"
 
 _WITH_DIGITS: list[tuple[DetailKind, str]] = [
@@ -82,11 +85,10 @@ def _names(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> It
             is_sure = is_possible = False
         else:
             is_possible = has_capital and not opens
-            is_listed = word in names.possible and (has_capital or not has_case)
+            goes_on = is_name and text[start].islower()  # As in "I met tom baker".
+            is_listed = word in names.possible and (has_capital or goes_on or not has_case)
             is_sure = is_possible or word in names.sure or (is_titled and is_listed)
-            is_sure = is_sure or (
-                (has_capital or not has_case) and len(word) > 2 and is_unknown(word)
-            )
+            is_sure = is_sure or (len(word) > 2 and is_unknown(word))
             is_possible = is_sure or is_listed
         is_joined = stop == end and stop > 0 and gap == " "
         is_sure = is_sure or (is_possible and is_joined and before in names.first)

@@ -24,6 +24,17 @@ def has_ngrams(documents: Sequence[IndexedDocument]) -> bool:
     return 2 * long > terms or overlapping > 0.6 * long
 
 
+def has_letter_ngrams(documents: Sequence[IndexedDocument]) -> bool:
+    """Whether most terms overlap another of their document, as "hel" does "ell"."""
+    terms = overlapping = 0
+    for document in documents[:50]:
+        long = [term for term in document.terms if len(term) > 2]
+        starts = {term[:-1] for term in long}
+        terms += len(long)
+        overlapping += sum(term[1:] in starts for term in long if not term.isdigit())
+    return 2 * overlapping > terms > 10
+
+
 def joins_with_underscores(terms: Collection[str], lm: NgramModel) -> bool:
     """Whether n-grams or phrases are written "of_the", as quanteda and gensim write them."""
     joined = [term.split("_") for term in terms if "_" in term.strip("_")]

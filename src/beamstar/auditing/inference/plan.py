@@ -41,8 +41,13 @@ class AuditPlan:
             )
         self._index, self._survey = index, survey
         self.notes = list(index.notes)
-        self.understated = [index.holds_text] if index.holds_text else []
+        self.understated = [*filter(None, [index.holds_text]), *index.understated]
         """Why a recipient may get more than the audit does."""
+        if signs.has_letter_ngrams(survey.first):
+            self.understated.append(
+                "its terms seem to be runs of letters, which the audit takes for words; a "
+                "recipient can chain them, and read most of the text"
+            )
         self.analyzer = choose_analyzer(index, survey, lm, extra_words)
         self.notes += filter(None, [self.analyzer.description])
         self.understated += filter(None, [self.analyzer.understates])

@@ -54,6 +54,8 @@ def what_is_shown(found: AuditSummary) -> list[str]:
     if found["measured"]:
         complete = sum(found["exposure"]["complete"].values())
         lines[0] += f" For {complete:,} of them, every word is there; for {whole:,}, in order too."
+    else:
+        lines[0] += " The originals would show more, and which of them belong together."
     return lines
 
 

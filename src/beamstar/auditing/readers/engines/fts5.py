@@ -118,9 +118,25 @@ def _read_fts5(file: IndexFile, table: str, arguments: str, tables: set[str]) ->
         has_pairs=False,
         stemmer="porter" if "porter" in tokenizer else None,
     )
-    if f"{table}_content" in tables or setting("content") in tables:
-        index.holds_text = "the database also stores the texts themselves, for anyone to read"
+    with _connect(file) as database:
+        content = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE"
+        if f"{table}_content" in tables or any(database.execute(content, [setting("content")])):
+            index.holds_text = "the database also stores the texts themselves, for anyone to read"
+        if setting("contentless_delete") == "1" or _may_keep_deleted(database, table):
+            index.understated.append(
+                "the words of any rows that were deleted or changed may still be in the file, and "
+                "the audit does not read them; FTS5's 'optimize', and then VACUUM, remove them"
+            )
     return index
+
+
+def _may_keep_deleted(database: sqlite3.Connection, table: str) -> bool:
+    """FTS5 deletes a row by marking it in a later segment, and SQLite may not wipe a free page."""
+    segments = f"SELECT count(DISTINCT segid) FROM {_identifier(table + '_idx')}"
+    (count,), (free,) = (
+        database.execute(query).fetchone() for query in (segments, "PRAGMA freelist_count")
+    )
+    return bool(count > 1 or free)
 
 
 def _documents(

@@ -1,0 +1,101 @@
+"""Where a recipient gets more than a plain reading shows, the audit counts it or says so."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import pytest
+import Stemmer
+from audit_corpus import TEXTS, vectorize
+from sklearn.feature_extraction.text import CountVectorizer
+
+import beamstar
+
+pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
+MESSAGE = "Call Maria J. Lopez on 555-0142 about the plan"
+
+
+def audit(*arguments, **options):
+    return beamstar.audit(*arguments, defence_sample=0, **options)
+
+
+def listed(found, kind):
+    return [d for record in found.documents() for d in record["exposed"] if d["kind"] == kind]
+
+
+def understated(found):
+    return " ".join(found.summary["understated"])
+
+
+@pytest.mark.parametrize("number", ["555-0142", "5550142"])
+def test_a_number_that_is_one_term_comes_back_whole(tmp_path, number):
+    (tmp_path / "index").write_text(json.dumps(Counter(["call", "on", number])))
+    found = audit(tmp_path / "index", None, ["call on 555-0142"])
+    assert [detail["whole"] for detail in listed(found, "number")] == [True]
+
+
+@pytest.mark.parametrize("term", ["Lopez, Maria", "Maria Lopez", "5550142", "555 0142"])
+def test_originals_do_not_hide_a_watched_term_that_is_written_otherwise(term):
+    found = audit(*vectorize([MESSAGE]), [MESSAGE], watch=[term, "Maria Baker", "Q"])
+    assert [detail["complete"] for detail in listed(found, "watched")] == [True]
+
+
+def test_names_without_capitals_are_listed_in_a_text_that_has_some():
+    texts = ["I met tom baker at the station, and then I saw zdenek"]
+    names = listed(audit(*vectorize(texts), texts), "name")
+    assert [name["text"] for name in names] == ["tom baker", "zdenek"]
+
+
+def test_an_address_or_a_date_that_came_apart_is_listed():
+    found = audit(*vectorize(["Please email ann@example.org the report", "It is on 3 March 2021"]))
+    assert len(found.failures("addresses>0", "dates>0")) == 2
+    assert "The originals would show more" in str(found)
+
+
+def test_ids_and_columns_that_are_not_searched_are_in_the_verdict(tmp_path):
+    path = tmp_path / "index.csv"
+    path.write_text("id,call,me\nm1,1,1\nm2,1,0\n")
+    assert not audit(path).failures("understated>0")
+    path.write_text("id,ssn,call,me\nann@example.org,123-45-6780,1,1\nm2,123-45-6781,1,0\n")
+    verdict = str(audit(path))
+    assert "the column 'ssn'" in verdict and "'ann@example.org'" in verdict
+
+
+@pytest.mark.parametrize("analyzer", ["char", "char_wb"])
+def test_runs_of_letters_do_not_pass_for_words(analyzer):
+    vectorizer = CountVectorizer(analyzer=analyzer, ngram_range=(3, 3))
+    matrix = vectorizer.fit_transform([MESSAGE])
+    found = audit(matrix, list(vectorizer.get_feature_names_out()), beam_width=2)
+    assert "runs of letters" in understated(found)
+
+
+def test_originals_that_lack_part_of_a_stemmed_index_are_noted():
+    stem = Stemmer.Stemmer("english").stemWords
+    index = vectorize([" ".join(stem(text.split())) for text in TEXTS])
+    assert not understated(audit(*index, TEXTS, stemmer="english"))
+    cut = [text.partition(" ")[2] for text in TEXTS]
+    assert "of their documents' stems" in understated(audit(*index, cut, stemmer="english"))
+
+
+def test_a_deleted_row_that_is_still_in_the_file_is_noted(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "db", isolation_level=None)) as database:
+        database.executescript("""
+            CREATE VIRTUAL TABLE m USING fts5(body, content='');
+            INSERT INTO m(rowid, body) VALUES (1, 'ask lopez'), (2, 'call me');
+            INSERT INTO m(m, rowid, body) VALUES ('delete', 1, 'ask lopez');
+        """)
+        assert b"lopez" in path.read_bytes() and "deleted" in understated(audit(path))
+        database.executescript("INSERT INTO m(m) VALUES ('optimize'); VACUUM")
+        assert b"lopez" not in path.read_bytes() and not understated(audit(path))
+
+
+def test_texts_behind_a_view_are_given_away(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "db")) as database:
+        database.executescript("""
+            CREATE TABLE mail AS SELECT 1 AS id, 'call me now' AS body;
+            CREATE VIEW Bodies AS SELECT * FROM mail;
+            CREATE VIRTUAL TABLE m USING fts5(body, content=bodies, content_rowid=id, detail=none);
+            INSERT INTO m(m) VALUES ('rebuild');
+        """)
+    assert str(audit(path)).startswith("This index gives away the text")
