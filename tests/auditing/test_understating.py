@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import Stemmer
 from audit_corpus import TEXTS, vectorize
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 import beamstar
 
@@ -57,7 +57,7 @@ def test_ids_and_columns_that_are_not_searched_are_in_the_verdict(tmp_path):
     path = tmp_path / "index.csv"
     path.write_text("id,call,me\nm1,1,1\nm2,1,0\n")
     assert not audit(path).failures("understated>0")
-    path.write_text("id,ssn,call,me\nann@example.org,123-45-6780,1,1\nm2,123-45-6781,1,0\n")
+    path.write_text("id,ssn,call,me,now\nann@example.org,12-30,1,1,0\nm2,12-31,1,0,1\n")
     verdict = str(audit(path))
     assert "the column 'ssn'" in verdict and "'ann@example.org'" in verdict
 
@@ -99,3 +99,28 @@ def test_texts_behind_a_view_are_given_away(tmp_path):
             INSERT INTO m(m) VALUES ('rebuild');
         """)
     assert str(audit(path)).startswith("This index gives away the text")
+
+
+def test_rare_surnames_are_listed_without_originals():
+    found = audit(*vectorize(["they told kowalczyk", "nakamura is back", "he was denouncing it"]))
+    assert [name["text"] for name in listed(found, "name")] == ["kowalczyk", "nakamura"]
+
+
+@pytest.mark.parametrize("places", [2, 3, 4])
+@pytest.mark.parametrize(
+    "settings", [{}, {"sublinear_tf": True}, {"norm": None}, {"use_idf": False}]
+)
+def test_rounded_weights_give_their_counts(places, settings):
+    counter = CountVectorizer()
+    counts = counter.fit_transform(TEXTS)
+    weights = TfidfTransformer(**settings).fit_transform(counts).toarray().round(places)
+    found = audit(weights, list(counter.get_feature_names_out()), beam_width=2)
+    assert (counter.transform(found.texts()) != counts).nnz == 0
+    assert ("rounded" in understated(found)) == (places == 2)
+
+
+def test_a_table_with_a_row_for_each_word_names_the_flag(tmp_path):
+    (path := tmp_path / "index.csv").write_text(",0,1,2\ncall,1,0,0\nme,1,1,0\nnow,0,1,1\n")
+    with pytest.raises(beamstar.BeamstarError, match="--transpose"):
+        audit(path)
+    assert audit(path, transpose=True).texts()[0] == "call me"

@@ -88,6 +88,7 @@ def _names(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> It
             goes_on = is_name and text[start].islower()  # As in "I met tom baker".
             is_listed = word in names.possible and (has_capital or goes_on or not has_case)
             is_sure = is_possible or word in names.sure or (is_titled and is_listed)
+            is_sure = is_sure or ((has_capital or not has_case) and word in names.likely)
             is_sure = is_sure or (len(word) > 2 and is_unknown(word))
             is_possible = is_sure or is_listed
         is_joined = stop == end and stop > 0 and gap == " "

@@ -4,6 +4,7 @@ Faker's lists of first and last names hold ordinary words too, such as "will" an
 English model tells those apart: they are common, or they follow articles more than titles.
 """
 
+import re
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
@@ -22,6 +23,8 @@ _BEFORE_WORDS = "the a an this their its some very be"
 # on each side of each limit.
 _AFTER_NAMES, _AFTER_WORDS, _BEFORE_A_NAME = 0.02, 0.12, 0.1
 _FUNCTION_WORD, _UNCOMMON, _RARE, _VERY_RARE = -7.5, -9.7, -12.0, -13.0
+_LIKE_A_NAME = -14.0
+_INFLECTED = re.compile(r"'|(s|ed|ing|ly|ion|ment|ful|ble|ive|ous|ity|ism|ist|ize|ate|al|ic|ry)$")
 _STUMPS = frozenset(["don", "haven", "won"])  # What scikit-learn leaves of "don't".
 
 
@@ -31,6 +34,8 @@ class NameLists(NamedTuple):
     sure: frozenset[str]
     possible: frozenset[str]
     """Names only beside another name, or after a title."""
+    likely: frozenset[str]
+    """Rare words that take no article and no English ending. Names, where no capital tells."""
     first: frozenset[str]
     """First names. Before a possible name, one is sure."""
     common: frozenset[str]
@@ -59,7 +64,8 @@ def name_lists() -> NameLists:
     found = {name: lm.vocabulary.find(name) for name in listed if name.isalpha() and len(name) > 2}
     is_listed = np.isin(ids, list(filter(None, found.values())))
     is_titled = _share_after(lm, _BEFORE_NAMES) > _AFTER_NAMES
-    takes_no_article = _share_after(lm, _BEFORE_WORDS) < _AFTER_WORDS
+    after_words = _share_after(lm, _BEFORE_WORDS)
+    takes_no_article = after_words < _AFTER_WORDS
     is_frequent = np.isin(ids, list(filter(None, map(found.get, frequent))))
     is_rare = unigram < np.where(is_frequent, _UNCOMMON, _RARE)
     is_sure = takes_no_article & is_listed & (is_titled | is_rare)
@@ -77,6 +83,11 @@ def name_lists() -> NameLists:
         sure=words(is_sure).union(name for name, id in found.items() if id is None) - _STUMPS,
         possible=words(
             (is_listed | is_titled | is_rare & takes_no_article) & (unigram < _FUNCTION_WORD)
+        ),
+        likely=frozenset(
+            word
+            for word in words((after_words < _AFTER_NAMES) & (unigram < _LIKE_A_NAME))
+            if len(word) > 2 and not _INFLECTED.search(word)
         ),
         first=frozenset(first),
         common=words(~is_listed & (unigram >= _FUNCTION_WORD)),

@@ -116,7 +116,13 @@ class AuditPlan:
             else f"{what} were turned back into counts {source}"
         )
         if name:
-            return weighting._replace(idf=idf_from(survey.frequencies, survey.documents, name))
+            weighting = weighting._replace(idf=idf_from(survey.frequencies, survey.documents, name))
+        counts = (weighting.counts(row.terms, row.values) for row in survey.first[:200])
+        if weighting.step >= 0.01 or None in counts:
+            self.understated.append(
+                "the weights are rounded, or not all of them fit one formula, so some counts may "
+                "be wrong; whoever knows how they were made gets more text"
+            )
         return weighting
 
     def _look_closely(self) -> tuple[list[str], list[int], bool]:

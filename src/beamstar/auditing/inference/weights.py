@@ -33,12 +33,14 @@ _BM25_CEILINGS = (1.0, 2.2, 2.5, 1.9, 2.6, 3.0)  # Lucene's, and k1 + 1 for the 
 _RAREST = np.arange(1.0, 21.0)[:, np.newaxis]  # The counts that a document's rarest word may have.
 _TOLERANCES = (2e-5, 2e-3, 3e-2)  # For float32; and for weights rounded to about 5 and 3 places.
 _SAMPLE = 40
+_STEPS = (0.1, 0.01, 0.001)  # So coarse a rounding makes any weights multiples of one another.
 
 
 class Weighting(NamedTuple):
     idf: Mapping[str, float]
     shape: Shape = "linear"
     ceiling: float = 1.0  # BM25's f(count) is ceiling × count / (count + a constant of the row).
+    step: float = 0.0  # What the weights were rounded to, if it is one of `_STEPS`.
 
     def counts(self, terms: Sequence[str], weights: Sequence[float]) -> list[int] | None:
         """The smallest whole counts that give these weights, if any do.
@@ -54,9 +56,14 @@ class Weighting(NamedTuple):
         if not known.any():
             return (None, len(_TOLERANCES)) if len(terms) else ([], 0)
         with np.errstate(all="ignore"):
-            tried = self._candidates(np.abs(np.array(weights))[known] / idf[known])
-            whole = np.rint(tried)
-            errors = (np.abs(tried - whole) / np.clip(whole, 1, 8)).max(axis=1)
+            values = np.abs(np.array(weights))[known] / idf[known]
+            low = high = self._candidates(values, values)
+            whole = np.rint(low)
+            if self.step:  # Each weight stands for a range, in which large counts would always fit.
+                below, above = (values + side * self.step / idf[known] for side in (-0.5, 0.5))
+                low, high = self._candidates(below, above)[:3], self._candidates(above, below)[:3]
+                whole = whole[:3]
+            errors = (np.maximum(low - whole, whole - high) / np.clip(whole, 1, 8)).max(axis=1)
         errors[~((whole >= 1) & (whole < 1e9)).all(axis=1)] = np.inf
         for level, tolerance in enumerate(_TOLERANCES):
             # Large counts fit anything loosely, so the looser tolerances try only the first rows.
@@ -65,12 +72,16 @@ class Weighting(NamedTuple):
                 return counts.tolist(), level
         return None, len(_TOLERANCES)
 
-    def _candidates(self, values: Float64s) -> Float64s:
-        """The counts if there was no norm, and then for each count of the rarest word."""
+    def _candidates(self, values: Float64s, units: Float64s) -> Float64s:
+        """The counts if there was no norm, and then for each count of the least of `units`."""
         if self.shape == "bm25":
-            values = np.where(values < self.ceiling, values / (self.ceiling - values), np.nan)
-            return np.vstack([values / values.min(), _RAREST * values / values.min()])
-        relative = values / values.min()
+            values, units = (
+                np.where(each < self.ceiling, each / (self.ceiling - each), np.nan)
+                for each in (values, units)
+            )
+        relative = values / units.min()
+        if self.shape == "bm25":
+            return np.vstack([relative, _RAREST * relative])
         if self.shape == "linear":
             return np.vstack([values, _RAREST * relative])
         if self.shape == "sublinear":
@@ -86,14 +97,21 @@ def find_weighting(
     """The idf, by name, and the term frequency that best give most of `documents` whole counts."""
     sample = [document for document in documents if len(document.terms) > 1][:_SAMPLE]
     sample, best, least = sample or list(documents[:_SAMPLE]), None, (np.inf, np.inf)
+    step = _rounding(np.array([value for document in sample for value in document.values]))
     for name, idf in idfs.items():
-        for weighting in _weightings(idf, is_sublinear):
+        for weighting in (each._replace(step=step) for each in _weightings(idf, is_sublinear)):
             fits = [weighting.fit(document.terms, document.values) for document in sample]
             found = [counts for counts, _ in fits if counts]
             cost = sum(level for _, level in fits), sum(map(sum, found))
             if 2 * len(found) > len(sample) and cost < least:
                 best, least = (name, weighting), cost
     return best
+
+
+def _rounding(weights: Float64s) -> float:
+    if not (weights % 1).any():
+        return 0.0
+    return next((s for s in _STEPS if np.allclose(np.rint(weights / s) * s, weights, 1e-7, 0)), 0.0)
 
 
 def _weightings(idf: Mapping[str, float], is_sublinear: bool | None) -> Iterator[Weighting]:

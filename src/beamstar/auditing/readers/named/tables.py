@@ -92,6 +92,12 @@ class IndexTable:
             if words is not None:
                 raise BeamstarError(f"{name} names its words itself; leave out --vocabulary")
             return
+        labels = (cells[0] for _, cells in islice(self.body(), SAMPLE) if cells)
+        if words is None and first and any(map(str.isalpha, labels)):
+            raise BeamstarError(
+                f"{name}: its columns are numbered; if its rows are the words, pass --transpose, "
+                "or else give the words with --vocabulary"
+            )
         if words is None:
             raise BeamstarError(f"{name}: {NO_VOCABULARY}")
         check_size(words, len(numbers), -1, name)
