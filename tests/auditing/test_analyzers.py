@@ -27,7 +27,7 @@ def test_the_model_chooses_among_the_words_of_a_stem(algorithm):
             matrix, given, TEXTS, watch=["negatives", "anyone"], defence_sample=0
         )
         assert [found.texts()[n] for n in (0, 3, 5)] == [TEXTS[n] for n in (0, 3, 5)]
-        assert found.summary["bleu"] > 60 and found.summary["exposure"]["shown"]["watched"] == 1
+        assert found.summary["bleu"] > 60 and found.summary["exposure"]["shown"]["watched"] == 2
     assert "pleas" in beamstar.audit(matrix, given, stemmer="none").texts()[0].split()
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import Stemmer
 from audit_corpus import TEXTS, vectorize
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer
 
 import beamstar
 
@@ -124,3 +124,23 @@ def test_a_table_with_a_row_for_each_word_names_the_flag(tmp_path):
     with pytest.raises(beamstar.BeamstarError, match="--transpose"):
         audit(path)
     assert audit(path, transpose=True).texts()[0] == "call me"
+
+
+def test_the_keys_of_a_vocabulary_leak_the_order_that_sorted_rows_lost(tmp_path):
+    counter, path = CountVectorizer(), tmp_path / "words.json"
+    counts = counter.fit_transform(TEXTS)
+    unsorted = audit(counts, counter)
+    counts.sort_indices()
+    path.write_text(json.dumps(counter.vocabulary_, default=int))
+    found = audit(counts, path)
+    assert found.texts() == unsorted.texts() and "keys" in found.summary["order_leak"]["fix"]
+    path.write_text(json.dumps(counter.vocabulary_, default=int, sort_keys=True))
+    assert audit(counts, path).summary["order_leak"] is None
+    by_length = dict(sorted(counter.vocabulary_.items(), key=lambda item: (len(item[0]), item)))
+    assert audit(counts, by_length).summary["order_leak"] is None
+
+
+def test_hashed_pairs_show_the_details_that_a_guess_confirms():
+    vectorizer = HashingVectorizer(ngram_range=(2, 2))
+    found = audit(vectorizer.transform([MESSAGE]), vectorizer, [MESSAGE])
+    assert [detail["complete"] for detail in listed(found, "number")] == [True]

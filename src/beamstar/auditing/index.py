@@ -63,6 +63,7 @@ class Index:
     holds_text: str | None = None  # Says where the file keeps the texts themselves, if it does.
     understated: list[str] = field(default_factory=list)  # What else a recipient may get from it.
     lacks_empty: bool = False  # Whether a document without words has no row.
+    listed: Sequence[str] = ()  # Its vocabulary, if that is stored out of the columns' order.
     idf: Mapping[str, float] | None = None
     is_sublinear: bool | None = None
     binary: bool | None = None

@@ -61,6 +61,10 @@ class Analyzer:
         text = bare(" ".join(terms))
         return {*PIECE.findall(text), *re.sub(r"[^\w ]", "", text).split()}.__contains__
 
+    def confirms(self, terms: Collection[str], tokens: Sequence[str]) -> set[str]:
+        """The `bare` runs of a text that its terms show only to one who guesses several words."""
+        return set()
+
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:
         """How many of a document's entries these tokens give, and how many there are."""
         entries = set(fold(" ".join(terms)).split())

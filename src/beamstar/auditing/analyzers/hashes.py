@@ -11,7 +11,7 @@ from itertools import product
 
 from sklearn.utils import murmurhash3_32
 
-from beamstar.auditing.analyzers.base import Analyzer
+from beamstar.auditing.analyzers.base import PIECE, Analyzer, bare
 from beamstar.auditing.analyzers.dictionary import MOST_ALTERNATIVES
 from beamstar.auditing.index import Hashing
 from beamstar.recovery.evidence.facts import Evidence
@@ -107,6 +107,13 @@ class Hashes(Analyzer):
     def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
         held = set(terms)
         return lambda word: not held.isdisjoint(self._entries(word))
+
+    def confirms(self, terms: Collection[str], tokens: Sequence[str]) -> set[str]:
+        size, held = self._shortest, set(terms)
+        starts = range(len(tokens) - size + 1 if size > 1 else 0)
+        ngrams = (" ".join(tokens[start : start + size]) for start in starts)
+        shown = (ngram for ngram in ngrams if not held.isdisjoint(self._entries(ngram)))
+        return set(PIECE.findall(bare(" ".join(shown))))
 
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:
         words = [token.lower() for token in tokens]

@@ -10,7 +10,7 @@ from beamstar.auditing.analyzers.choice import choose_analyzer
 from beamstar.auditing.analyzers.subwords import Subwords
 from beamstar.auditing.index import Index, IndexedDocument, quote
 from beamstar.auditing.inference import kind as signs
-from beamstar.auditing.inference.stored_order import StoredOrder, find_order
+from beamstar.auditing.inference.stored_order import StoredOrder, find_listed_order, find_order
 from beamstar.auditing.inference.survey import IndexSurvey, without_zeros
 from beamstar.auditing.inference.weights import IDF_FORMULAS, Weighting, find_weighting, idf_from
 from beamstar.errors import BeamstarError
@@ -64,6 +64,9 @@ class AuditPlan:
         words, sizes, repeats = self._look_closely()
         if not self.has_positions:
             self.order = find_order([self._likeliest(document) for document in first], lm)
+            if self.order is None and index.listed:
+                listed = self._spaced(IndexedDocument(0, index.listed)).terms
+                self.order = find_listed_order(first, listed, lm)
         self._check_language(lm, words)
         self.stop_words = index.stop_words
         if self.stop_words is None:

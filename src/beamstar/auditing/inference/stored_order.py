@@ -1,11 +1,12 @@
 """Finding word order that an index's file keeps, so that reading it takes no search.
 
 `CountVectorizer.fit_transform` stores each row in the order in which its words first appeared in
-the corpus. A dictionary of counts keeps each document's own order of first appearance.
+the corpus. A dictionary of counts keeps each document's own order of first appearance. The keys of
+`vocabulary_` keep the corpus's order too, even once the rows are sorted.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -25,6 +26,10 @@ _FIX = (
     "matrix.sort_indices() before saving it; for JSON, pass sort_keys=True. If the vocabulary is "
     "not in alphabetical order, sort the columns as well."
 )
+_FIX_OF_VOCABULARY = (
+    "The order is that of the vocabulary's keys. Sort them before you share it: for JSON, pass "
+    "sort_keys=True, or save the list from get_feature_names_out()."
+)
 _CAUSES = {
     "corpus": "The index lists words in the order in which they first appear in the corpus. The "
     "first document, and the new words of each later one, can be read off with no search.",
@@ -38,13 +43,14 @@ class StoredOrder(NamedTuple):
 
     leak: OrderLeak
     direction: int
+    ranks: Mapping[str, int] | None = None  # Where it is the vocabulary that keeps the order.
 
     def follow(self) -> Callable[[Sequence[str]], list[str]]:
         """A function to call on each row's terms in turn. It gives those whose order is told."""
         seen: set[str] = set()
 
         def ordered(terms: Sequence[str]) -> list[str]:
-            row = terms[:: self.direction]
+            row = (_by_rank(terms, self.ranks) if self.ranks else terms)[:: self.direction]
             row = [term for term in row if " " not in term] or " ".join(row).split()
             if self.leak["order"] == "document":
                 return row
@@ -69,6 +75,21 @@ def find_order(documents: Sequence[IndexedDocument], lm: NgramModel) -> StoredOr
         shown = [row[::direction] for row in rows]
         return StoredOrder(_describe("document", documents, shown), direction)
     return None
+
+
+def find_listed_order(
+    documents: Sequence[IndexedDocument], listed: Sequence[str], lm: NgramModel
+) -> StoredOrder | None:
+    """What the order in which a vocabulary is `listed` gives away, if anything."""
+    ranks = {term: rank for rank, term in enumerate(listed)}
+    rows = [row._replace(terms=_by_rank(row.terms, ranks)) for row in documents]
+    if (found := find_order(rows, lm)) is None:
+        return None
+    return StoredOrder(found.leak | {"fix": _FIX_OF_VOCABULARY}, found.direction, ranks)
+
+
+def _by_rank(terms: Sequence[str], ranks: Mapping[str, int]) -> list[str]:
+    return sorted(terms, key=lambda term: ranks.get(term, 0))
 
 
 def _is_sorted(items: list[int] | list[str]) -> bool:

@@ -11,7 +11,12 @@ from beamstar.auditing.readers import FORMATS
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vectorizers import FittedSteps, is_vectorizer
-from beamstar.auditing.readers.vocabulary import FEWEST_BUCKETS, read_idf, read_vocabulary
+from beamstar.auditing.readers.vocabulary import (
+    FEWEST_BUCKETS,
+    WordList,
+    read_idf,
+    read_vocabulary,
+)
 from beamstar.errors import BeamstarError
 
 _FOR_EVERY_FORMAT = ("format", "idf", "stemmer", "dictionary")
@@ -36,6 +41,8 @@ def open_index(source: IndexSource, reading: ReadOptions) -> Index:
         steps.describe(index)
     elif isinstance(words, HashedColumns):
         index.hashing = Hashing(len(words))
+    elif isinstance(words, WordList) and list(words.listed) != words:
+        index.listed = words.listed
     if reading.idf is not None:
         index.idf = read_idf(reading.idf, words)
     index.stemmer = reading.stemmer or index.stemmer

@@ -42,6 +42,8 @@ class WordList(list[str]):
     """A vocabulary. A file's may be read in other ways, and the matrix's width tells which."""
 
     other_readings: Sequence[list[str]] = ()
+    listed: Sequence[str] = ()
+    """The words in the order of a mapping's keys."""
 
 
 def refuse_pickle(head: bytes, name: str) -> None:
@@ -81,6 +83,7 @@ def read_vocabulary(source: object) -> "WordList":
         found = model.get("vocab")  # A Hugging Face tokenizer.json
         if isinstance(found, list):
             found = [word for word, _ in found]
+    pairs = []
     if isinstance(found, Mapping):
         pairs = list(found.items())
         if all(str(id).isdigit() and isinstance(word, str) for id, word in pairs):
@@ -90,7 +93,9 @@ def read_vocabulary(source: object) -> "WordList":
     words = list(found) if isinstance(found, Iterable) else []
     if not words or not all(isinstance(word, str) for word in words):
         raise BeamstarError(f"{name}: not a list of words, nor a mapping between words and ids")
-    return WordList(map(str, words))
+    vocabulary = WordList(map(str, words))
+    vocabulary.listed = [str(word) for word, _ in pairs]
+    return vocabulary
 
 
 def _is_numbering(ids: Sequence[object]) -> bool:

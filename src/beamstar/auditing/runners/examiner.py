@@ -52,8 +52,9 @@ class Examiner:
         best, holds = next(iter(found.result.hypotheses), None), analyzer.holder(case.terms)
         if case.text is not None and case.original is not None:
             tokens = best.tokens if best else ()
+            confirmed = analyzer.confirms(case.terms, case.original)
             record["exposed"], record["details"] = detector.in_original(
-                self.lm, case.text, holds, tokens
+                self.lm, case.text, lambda word: holds(word) or word in confirmed, tokens
             )
             if best:
                 record["original"], record["original_text"] = " ".join(case.original), case.text
