@@ -45,7 +45,7 @@ def write_every_format(folder):
     named = table.set_axis([f"mail {n}" for n in range(len(TEXTS))])
     (folder / "words.txt").write_text("\n".join(words) + "\n", "utf-8")
     (folder / "words.json").write_text(
-        json.dumps({w: int(n) for w, n in vectorizer.vocabulary_.items()})
+        json.dumps({w: int(n) for w, n in sorted(vectorizer.vocabulary_.items())})
     )
     dictionary.save_as_text(str(folder / "dictionary.txt"))
 
