@@ -12,13 +12,16 @@ from toys import SEEDS, outcome, subword_model, texts
 
 from beamstar import (
     BeamstarError,
+    Rule,
     astar_search,
     beam_search,
     constrain,
     diagnose,
     fuse,
+    rank,
     tune,
 )
+from beamstar.steering.structured.matcher import ByteMatcher
 
 SMALL = [b"a", b"b", b"ab", b" a", b"bb"]
 LARGE = [bytes([byte]) for byte in [10, *range(32, 127), 0xC3, 0xA9]]
@@ -111,6 +114,59 @@ def test_a_grammar_in_lark_or_gbnf(grammar):
     scorer = constrain(subword_model(LARGE), grammar=grammar, prefix="(((")
     for result in beam_search(scorer, [1, 2, 3], max_length=14):
         assert result.text.startswith("(((") and eval(result.text) > 0
+
+
+@pytest.mark.parametrize(
+    ("bounds", "outside", "inside"),
+    [
+        ({"exclusiveMinimum": 0, "maximum": 0.5}, ["0", "0.0", "0.6"], ["0.001", "0.25", "0.5"]),
+        ({"exclusiveMinimum": 1, "exclusiveMaximum": 1.5}, ["1", "1.0", "1.5"], ["1.001", "1.4"]),
+        ({"minimum": -1.5, "exclusiveMaximum": -1}, ["-1", "-1.0"], ["-1.5", "-1.001"]),
+        ({"minimum": -0.5, "exclusiveMaximum": 0}, ["-0", "0", "-0.0"], ["-0.5", "-0.001"]),
+    ],
+)
+def test_an_exclusive_bound_holds_in_a_narrow_range(bounds, outside, inside):
+    schema = {"type": "array", "items": {"type": "number", **bounds}}
+    scorer = constrain(subword_model(LARGE), json_schema=schema)
+    (ranked,) = rank(scorer, [0], [f"[{number}]" for number in outside + inside])
+    assert {choice.text[1:-1] for choice in ranked if choice.probability} == set(inside)
+    assert schema["items"] == {"type": "number", **bounds}
+
+
+def test_a_string_whose_pattern_has_no_anchors_is_closed():
+    schema = {"type": "string", "pattern": "ab|^c"}
+    scorer = constrain(subword_model(LARGE, favourite=b"J"), json_schema=schema, prefix='"J')
+    (result,) = beam_search(scorer, [0], beam_width=1, max_length=8)
+    assert "ab" in json.loads(result.text)
+
+
+def test_a_pattern_that_cannot_be_closed_is_given_up_soon(monkeypatch):
+    scorer, calls = constrain(subword_model(LARGE), regex="a|b.*[xy]{2}"), []
+    next_bytes = ByteMatcher.next_bytes
+    monkeypatch.setattr(
+        ByteMatcher, "next_bytes", lambda self, text: calls.append(text) or next_bytes(self, text)
+    )
+    beam_search(constrain(scorer, prefix="b"), [0], beam_width=1, max_length=3)
+    assert 20 < max(map(len, calls)) < 100
+
+
+@pytest.mark.parametrize("search", [beam_search, astar_search])
+def test_a_users_rule_never_sees_a_token_that_it_forbade(search):
+    model = subword_model([b"a", b"b", b"c", b"d"])
+    a, b, c = model.text_tokenizer.encode("abc")
+
+    class Paths(Rule):
+        def start(self, input):
+            return {a: {b: {}}, b: {c: {}}}
+
+        def advance(self, state, token):
+            return state[token]
+
+        def allowed(self, state):
+            return list(state) or model.end_ids
+
+    scorer = constrain(constrain(model, rules=Paths()), regex="ab|bdd")
+    assert texts(search(scorer, [0], n_best=2)[0]) == ["ab"]
 
 
 def test_an_output_that_was_closed_early_says_so():
@@ -227,6 +283,9 @@ def test_other_forms_of_a_schema_and_a_pattern():
         ({"json_schema": False}, "no text matches"),
         ({"json_schema": {"type": "text"}}, "Invalid type: text"),
         ({"json_schema": {"uniqueItems": True}}, "uniqueItems"),
+        ({"json_schema": {"items": {"minProperties": 2}}}, "minProperties of 2"),
+        ({"json_schema": {"enum": [1, 2**53 + 1]}}, "9007199254740993 is too large"),
+        ({"json_schema": {"type": "integer", "minimum": 10**19}}, "too large"),
         ({"json_schema": {"$ref": "#/missing"}}, "missing"),
         ({"json_schema": {"type": "integer", "minimum": 3, "maximum": 2}}, "Unsatisfiable"),
         ({"json_schema": PERSON}, "cannot spell '{'"),

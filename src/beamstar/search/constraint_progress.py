@@ -46,6 +46,9 @@ class ConstraintProgress(NamedTuple):
     """No valid output has fewer tokens before its end. Read from start states only."""
     guide: Guide | None = None
     """Given by a grammar, for every state or for none."""
+    may_look_ahead: bool = True
+    """Whether a state may be advanced by a token before it is known to be allowed. Read from start
+    states only."""
 
     @property
     def wanted(self) -> list[int]:
@@ -73,6 +76,7 @@ def combined(parts: Iterable[ConstraintProgress]) -> ConstraintProgress:
                 (*total.descriptions, *part.descriptions),
                 max(total.fewest_tokens, part.fewest_tokens),
                 total.guide or part.guide,
+                total.may_look_ahead and part.may_look_ahead,
             )
     return total
 

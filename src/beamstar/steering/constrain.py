@@ -79,7 +79,13 @@ def constrain(
     if stop_at is not None and constrains(inner):
         raise BeamstarError("stop_at would overrule a member's constraints: move them out of fuse")
     sources = [_source(name, value, speller) for name, value in given.items() if value is not None]
-    return Constrained(inner, speller, inherited + sources) if sources else scorer
+    if not sources:
+        return scorer
+    # A user's code may fail on a prefix that it has forbidden.
+    may_look_ahead = function is None and rules is None
+    if isinstance(scorer, Constrained):
+        may_look_ahead &= scorer.may_look_ahead
+    return Constrained(inner, speller, inherited + sources, may_look_ahead)
 
 
 def _source(keyword: str, value: object, speller: Speller) -> _RulesOf:
@@ -94,14 +100,17 @@ def _source(keyword: str, value: object, speller: Speller) -> _RulesOf:
 class _ConstrainedState(NamedTuple):
     inner: State
     rules: list[tuple[Rule, State]]
-    described: ConstraintProgress  # It holds only the rules' descriptions.
+    described: ConstraintProgress  # It holds only what is the same for every state.
 
 
 class Constrained(Wrapper):
     """A Scorer under rules, which `sources` give for each input."""
 
-    def __init__(self, inner: Scorer, speller: Speller, sources: list[_RulesOf]) -> None:
+    def __init__(
+        self, inner: Scorer, speller: Speller, sources: list[_RulesOf], may_look_ahead: bool
+    ) -> None:
         super().__init__(inner)
+        self.may_look_ahead = may_look_ahead
         self.speller, self.sources, self.has_rules = speller, sources, True
         self.max_log_prob = max(inner.max_log_prob, 0.0)  # A stop string's end is free.
 
@@ -109,7 +118,10 @@ class Constrained(Wrapper):
         states = []
         for input, inner in zip(inputs, self.inner.start(inputs), strict=True):
             rules = [rule for source in self.sources for rule in source(input)]
-            described = ConstraintProgress(descriptions=[rule.description for rule in rules])
+            described = ConstraintProgress(
+                descriptions=[rule.description for rule in rules],
+                may_look_ahead=self.may_look_ahead,
+            )
             own = [(rule, rule.start(input)) for rule in rules]
             states.append(_ConstrainedState(inner, own, described))
         return states

@@ -74,6 +74,7 @@ def hooked(model):
         (lambda: tiny("gpt2"), {"position_ids": torch.ones_like(IDS)}, "position_ids"),
         (lambda: tiny("gpt2").bfloat16(), {}, r"model\.float\(\)"),
         (lambda: hooked(tiny("gpt2")), {}, "hook"),
+        (lambda: tiny("t5"), {"prefill_chunk_size": 2, "num_beams": 1}, "prefill_chunk_size"),
         (lambda: tiny("recurrent"), {"attention_mask": torch.ones_like(IDS)}, "cache"),
         (lambda: tiny("llama"), {"max_new_tokens": 63, "num_beams": 1}, "context"),
         (

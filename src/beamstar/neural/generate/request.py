@@ -113,6 +113,8 @@ class Request:
             raise NotAlike("it asks for attentions or hidden states")
         if config.cache_implementation == "quantized":
             raise NotAlike("it asks for a quantized cache")
+        if config.prefill_chunk_size and self.model.config.is_encoder_decoder:
+            raise NotAlike("prefill_chunk_size changes what this decoder sees of its input")
         encoded = ("inputs_embeds",) if self.model.config.is_encoder_decoder else ()
         for name, value in self.model_kwargs.items():
             given = name not in _UNDERSTOOD + encoded or getattr(value, "_is_user_defined", False)

@@ -37,7 +37,9 @@ def forced_run(
 ) -> list[Query]:
     """A prefix's state, and the state after each of up to `most` tokens that must follow it."""
     run = [Query(node.token, state, problem.max_length - node.length)]
-    if not (problem.is_guided and problem.scorer.continuous):
+    if not (
+        problem.is_guided and problem.scorer.continuous and problem.start_progress.may_look_ahead
+    ):
         return run
     while len(run) <= most and run[-1].room > 1:
         if not (forced := problem.guide(run[-1].state).forced_tokens()):

@@ -8,6 +8,7 @@ from beamstar.errors import BeamstarError
 from beamstar.search.result import Json
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Speller
+from beamstar.steering.structured.schema import make_enforceable, subschemas
 
 
 @runtime_checkable
@@ -23,15 +24,20 @@ JsonSchema: TypeAlias = Mapping[str, Json] | str | bool | HasJsonSchema
 def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     from llguidance import LLMatcher  # `constrain` imports this file for its types.
 
+    from beamstar.steering.structured.completion import literals_of
     from beamstar.steering.structured.matcher import Grammar
     from beamstar.steering.structured.rule import GrammarRule
 
+    own_copy = json.loads(_text_of(schema))
+    make_enforceable(own_copy)
     # The layout of `json.dumps`. Free whitespace would cost model calls, and invite endless runs.
     definition = LLMatcher.grammar_from_json_schema(
-        _text_of(schema),
+        json.dumps(own_copy),
         defaults={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "},
     )
-    rule = GrammarRule(Grammar(definition, "the JSON schema"), speller, closers=b'}]",')
+    patterns = (each.get("pattern") for each in subschemas(own_copy))
+    literals = [text for each in patterns if isinstance(each, str) for text in literals_of(each)]
+    rule = GrammarRule(Grammar(definition, "the JSON schema"), speller, b'}]",', literals)
     for byte in rule.byte_matcher.forced_bytes(b"", 4096):
         if not any(byte in piece for piece in speller.tokenizer.pieces):
             raise BeamstarError(

@@ -7,11 +7,11 @@ from llguidance import LLMatcher
 from beamstar.errors import BeamstarError
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Speller
+from beamstar.steering.structured.completion import literals_of
 from beamstar.steering.structured.matcher import Grammar
 from beamstar.steering.structured.rule import GrammarRule
 
 _INLINE_FLAGS = {re.IGNORECASE: "i", re.DOTALL: "s", re.VERBOSE: "x"}
-_SYNTAX = re.compile(r"\[(?:\\.|[^]])*\]|\{[\d,]*\}|\(\?[a-z]*:?|\\[dwsDWS]|(?<!\\)[()|*+?.^$]")
 
 
 def build(pattern: str | re.Pattern[str], speller: Speller) -> list[Rule]:
@@ -23,10 +23,4 @@ def build(pattern: str | re.Pattern[str], speller: Speller) -> list[Rule]:
     if not isinstance(pattern, str):
         raise BeamstarError(f"regex must be one pattern, as text, not {pattern!r:.60}")
     grammar = Grammar(LLMatcher.grammar_from_regex(pattern), f"the regex {pattern!r:.80}")
-    return [GrammarRule(grammar, speller, literals=_literals(pattern))]
-
-
-def _literals(pattern: str) -> list[bytes]:
-    """Roughly, the plain runs of text in a pattern. They are only hints."""
-    runs = (run.replace("\\n", "\n").replace("\\", "") for run in _SYNTAX.split(pattern))
-    return [run.encode() for run in runs if run]
+    return [GrammarRule(grammar, speller, literals=literals_of(pattern))]

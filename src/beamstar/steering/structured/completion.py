@@ -12,6 +12,7 @@ one path, and knows a state by the bytes that it allows. After `{"name": "Jo`:
 A completion is valid, but may not be the shortest. No proof rests on it.
 """
 
+import re
 import string
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,6 +24,15 @@ _PREFERRED = ('"0' + string.ascii_letters + "123456789,.;:!?@-_/')]}>\n =+*#$%&|
 _LONGEST = 4096  # bytes
 _FREE_TEXT = 64  # Where more bytes than this are allowed, a bracket is only a character.
 _MOST_LITERALS, _MOST_JOINED = 8, 3  # 584 trials
+_LONGEST_STAY = 64  # bytes that change nothing, besides those that the grammar counts
+_COUNTS = re.compile(r'(?:minLength": ?|[{~])(\d{1,9})')
+_SYNTAX = re.compile(r"\[(?:\\.|[^]])*\]|\{[\d,]*\}|\(\?[a-z]*:?|\\[dwsDWS]|(?<!\\)[()|*+?.^$]")
+
+
+def literals_of(pattern: str) -> list[bytes]:
+    """Roughly, the plain runs of text in a pattern. They are only hints."""
+    runs = (run.replace("\\n", "\n").replace("\\", "") for run in _SYNTAX.split(pattern))
+    return [run.encode() for run in runs if run]
 
 
 class Completer:
@@ -38,6 +48,8 @@ class Completer:
     def __init__(self, matcher: ByteMatcher, closers: bytes, literals: Sequence[bytes]) -> None:
         self._matcher = matcher
         self._literals = list(dict.fromkeys(literals))[-_MOST_LITERALS:]
+        counts = _COUNTS.findall(matcher.grammar.definition)
+        self._longest_stay = _LONGEST_STAY + 2 * sum(map(int, counts))
         self._methods: list[Callable[[bytes], bytes | None]] = [
             lambda text: self._walk(text, closers),
             lambda text: self._walk(text, b""),
@@ -56,7 +68,7 @@ class Completer:
         text, visits, stays = start, Counter[bytes](), 0
         while not self._matcher.accepts(text):
             allowed = self._matcher.next_bytes(text)
-            if not allowed or len(text) - len(start) > _LONGEST:
+            if not allowed or len(text) - len(start) > _LONGEST or stays > self._longest_stay:
                 return None
             visits[allowed] += 1
             if len(allowed) == 1:
@@ -68,19 +80,25 @@ class Completer:
                 # Inside a counted run, such as \w{50}, looking at every choice at every byte is
                 # slow. After 1, 2, 4, ... bytes of it is enough.
                 if stays & (stays - 1) == 0 or visits[allowed] == 1:
-                    choices = [self._least_visited(text, choices, visits)]
-                text += bytes(choices[:1])
+                    text += self._least_visited(text, choices, visits)
+                else:
+                    text += bytes(choices[:1])
                 stays = stays + 1 if self._matcher.next_bytes(text) == allowed else 0
         return text[len(start) :]
 
-    def _least_visited(self, text: bytes, choices: list[int], visits: Counter[bytes]) -> int:
+    def _least_visited(self, text: bytes, choices: list[int], visits: Counter[bytes]) -> bytes:
+        """A byte that leads somewhere new, or else a literal that does."""
         counts = []
         for byte in choices:
             after = text + bytes([byte])
             counts.append(visits[self._matcher.next_bytes(after)])
             if not counts[-1] or self._matcher.accepts(after):
-                return byte
-        return choices[counts.index(min(counts))]
+                return bytes([byte])
+        for literal in self._literals:
+            allowed = self._matcher.next_bytes(text + literal)
+            if (allowed and not visits[allowed]) or self._matcher.accepts(text + literal):
+                return literal
+        return bytes([choices[counts.index(min(counts))]])
 
     def _join_literals(self, text: bytes) -> bytes | None:
         for count in range(_MOST_JOINED + 1):

@@ -1,0 +1,87 @@
+"""The corners of JSON Schema in which llguidance would allow an invalid value.
+
+Each is rewritten into a form that it enforces, or refused.
+"""
+
+import math
+from collections.abc import Iterator
+
+from beamstar.errors import BeamstarError
+from beamstar.search.result import Json
+
+_EXACT = 2**53  # llguidance holds numbers as floats.
+_LEAST_STEP = 1e-20  # The float next to 0 would be written with over 300 digits.
+_NAMED_SUBSCHEMAS = ("$defs", "definitions", "patternProperties", "properties")
+_SUBSCHEMAS = (
+    *("additionalItems", "additionalProperties", "allOf", "anyOf"),
+    *("items", "oneOf", "prefixItems"),
+)
+
+
+def subschemas(schema: Json) -> Iterator[dict[str, Json]]:
+    """A schema, and every one inside it."""
+    if isinstance(schema, list):
+        for each in schema:
+            yield from subschemas(each)
+    elif isinstance(schema, dict):
+        yield schema
+        for keyword, value in schema.items():
+            if keyword in _NAMED_SUBSCHEMAS and isinstance(value, dict):
+                yield from subschemas(list(value.values()))
+            elif keyword in _SUBSCHEMAS:
+                yield from subschemas(value)
+
+
+def make_enforceable(schema: Json) -> None:
+    """Rewrite a schema in place, or raise a `BeamstarError` that names the keyword."""
+    for each in subschemas(schema):
+        _check_size_of_numbers(each)
+        _check_min_properties(each)
+        _close_narrow_range(each)
+
+
+def _numbers(value: Json) -> Iterator[float]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(each)
+    elif isinstance(value, int | float):
+        yield value
+
+
+def _check_size_of_numbers(schema: dict[str, Json]) -> None:
+    needed = [
+        *(n for n in _numbers([schema.get("const"), schema.get("enum")]) if isinstance(n, int)),
+        *(n for n in _numbers([schema.get("minimum"), schema.get("exclusiveMinimum")]) if n > 0),
+        *(n for n in _numbers([schema.get("maximum"), schema.get("exclusiveMaximum")]) if n < 0),
+    ]
+    if large := [number for number in needed if abs(number) > _EXACT]:
+        raise BeamstarError(
+            f"cannot use the JSON schema: {large[0]} is too large to be enforced exactly; "
+            "make it a string"
+        )
+
+
+def _check_min_properties(schema: dict[str, Json]) -> None:
+    """A grammar cannot keep the names that a model chooses apart, and a repeat counts once."""
+    least, required = schema.get("minProperties"), schema.get("required")
+    named = len(required) if isinstance(required, list) else 0
+    if isinstance(least, int | float) and least > named + 1:
+        raise BeamstarError(
+            f"cannot use the JSON schema: minProperties of {least} cannot be enforced, since a "
+            "name may come twice; list the properties in required"
+        )
+
+
+def _close_narrow_range(schema: dict[str, Json]) -> None:
+    """llguidance lets 0 through `0 < x <= 0.5`, and so for any whole bound with another so near."""
+    for exclusive, inclusive, others, sign in (
+        ("exclusiveMinimum", "minimum", ("maximum", "exclusiveMaximum"), 1),
+        ("exclusiveMaximum", "maximum", ("minimum", "exclusiveMinimum"), -1),
+    ):
+        bound = schema.get(exclusive)
+        if isinstance(bound, bool) or not isinstance(bound, int | float) or bound % 1:
+            continue
+        if any(0 < sign * (other - bound) < 1 for other in _numbers([*map(schema.get, others)])):
+            closed = bound + sign * max(math.ulp(bound), _LEAST_STEP)
+            tightest = max if sign > 0 else min
+            schema[inclusive] = tightest(_numbers([closed, schema.get(inclusive)]))
