@@ -140,15 +140,13 @@ class Recoverer:
                     NeuralSearch(problem, scorer, own, halt, self._threads, report).run(future)
                 )
         found = _best_of(results, is_complete, options.n_best)
-        hypotheses = [
-            replace(
-                ordering,
-                confidence=tuple(
-                    estimate_neural(self.lm, ordering, options.kind, ordering.confidence)
-                ),
-            )
-            for ordering in found.hypotheses
-        ]
+
+        def chances(ordering: Ordering) -> list[float]:
+            if halt[0]:  # Chains that were stopped early agree only because they hardly moved.
+                return estimate(self.lm, ordering, options.kind)
+            return estimate_neural(self.lm, ordering, options.kind, ordering.confidence)
+
+        hypotheses = [replace(h, confidence=tuple(chances(h))) for h in found.hypotheses]
         return replace(found, hypotheses=hypotheses)
 
 

@@ -113,4 +113,4 @@ class ProblemBuilder:
 
 
 def _most_layouts(length: int) -> int:
-    return max(_LEAST_LAYOUTS, _LAYOUT_WORDS // length)
+    return max(_LEAST_LAYOUTS, _LAYOUT_WORDS // max(1, length))
