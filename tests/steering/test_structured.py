@@ -133,6 +133,24 @@ def test_an_exclusive_bound_holds_in_a_narrow_range(bounds, outside, inside):
     assert schema["items"] == {"type": "number", **bounds}
 
 
+@pytest.mark.parametrize(
+    ("name", "unreal", "real"),
+    [
+        (
+            "date",
+            ["0000-01-01", "2023-02-29", "1900-02-29", "2024-02-30", "2024-04-31"],
+            ["0001-01-01", "2024-02-29", "2000-02-29", "2023-02-28", "1999-12-31"],
+        ),
+        ("time", ["00:00:60Z", "24:00:00Z"], ["23:59:59.5+01:00"]),
+        ("date-time", ["0000-01-01T00:00:00Z", "2024-01-01T00:00:60Z"], ["2024-02-29T10:30:00Z"]),
+    ],
+)
+def test_dates_and_times_are_real(name, unreal, real):
+    scorer = constrain(subword_model(LARGE), json_schema={"type": "string", "format": name})
+    (ranked,) = rank(scorer, [0], [f'"{text}"' for text in unreal + real])
+    assert {json.loads(choice.text) for choice in ranked if choice.log_prob > -np.inf} == set(real)
+
+
 def test_a_string_whose_pattern_has_no_anchors_is_closed():
     schema = {"type": "string", "pattern": "ab|^c"}
     scorer = constrain(subword_model(LARGE, favourite=b"J"), json_schema=schema, prefix='"J')

@@ -29,14 +29,14 @@ def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     from beamstar.steering.structured.rule import GrammarRule
 
     own_copy = json.loads(_text_of(schema))
+    patterns = (each.get("pattern") for each in subschemas(own_copy))
+    literals = [text for each in patterns if isinstance(each, str) for text in literals_of(each)]
     make_enforceable(own_copy)
     # The layout of `json.dumps`. Free whitespace would cost model calls, and invite endless runs.
     definition = LLMatcher.grammar_from_json_schema(
         json.dumps(own_copy),
         defaults={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "},
     )
-    patterns = (each.get("pattern") for each in subschemas(own_copy))
-    literals = [text for each in patterns if isinstance(each, str) for text in literals_of(each)]
     rule = GrammarRule(Grammar(definition, "the JSON schema"), speller, b'}]",', literals)
     for byte in rule.byte_matcher.forced_bytes(b"", 4096):
         if not any(byte in piece for piece in speller.tokenizer.pieces):

@@ -11,6 +11,12 @@ from beamstar.search.result import Json
 
 _EXACT = 2**53  # llguidance holds numbers as floats.
 _LEAST_STEP = 1e-20  # The float next to 0 would be written with over 300 digits.
+# llguidance's formats allow the year 0, any February 29, and a 60th second in any minute.
+_YEAR = "([1-9]...|0[1-9]..|00[1-9].|000[1-9])"
+_FOURS = "(0[48]|[2468][048]|[13579][26])"
+_DATE = f"({_YEAR}-(0[13-9]-..|1.-..|02-[01].|02-2[0-8])|(..{_FOURS}|{_FOURS}00)-02-29)"
+_TIME = "..:..:[0-5]"
+_FORMAT_PATTERNS = {"date": f"^{_DATE}", "time": f"^{_TIME}", "date-time": f"^{_DATE}.{_TIME}"}
 _NAMED_SUBSCHEMAS = ("$defs", "definitions", "patternProperties", "properties")
 _SUBSCHEMAS = (
     *("additionalItems", "additionalProperties", "allOf", "anyOf"),
@@ -38,6 +44,8 @@ def make_enforceable(schema: Json) -> None:
         _check_size_of_numbers(each)
         _check_min_properties(each)
         _close_narrow_range(each)
+        if pattern := _FORMAT_PATTERNS.get(str(each.get("format"))):
+            each.setdefault("pattern", pattern)
 
 
 def _numbers(value: Json) -> Iterator[float]:
