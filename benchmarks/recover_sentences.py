@@ -71,7 +71,7 @@ class Bench:
             recover_all(sorted(lines, key=len)[-len(lines) // 10 :: 9][:2], lm, **options)
         )  # compile
         started = clock()
-        results = list(recover_all(lines, lm, jobs=1, **options))
+        results = list(recover_all(lines, lm, jobs=1, breaks="off", **options))
         return results, (clock() - started) * 1000 / len(lines)
 
     def report(self, name, results, milliseconds):
@@ -113,7 +113,7 @@ class Bench:
         baseline, compiled; a sample checks that.
         """
         lm, peer = NgramModel.load(self.model("kneser-ney")), self.peer()
-        recoverer, texts = Recoverer(lm, RecoveryOptions(search="beam")), []
+        recoverer, texts = Recoverer(lm, RecoveryOptions(search="beam", breaks="off")), []
         for line in self.lines:
             problem = recoverer.compile(line)
             found = beam_pass(problem.space, unigram(problem, lm), 512, 512, -math.inf, new_halt())
