@@ -16,7 +16,7 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.recovery.bag.contractions import as_clitic, whole_negation
 from beamstar.recovery.graph.automaton import Booleans
-from beamstar.recovery.neural.rows import Subwords
+from beamstar.recovery.neural.rows import SubwordIds
 from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer
 
 _ANY, _NUMBER = r".*\w.*", r"\d.*"
@@ -75,8 +75,8 @@ class Form(NamedTuple):
 
     word: int
     text: str
-    spaced: Subwords  # after another word
-    joined: Subwords  # after a separator that takes no space
+    spaced: SubwordIds  # after another word
+    joined: SubwordIds  # after a separator that takes no space
     may_open: bool  # whether it may start a sentence
     clings: bool  # whether it takes no space before it
 
@@ -182,14 +182,14 @@ class Orthography:
             _VOCABULARY_CASINGS[self._tokenizer] = dict(casings)
         return _VOCABULARY_CASINGS[self._tokenizer]
 
-    def _spell_mark(self, mark: str) -> Subwords:
+    def _spell_mark(self, mark: str) -> SubwordIds:
         """The subwords that add exactly `mark` to a word, or none if the vocabulary lacks it."""
         try:
             return tuple(self._tokenizer.encode_after([mark], AFTER_WORD)[0]) if mark else ()
         except BeamstarError:
             return ()
 
-    def spell(self, text: str, after: str) -> Subwords:
+    def spell(self, text: str, after: str) -> SubwordIds:
         """The subwords of `text`, or none if the vocabulary lacks it."""
         if after == AFTER_WORD and _CLITIC.fullmatch(text):
             return self._spell_mark(text)

@@ -10,7 +10,7 @@ from beamstar.recovery.graph.automaton import Float64s
 from beamstar.recovery.sampling.context_model import ScoreRows
 from beamstar.search.scorer import Scorer, State, tokenizer_of
 
-Subwords: TypeAlias = tuple[int, ...]
+SubwordIds: TypeAlias = tuple[int, ...]
 
 NEVER = -60.0
 """The least log-probability: even a word that the model forbids must be placed."""
@@ -44,12 +44,12 @@ class RowCache:
         self.column = {token: column for column, token in enumerate(tokens)}
         [self._root] = scorer.start([""])
         self._window = min(_WINDOW, (scorer.limits(self._root).room or _WINDOW + 1) - 1)
-        self._states: dict[Subwords, State] = {}
-        self._rows: dict[Subwords, ScoreRows] = {}
+        self._states: dict[SubwordIds, State] = {}
+        self._rows: dict[SubwordIds, ScoreRows] = {}
         self.computed = 0
         """The number of rows that the model has given: the unit of work."""
 
-    def rows(self, prefixes: Sequence[Subwords]) -> list[ScoreRows]:
+    def rows(self, prefixes: Sequence[SubwordIds]) -> list[ScoreRows]:
         """For each prefix, the log-probability of each of `tokens` after it."""
         if len(self._states) > _MOST_STATES:
             for prefix in list(islice(self._states, len(self._states) - _MOST_STATES * 3 // 4)):
@@ -70,7 +70,11 @@ class RowCache:
         return [self._rows[prefix] for prefix in visible]
 
     def read(
-        self, prefixes: Sequence[Subwords], additions: Sequence[Subwords], *, onward: bool = True
+        self,
+        prefixes: Sequence[SubwordIds],
+        additions: Sequence[SubwordIds],
+        *,
+        onward: bool = True,
     ) -> tuple[Float64s, list[ScoreRows]]:
         """The log-probability of each addition less its first subword, and the row after it."""
         asked = [
@@ -85,13 +89,13 @@ class RowCache:
                 last_rows.append(next(rows))
         return np.array(later, np.float64), last_rows
 
-    def _visible(self, prefix: Subwords) -> Subwords:
+    def _visible(self, prefix: SubwordIds) -> SubwordIds:
         if len(prefix) <= self._window:
             return prefix
         stride = max(1, self._window // 2)
         return prefix[-(-(len(prefix) - self._window) // stride) * stride :]
 
-    def _state(self, prefix: Subwords) -> State:
+    def _state(self, prefix: SubwordIds) -> State:
         known = len(prefix)
         while known and prefix[:known] not in self._states:
             known -= 1

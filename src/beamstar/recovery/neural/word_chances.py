@@ -21,7 +21,7 @@ from beamstar.recovery.neural.forms import (
     SPACE,
     Orthography,
 )
-from beamstar.recovery.neural.rows import NEVER, RowCache, Subwords
+from beamstar.recovery.neural.rows import NEVER, RowCache, SubwordIds
 from beamstar.recovery.sampling.context_model import ScoreRows
 
 LEAST_CHANCE = float(np.exp(NEVER))
@@ -35,7 +35,7 @@ _JOINED_SUBWORD = -1.5  # The guess for each subword that a form gains by losing
 class WordChances:
     """The estimates for one bag. `last` is always the word before, or NONE at the start."""
 
-    def __init__(self, spelling: Orthography, cache: RowCache, neutral: Subwords) -> None:
+    def __init__(self, spelling: Orthography, cache: RowCache, neutral: SubwordIds) -> None:
         self._spelling, self._cache, forms = spelling, cache, spelling.forms
         self._word = np.array([form.word for form in forms])
         self._first_form = np.searchsorted(self._word, np.arange(len(spelling.words)))
@@ -83,7 +83,9 @@ class WordChances:
         self.affinity = (self.form_bigrams / self.bigrams.mean(axis=0)).mean(axis=1)
         """[forms] How well the bag's words follow each."""
 
-    def _read_separators(self, neutral: Subwords, usual: list[int], rows: list[ScoreRows]) -> None:
+    def _read_separators(
+        self, neutral: SubwordIds, usual: list[int], rows: list[ScoreRows]
+    ) -> None:
         """Read a row after each separator, and again after each word that it often follows."""
         spelling = self._spelling
         usable = [
@@ -161,7 +163,7 @@ class WordChances:
             is_open = self._spelling.may_precede[:, last] & self._fits[unclosed]
         return np.exp(row[self._marks]) * is_open
 
-    def _first_columns(self, spellings: Sequence[Subwords]) -> Integers:
+    def _first_columns(self, spellings: Sequence[SubwordIds]) -> Integers:
         return np.array([self._cache.column[tokens[0]] if tokens else 0 for tokens in spellings])
 
 

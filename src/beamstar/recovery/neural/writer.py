@@ -16,7 +16,7 @@ import numpy as np
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import NONE, Float64s
 from beamstar.recovery.neural.forms import SEPARATORS, Orthography
-from beamstar.recovery.neural.rows import RowCache, Subwords
+from beamstar.recovery.neural.rows import RowCache, SubwordIds
 from beamstar.recovery.neural.surrogate import Surrogate
 from beamstar.recovery.neural.word_chances import LEAST_CHANCE, WordChances, mix
 from beamstar.recovery.sampling.context_model import EMPTY, SENTENCE_START, ScoreRows
@@ -33,7 +33,7 @@ _SENTENCES_AT_ONCE = 96
 class WrittenPrefix(NamedTuple):
     """A sentence, as far as it has been written."""
 
-    subwords: Subwords
+    subwords: SubwordIds
     choices: tuple[tuple[int, int], ...]  # the separator and the form of each word
     last: int  # the last word, or NONE
     log_prob: float
@@ -46,7 +46,7 @@ class WrittenPrefix(NamedTuple):
 class WrittenSentence(NamedTuple):
     """A whole sentence. `log_prob` counts every mark that could end it."""
 
-    subwords: Subwords
+    subwords: SubwordIds
     choices: tuple[tuple[int, int], ...]
     unclosed: str
     end_mark: str
@@ -58,7 +58,7 @@ class _Writing(NamedTuple):
 
     separator: int
     form: int
-    subwords: Subwords
+    subwords: SubwordIds
     estimate: float  # of their probability
     form_shares: Float64s
 
