@@ -20,23 +20,13 @@ def has_junk(text, source):
     return bool(LOOP.search(text) and not LOOP.search(source)) or len(text) > 2 * len(source) + 20
 
 
-def translate(scorer, inputs, stop):
+def translate(scorer, inputs, stop, limits):
     """The texts and the prefixes scored, by `max_length`."""
-    short = beamstar.beam_search(scorer, inputs, stop=stop)
-    # transformers' rule does not depend on the limit until it gets there.
-    again = [
-        i
-        for i, result in enumerate(short)
-        if stop != "transformers" or result.stop_reason != "transformers"
-    ]
-    if stop == "auto":  # Nor does this one, unless it stopped as `safe` does.
-        again = [i for i in again if short[i].stop_reason != "auto"]
-    longer = beamstar.beam_search(scorer, [inputs[i] for i in again], stop=stop, max_length=LONGEST)
-    long = list((dict(enumerate(short)) | dict(zip(again, longer, strict=True))).values())
-    return {
-        limit: ([result.text for result in results], sum(result.expanded for result in results))
-        for limit, results in (("default", short), (LONGEST, long))
-    }
+    runs = {}
+    for limit in limits:
+        results = beamstar.beam_search(scorer, inputs, stop=stop, max_length=limit or None)
+        runs[limit] = [r.text for r in results], sum(r.expanded for r in results)
+    return runs
 
 
 def by_generate(inputs, prefixes, scorer):
@@ -70,6 +60,9 @@ def main():
     parser.add_argument("--prefix", action="store_true", help="Force the reference's first words.")
     parser.add_argument("--generate", action="store_true", help="Also run transformers itself.")
     parser.add_argument("--rules", nargs="+", default=["auto", "transformers"])
+    parser.add_argument(
+        "--limits", nargs="+", type=int, default=[0, LONGEST], help="0: the default"
+    )
     given = parser.parse_args()
     sources, references = (tasks.news(given.data, side)[: given.lines] for side in ("en", "de"))
     inputs, model = [tasks.TRANSLATE + s for s in sources], beamstar.load_model(f"hf:{tasks.T5}")
@@ -83,12 +76,12 @@ def main():
         if rule == "generate":
             runs = by_generate(inputs, prefixes, model)
         else:
-            runs = translate(scorer, inputs, rule)
+            runs = translate(scorer, inputs, rule, given.limits)
         first = first or runs
         for limit, (texts, expanded) in runs.items():
             same = sum(map(str.__eq__, texts, first[limit][0]))
             print(
-                f"{rule}, max_length {limit}: "
+                f"{rule}, max_length {limit or 'default'}: "
                 f"BLEU {sacrebleu.corpus_bleu(texts, [references]).score:.2f}, "
                 f"{sum(map(has_junk, texts, sources))} with junk, {expanded} prefixes, "
                 f"{same} as {given.rules[0]}",
