@@ -4,11 +4,12 @@ from collections import Counter
 from itertools import pairwise, permutations, product
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beamstar import NgramModel
+from beamstar import NgramModel, load_model
 from beamstar.recovery.cancellation import new_halt
+from beamstar.recovery.evidence import future_cost
 from beamstar.recovery.evidence.constraints import Gaps
 from beamstar.recovery.evidence.facts import Evidence
 from beamstar.recovery.evidence.solve import recover_from_evidence
@@ -56,6 +57,21 @@ def test_the_narrowest_beam_uses_every_word_and_pair(text, data):
     tokens = [token for token in found.hypotheses[0].tokens if token != "z"]
     assert Counter(tokens) >= Counter(words) and Counter(pairwise(tokens)) >= evidence.pairs()
     assert len(found.hypotheses[0].tokens) == evidence.counts().total() + gaps.places
+
+
+@settings(max_examples=12)
+@given(st.permutations(["to", "not", "you", "is", "cat", "he", "or", "said"]))
+def test_a_proof_with_repeats_does_not_depend_on_the_future_cost(words):
+    """From eight entries on, joints have prices. The twin prices words alone."""
+    pairs = dict.fromkeys([*pairwise(words[:3]), tuple(words[3:5]), tuple(words[5:7])], 1)
+    posed = Evidence(words=Counter(words), ngrams=pairs), Gaps(2, repeats=True)
+    lm, options = load_model("default"), RecoveryOptions(beam_width=20_000)
+    found = recover_from_evidence(lm, *posed, options, new_halt())[0]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(future_cost, "_FEWEST_ENTRIES", 100)
+        twin = recover_from_evidence(lm, *posed, options, new_halt())[0]
+    assert found.optimal and twin.optimal
+    assert found.bound == pytest.approx(twin.bound)
 
 
 def test_longer_ngrams_settle_what_pairs_leave_open():

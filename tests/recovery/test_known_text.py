@@ -67,6 +67,39 @@ def test_known_text_in_pairs_with_several_fragments():
         recover(pairs, kind="bigrams", starts_with="you")
 
 
+@pytest.mark.parametrize(
+    ("text", "kept"), [("the cat saw the", "saw the cat"), ("i think so and so do i", "do i think")]
+)
+def test_a_cycle_of_pairs_is_not_cut_inside_known_text(text, kept):
+    pairs = list(pairwise(text.split()))
+    found = recover(pairs, kind="bigrams", keep=kept).text
+    assert kept in found and Counter(pairwise(found.split())) == Counter(pairs)
+
+
+@pytest.mark.parametrize(
+    ("bag", "known"),
+    [
+        ("no how are you come on . .", {"keep": "how are you come on"}),
+        ("i love you . how are you thank you .", {"ends_with": "how are you thank you"}),
+    ],
+)
+def test_a_known_run_draws_no_more_breaks_than_there_are_marks(bag, known):
+    proved = recover(bag, **known)
+    every = recover(bag, **known, search="beam", heuristic="none", beam_width=5000, n_best=50)
+    assert {len(each.sentences) for each in proved.hypotheses + every.hypotheses} == {2}
+    assert proved.optimal and proved.bound == pytest.approx(every.hypotheses[0].score)
+
+
+def test_a_chunk_with_an_end_mark_may_come_twice():
+    assert recover({"thank you.": 2, "well": 1}, breaks="off").text.count("thank you.") == 2
+
+
+def test_text_that_is_known_twice_does_not_lengthen_an_estimate():
+    once = {"kind": "indicator", "starts_with": "cat sat mat"}
+    twice = recover("cat sat mat", **once, keep="cat sat mat")
+    assert twice.text == recover("cat sat mat", **once).text
+
+
 @given(lm=slow.models, words=slow.texts(16, least=12), size=st.integers(5, 9))
 def test_a_table_shorter_than_a_known_run_still_bounds(lm, words, size):
     known = {"starts_with": words[:size], "ends_with": words[-2:]}

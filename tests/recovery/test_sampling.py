@@ -97,6 +97,7 @@ def test_a_neural_proof_with_known_text_equals_brute_force(lm, words, data):
     search=st.sampled_from([{}, {"beam_width": 2}, {"search": "greedy"}, {"heuristic": "unigram"}]),
     breaks=st.sampled_from(["on", "off"]),
 )
+@pytest.mark.slow
 def test_every_neural_output_has_the_index_and_the_known_text(words, kind, search, breaks):
     lm, known = slow.arpa_model(2, 3), {"starts_with": words[:1], "keep": [words[3:6]]}
     bag = {

@@ -40,6 +40,10 @@ class Supply(NamedTuple):
         """The items that `layout` uses beyond their counts."""
         return Counter(item for run in layout for item in run.items) - self.counts
 
+    def spare_for(self, runs: Sequence[Run]) -> int:
+        """Enough spare places for `runs`. Kept text that another run holds needs none."""
+        return self.extra(_without_implied(runs)).total()
+
     def overused(self, layout: Sequence[Run]) -> set[str]:
         """Items of which at least one must be used less; empty if the layout fits."""
         extra = self.extra(layout)

@@ -173,7 +173,7 @@ def _relax(
                 counters.counts[BREAKS] == 1
                 and last < len(counters.own_counter)
                 and counters.closes[last]
-                and left != counters.span[last]
+                and left != counters.break_span[last]
             ):
                 scratch.entering[state] = -np.inf  # The only sentence ends at the last place.
         for state in range(states):

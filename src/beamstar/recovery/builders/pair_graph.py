@@ -44,6 +44,8 @@ class PairGraph:
         for part in self._parts():
             if not any(surplus[vertex] for vertex in part):
                 way_in, way_out = self._counter(1), self._counter(1)
+                # A space marks a vertex inside known text (known_pairs.py), which must not be cut.
+                part = [vertex for vertex in part if " " not in self.words[vertex]]
                 self.edges += [PairEdge(self.hub, vertex, way_in) for vertex in part]
                 self.edges += [PairEdge(vertex, self.hub, way_out, waits=True) for vertex in part]
                 self.fragments += 1

@@ -99,7 +99,7 @@ class ProblemBuilder:
         fillers = set(counts if options.kind == "indicator" else self.fillers)
         supply, runs = Supply(counts, length - counts.total(), fillers), list(map(run_of, pieces))
         if options.length is None and fillers:
-            supply = supply._replace(spare=max(supply.spare, supply.extra(runs).total()))
+            supply = supply._replace(spare=max(supply.spare, supply.spare_for(runs)))
             length = counts.total() + supply.spare
             check_size(length)
 

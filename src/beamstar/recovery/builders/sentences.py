@@ -38,7 +38,9 @@ def sentence_rules(
         may_end = [*closers, *closing_runs]
 
     if not is_document(options.breaks, places, carried + loose):
-        if lm.knows_punctuation or not may_end:  # A model that knows end marks places one itself.
+        closing_runs = [run for run in closing_runs if bag.runs[run] == 1]  # There is one break.
+        # A model that knows end marks places one itself.
+        if lm.knows_punctuation or not may_end or not (closers or closing_runs):
             return SentenceRules(False, [], [], False, 0, open_end=True)
         return SentenceRules(
             False, closers[:1], [] if closers else closing_runs[:1], False, 1, False

@@ -81,6 +81,8 @@ def word_problem(
         np.array([symbol.fills for symbol in symbols], np.bool_),
         np.array([symbol.closes for symbol in symbols], np.bool_),
     )._replace(span=np.array([symbol.span for symbol in symbols], np.int64), final=table.final)
+    if not rules.any_word_breaks:  # A run then draws its break at its start.
+        counters = counters._replace(break_span=counters.span)
     label = np.array([symbol.label for symbol in symbols], np.int64)
     breaks = np.array([symbol.breaks for symbol in symbols], np.bool_)
     space = Space(automaton, counters, NO_JUNCTIONS, label)

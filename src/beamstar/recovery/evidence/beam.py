@@ -111,7 +111,7 @@ def _expand(lm: Automaton, given: Constraints, beam: Prefixes, size: int, room: 
             if counter == NONE:
                 continue
             rank = beam.rank[row] + _evidence_score(given, beam, row, choice, pair)
-            rank -= _price(given, beam.history[row, 0], counter, pair)
+            rank -= _price(given, beam.history[row, 0], given.entry[choice], counter, pair)
             state = beam.state[row]
             may_break = given.may_break and state != lm.start and given.symbol[choice] != NONE
             for move in range(2 * choice, 2 * choice + 1 + may_break):
@@ -171,13 +171,18 @@ def _completes(given: Constraints, beam: Prefixes, row: int, ngram: int) -> bool
 
 
 @lean
-def _price(given: Constraints, last: int, counter: int, pair: int) -> float:
-    """The part of the future cost that a move pays off."""
+def _price(given: Constraints, last: int, entry: int, counter: int, pair: int) -> float:
+    """The part of the future cost that a move pays off.
+
+    The sum over a prefix must depend only on its key, or merging by rank could keep the worse one.
+    """
     spare = len(given.predecessor)
     if pair != NONE:
         return given.prices.pairs[pair - spare - 1]
-    if counter == spare:
+    if entry == NONE:
         return given.spare_price
+    if counter == spare:  # A repeat. The next move will pay for leaving it, which was never owed.
+        return given.spare_price + given.prices.leaving[last] - given.prices.leaving[entry]
     return given.prices.leaving[last] + given.prices.entering[counter]
 
 

@@ -38,6 +38,7 @@ class Counters(NamedTuple):
     spare: Booleans  # [symbols] may fill a spare place
     closes: Booleans  # [symbols] also draws on BREAKS
     span: Integers  # [symbols] the places that it commits to: more than 1 where a run starts
+    break_span: Integers  # [symbols] the places from it to the break that it draws, both included
     final: int  # the counter of the symbols that start the document's last run, or NONE
     fields: Records  # [counters] where each stands in a key
     full: CounterKey  # the key of the empty prefix
@@ -61,6 +62,7 @@ def make_counters(
         spare=spare if spare is not None and count[SPARE] else never,
         closes=closes if closes is not None and count[BREAKS] else never,
         span=np.ones(len(own_counter), np.int64),
+        break_span=np.ones(len(own_counter), np.int64),
         final=NONE,
         fields=fields,
         full=full[:slots],
@@ -116,7 +118,7 @@ def is_open(counters: Counters, key: CounterKey, move: int, left: int) -> bool:
         return True
     breaks = as_int(key[0] & counters.fields[BREAKS].mask)
     if counters.closes[move >> 1]:
-        return breaks > 1 or left == counters.span[move >> 1]
+        return breaks > 1 or left == counters.break_span[move >> 1]
     return breaks < left
 
 
