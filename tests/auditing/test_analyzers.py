@@ -19,6 +19,7 @@ KNOWN = [text for text in TEXTS if "café" not in text]
 
 
 @pytest.mark.parametrize("algorithm", ["english", "porter"])
+@pytest.mark.slow
 def test_the_model_chooses_among_the_words_of_a_stem(algorithm):
     stem = Stemmer.Stemmer(algorithm).stemWords
     matrix, vectorizer = vectorize(tokenizer=lambda text: stem(text.split()), token_pattern=None)

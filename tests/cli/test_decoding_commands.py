@@ -145,6 +145,7 @@ def test_examples(name, lines, capsys):
     assert all(line in printed for line in lines)
 
 
+@pytest.mark.slow
 def test_structured_output(cli, model, tmp_path):
     (tmp_path / "grammar").write_text('start: "sat on " ("a" | "the") " rug"', encoding="utf-16")
     for flags in (["--regex", "sat on (a|the) rug"], ["--grammar", tmp_path / "grammar"]):
@@ -157,6 +158,7 @@ def test_a_schema_that_is_not_json_fails_before_the_model_is_loaded(cli, tmp_pat
     assert "line 2: not JSON" in done.stderr
 
 
+@pytest.mark.slow
 def test_rank_prints_each_choice_with_its_share(cli, model, tmp_path):
     done = cli("rank", "the dog", "--model", model, "--choice", "sat", "--choice", "ran")
     shares, names = zip(*(line.split("\t") for line in done.stdout.splitlines()), strict=True)

@@ -78,6 +78,7 @@ def test_a_cache_that_cannot_be_written_costs_only_a_note(source, tmp_path):
         assert open_cached(source, tmp_path / "file" / "cache").order == 3
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once(cli, tmp_path):
     def run(_):
         return cli("lm", "info", "default", env={"BEAMSTAR_CACHE": str(tmp_path / "new")}).stdout

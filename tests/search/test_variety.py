@@ -32,6 +32,7 @@ def test_each_group_starts_with_a_token_of_its_own(seed):
         (constrain(LATTICE, ban="b"), {"": 0.3, "a c": 0.7 * 35 / 60, "a d": 0.7 * 25 / 60}),
     ],
 )
+@pytest.mark.slow
 def test_samples_are_drawn_without_replacement(scorer, chances):
     options, draws = {"sample": True, "beam_width": 2, "n_best": 2}, 3000
     seen = Counter(

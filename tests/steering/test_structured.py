@@ -83,6 +83,7 @@ def test_astar_equals_brute_force(seed, pattern, alpha, first_pass):
 @pytest.mark.parametrize(
     "variety", [{}, {"beam_width": 1}, {"groups": 2, "stop": "transformers"}, {"sample": True}]
 )
+@pytest.mark.slow
 def test_a_model_that_would_never_stop_still_gives_valid_json(schema, variety):
     validate = pytest.importorskip("jsonschema").validate
     scorer = constrain(subword_model(LARGE), json_schema=schema)
@@ -230,6 +231,7 @@ def test_a_beam_spells_forced_text_as_the_tokenizer_does():
 
 
 @pytest.mark.parametrize("variety", [{}, {"sample": True}])
+@pytest.mark.slow
 def test_the_batch_changes_nothing(variety):
     scorer, options = constrain(subword_model(LARGE), json_schema=PERSON), {"max_length": 20}
     together = beam_search(scorer, [1, 2, 3], **options, **variety)

@@ -74,6 +74,7 @@ def backoff_models(draw):
 
 
 @given(backoff_models(), st.lists(sentences, min_size=3, max_size=3))
+@pytest.mark.slow
 def test_scores_follow_the_formats_definition(load, drawn, texts):
     entries, order = drawn
     model = load(arpa_text(entries, order))

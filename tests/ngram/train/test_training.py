@@ -160,6 +160,7 @@ def test_a_long_line_gives_the_same_model_wherever_it_is_cut(size, tmp_path, mon
         assert entries_of(NgramModel.train(file, 3)) == whole
 
 
+@pytest.mark.slow
 def test_an_open_file_is_not_read_a_line_at_a_time(tmp_path):
     (tmp_path / "text").write_bytes(gzip.compress((b"word" + b" " * 1020) * 2**10) * 40)
     tracemalloc.start()
