@@ -295,10 +295,11 @@ def _try_exchange(
 ) -> bool:
     """Exchange the run between the first two cuts and that between the last two, if it pays."""
     first, first_stop, second, second_stop = cuts
-    runs = (second, second_stop), (first_stop, second), (first, first_stop)
+    rest = second_stop, len(chain.positions)
+    runs = (second, second_stop), (first_stop, second), (first, first_stop), rest
     state, context = as_int(chain.positions[first].state), as_int(chain.positions[first].context)
     total = 0.0
-    for start, stop in (*runs, (second_stop, len(chain.positions))):
+    for start, stop in runs:
         gain, state, context = _run_gain(objective, chain, state, context, start, stop)
         total += gain
         if total == -np.inf:
@@ -306,7 +307,7 @@ def _try_exchange(
     if not total > least_gain:
         return False
     size = 0
-    for start, stop in runs:
+    for start, stop in runs[:3]:
         for position in range(start, stop):
             chain.scratch[size] = chain.positions[position]
             size += 1
