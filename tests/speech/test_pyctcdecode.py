@@ -40,9 +40,13 @@ def frames_of(seed):
     return 5 * waves.reshape(25, 7)
 
 
+def trained(output=None):
+    with warnings.catch_warnings(action="ignore"):  # So little text gives no discounts.
+        return NgramModel.train(LINES, 3, "kneser-ney", "whitespace", output=output)
+
+
 def answers(build, folder):
-    with warnings.catch_warnings(action="ignore"):
-        NgramModel.train(LINES, 3, "kneser-ney", "whitespace", output=folder / "lm.arpa")
+    trained(folder / "lm.arpa")
     for labels, settings, call in CASES:
         decoder = build(
             labels, None if settings is None else str(folder / "lm.arpa"), **settings or {}
@@ -65,7 +69,7 @@ def test_texts_frames_and_scores_are_pyctcdecodes(tmp_path):
 
 @pytest.fixture(scope="module")
 def decoder():
-    return ctc.build_ctcdecoder(SUBWORDS, NgramModel.train(LINES, 3), alpha=0.7)
+    return ctc.build_ctcdecoder(SUBWORDS, trained(), alpha=0.7)
 
 
 def test_batches_and_pickles_give_what_single_calls_do(decoder):
@@ -74,6 +78,47 @@ def test_batches_and_pickles_give_what_single_calls_do(decoder):
     assert pickle.loads(pickle.dumps(decoder)).decode_batch(None, batch, **HOTWORDS) == texts
     beams = [[(b[0], *b[2:]) for b in decoder.decode_beams(frames)] for frames in batch]
     assert decoder.decode_beams_batch(None, batch) == beams
+
+
+@pytest.mark.parametrize(("labels", "settings", "call"), [CASES[n] for n in (0, 6, 7, 9, 10)])
+def test_a_saved_folder_gives_the_same_beams(labels, settings, call, tmp_path):
+    lm = None if settings is None else trained()
+    decoder = ctc.build_ctcdecoder(labels, lm, **settings or {})
+    decoder.save_to_dir(tmp_path / "new")
+    frames = frames_of(0)[:, : 6 if labels is CHARACTERS else 7]
+    loaded = ctc.BeamSearchDecoderCTC.load_from_dir(tmp_path / "new")
+    (text, _, words, *scores), (again, _, same_words, *same_scores) = (
+        each.decode_beams(frames, **call)[0] for each in (decoder, loaded)
+    )
+    assert (again, same_words) == (text, words) and same_scores == pytest.approx(scores, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_each_program_opens_the_folder_of_the_other(decoder, tmp_path):
+    pytest.importorskip("kenlm")
+    theirs, frames = pytest.importorskip("pyctcdecode").BeamSearchDecoderCTC, frames_of(1)
+    decoder.save_to_dir(tmp_path / "ours")
+    (tmp_path / "theirs").mkdir()
+    (opened := theirs.load_from_dir(str(tmp_path / "ours"))).save_to_dir(str(tmp_path / "theirs"))
+    back = ctc.BeamSearchDecoderCTC.load_from_dir(tmp_path / "theirs")
+    scores = [each.decode_beams(frames)[0][-1] for each in (decoder, opened, back)]
+    assert scores == pytest.approx([scores[0]] * 3, abs=1e-4)
+
+
+def test_a_damaged_folder_is_refused_with_the_cause(decoder, tmp_path):
+    decoder.save_to_dir(tmp_path)
+    with pytest.raises(BeamstarError, match="exists already"):
+        decoder.save_to_dir(tmp_path)
+    folder = tmp_path / "language_model"
+    (folder / "model.arpa").unlink()
+    with pytest.raises(BeamstarError, match="holds no language model"):
+        decoder.load_from_dir(tmp_path)
+    (folder / "5gram.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
+    with pytest.raises(BeamstarError, match=r"KenLM.*ARPA"):
+        decoder.load_from_dir(tmp_path)
+    (folder / "attrs.json").write_text("[]")
+    with pytest.raises(BeamstarError, match="expected a JSON object with alpha"):
+        decoder.load_from_dir(tmp_path)
 
 
 def test_a_state_carries_the_history_into_the_next_call():

@@ -7,8 +7,18 @@ from numpy.typing import NDArray
 
 from beamstar._support.byte_trie import ROOT
 from beamstar.errors import BeamstarError
-from beamstar.speech.ctc import kernels
-from beamstar.speech.ctc.kernels import NONE, WORD_END, BeamMemory, CtcRules, CtcTables
+from beamstar.speech.ctc.kernels.frames import advance, finish
+from beamstar.speech.ctc.kernels.records import (
+    COUNTERS,
+    ENTRY,
+    NONE,
+    PREFIX,
+    WORD_END,
+    BeamMemory,
+    CtcRules,
+    CtcTables,
+)
+from beamstar.speech.ctc.kernels.trail import compact, read_trail
 
 _FIRST_CANDIDATES = 512
 _FIRST_ENTRIES = 8192
@@ -76,7 +86,7 @@ class PrefixBeam:
     def feed(self, log_probs: NDArray[np.float64]) -> None:
         while len(log_probs):
             chunk = log_probs[:_FRAMES_A_CALL]
-            done, needed = kernels.advance(self._rules, self._tables, self._memory, chunk)
+            done, needed = advance(self._rules, self._tables, self._memory, chunk)
             log_probs = log_probs[done:]
             if needed:
                 self._make_room(needed)
@@ -86,14 +96,14 @@ class PrefixBeam:
         _, prefixes, entries, _, _ = self._memory.counters.item()
         if entries + prefixes >= len(self._memory.trail):
             self._make_room(prefixes)
-        count = kernels.finish(self._rules, self._tables, self._memory)
+        count = finish(self._rules, self._tables, self._memory)
         found = self._memory.candidates[:count]
         columns = (found[name].tolist() for name in ("rank", "mass", "trail", "history"))
         return sorted(map(Ending, *columns), key=lambda ending: -ending.score)
 
     def spell(self, ending: Ending) -> Spelled:
         labels, times = np.empty(ending.trail, np.int32), np.empty((ending.trail, 2), np.int32)
-        label, word = kernels.read_trail(self._memory.trail, ending.trail, labels, times)
+        label, word = read_trail(self._memory.trail, ending.trail, labels, times)
         written = labels[label:].tolist()
         return Spelled(
             written, "".join(map(self._pieces.__getitem__, written)).split(), times[word:]
@@ -110,7 +120,7 @@ class PrefixBeam:
                 "lower beam_width, or raise token_min_logp"
             )
         old = self._memory
-        kernels.compact(old, np.zeros(len(old.trail), np.int32))
+        compact(old, np.zeros(len(old.trail), np.int32))
         prefixes, entries = (int(old.counters[name][0]) for name in ("prefixes", "entries"))
         if candidates <= len(old.candidates) and 2 * (entries + 3 * candidates) <= len(old.trail):
             return
@@ -123,11 +133,11 @@ class PrefixBeam:
 
 def _allocate(candidates: int, entries: int, order: int) -> BeamMemory:
     return BeamMemory(
-        counters=np.empty(1, kernels.COUNTERS),
-        prefixes=np.empty(candidates, kernels.PREFIX),
-        candidates=np.empty(candidates, kernels.PREFIX),
+        counters=np.empty(1, COUNTERS),
+        prefixes=np.empty(candidates, PREFIX),
+        candidates=np.empty(candidates, PREFIX),
         order=np.empty((2, candidates), np.int32),
         slots=np.empty(4 * candidates, np.int32),
-        trail=np.empty(entries, kernels.ENTRY),
+        trail=np.empty(entries, ENTRY),
         contexts=np.empty((entries + 1, order), np.int64),  # The last is scratch.
     )

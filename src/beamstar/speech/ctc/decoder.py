@@ -22,7 +22,7 @@ from beamstar.speech.ctc import forward
 from beamstar.speech.ctc.alphabet import Alphabet
 from beamstar.speech.ctc.beam import Ending, PrefixBeam, Spelled, WordFrames
 from beamstar.speech.ctc.hotwords import compile_hotwords
-from beamstar.speech.ctc.kernels import CtcRules, CtcTables
+from beamstar.speech.ctc.kernels.records import CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
 from beamstar.steering.phrases import BoostedPhrases, weights_of
 
@@ -102,7 +102,7 @@ def search(
         labels: The label of each column, or a tokenizer's vocabulary. The blank is `""` or
             `<pad>`, or else an extra last column. `|` is a space; `▁` and `##` mark subwords.
         lm: An n-gram model, its file, or `"default"`. Its case need not be the labels'.
-        boost: BoostedPhrases to favour, or the weight of each. One counts only as whole words.
+        boost: Phrases to favour, or the weight of each. One counts only as whole words.
         boost_weight: What a phrase with no weight of its own adds to the score.
         alpha: The weight of the language model.
         beta: What each word adds, if there is a language model.
@@ -141,7 +141,7 @@ class CtcDecoder:
     Args:
         labels: As for `search`, and so are the rest.
         lm: An n-gram model, its file, or `"default"`.
-        boost: BoostedPhrases to favour, or the weight of each.
+        boost: Phrases to favour, or the weight of each.
         boost_weight: What a phrase with no weight of its own adds to the score.
         alpha: The weight of the language model.
         beta: What each word adds, if there is a language model.

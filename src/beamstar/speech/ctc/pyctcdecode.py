@@ -8,7 +8,7 @@ are those of the last path that was merged.
 import math
 from collections.abc import Collection, Iterable
 from functools import lru_cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,8 +36,9 @@ from beamstar.speech.ctc.decoder import (
     TOKEN_MIN_LOGP,
     CtcOptions,
 )
+from beamstar.speech.ctc.folders import LmSettings, SavedLanguageModel, read_folder, write_folder
 from beamstar.speech.ctc.hotwords import Hotwords, compile_hotwords
-from beamstar.speech.ctc.kernels import CtcRules, CtcTables
+from beamstar.speech.ctc.kernels.records import CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
 
 LmState: TypeAlias = tuple[int, ...] | None
@@ -184,12 +185,31 @@ class BeamSearchDecoderCTC:
         batch = ordered_map(decode, logits_list, count_jobs(), ahead=4)
         return [[(beam[0], *beam[2:]) for beam in beams] for beams in batch]
 
+    def save_to_dir(self, filepath: FilePath) -> None:
+        """Write the labels, the settings and the model, as ARPA, to a folder of pyctcdecode's."""
+        lm = None if self._lm is None else SavedLanguageModel(self._lm, self._known, self._settings)
+        write_folder(filepath, self._alphabet, lm)
+
+    @classmethod
+    def load_from_dir(cls, filepath: FilePath, unigram_encoding: str | None = None) -> Self:
+        """The decoder that `save_to_dir` or pyctcdecode wrote, unless with a KenLM binary."""
+        alphabet, lm = read_folder(filepath, unigram_encoding)
+        if lm is None:
+            return cls(alphabet, None, None)
+        decoder = cls(alphabet, lm.model, lm.known)
+        decoder.reset_params(*lm.settings)
+        return decoder
+
     def cleanup(self) -> None:
         """Nothing: the model is freed with the decoder."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        settings = *self._weights.values(), self._scores_boundary
-        return build_ctcdecoder, (self._alphabet.labels, self._lm, self._known, *settings)
+        return build_ctcdecoder, (self._alphabet.labels, self._lm, self._known, *self._settings)
+
+    @property
+    def _settings(self) -> LmSettings:
+        alpha, beta, offset = self._weights.values()
+        return alpha, beta, offset, self._scores_boundary
 
     def _call(
         self,

@@ -1,0 +1,113 @@
+"""CTC prefix beam search (Hannun et al. 2014), a frame at a time.
+
+A path takes one label a frame. Its text drops repeats and then blanks, so many paths write one
+text, and the text's probability is their sum. A *prefix* gathers the paths that have written the
+same text so far and end in the same label. With `_` for the blank:
+
+    after 2 frames                     the third frame gives a
+    "a" ending in a   (aa, _a)    ->   "a"  ending in a   (aaa, _aa)
+    ""  ending in _   (__)        ->   "a"  ending in a   (__a)         merged with the line above
+    "a" ending in _   (a_)        ->   "aa" ending in a   (a_a)
+
+Prefixes are ranked by their mass, plus the scores of their whole words, plus a guess at the word
+under way. A prefix is a small record; its text is a chain of entries in a shared *trail*.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamstar._support.byte_trie import OUTSIDE
+from beamstar._support.jit import as_int, lean, lean_kernel
+from beamstar.ngram.query.word_scorer import score_word
+from beamstar.ngram.trie import END
+from beamstar.speech.ctc.alphabet import LabelTable
+from beamstar.speech.ctc.kernels.extension import end_word, extend, guess, word_score
+from beamstar.speech.ctc.kernels.pruning import clear_slots, count_untried, merge, prune, weight_of
+from beamstar.speech.ctc.kernels.records import (
+    NONE,
+    BeamMemory,
+    CtcRules,
+    CtcTables,
+)
+
+
+@lean
+def _stays_blank(
+    labels: LabelTable, memory: BeamMemory, row: NDArray[np.float64], least: float
+) -> bool:
+    """Take the commonest frame, if this is one: its one label is the blank that all prefixes end
+    in. Then their order stays, and none merge."""
+    label, count = memory.prefixes[0].label, memory.counters[0].prefixes
+    if label == NONE or not labels.is_blank[label] or row[label] < least:
+        return False
+    for place in range(count):
+        if memory.prefixes[place].label != label:
+            return False
+    for place in range(count):
+        memory.prefixes[place].mass += row[label]
+    return True
+
+
+@lean_kernel
+def advance(
+    rules: CtcRules, tables: CtcTables, memory: BeamMemory, frames: NDArray[np.float64]
+) -> tuple[int, int]:
+    """Read frames. Returns how many; and the candidates that the next needs room for, or 0."""
+    counters = memory.counters[0]
+    for frame in range(len(frames)):
+        row, best, tried = frames[frame], -math.inf, 0
+        for log_prob in row:
+            best = max(best, log_prob)
+        least = max(min(rules.least_log_prob, best), -1e300)
+        for log_prob in row:
+            tried += log_prob >= least
+        needed, count = tried * counters.prefixes, as_int(0)
+        if needed > len(memory.candidates) or counters.entries + 3 * needed > len(memory.trail):
+            return frame, needed
+        if not math.isnan(rules.most_gain):
+            count_untried(rules, tables.labels, memory, row, least)
+        counters.expanded += counters.prefixes
+        if tried == 1 and _stays_blank(tables.labels, memory, row, least):
+            counters.frame += 1
+            continue
+        for label in range(len(row)):
+            if row[label] >= least:  # Only candidates with the same last label can merge.
+                mask = clear_slots(memory, counters.prefixes)
+                for place in range(counters.prefixes):
+                    source, prefix = memory.prefixes[place], memory.candidates[count]
+                    memory.candidates[count] = source
+                    extend(rules, tables, memory, source, prefix, label)
+                    prefix.mass += row[label]
+                    count = merge(rules, memory, count, mask)
+        for place in range(count):
+            prefix = memory.candidates[place]
+            prefix.rank = weight_of(memory, prefix) + guess(rules, tables, prefix)
+        prune(rules, memory, count)
+        counters.frame += 1
+    return len(frames), 0
+
+
+@lean_kernel
+def finish(rules: CtcRules, tables: CtcTables, memory: BeamMemory) -> int:
+    """End every prefix's last word and sentence. The texts go to `candidates`, ranked by their
+    final scores, and their number is returned. The beam stays, so the search can go on."""
+    count, mask = as_int(0), clear_slots(memory, memory.counters[0].prefixes)
+    for place in range(memory.counters[0].prefixes):
+        source, prefix = memory.prefixes[place], memory.candidates[count]
+        memory.candidates[count] = source
+        end_word(rules, tables, memory, source, prefix)
+        prefix.rank = 0.0
+        if rules.has_lm:
+            context, scratch = memory.contexts[prefix.history], memory.contexts[-1]
+            if rules.like_pyctcdecode and source.length == 0:  # It scores an empty last word.
+                prefix.rank = word_score(rules, tables, as_int(OUTSIDE), False, context, scratch)
+                context = scratch
+            if rules.scores_end:
+                end = score_word(tables.lexicon.ngrams, context, as_int(END), scratch)
+                prefix.rank += rules.alpha * end
+        count = merge(rules, memory, count, mask)
+    for place in range(count):
+        memory.candidates[place].rank += weight_of(memory, memory.candidates[place])
+    return count
