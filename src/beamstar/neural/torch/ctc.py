@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.settings import Settings
-from beamstar.neural.torch.loading import _checked_device, _reading, _Repository
+from beamstar.neural.torch.repository import Repository, checked_device, reading
 from beamstar.search.scorer import Input, Scorer, State
 
 SAMPLE_RATE = 16_000
@@ -75,8 +75,8 @@ def load_ctc(name: object, settings: Settings) -> CtcModel:
     model: object = name
     processor: object = settings.tokenizer
     if isinstance(name, str):
-        repository = _Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
-        with _reading(name):
+        repository = Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
+        with reading(name):
             if not repository.has_weights():
                 raise ValueError(
                     "it has no model.safetensors, and pytorch_model.bin is a pickle, which "
@@ -90,5 +90,5 @@ def load_ctc(name: object, settings: Settings) -> CtcModel:
                 tokenizer=repository.load("AutoTokenizer"),
             )
     if settings.device is not None:
-        cast(torch.nn.Module, model).to(_checked_device(settings.device))
+        cast(torch.nn.Module, model).to(checked_device(settings.device))
     return CtcModel(cast(PreTrainedModel, model), processor)

@@ -1,25 +1,20 @@
 """Loads a model with transformers, and describes a loaded one."""
 
 import json
-import sys
-from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from collections.abc import Sized
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import torch
-import transformers
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.utils import cached_file
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.model_info import ModelInfo
-from beamstar.neural.settings import Device, Settings
+from beamstar.neural.settings import Settings
 from beamstar.neural.text.pretrained import PretrainedTokenizer
+from beamstar.neural.torch.repository import Repository, checked_device, reading
 from beamstar.neural.torch.wrappers import unwrap, without_wrapped_layers
-
-_TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
 
 
 class _ImageTextProcessor(NamedTuple):
@@ -27,43 +22,11 @@ class _ImageTextProcessor(NamedTuple):
     image_processor: object
 
 
-class _Repository(NamedTuple):
-    """A folder, or a name on the Hub."""
-
-    place: str
-    offline: bool
-
-    def file(self, name: str) -> str | None:
-        """A file's path, once it is downloaded, or None if there is no such file."""
-        if Path(self.place).is_absolute() and not Path(self.place).is_dir():
-            return None  # It cannot be a name on the Hub either.
-        return cached_file(
-            self.place,
-            name,
-            local_files_only=self.offline,
-            _raise_exceptions_for_missing_entries=False,
-            _raise_exceptions_for_connection_errors=False,
-        )
-
-    def load(self, auto_class: str, **options: object) -> object:
-        """Code that a repository ships is never run."""
-        return getattr(transformers, auto_class).from_pretrained(
-            self.place, local_files_only=self.offline, trust_remote_code=False, **options
-        )
-
-    def has_weights(self) -> bool:
-        return any(map(self.file, ("model.safetensors", "model.safetensors.index.json")))
-
-    def has_tokenizer(self) -> bool:
-        folder = Path(self.place)
-        return not folder.is_dir() or any(any(folder.glob(files)) for files in _TOKENIZER_FILES)
-
-
 def torch_model(
     name: object, settings: Settings
 ) -> tuple[PreTrainedModel, PretrainedTokenizer | None]:
     """A model in evaluation mode on its device, and its tokenizer if that had to be read too."""
-    device = None if settings.device is None else _checked_device(settings.device)
+    device = None if settings.device is None else checked_device(settings.device)
     given, tokenizer = _read(name, settings) if isinstance(name, str) else (name, None)
     model = unwrap(given)
     if not isinstance(model, PreTrainedModel) or not model.can_generate():
@@ -105,27 +68,20 @@ def describe(model: PreTrainedModel) -> ModelInfo:
     )
 
 
-def _checked_device(device: Device) -> torch.device:
-    try:
-        return torch.zeros(1, device=device).device
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise BeamstarError(f"cannot use the device {device!r}: {_first_line(error)}") from None
-
-
 def _read(name: str, settings: Settings) -> tuple[object, object]:
     """A model in float32, with any adapter that `name` is, and its tokenizer."""
-    repository = _Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
+    repository = Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
     configs = ("config.json", "adapter_config.json")
     if repository.offline and not any((Path(name) / file).is_file() for file in configs):
         raise BeamstarError(f"{name}: not a Hugging Face model folder (it has no config.json)")
-    with _reading(name):
+    with reading(name):
         if (adapter := repository.file(configs[1])) and not repository.has_weights():
             return _read_adapter(repository, Path(adapter), settings)
         model = _read_weights(repository, settings)
         return model, _read_tokenizer(repository, model, settings)
 
 
-def _read_weights(repository: _Repository, settings: Settings) -> PreTrainedModel:
+def _read_weights(repository: Repository, settings: Settings) -> PreTrainedModel:
     config = cast(PreTrainedConfig, repository.load("AutoConfig"))
     auto_class = _auto_class(config)
     # Left to find none, transformers would ask a web service to convert the model.
@@ -148,7 +104,7 @@ def _read_weights(repository: _Repository, settings: Settings) -> PreTrainedMode
     return model
 
 
-def _read_tokenizer(repository: _Repository, model: PreTrainedModel, settings: Settings) -> object:
+def _read_tokenizer(repository: Repository, model: PreTrainedModel, settings: Settings) -> object:
     if settings.tokenizer is not None or not repository.has_tokenizer():
         return None
     tokenizer = repository.load("AutoTokenizer")
@@ -158,7 +114,7 @@ def _read_tokenizer(repository: _Repository, model: PreTrainedModel, settings: S
     return tokenizer
 
 
-def _read_adapter(adapter: _Repository, config: Path, settings: Settings) -> tuple[object, object]:
+def _read_adapter(adapter: Repository, config: Path, settings: Settings) -> tuple[object, object]:
     """The base model that an adapter names, with the adapter on it."""
     if not find_spec("peft"):
         raise ValueError("it is a PEFT adapter, which needs: pip install peft")
@@ -174,7 +130,7 @@ def _read_adapter(adapter: _Repository, config: Path, settings: Settings) -> tup
         raise ValueError(
             "adapter_config.json names no base model: load both with peft, and pass that"
         )
-    base = _Repository(base_name, adapter.offline)
+    base = Repository(base_name, adapter.offline)
     if not base.file("config.json"):
         raise ValueError(
             f"its base model, {base_name}, is neither a folder nor downloaded. A folder never uses "
@@ -188,21 +144,6 @@ def _read_adapter(adapter: _Repository, config: Path, settings: Settings) -> tup
     return peft.PeftModel.from_pretrained(model, config.parent), tokenizer
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    """Turns any failure into one message, and keeps progress bars out of logs."""
-    had_bars = transformers.logging.is_progress_bar_enabled()
-    if not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()
-    try:
-        yield
-    except Exception as error:  # Each library under transformers has its own kinds.
-        raise BeamstarError(f"{name}: cannot load the model: {_first_line(error)}") from error
-    finally:
-        if had_bars:
-            transformers.logging.enable_progress_bar()
-
-
 def _auto_class(config: PreTrainedConfig) -> str:
     if config.model_type == "vision-encoder-decoder":
         return "AutoModelForImageTextToText"
@@ -213,7 +154,3 @@ def _auto_class(config: PreTrainedConfig) -> str:
     if any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
         raise ValueError("it fills in masks, and does not predict the next token")
     return "AutoModelForCausalLM"
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

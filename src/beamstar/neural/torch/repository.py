@@ -1,0 +1,74 @@
+"""What every loader on torch needs: a model's files, its device, and one message for a failure."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import transformers
+from transformers.utils import cached_file
+
+from beamstar.errors import BeamstarError
+from beamstar.neural.settings import Device
+
+_TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
+
+
+class Repository(NamedTuple):
+    """A folder, or a name on the Hub."""
+
+    place: str
+    offline: bool
+
+    def file(self, name: str) -> str | None:
+        """A file's path, once it is downloaded, or None if there is no such file."""
+        if Path(self.place).is_absolute() and not Path(self.place).is_dir():
+            return None  # It cannot be a name on the Hub either.
+        return cached_file(
+            self.place,
+            name,
+            local_files_only=self.offline,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+        )
+
+    def load(self, auto_class: str, **options: object) -> object:
+        """Code that a repository ships is never run."""
+        return getattr(transformers, auto_class).from_pretrained(
+            self.place, local_files_only=self.offline, trust_remote_code=False, **options
+        )
+
+    def has_weights(self) -> bool:
+        return any(map(self.file, ("model.safetensors", "model.safetensors.index.json")))
+
+    def has_tokenizer(self) -> bool:
+        folder = Path(self.place)
+        return not folder.is_dir() or any(any(folder.glob(files)) for files in _TOKENIZER_FILES)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns any failure into one message, and keeps progress bars out of logs."""
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:  # Each library under transformers has its own kinds.
+        raise BeamstarError(f"{name}: cannot load the model: {_first_line(error)}") from error
+    finally:
+        if had_bars:
+            transformers.logging.enable_progress_bar()
+
+
+def checked_device(device: Device) -> torch.device:
+    try:
+        return torch.zeros(1, device=device).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise BeamstarError(f"cannot use the device {device!r}: {_first_line(error)}") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
