@@ -3,36 +3,42 @@
     beamstar lm train DIR/text/books-20m.txt.xz -o books.ngram --order 3 --smoothing kneser-ney
     python benchmarks/speech_accuracy.py --data DIR --lm books.ngram
 
-Each clip is encoded once, and then decoded under every setting.
+Each clip is decoded under every setting, but the model scores no prefix twice.
 """
 
 import argparse
 import random
 import warnings
-from functools import cache
 
 import numpy as np
-from speech_data import distractors, errors, read_clips
+from speech_data import distractors, errors, read_clips, with_noise
 
 import beamstar
+from beamstar.search.table import Table
 from beamstar.speech.audio import read_audio
 
 
-def encode_once(model):
-    """Make a model reuse what it made of the same audio. Returns the function that forgets it."""
+def run_once(model):
+    """Make a model reuse its work on the same audio. Returns the function that forgets it."""
     name = "listen" if hasattr(model, "listen") else "frame_log_probs"
-    run, given = getattr(model, name), {}
+    hear, heard, rows = getattr(model, name), {}, {}
 
-    @cache
-    def remembered(key, *rest):
-        return run(given["array"], *rest)
+    def hear_once(array, *rest):
+        if (key := (array.tobytes(), *rest)) not in heard:
+            heard[key] = hear(array, *rest)
+        return heard[key]
 
-    def call(array, *rest):
-        given["array"] = array
-        return remembered(array.tobytes(), *rest)
+    def score_once(prefixes):
+        keys = [(prefix.source, *prefix.tokens()) for prefix in prefixes]
+        if new := {k: prefix for k, prefix in zip(keys, prefixes, strict=True) if k not in rows}:
+            table = score(list(new.values()))
+            rows.update(zip(new, zip(table.values, table.shift, strict=True), strict=True))
+        return Table(*map(np.array, zip(*map(rows.get, keys), strict=True)))
 
-    setattr(model, name, call)
-    return remembered.cache_clear
+    setattr(model, name, hear_once)
+    if name == "listen":
+        score, model.engine.run = model.engine.run, score_once
+    return lambda: (heard.clear(), rows.clear())
 
 
 def settings_of(clip, others, lm, arguments):
@@ -54,17 +60,21 @@ def main():
     parser.add_argument("--data", required=True)
     parser.add_argument("--set", default="librispeech")
     parser.add_argument("--model", default="hf:openai/whisper-tiny")
+    parser.add_argument("--int8", action="store_true")
+    parser.add_argument("--snr", type=float, help="add pink noise, this many decibels below a clip")
     parser.add_argument("--lm")
     parser.add_argument("--boost-weights", type=float, nargs="*", default=[None])
     parser.add_argument("--lm-weights", type=float, nargs="*", default=[None])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     clips, others = read_clips(arguments.data, arguments.set), distractors(arguments.data)
-    model = beamstar.load_model(arguments.model)
+    model = beamstar.load_model(arguments.model, int8=arguments.int8)
     lm = arguments.lm and beamstar.load_model(arguments.lm)
-    language, forget, texts = "en" if hasattr(model, "listen") else None, encode_once(model), {}
+    language, forget, texts = "en" if hasattr(model, "listen") else None, run_once(model), {}
     for clip in clips:
         samples = np.concatenate(list(read_audio(clip.path)))
+        if arguments.snr is not None:
+            samples = with_noise(samples, arguments.snr)
         for name, keywords in settings_of(clip, others, lm, arguments).items():
             found = beamstar.transcribe(samples, model, language=language, **keywords)
             texts.setdefault(name, []).append(found.text)

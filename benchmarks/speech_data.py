@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jiwer
+import numpy as np
 
 from beamstar.speech.error_rate import word_error_rate, words_of
 
@@ -25,6 +26,14 @@ def read_clips(data, name):
 
 def distractors(data):
     return Path(data, "speech", "rare-words.txt").read_text().split()
+
+
+def with_noise(samples, snr):
+    """With pink noise, `snr` decibels below it. Clean speech has too few errors to tune on."""
+    spectrum = np.fft.rfft(np.random.default_rng(len(samples)).normal(size=len(samples)))
+    hertz = np.fft.rfftfreq(len(samples), 1 / 16_000)
+    noise = np.fft.irfft(spectrum / np.sqrt(np.maximum(hertz, 100)), len(samples))
+    return samples + (noise * samples.std() / noise.std() / 10 ** (snr / 20)).astype(np.float32)
 
 
 def errors(clips, texts):
