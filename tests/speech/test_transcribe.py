@@ -136,6 +136,25 @@ def test_the_command_names_bad_files_and_goes_on_without_torch(say, whisper, tmp
 
 
 @pytest.mark.slow
+def test_the_command_writes_a_file_for_each_recording(say, cli, tmp_path):
+    first, second = say("Yesterday I met Catelyn at the station."), say(SENTENCES[2])
+    (tmp_path / "names.csv").write_text("name,weight\nCatelyn,12\nZanzibar,\n")
+    options = [
+        "--boost-file",
+        tmp_path / "names.csv",
+        "--format",
+        "vtt",
+        "-o",
+        tmp_path / "a" / "b",
+    ]
+    assert not cli("transcribe", first, second, "--model", f"hf:{WHISPER}", *options).stdout
+    written = {path.name: path.read_text() for path in (tmp_path / "a" / "b").iterdir()}
+    assert written.keys() == {f"{first.stem}.vtt", f"{second.stem}.vtt"}
+    assert all(text.startswith("WEBVTT\n\n00:00:0") for text in written.values())
+    assert "Catelyn" in written[f"{first.stem}.vtt"] and "books" in written[f"{second.stem}.vtt"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -11,6 +11,7 @@ import typer
 from beamstar._support.files import name_of, read_text
 from beamstar._support.inputs.lists import read_list
 from beamstar._support.inputs.texts import read_texts
+from beamstar.cli.boosts import read_boosts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
 from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
@@ -68,7 +69,7 @@ CONSTRAINTS: Flags = {
 }
 BOOSTS: Flags = {
     "boost": (Texts, "A phrase to favour, without requiring it. Repeat it for more."),
-    "boost_file": (str | None, "A list of such phrases."),
+    "boost_file": (str | None, "A list of such phrases; a line may end in `, WEIGHT`."),
     "boost_weight": (float | None, f"How strongly they are favoured ({DEFAULT_WEIGHT:g})."),
 }
 OBJECTIVE: Flags = {
@@ -156,10 +157,8 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
     if len(weights) != len(others):
         raise BeamstarError(f"{len(others)} --fuse and {len(weights)} --fuse-weight: give one each")
     constraints = _constraints(flags)
-    boosted = flags.get("boost", [])
-    if "boost_file" in flags:
-        boosted = [*boosted, *read_list(flags["boost_file"])]
-    elif "boost_weight" in flags and not boosted:
+    boosted = read_boosts(flags.get("boost", []), flags.get("boost_file"))
+    if "boost_weight" in flags and not flags.keys() & {"boost", "boost_file"}:
         raise BeamstarError("--boost-weight does nothing without --boost or --boost-file")
     settings = {key: flags[key] for key in MODEL if key in flags and key not in _NOT_SETTINGS}
     if "no_chat" in flags:

@@ -11,6 +11,7 @@ import typer
 
 from beamstar._support.files import check_writable, name_of, write_atomically
 from beamstar.cli import output
+from beamstar.cli.boosts import read_boosts
 from beamstar.errors import BeamstarError
 from beamstar.speech.options import CTC_DEFAULTS, DEFAULT_MODEL, WHISPER_DEFAULTS, TranscribeOptions
 
@@ -55,7 +56,8 @@ def transcribe(
         typer.Option(metavar="PHRASE", help="A name or term to spell right. Repeatable."),
     ] = None,
     boost_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A list of such phrases.")
+        str | None,
+        typer.Option(metavar="FILE", help="A list of such phrases; a line may end in `, WEIGHT`."),
     ] = None,
     boost_weight: Annotated[
         float | None,
@@ -109,7 +111,8 @@ def transcribe(
     references: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="What was said, a line for each file: show the word error rate."
+            metavar="FILE",
+            help="What was said, in order or by file name: show the word error rate.",
         ),
     ] = None,
 ) -> None:
@@ -118,10 +121,10 @@ def transcribe(
         raise BeamstarError(f"--json and --format {format} are two formats: choose one")
     format = "json" if as_json else format or "text"
     targets = _targets(files, format, folder)
-    truths = None if references is None else _read_references(references, len(files))
+    truths = None if references is None else _read_references(references, files)
     options = TranscribeOptions(
         beam_width=beam_width,
-        boost=_read_boosts(boost or [], boost_file),
+        boost=read_boosts(boost or [], boost_file),
         boost_weight=boost_weight,
         lm_weight=lm_weight,
         language=language,
@@ -170,25 +173,13 @@ def _targets(files: list[str], format: TranscriptFormat, folder: str | None) -> 
     return list(targets)
 
 
-def _read_references(path: str, count: int) -> list[str]:
-    from beamstar._support.inputs.texts import read_texts
+def _read_references(path: str, files: list[str]) -> list[str]:
     from beamstar.speech.error_rate import word_error_rate
+    from beamstar.speech.references import read_references
 
-    texts = list(read_texts(path))
-    if count == 1:  # One recording's reference may run over many lines.
-        texts = [" ".join(texts)]
-    while len(texts) > count and not texts[-1].strip():
-        texts.pop()
-    if len(texts) != count:
-        raise BeamstarError(f"{name_of(path)} has {len(texts)} references, for {count} audio files")
+    texts = read_references(path, files)
     word_error_rate(texts, texts)  # Any fault shows before the work.
     return texts
-
-
-def _read_boosts(phrases: list[str], path: str | None) -> list[str]:
-    from beamstar._support.inputs.lists import read_list
-
-    return phrases if path is None else [*phrases, *read_list(path)]
 
 
 def _attempt(

@@ -47,8 +47,8 @@ class TranscribeOptions(Checked):
             if not isinstance(getattr(self, name), str | None):
                 raise BeamstarError(f"{name} must be text, not {getattr(self, name)!r:.60}")
         if self.boost is not None:  # Checked before a model is loaded, and an iterator read once.
-            weights = weights_of(self.boost, 1)
-            phrases = weights if isinstance(self.boost, Mapping) else list(weights)
+            checked = weights_of(self.boost, 1)
+            phrases = dict(self.boost) if isinstance(self.boost, Mapping) else list(checked)
             object.__setattr__(self, "boost", phrases)
 
     def boost_weights(self, default: float) -> dict[str, float]:

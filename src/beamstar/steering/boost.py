@@ -46,7 +46,7 @@ _NO_SPACE = "("  # Stands for every context after which a word takes no space.
 @checks_names
 def boost(
     scorer: Scorer,
-    phrases: Iterable[Phrase] | Mapping[str, float],
+    phrases: Iterable[Phrase] | Mapping[str, float | None],
     weight: float = DEFAULT_WEIGHT,
 ) -> Scorer:
     """A Scorer that favours some phrases, such as names and terms, but does not insist on them.
@@ -56,7 +56,7 @@ def boost(
 
     Args:
         scorer: Any Scorer.
-        phrases: Texts or lists of token ids; or the weight of each text.
+        phrases: Texts or lists of token ids; or the weight of each text, which may be None.
         weight: What is added to the log-odds of a phrase that has no weight of its own. Its odds
             grow by the factor `exp(weight)`.
     """

@@ -7,8 +7,8 @@ from typing import TypeAlias
 from beamstar._support.options import check_many, check_number
 from beamstar.errors import BeamstarError, BeamstarWarning
 
-BoostedPhrases: TypeAlias = Iterable[str] | Mapping[str, float]
-"""A list of phrases, or the weight of each."""
+BoostedPhrases: TypeAlias = Iterable[str] | Mapping[str, float | None]
+"""A list of phrases, or the weight of each, where None is the usual weight."""
 
 DEFAULT_WEIGHT = 6.0
 """About 400 times the odds. It is not tuned: benchmarks/speech_accuracy.py compares weights."""
@@ -25,7 +25,7 @@ def weights_of(phrases: BoostedPhrases, weight: float) -> dict[str, float]:
         if not isinstance(phrase, str):
             raise BeamstarError(f"a phrase to boost must be text, not {phrase!r:.60}")
         own = float(weight)
-        if isinstance(phrases, Mapping):
+        if isinstance(phrases, Mapping) and phrases[phrase] is not None:
             own = check_number(f"the weight of {phrase!r:.60}", phrases[phrase], 0, MAX_WEIGHT)
         if (text := " ".join(phrase.split())) and own > weights.get(text, 0):
             weights[text] = own

@@ -1,0 +1,17 @@
+"""`--boost` and `--boost-file`, which several commands take."""
+
+from collections.abc import Sequence
+
+from beamstar._support.inputs.weighted_lists import read_weighted_list
+from beamstar.cli import output
+
+_MOST_WEIGHT = 100
+"""In a file. A greater number is a count or a year, and as a weight would drown all other words."""
+
+
+def read_boosts(phrases: Sequence[str], path: str | None) -> dict[str, float | None]:
+    """Each phrase, and its weight if the file gives it one."""
+    listed = {} if path is None else read_weighted_list(path, _MOST_WEIGHT)
+    if path is not None and not listed:
+        output.note(f"{path} lists no phrase to boost")
+    return dict.fromkeys(phrases) | listed

@@ -1,0 +1,66 @@
+"""References reach the right recording, however they are saved."""
+
+import pytest
+
+from beamstar import BeamstarError, BeamstarWarning
+from beamstar.speech.error_rate import words_of
+from beamstar.speech.references import read_references
+from beamstar.speech.subtitles import srt, vtt
+from beamstar.speech.transcript import Segment
+
+FILES = ["audio/talk-1.wav", "audio/talk-2.mp3"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    pytest.importorskip("regex")
+
+    def read(content, files=FILES, name="said.txt"):
+        (tmp_path / name).write_text(content)
+        return [" ".join(words_of(text)) for text in read_references(tmp_path / name, files)]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Good morning, all.\nGo home.\n\n"),
+        ("a.txt", "\nGood morning, all.\n\nGo home.\n"),
+        ("a.txt", "talk-2 GO HOME\ntalk-3 OTHER\ntalk-1 GOOD MORNING ALL\n"),
+        ("a.txt", "talk-2 Go home.\ntalk-1 Good morning, all.\n"),
+        ("a.txt", "audio/talk-2.mp3: Go home.\naudio/talk-1.wav: Good morning, all.\n"),
+        ("a.txt", "C:\\my audio\\talk-2.mp3\tGo home.\ntalk-1.wav\tGood morning, all.\n"),
+        ("metadata.csv", "talk-2|Go h.|Go home.\ntalk-1|G. m.|Good morning, all.\n"),
+        ("a.csv", 'talk-2.mp3,Go home.\ntalk-1.wav,"Good morning, all."\n'),
+        ("a.csv", 'file_name,transcription\ntalk-2.mp3,Go home.\ntalk-1.wav,"Good morning, all."'),
+        ("a.tsv", "path\tsentence\tage\ntalk-2.mp3\tGo home\t3\ntalk-1.mp3\tGood morning all\t4"),
+        (
+            "a.jsonl",
+            '{"id": "talk-2", "text": "Go home"}\n{"id": "talk-1", "text": "Good morning all"}',
+        ),
+        ("a.json", '{"talk-2": "Go home", "talk-1.wav": "Good morning all"}'),
+    ],
+)
+def test_references_in_any_form(read, name, content):
+    assert read(content, name=name) == ["good morning all", "go home"]
+
+
+def test_a_recording_that_is_not_named_is_refused(read):
+    with pytest.raises(BeamstarError, match=r"but not audio/talk-2\.mp3"):
+        read("talk-1 Good morning\ntalk-3 Go home\n")
+    with pytest.raises(BeamstarError, match="has 3 references, for 2"):
+        read("a\nb\nc\n")
+
+
+def test_a_first_word_is_no_name(read):
+    assert read("hello, world\nagain", ["hello.wav"]) == ["hello world again"]
+    with pytest.warns(BeamstarWarning, match="put a tab"):
+        assert read("yes please\nno thanks", ["yes.wav", "no.wav"]) == ["yes please", "no thanks"]
+    assert read("no\tthanks\nyes\tplease", ["yes.wav", "no.wav"]) == ["please", "thanks"]
+
+
+@pytest.mark.parametrize("write", [srt, vtt])
+def test_subtitles_give_only_their_words(read, write):
+    content = write([Segment(0, 1, "Room 7"), Segment(1, 2, "R&D")]).replace("Room", "<i>Room</i>")
+    assert read(content, ["talk.wav"]) == ["room 7 r d"]
