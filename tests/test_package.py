@@ -14,7 +14,7 @@ def test_each_public_name_loads_and_is_documented(name):
 
 
 def test_the_command_line_starts_without_heavy_imports():
-    code = "import sys, beamstar.cli; print(*sys.modules)"
+    code = "import sys; from beamstar.cli import app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "torch", "scipy", "sklearn"} & set(loaded)
 

@@ -1,14 +1,16 @@
 """The command line. Each command's module parses, calls the library and prints.
 
-Those modules import the library inside their functions, so that `--help` is quick and no command
-pays for another's imports.
+Those modules import the library inside their functions, so that `--help` is quick. A run imports
+only its own command's module.
 """
 
 import gc
 import os
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
@@ -16,23 +18,22 @@ import typer
 import beamstar
 from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.parallel import THREAD_NAME
-from beamstar.cli import (
-    audit,
-    decode,
-    diagnose,
-    evaluate,
-    fit_length,
-    lm,
-    output,
-    rank,
-    recover,
-    transcribe,
-    tune,
-)
+from beamstar.cli import output
 from beamstar.cli.text_flags import add_text_flags
 from beamstar.errors import BeamstarError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+_COMMANDS = (
+    "recover",
+    "evaluate",
+    "fit-length",
+    "audit",
+    "decode",
+    "rank",
+    "diagnose",
+    "tune",
+    "transcribe",
+    "lm",
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -41,7 +42,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _beamstar(
     version: Annotated[
         bool,
@@ -51,20 +51,19 @@ def _beamstar(
     """Find the most probable sequence under a language model, and say how sure that is."""
 
 
-for _command in (
-    recover,
-    evaluate,
-    fit_length,
-    audit,
-    decode,
-    rank,
-    diagnose,
-    tune,
-    transcribe,
-    lm,
-):
-    _command.register(app)
-add_text_flags(app)
+def _app_of(commands: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, callback=_beamstar)
+    for command in commands:
+        import_module(f"{__name__}.{command.replace('-', '_')}").register(app)
+    add_text_flags(app)
+    return app
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """`app` has every command."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _app_of(_COMMANDS)
 
 
 def main() -> NoReturn:
@@ -89,8 +88,9 @@ def main() -> NoReturn:
 def _run() -> int:
     if sys.stdout is None:
         raise BeamstarError("cannot write to standard output: it is closed")
+    named = [command for command in _COMMANDS if command in sys.argv[1:2]]
     try:
-        app(prog_name="beamstar")
+        _app_of(named or _COMMANDS)(prog_name="beamstar")
     except SystemExit as stop:
         if stop.code:
             return int(stop.code)
