@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
+import numpy as np
 import pytest
 from audit_corpus import BAGS, TEXTS
 
@@ -95,6 +96,10 @@ def test_bm25s_scores_become_counts(tmp_path, method):
         expected = [{w: 1 if w == "the" else n for w, n in bag.items()} for bag in BAGS]
     assert [Counter(text.split()) for text in found.texts()] == expected
     assert "corpus.jsonl" in str(found)
+    assert "fit no counts" not in str(found)
+    scores = np.load(tmp_path / "data.csc.index.npy")
+    np.save(tmp_path / "data.csc.index.npy", scores * np.linspace(0.5, 1, len(scores), dtype="f"))
+    assert "fit no counts" in str(beamstar.audit(tmp_path))
     (tmp_path / "params.index.json").write_text(json.dumps({}))
     with pytest.raises(BeamstarError, match="not a whole bm25s index"):
         beamstar.audit(tmp_path)

@@ -15,6 +15,10 @@ from beamstar.auditing.readers.vocabulary import read_vocabulary
 from beamstar.errors import BeamstarError
 
 _SETTINGS = "params.index.json"
+_MISFIT = (
+    "some documents' scores fit no counts, so only the presence of their words is used; whoever "
+    "knows how they were made gets more text"
+)
 
 
 def _read_folder(file: IndexFile) -> Index:
@@ -43,6 +47,8 @@ def _read_folder(file: IndexFile) -> Index:
     def documents() -> Iterator[IndexedDocument]:
         for document in scored.documents():
             counts = weighting.counts(document.terms, document.values)
+            if counts is None and _MISFIT not in index.understated:
+                index.understated.append(_MISFIT)
             yield document._replace(values=counts or [1] * len(document.terms))
 
     index = Index(file.name, "bm25s", documents, ["BM25 scores were turned back into counts"])
