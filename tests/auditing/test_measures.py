@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import beamstar
 from beamstar import BeamstarError
 from beamstar._support.bleu import corpus_bleu
-from beamstar.auditing.measures.overlap import Tally, compare, matching_runs
+from beamstar.auditing.measures.overlap import Tally, compare, matching_lengths, matching_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 texts = st.lists(st.sampled_from("abc"), min_size=4, max_size=14)
@@ -22,8 +22,9 @@ texts = st.lists(st.sampled_from("abc"), min_size=4, max_size=14)
 def test_measures_equal_sacrebleus_and_difflibs(pairs):
     tally = Tally()
     for tokens, original in pairs:
-        tally.add(found := compare(tokens, original), len(original))
-        runs = matching_runs(tokens, original)
+        lengths = matching_lengths(tokens, original)
+        tally.add(found := compare(tokens, original, lengths), len(original))
+        runs = matching_runs(lengths, original)
         assert (
             found["longest_run"]
             == SequenceMatcher(None, tokens, original).find_longest_match().size

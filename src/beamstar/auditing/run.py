@@ -3,8 +3,9 @@
 import heapq
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from beamstar._support.parallel import count_jobs
@@ -20,8 +21,8 @@ from beamstar.errors import BeamstarWarning
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.stop_words import load_stop_words
 from beamstar.recovery.cancellation import map_cancellable
-from beamstar.report.audit.page import length_of, severity, write_report
-from beamstar.report.audit.records import AuditedDocument, AuditSummary, DefenceRow
+from beamstar.report.audit.page import MostExposed, length_of, severity, write_report
+from beamstar.report.audit.records import AuditedDocument, AuditSummary, DefenceRow, DocumentTotals
 
 _log = logging.getLogger("beamstar")
 
@@ -34,19 +35,25 @@ def run_audit(request: AuditRequest, folder: Path) -> AuditSummary:
             f"{folder} was finished by another release of beamstar, and is shown as it was; this "
             "one may find more, in another folder"
         )
-        if (folder / journal.REPORT).exists():
-            return summary
-    else:
-        with _runner(subject) as examine, journal.holding(folder, subject.fingerprint):
-            _announce(subject)
-            name = journal.DOCUMENTS if subject.neural is None else journal.FIRST_PASS
+        if not (folder / journal.REPORT).exists():
+            records = journal.read_records(folder / journal.DOCUMENTS)
+            write_report(folder / journal.REPORT, summary, records)
+        return summary
+    with _runner(subject) as examine, journal.holding(folder, subject.fingerprint):
+        _announce(subject)
+        name = journal.DOCUMENTS if subject.neural is None else journal.FIRST_PASS
+        again, worst = None, MostExposed()
+        with closing(
             _recover(subject, examine, folder / name, subject.chosen, "Recovering")
-            again = (
-                None if subject.neural is None else _neural_pass(subject, subject.neural, folder)
-            )
-            summary = _summary(subject, folder, _try_defences(subject, examine), again)
-            journal.write_json(folder / journal.SUMMARY, summary)
-    write_report(folder / journal.REPORT, summary, journal.read_records(folder / journal.DOCUMENTS))
+        ) as recovered:
+            records = recovered
+            if subject.neural is not None:
+                again = _neural_pass(subject, subject.neural, recovered, folder)
+                records = journal.read_records(folder / journal.DOCUMENTS)
+            totals = summarize(worst.watch(records), subject.originals is not None)
+        summary = _summary(subject, totals, _try_defences(subject, examine), again)
+        journal.write_json(folder / journal.SUMMARY, summary)
+    write_report(folder / journal.REPORT, summary, worst)
     return summary
 
 
@@ -64,31 +71,29 @@ def _runner(subject: AuditSubject) -> AbstractContextManager[Runner]:
 
 def _recover(
     subject: AuditSubject, examine: Runner, path: Path, places: set[int] | None, label: str
-) -> None:
-    """Append to `path` the records that it lacks, of the documents at `places`."""
+) -> Generator[AuditedDocument, None, None]:
+    """The records of the documents at `places`. Those that `path` lacks are appended to it."""
     total = subject.survey.documents if places is None else len(places)
     with journal.open_journal(path, subject.ids(places)) as book:
         if book.done:
             _log.info(f"resuming: {book.done:,} of {total:,} documents are done")
+            yield from journal.read_records(path)
         with subject.request.options.progress(label, total - book.done) as advance:
             for record in examine(subject.cases(places, book.done)):
                 book.append(record)
                 advance(1)
+                yield record
 
 
-def _neural_pass(subject: AuditSubject, examiner: Examiner, folder: Path) -> int:
+def _neural_pass(
+    subject: AuditSubject, examiner: Examiner, first_pass: Iterable[AuditedDocument], folder: Path
+) -> int:
     """Recover the most exposed documents again, and merge them in. Returns their number."""
-
-    def first_pass() -> Iterator[tuple[int, AuditedDocument]]:
-        return zip(
-            subject.places(), journal.read_records(folder / journal.FIRST_PASS), strict=False
-        )
-
     budget, chosen = subject.request.options.neural_budget, set[int]()
-    cases = subject.cases(subject.chosen)
+    rows = zip(first_pass, subject.places(), subject.cases(subject.chosen), strict=True)
     ranked = (
         (severity(record), -place, length_of(record))
-        for (place, record), case in zip(first_pass(), cases, strict=False)
+        for record, place, case in rows
         if length_of(record) > 2 and _is_open(case)
     )
     for _, place, length in heapq.nlargest(budget, ranked):
@@ -99,11 +104,12 @@ def _neural_pass(subject: AuditSubject, examiner: Examiner, folder: Path) -> int
     def examine(cases: Iterable[AuditCase]) -> Iterator[AuditedDocument]:
         return map_cancellable(examiner, cases, 1)  # The model spends the cores on one document.
 
-    _recover(subject, examine, folder / journal.NEURAL_PASS, chosen, "Neural model")
+    deque(_recover(subject, examine, folder / journal.NEURAL_PASS, chosen, "Neural model"), 0)
     second_pass = journal.read_records(folder / journal.NEURAL_PASS)
 
     def merged() -> Iterator[AuditedDocument]:
-        for place, record in first_pass():
+        records = journal.read_records(folder / journal.FIRST_PASS)
+        for place, record in zip(subject.places(), records, strict=True):
             if place in chosen and (again := next(second_pass))["hypotheses"]:
                 record = again | {"neural": True}
             yield record
@@ -137,11 +143,12 @@ def _try_defences(subject: AuditSubject, examine: Runner) -> list[DefenceRow]:
 
 
 def _summary(
-    subject: AuditSubject, folder: Path, tried: list[DefenceRow], neural_documents: int | None
+    subject: AuditSubject,
+    totals: DocumentTotals,
+    tried: list[DefenceRow],
+    neural_documents: int | None,
 ) -> AuditSummary:
     index, plan, lm = subject.index, subject.plan, subject.request.lm
-    records = journal.read_records(folder / journal.DOCUMENTS)
-    totals = summarize(records, subject.originals is not None)
     understated = list(plan.understated)
     if index.left_out:
         understated.append(

@@ -48,7 +48,8 @@ class ExposureDetector:
         if not self._knows_language or len(lm.vocabulary) < _LARGE_VOCABULARY:
             return lambda word: False
         # scikit-learn leaves "didn" of "didn't".
-        return lambda word: not (all(lm.word_ids(word.split("-"))) or lm.word_ids([f"{word}'t"])[0])
+        ids = lm.text_tokenizer.lookup
+        return lambda word: not (all(ids[part] for part in word.split("-")) or ids[f"{word}'t"])
 
     def _watched(self, has: Callable[[str], bool]) -> list[tuple[DetailKind, str]]:
         """The watched terms of which a document has every word, in any order."""

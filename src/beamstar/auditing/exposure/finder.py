@@ -44,6 +44,7 @@ _DIGIT_PATTERNS, _WORD_PATTERNS = (
 )
 _TELLING_WORDS = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
 _LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,})*")
+_OPENERS = frozenset('.!?:\n"“')  # After one, a capital is no sign of a name.
 _TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir"])
 _WEEKDAYS = frozenset(
     f"{day}day" for day in ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
@@ -80,7 +81,7 @@ def _names(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> It
         word, gap = bare(match[0]), text[end : match.start()]
         has_capital = has_case and match[0][0].isupper()
         is_titled = before in _TITLES and gap in (" ", ". ")
-        opens = not is_titled and (not end or bool(re.search(r'[.!?:\n"“]', gap)))
+        opens = not is_titled and (not end or not _OPENERS.isdisjoint(gap))
         if word in _TITLES or word in _WEEKDAYS or len(word) < 2 or word in names.common:
             is_sure = is_possible = False
         else:

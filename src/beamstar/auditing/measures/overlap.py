@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from beamstar._support.bleu import bleu_of
 from beamstar.ngram.text import fold
@@ -42,9 +43,9 @@ def _matches(tokens: Sequence[str], original: Sequence[str], order: int) -> int:
     return found
 
 
-def compare(tokens: Sequence[str], original: Sequence[str]) -> Overlap:
-    """The measures of one folded text."""
-    longest = max(matching_lengths(tokens, original), default=0)
+def compare(tokens: Sequence[str], original: Sequence[str], lengths: Sequence[int]) -> Overlap:
+    """The measures of one folded text, whose `matching_lengths` are `lengths`."""
+    longest = max(lengths, default=0)
     return {
         "exact": list(tokens) == list(original),
         "longest_run": longest,
@@ -53,9 +54,9 @@ def compare(tokens: Sequence[str], original: Sequence[str]) -> Overlap:
     }
 
 
-def matching_runs(tokens: Sequence[str], original: Sequence[str]) -> list[list[int]]:
-    """The spans of `tokens` that stand in `original`, without overlap."""
-    lengths, runs, end = matching_lengths(tokens, original), [], 0
+def matching_runs(lengths: list[int], original: Sequence[str]) -> list[list[int]]:
+    """The spans that stand in `original`, without overlap, from their `matching_lengths`."""
+    runs, end = [], 0
     peak = lengths.index(max(lengths)) if lengths else 0
     for place, length in enumerate(lengths):
         length = min(length, peak - place) if place < peak else length  # The longest stays whole.
@@ -71,15 +72,21 @@ def measure(
     tokens, original, guessed = list(map(fold, tokens)), list(map(fold, original)), set(inserted)
     shuffled = sorted(token for place, token in enumerate(tokens) if place not in guessed)
     random.Random(ascii(shuffled)).shuffle(shuffled)
-    found, alone = compare(tokens, original), Tally()
+    lengths = matching_lengths(tokens, original)
+    found, alone = compare(tokens, original, lengths), Tally()
     alone.add(found, len(original))
     return {
         "bleu": alone.bleu(),
         **found,
-        "runs": matching_runs(tokens, original),
+        "runs": matching_runs(lengths, original),
         "original_length": len(original),
-        "baseline": compare(shuffled, original),
+        "baseline": compare(shuffled, original, matching_lengths(shuffled, original)),
     }
+
+
+@lru_cache(4096)  # Short documents have few distinct sums.
+def _bleu(*sums: int) -> float:
+    return bleu_of(sums, effective_order=True)
 
 
 @dataclass
@@ -106,8 +113,7 @@ class Tally:
 
     def bleu(self) -> float:
         """sacrebleu's corpus BLEU, over as many orders as the texts are long enough for."""
-        sums = [self.ngrams[0], self.original_length, *self.matches, *self.ngrams]
-        return bleu_of(sums, effective_order=True)
+        return _bleu(self.ngrams[0], self.original_length, *self.matches, *self.ngrams)
 
     def to_dict(self) -> Figures:
         documents = max(1, self.documents)

@@ -33,7 +33,7 @@ def _examine(plugin: str, cases: list[AuditCase]) -> list[AuditedDocument]:
     holder = distributed.get_worker().plugins.get(plugin)
     if not isinstance(holder, _Holder) or holder.version != beamstar.__version__:
         raise BeamstarError("a worker could not load the model; install this beamstar on each")
-    return list(map(holder.examiner, cases))
+    return holder.examiner.examine_all(cases)
 
 
 def _run(

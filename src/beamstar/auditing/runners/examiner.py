@@ -40,11 +40,16 @@ class Examiner:
         return Examiner, (self.settings,)
 
     def __call__(self, case: AuditCase, halt: Halt | None = None) -> AuditedDocument:
-        analyzer, detector = (
-            self.settings.analyzer if case.is_analyzed else _PLAIN,
-            self.settings.detector,
-        )
-        found = _joined(self._recover(case, new_halt() if halt is None else halt), analyzer)
+        return self._record(case, self._recover(case, new_halt() if halt is None else halt))
+
+    def examine_all(self, cases: list[AuditCase]) -> list[AuditedDocument]:
+        """Each stage for all the cases in turn, which keeps its code in the processor's cache."""
+        found = [self._recover(case, new_halt()) for case in cases]
+        return list(map(self._record, cases, found))
+
+    def _record(self, case: AuditCase, found: Recovered) -> AuditedDocument:
+        analyzer = self.settings.analyzer if case.is_analyzed else _PLAIN
+        found, detector = _joined(found, analyzer), self.settings.detector
         # A hypothesis's own confidence is slow, and knows nothing of the other evidence.
         plain = [replace(each, confidence=()) for each in found.result.hypotheses]
         fields = replace(found.result, hypotheses=plain).to_dict()

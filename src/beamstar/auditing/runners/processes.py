@@ -4,6 +4,7 @@ A short document spends its time in Python, where threads only take turns. loky 
 afresh on every system, without running the caller's script again as `multiprocessing` would.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -27,6 +28,7 @@ _MOST_WORDS = 20  # Longer documents, on average, keep threads busy in kernels.
 _MOST_NGRAMS = 16_000_000  # Each worker holds a copy of the model.
 _MOST_WORKERS = 16  # The main process can feed about so many.
 _WARM_UP = 20  # Documents that are run first and here, so that kernels are compiled only once.
+_YOUNG_OBJECTS = 50_000  # Between collections. A batch makes many objects, and no cycles.
 
 _examiner: Examiner  # In a worker.
 
@@ -80,6 +82,8 @@ def _run(
 def _start_worker(examiner: Examiner, lifeline: Connection) -> None:
     global _examiner
     _examiner = examiner
+    gc.freeze()  # The model and the lists of names would be walked at each full collection.
+    gc.set_threshold(_YOUNG_OBJECTS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the main process's to handle.
     threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
 
@@ -92,4 +96,4 @@ def _exit_with_parent(lifeline: Connection) -> None:
 
 
 def _examine(cases: list[AuditCase]) -> list[AuditedDocument]:
-    return list(map(_examiner, cases))
+    return _examiner.examine_all(cases)

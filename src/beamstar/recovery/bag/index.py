@@ -124,12 +124,16 @@ def _entries(bag: Bag) -> Iterable[tuple[object, int]]:
 
 
 def _whole(key: object, count: object) -> int:
+    if type(count) is int and count >= 0:
+        return count
     if isinstance(count, bool) or not isinstance(count, Real) or count < 0 or count % 1 != 0:
         raise BeamstarError(f"the count of {key!r} is {count!r}, not a whole number of 0 or more")
     return int(count)  # type: ignore[call-overload]
 
 
 def _parts(key: object) -> list[str]:
+    if isinstance(key, str):
+        return str(key).split()
     texts = key if isinstance(key, tuple | list) else [key]
     if not all(isinstance(text, str) for text in texts):
         raise BeamstarError(f"{key!r} is not text")

@@ -34,7 +34,7 @@ def split_line(lm: NgramModel, line: str) -> list[str]:
 def look_up(lm: NgramModel, tokens: Sequence[str]) -> list[BagToken]:
     """The entry of each token."""
     entries = []
-    for token, word in zip(tokens, lm.word_ids(tokens).tolist(), strict=True):
+    for token, word in zip(tokens, lm.word_ids(tokens).tolist() if tokens else (), strict=True):
         if word > UNKNOWN and (lm.tokenizer != "words" or token[-1] not in _END_MARKS):
             entries.append(BagToken(token, word, not token.strip(_END_MARKS)))
         else:

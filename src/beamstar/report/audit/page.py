@@ -2,7 +2,8 @@
 
 import heapq
 import re
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -57,6 +58,23 @@ def severity(record: AuditedDocument) -> Severity:
     chances = record.get("estimated_confidence", [])
     longest = max((stop - start for start, stop in _runs_of(record)), default=0)
     return Severity(watched, details, longest, 100 * sum(chances) / max(1, len(chances)))
+
+
+class MostExposed:
+    """Keeps, of the records that pass through it, those that the report may show."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[Severity, int, AuditedDocument]] = []
+
+    def watch(self, records: Iterable[AuditedDocument]) -> Iterator[AuditedDocument]:
+        for place, record in enumerate(records):
+            if length_of(record) or record.get("exposed"):
+                push = heapq.heappush if len(self._heap) < _DOCUMENTS else heapq.heappushpop
+                push(self._heap, (severity(record), -place, record))
+            yield record
+
+    def __iter__(self) -> Iterator[AuditedDocument]:
+        return (record for *_, record in sorted(self._heap, reverse=True))
 
 
 class _Segment(NamedTuple):
@@ -117,9 +135,9 @@ def _shown(record: AuditedDocument) -> _Shown:
 
 
 def write_report(path: Path, summary: AuditSummary, records: Iterable[AuditedDocument]) -> None:
-    filled = (record for record in records if length_of(record) or record.get("exposed"))
-    documents, words = [], 0
-    for record in heapq.nlargest(_DOCUMENTS, filled, key=severity):
+    worst, documents, words = MostExposed(), [], 0
+    deque(worst.watch(records), maxlen=0)
+    for record in worst:
         if words < _WORDS:
             documents.append(_shown(record))
             words += min(length_of(record), _LONGEST)
