@@ -172,10 +172,11 @@ def test_a_vocabulary_with_merges_and_a_template_file(tmp_path):
     check_same(str(tmp_path))
 
 
-def pieces(path, texts):
+def pieces(path, texts, **options):
+    options |= {"hard_vocab_limit": False, "minloglevel": 2}
     with path.open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(texts), model_writer=file, hard_vocab_limit=False, minloglevel=2
+            sentence_iterator=iter(texts), model_writer=file, **options
         )
     model = sentencepiece.SentencePieceProcessor(model_file=str(path))
     return model.id_to_piece([*range(3, len(model))])
@@ -183,6 +184,39 @@ def pieces(path, texts):
 
 def number(path, tokens):
     path.write_text(json.dumps({token: place for place, token in enumerate(dict.fromkeys(tokens))}))
+
+
+BPE = {"model_type": "bpe", "byte_fallback": True, "user_defined_symbols": "small"}
+GEMMA = {"bos_piece": "<bos>", "eos_piece": "<eos>", "pad_id": 3, "control_symbols": "<mask>"}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "options", "settings"),
+    [
+        ("t5", {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}, {"tokenizer_class": "T5"}),
+        ("llama", BPE, {"tokenizer_class": "Llama", "add_bos_token": True}),
+        ("llama", BPE, {"tokenizer_class": "Llama", "add_eos_token": True, "legacy": True}),
+        ("llama", BPE, {"tokenizer_class": "Llama"}),
+        ("gemma2", BPE | GEMMA, {"tokenizer_class": "Gemma", "add_bos_token": True}),
+    ],
+)
+def test_a_lone_sentencepiece_model(model_type, options, settings, tmp_path):
+    path = tmp_path / ("spiece.model" if model_type == "t5" else "tokenizer.model")
+    pieces(path, TEXTS[:3], **options)
+    named = {"tokenizer_class": f"{settings['tokenizer_class']}Tokenizer"}
+    write(tmp_path, model_type, **settings | named)
+    check_same(str(tmp_path))
+    path.write_text("not a model")
+    with pytest.raises(BeamstarError, match="is not a SentencePiece model"):
+        check_same(str(tmp_path))
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_byt5(saved, tmp_path):
+    write(tmp_path, "t5", tokenizer_class="ByT5Tokenizer")
+    if saved:
+        transformers.ByT5Tokenizer().save_pretrained(tmp_path)
+    check_same(str(tmp_path))
 
 
 def test_marian(tmp_path):

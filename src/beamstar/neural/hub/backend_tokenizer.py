@@ -14,6 +14,7 @@ from typing import TypeAlias, cast
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from beamstar.neural.hub.files import ModelFiles
+from beamstar.neural.hub.sentencepiece_model import converted
 from beamstar.neural.hub.tokenizer import FileTokenizer, Frame, TokenizerSettings
 
 _END_OF_TEXT = "<|endoftext|>"
@@ -101,6 +102,8 @@ def read_backend(files: ModelFiles, settings: TokenizerSettings, kind: str) -> F
         # Some models name Llama's class for a tokenizer of another kind.
         misnamed = kind == "Llama" and isinstance(stored.decoder, decoders.ByteLevel)
         return BackendTokenizer(settings, stored, _as_stored if misnamed else RECIPES[kind])
+    if pieces := converted(files, settings, kind):
+        return BackendTokenizer(settings, pieces, RECIPES[kind])
     if settings.get("add_bos_token", False) or settings.get("add_eos_token", False):
         return None
     if kind not in _BYTE_LEVEL or not (files.find("vocab.json") and files.find("merges.txt")):

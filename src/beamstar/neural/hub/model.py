@@ -12,6 +12,7 @@ from beamstar.neural.fast.layers import Network, Weight
 from beamstar.neural.fast.weights.memory import check_fits, too_large
 from beamstar.neural.fast.weights.store import Mismatch, Weights
 from beamstar.neural.hub.backend_tokenizer import RECIPES, read_backend
+from beamstar.neural.hub.byte_tokenizer import ByteTokenizer
 from beamstar.neural.hub.checkpoint import Checkpoint
 from beamstar.neural.hub.files import ModelFiles
 from beamstar.neural.hub.sentencepiece_tokenizer import READERS
@@ -84,7 +85,9 @@ def read_tokenizer(files: ModelFiles, config: Mapping[str, object]) -> Pretraine
             or _USUAL_TOKENIZER.get(model_type, "PreTrained")
         )
         tokenizer = read_backend(files, settings, kind) if kind in RECIPES else None
-        if tokenizer is None and kind in READERS:
+        if kind == "ByT5":
+            tokenizer = ByteTokenizer(settings)
+        elif tokenizer is None and kind in READERS:
             tokenizer = READERS[kind](files, settings)
     except BeamstarError:
         raise
