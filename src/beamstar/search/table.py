@@ -60,12 +60,18 @@ class Table:
         ceiling: float = 0.0,
         extras: Sequence[Extra] | None = None,
         owned: bool = True,
+        peaks: NDArray[np.float32] | None = None,
     ) -> None:
         self.values = values
         self.shift = np.zeros(len(values)) if shift is None else shift
         self.ceiling = ceiling
         self.extras = extras
         self.owned = owned
+        self.peaks = peaks
+        """By row, a bound on each block of `PEAK_BLOCK` values, so that `top` reads few of them.
+
+        A row that holds NaN must have a shift of NaN. An edit that may raise a value drops these.
+        """
         self.withheld: dict[int, float] = {}
         """By row, the best score among the tokens given to `withhold`."""
         self.closers: dict[int, NDArray[np.int64]] = {}
@@ -107,7 +113,7 @@ class Table:
         from beamstar.search.top_k import best_extensions
 
         rows, tokens, log_probs, sound = best_extensions(
-            self.values, self.shift, first, totals, count, self.ceiling, ROUNDING
+            self.values, self.shift, self.peaks, first, totals, count, self.ceiling, ROUNDING
         )
         if not sound:
             raise BadScore(first + int(rows[0]), int(tokens[0]), float(log_probs[0]))
@@ -160,6 +166,7 @@ class Table:
         """Add to the scores of some distinct tokens. None may pass `ceiling`."""
         if len(tokens):
             self._edit()[row, self._index(tokens)] += amounts
+            self.peaks = None
 
     def withhold(self, row: int, tokens: Sequence[int]) -> None:
         """Forbid some tokens, and remember how much the model wanted them."""
@@ -184,7 +191,7 @@ class Table:
         values = self._edit()
         values[row] = -math.inf
         values[row, self._index(tokens)] = 0.0
-        self.shift[row] = 0.0
+        self.shift[row], self.peaks = 0.0, None
         if self.gain_without_end is not None:
             self.gain_without_end[row] = 0.0
 

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from beamstar._support.jit import lean, lean_kernel
 
-_BLOCK = 256
+PEAK_BLOCK = 256
+"""Scores are passed over in blocks of this many."""
+_NO_PEAKS = np.empty((0, 0), np.float32)
 
 
 @lean
@@ -31,19 +33,20 @@ def _sink(keys: NDArray[np.float64], cells: NDArray[np.int64], size: int) -> Non
 @lean
 def _next_block(line: NDArray[np.floating], start: int, bar: np.floating) -> int:
     """The first whole block from `start` with NaN or a value over `bar`, else the line's tail."""
-    while start + _BLOCK <= len(line):
+    while start + PEAK_BLOCK <= len(line):
         quiet = True
-        for i in range(_BLOCK):  # No early exit and no negative index, so that it vectorises.
+        for i in range(PEAK_BLOCK):  # No early exit and no negative index, so that it vectorises.
             quiet &= line[np.uint64(start + i)] <= bar
         if not quiet:
             break
-        start += _BLOCK
+        start += PEAK_BLOCK
     return start
 
 
 def best_extensions(
     values: NDArray[np.floating],
     shift: NDArray[np.float64],
+    peaks: NDArray[np.float32] | None,
     first: int,
     totals: NDArray[np.float64],
     count: int,
@@ -54,7 +57,8 @@ def best_extensions(
     count = min(count, len(totals) * values.shape[1])
     # Allocated here: a kernel that allocates makes Numba load a second's worth of modules.
     ints, floats = np.empty((3, count), np.int64), np.empty((2, count))
-    found = _select(values, shift, first, totals, ceiling, rounding, ints, floats)
+    peaks = _NO_PEAKS if peaks is None else peaks
+    found = _select(values, shift, peaks, first, totals, ceiling, rounding, ints, floats)
     size = found if found >= 0 else 1
     return ints[0, :size], ints[1, :size], floats[0, :size], found >= 0
 
@@ -63,6 +67,7 @@ def best_extensions(
 def _select(
     values: NDArray[np.floating],
     shift: NDArray[np.float64],
+    peaks: NDArray[np.float32],
     first: int,
     totals: NDArray[np.float64],
     ceiling: float,
@@ -83,8 +88,12 @@ def _select(
             # What is at or under the bar is sound and cannot enter the heap, rounding included.
             needed = min(keys[0] - totals[row], ceiling) + lift
             bar = values.dtype.type(needed - 1e-6 * (1 + abs(needed) + abs(totals[row])))
-            start = _next_block(line, start, bar)
-            for token in range(start, min(start + _BLOCK, width)):
+            if len(peaks):
+                while start < width and peaks[first + row, start // PEAK_BLOCK] <= bar:
+                    start += PEAK_BLOCK
+            else:
+                start = _next_block(line, start, bar)
+            for token in range(start, min(start + PEAK_BLOCK, width)):
                 if line[np.uint64(token)] <= bar:
                     continue
                 log_prob = line[token] - lift
@@ -95,7 +104,7 @@ def _select(
                 if key > keys[0]:
                     keys[0], cells[0] = key, row * width + token
                     _sink(keys, cells, count)
-            start += _BLOCK
+            start += PEAK_BLOCK
 
     found = count
     for last in range(count - 1, -1, -1):  # The heap gives up its worst first.

@@ -148,3 +148,23 @@ def test_an_encoders_output_may_be_given():
     given.encoder_output = encoded
     scores = load_model(model).engine.run([PrefixNode(each, None, 2) for each in (given, read)])
     np.testing.assert_allclose(*scores.dense(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda table: None,
+        lambda table: table.ban(1, table.values[1].argsort()[-5:]),
+        lambda table: table.add(2, [900], -table.pick(2, [900])),
+        lambda table: table.force(2, [700, 1029]),
+        lambda table: table.renormalize(),
+    ],
+)
+def test_the_peaks_of_a_table_hide_no_candidate(edit):
+    scorer = load_model(tiny("llama", vocab_size=1030))
+    table, totals = scorer.engine.run(scorer.start(INPUTS[:3])), np.array([-0.1, 0, -0.2])
+    assert table.peaks is not None
+    edit(table)
+    best = np.argsort(-(table.dense() + totals[:, None]).ravel(), kind="stable")[:4]
+    top = table.top(0, totals, 4)
+    assert (top.rows * 1030 + top.tokens).tolist() == best.tolist()

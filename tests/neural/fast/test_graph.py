@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from beamstar.neural.fast import graph as graph_module
-from beamstar.neural.fast.graph import Graph, Variable
+from beamstar.neural.fast.graph import Graph, Recycler, Variable
 from beamstar.neural.fast.kernels.rowwise import Gather
 
 ROWS, STEPS = 1001, 200
@@ -65,3 +65,13 @@ def test_a_forked_process_runs_its_parents_graph():
     if not (child := os.fork()):
         os._exit(0 if run() else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_memory_is_recycled_only_once_nothing_sees_it():
+    recycler = Recycler()
+    row = recycler.empty(3, 16)[1]
+    second = recycler.empty(3, 16)
+    assert not np.shares_memory(row, second)
+    address = second.ctypes.data
+    del second
+    assert recycler.empty(2, 16).ctypes.data == address

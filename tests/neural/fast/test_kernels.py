@@ -10,10 +10,12 @@ from beamstar.neural.fast.kernels import encoder_attention, matmul
 from beamstar.neural.fast.kernels.attention import Attend, scratch_words
 from beamstar.neural.fast.kernels.microkernel import BFLOAT16, FLOAT16, FLOAT32, FORMATS, INT8
 from beamstar.neural.fast.kernels.rowwise import LogSumExp
+from beamstar.neural.fast.kernels.simd import LANES
 from beamstar.neural.fast.layers import linear
 from beamstar.neural.fast.stacks import Dense
 from beamstar.neural.fast.weights.packed import Packer, as_float32
 from beamstar.neural.fast.weights.store import Weights
+from beamstar.search.top_k import PEAK_BLOCK
 
 
 def dense(weight, bias=None, *, int8=False, activation=matmul.IDENTITY, threads=1):
@@ -27,6 +29,12 @@ def run(operation, scratch=0):
     graph.need_scratch(scratch)
     graph.add(operation, work=1)
     graph.run()
+
+
+def padded(bias):
+    """T5's terms and their reach, as the kernels take them."""
+    reach = bias.shape[1] // 2
+    return np.pad(bias, [(0, 0), (LANES, LANES)], mode="edge"), reach and reach + LANES
 
 
 def as_bfloat16(weight):
@@ -60,7 +68,7 @@ def test_products_equal_numpys(stored, int8):
 
 @pytest.mark.parametrize("stored", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("density", [0, 0.05, 1])
-def test_leaving_zeros_out_changes_no_bit(stored, density):
+def test_leaving_zeros_out_changes_no_bit_of_a_short_sum(stored, density):
     random, layer = np.random.default_rng(0), linear("layer", 80, 40, bias=False)
     weight = STORED[stored][0](random.standard_normal((40, 80), np.float32))
     forward = Pass(Weights(layer, {"layer.weight": weight}, int8=False), threads=1)
@@ -75,6 +83,13 @@ def test_leaving_zeros_out_changes_no_bit(stored, density):
         forward.graph.need_rows(rows)
         forward.graph.run()
         assert (out.address.array[:rows] == dense(weight)(values)).all()
+
+
+def test_a_long_sum_of_like_terms_keeps_its_precision():
+    """As in Pythia's output layer. One run of additions would be off by 1e-3."""
+    random = np.random.default_rng(0)
+    weight, x = (1 + random.random((rows, 768), np.float32) / 10 for rows in (512, 8))
+    np.testing.assert_allclose(dense(weight)(x), x.astype(float) @ weight.T, rtol=0, atol=5e-4)
 
 
 @pytest.mark.parametrize("stored", STORED)
@@ -145,6 +160,12 @@ def test_activations_equal_their_formulas(activation, function):
 def test_attention_equals_numpys(head_dim, window, cap, reach):
     random, n_heads, n_kv_heads, capacity = np.random.default_rng(0), 6, 2, 301
     paths = [random.permutation(capacity)[:n].astype(np.int32) for n in [*range(1, 19), 256, 300]]
+    trunk = random.permutation(capacity).astype(np.int32)
+    paths += [trunk[:n] for n in range(1, 60)]  # a prompt
+    for beams in range(2, 14):
+        for _ in range(beams):
+            own = random.integers(capacity, size=random.integers(6), dtype=np.int32)
+            paths.append(np.append(trunk[beams : 5 * beams + random.integers(3)], own))
     cache = random.standard_normal((2, n_kv_heads, capacity, head_dim), np.float32)
     queries = random.standard_normal((len(paths), n_heads, head_dim), np.float32) / 4
     bias = random.standard_normal((n_heads, 2 * reach + 1), np.float32)
@@ -154,8 +175,8 @@ def test_attention_equals_numpys(head_dim, window, cap, reach):
         out, sizes = np.empty_like(queries), (n_heads, n_kv_heads, head_dim)
         rows = len(paths), queries, n_heads * head_dim, *lay_out(paths)
         run(
-            Attend(*rows, cache, capacity, *sizes, scale, window, cap, bias, reach, out),
-            scratch_words(capacity, n_heads),
+            Attend(*rows, cache, capacity, *sizes, scale, window, cap, *padded(bias), out),
+            scratch_words(capacity),
         )
         return out
 
@@ -178,7 +199,7 @@ def test_an_encoders_attention_equals_numpys(head_dim, reach):
     qkv = random.standard_normal((len(spans), 3, n_heads, head_dim), np.float32)
     bias = random.standard_normal((n_heads, 2 * reach + 1), np.float32) * (reach > 0)
     out, scale = np.empty_like(qkv[:, 0], order="C"), 1.0 if reach else 0.25
-    sizes = n_heads, head_dim, scale, bias, reach
+    sizes = n_heads, head_dim, scale, *padded(bias)
     operation = encoder_attention.EncoderAttend(len(spans), qkv, spans, *sizes, out)
     run(operation, encoder_attention.scratch_words(max(lengths), head_dim))
     for row, (start, count, position) in enumerate(spans):
@@ -195,5 +216,8 @@ def test_the_log_sum_exp_equals_scipys(width):
     logits[1] = np.linspace(-300, 300, width)
     logits[2, 1:] = -np.inf
     logits[3, 0], out = np.nan, np.empty(4)
-    run(LogSumExp(4, logits, width, out))
+    expected = np.maximum.reduceat(logits, range(0, width, PEAK_BLOCK), axis=1)
+    peaks = np.empty_like(expected)
+    run(LogSumExp(4, logits, width, out, peaks))
+    assert (peaks[:3] == expected[:3]).all()
     np.testing.assert_allclose(out, special.logsumexp(logits.astype(float), axis=1), atol=1e-6)

@@ -11,12 +11,14 @@ import psutil
 from numpy.typing import NDArray
 
 from beamstar._support.parallel import count_jobs
+from beamstar.neural.fast.graph import Recycler
 from beamstar.neural.fast.layers import Network
 from beamstar.neural.fast.stacks import Decoder, DecoderRows, Encoder, SourceCache
 from beamstar.neural.fast.weights.store import Weights
 from beamstar.neural.fast.weights.torch_model import read_torch_model
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
 from beamstar.search.table import Table
+from beamstar.search.top_k import PEAK_BLOCK
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -37,6 +39,7 @@ class FastEngine:
         self.threads = threads or default_threads()
         self.slots, self.source_slots = Slots(), Slots()
         self._network, self._weights = network, weights
+        self._logits = Recycler()
         self._encoder = self._sources = None
         if network.encoder:
             self._encoder = Encoder(network.encoder, weights, self.threads)
@@ -86,8 +89,9 @@ class FastEngine:
         nodes, paths = list(plan.paths), list(plan.paths.values())
         wanted, order = _rows_of(prefixes, nodes)
         long = _long_rows(nodes, self._short_length) if self._short_length else None
-        logits = np.empty((len(wanted), self._network.head.outputs), np.float32)
-        shift = np.empty(len(wanted))
+        width = self._network.head.outputs
+        logits, shift = self._logits.empty(len(wanted), width), np.empty(len(wanted))
+        peaks = np.empty((len(wanted), -(-width // PEAK_BLOCK)), np.float32)
         passes, low = -(-len(nodes) // _ROWS_PER_PASS), 0
         for index in range(passes):  # Parents come first, so the rows can be cut anywhere.
             first, stop = index * len(nodes) // passes, (index + 1) * len(nodes) // passes
@@ -99,9 +103,11 @@ class FastEngine:
                 wanted=wanted[low:high] - first,
                 long=None if long is None else long[first:stop],
             )
-            self._decoder.run(tokens, logits[low:high], shift[low:high])
+            self._decoder.run(tokens, logits[low:high], shift[low:high], peaks[low:high])
             low = high
-        return Table(logits, shift) if order is None else Table(logits[order], shift[order])
+        if order is not None:
+            logits, shift, peaks = logits[order], shift[order], peaks[order]
+        return Table(logits, shift, peaks=peaks)
 
 
 def default_threads() -> int:

@@ -182,10 +182,10 @@ class StackPass(Pass):
         self.x = Activations(Variable(), Variable(), stack.width)
         self.context, self.slots = Context(), Variable()
         self._cos_sin: dict[Rotary, Variable] = {}
-        self._n_heads = max(block.attention.n_heads for block in stack.blocks)
         self._bias: Float32s | None = None
         if bias := stack.relative_bias:
-            self._bias = np.ascontiguousarray(weights.floats(bias.table)[list(bias.buckets)].T)
+            buckets = np.pad(bias.buckets, LANES, mode="edge")
+            self._bias = np.ascontiguousarray(weights.floats(bias.table)[buckets].T)
         if stack.first_norm:
             self.normalize(self.x, stack.first_norm, self.x)
 
@@ -212,7 +212,7 @@ class StackPass(Pass):
         self.need_keys(int(spans[:, 1].max()))
 
     def need_keys(self, longest: int) -> None:
-        self.graph.need_scratch(scratch_words(longest, self._n_heads))
+        self.graph.need_scratch(scratch_words(longest))
 
     def sublayer_input(self, x: Activations, norm: Norm) -> Activations:
         return x if self.stack.post_norm else self.normalize(x, norm, "normed")

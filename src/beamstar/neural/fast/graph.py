@@ -10,9 +10,11 @@ No Python runs between the operations, so a second thread need not sleep and wak
 """
 
 import ctypes
+import math
 import os
 import struct
 import time
+import weakref
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cached_property
@@ -30,12 +32,34 @@ _CANCELLED = 1 << 40
 _NO_BYTES = ctypes.c_char * 0
 
 
+def _address(array: NDArray[np.generic]) -> int:
+    """Several times as quick as `array.ctypes.data`. Refuses a strided or read-only array."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array.data))
+
+
 def aligned(shape: tuple[int, ...], dtype: type[Element]) -> NDArray[Element]:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -_address(raw) % 64)
+
+
+class Recycler:
+    """Gives out arrays in the same memory, whenever the last one and its views are gone.
+
+    The system would take a large array back, and clear fresh pages for the next one.
+    """
+
+    def __init__(self) -> None:
+        self._memory = aligned((0,), np.float32)
+        self._last: weakref.ref[NDArray[np.float32]] | None = None
+
+    def empty(self, rows: int, width: int) -> NDArray[np.float32]:
+        if rows * width > len(self._memory) or (self._last and self._last() is not None):
+            self._memory = aligned((rows * width,), np.float32)
+        array = np.frombuffer(self._memory.data, np.float32, rows * width)  # Its views refer to it.
+        self._last = weakref.ref(array)
+        return array.reshape(rows, width)
 
 
 class Variable:
@@ -49,12 +73,8 @@ class Variable:
 
     def set(self, value: int | NDArray[np.generic]) -> None:
         if isinstance(value, np.ndarray):
-            # This is several times as quick as `value.ctypes.data`, and refuses a strided array.
-            writable = value if value.flags.writeable else value.copy()
-            self.array, self.value = (
-                writable,
-                ctypes.addressof(_NO_BYTES.from_buffer(writable.data)),
-            )
+            self.array = value if value.flags.writeable else value.copy()
+            self.value = _address(self.array)
         else:
             self.array, self.value = None, value
 

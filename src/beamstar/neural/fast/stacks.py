@@ -198,15 +198,17 @@ class Decoder:
             if not stack.parallel:
                 normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.feed_forward(x, normed, block.feed_forward)
-        self._logits, self._shift = Variable(), Variable()
+        self._logits, self._shift, self._peaks = Variable(), Variable(), Variable()
         logits, cap = Activations(self._logits, x.rows, network.head.outputs), network.logit_softcap
         activation = SOFTCAP if cap else IDENTITY
         forward.matmul(forward.output(x), network.head, logits, activation=activation, cap=cap or 0)
-        operation = LogSumExp(x.rows, self._logits, logits.width, self._shift)
+        operation = LogSumExp(x.rows, self._logits, logits.width, self._shift, self._peaks)
         forward.graph.add(operation, logits.width * 2 * ELEMENT_WORK)
 
-    def run(self, tokens: DecoderRows, logits: Float32s, shift: NDArray[np.float64]) -> None:
-        """Write the logits of the wanted rows, and the log-sum-exp of each."""
+    def run(
+        self, tokens: DecoderRows, logits: Float32s, shift: NDArray[np.float64], peaks: Float32s
+    ) -> None:
+        """Write the logits of the wanted rows, with the log-sum-exp and the peaks of each."""
         seen, spans = lay_out(tokens.paths)
         self._pass.bind(
             self._embedding(np.array(tokens.ids), spans[:, 2]), seen, spans, tokens.long
@@ -223,5 +225,6 @@ class Decoder:
             self._pass.need_keys(int(spans[:, 1].max()))
         self._logits.set(logits)
         self._shift.set(shift)
+        self._peaks.set(peaks)
         self._pass.graph.run()
         self._logits.set(0)  # They are the caller's now.

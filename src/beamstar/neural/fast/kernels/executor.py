@@ -78,7 +78,7 @@ _LEAST_WORK = 100_000
 """A smaller part would not repay the moving of its data between cores."""
 _PARTS_PER_THREAD = 8
 """With several parts each, a slow thread leaves some of its share to the others."""
-_WORK_BETWEEN_RETURNS = 2_000_000_000
+_WORK_BETWEEN_RETURNS = 10_000_000_000
 """Python sees Ctrl-C only when the kernel returns."""
 _MOST_SPINS = 10_000 if _IS_X86 else 300_000
 """After about 0.2 ms of waiting, a thread gives its core up: the one that it awaits may need it."""

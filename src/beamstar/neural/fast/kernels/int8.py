@@ -43,6 +43,7 @@ from beamstar.neural.fast.kernels.simd import (
     llvm_function,
     load,
     maximum,
+    prefetch,
     rint,
     splat,
     store,
@@ -172,6 +173,7 @@ def _rotate(x: FloatPointer, width: int, out: FloatPointer) -> int:
     """Turn a row, padded to whole turns. Returns the factor by which its squared length grew."""
     size = -(-width // TURN_INPUTS) * TURN_INPUTS
     for at in range(0, size, LANES):
+        prefetch(x, width + at)  # the next row
         store(out, at, _rotate_lanes(load(x, at), at) if at < width else splat(0))
     block, gap = size & -size, LANES
     while 4 * gap <= block:  # two levels of the transform in one pass

@@ -16,6 +16,7 @@ from beamstar.neural.fast.kernels.int8 import TURN_INPUTS, TURN_WORDS, padded, q
 from beamstar.neural.fast.kernels.microkernel import (
     FLOAT_TURN,
     INT8,
+    LINE,
     PANEL,
     TILE_ROWS,
     sparse_tile,
@@ -40,6 +41,7 @@ from beamstar.neural.fast.kernels.simd import (
     llvm_function,
     load,
     maximum,
+    prefetch,
     share,
     softcap,
     store,
@@ -208,6 +210,14 @@ def _epilogue(op: MatMul, sums: FloatPointer, first: int, rows: int, column: int
 
 
 @lean
+def _fetch_outputs(op: MatMul, first: int, rows: int, column: int) -> None:
+    """A tile's outputs lie a row apart, and the processor does not foresee so many runs."""
+    for row in range(first, first + rows):
+        for at in range(LINE - 1, PANEL, LINE):
+            prefetch(op.out, row * op.width + column + at)
+
+
+@lean
 def _write_ragged(values: FloatPointer, out: FloatPointer, count: int, mode: int) -> None:
     for at in range(count):
         if mode == REPLACE:
@@ -235,6 +245,7 @@ def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
             ahead = advance(weights, _LOOK_AHEAD_WORDS if high - low == 1 else op.panel_words)
             for index in range(low, high):
                 first, rows = _tile_rows(index, least_rows, extra_rows)
+                _fetch_outputs(op, first, rows, panel * PANEL)
                 inputs, plane = advance(op.staged, first * op.row_words), op.plane_words
                 if op.layout == SPARSE:
                     sparse_tile(op.format, rows, inputs, weights, plane, op.panel_words, sums)

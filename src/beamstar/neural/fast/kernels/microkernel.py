@@ -7,13 +7,15 @@ row: one float32, or four bytes. In Python:
         for row in range(rows):
             sums[row, :] += inputs[row, step] * panel[step, :]
 
-Each output is summed in order of steps in a register of its own, whatever the number of rows.
+Each output is summed in order of steps in a register of its own, whatever the number of rows. In
+float32, the register joins the total and starts again every `_RUN` steps.
 
 With few rows the loop waits on memory, and one core reads several runs of addresses faster than it
 reads one. So a matrix is stored as `STREAMS` planes, and step `s` lies in plane `s % STREAMS`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from llvmlite import ir
 from numba import types
@@ -50,6 +52,8 @@ FLOAT_TURN = STREAMS
 """The steps in one turn of the loop. Inputs are staged as [turns, rows, the words of a turn]."""
 LINE = 16
 """The words in a cache line."""
+_RUN = 192
+"""Short runs round less. Pythia's logits are near 800, and one long run is off by 2e-3 there."""
 
 
 def step_words(format: int) -> int:
@@ -70,6 +74,28 @@ def _read_step(builder: ir.IRBuilder, format: int, step: ir.Value) -> list[ir.Va
     return [emit_load(builder, step, at) for at in (0, LANES)]
 
 
+@contextmanager
+def _turns(
+    builder: ir.IRBuilder, turns: ir.Value, sums: "int8.Sums | _FloatSums"
+) -> Iterator[ir.Value]:
+    """Emit a loop over the turns, and the writing of their sums."""
+    if isinstance(sums, int8.Sums):
+        with cgutils.for_range(builder, turns) as turn:
+            yield turn.index
+        sums.write()
+        return
+    run = LONG(_RUN // FLOAT_TURN)
+    with cgutils.for_range_slice(builder, LONG(0), turns, run) as (first, _):
+        stop = builder.add(first, run)
+        stop = builder.select(builder.icmp_signed("<", stop, turns), stop, turns)
+        with cgutils.for_range(builder, stop, start=first) as turn:
+            yield turn.index
+        with builder.if_then(builder.icmp_signed(">", first, LONG(0))):
+            sums.add_written()
+        sums.write()
+        sums.clear()
+
+
 def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
     inputs, panel, plane, turns, ahead, stride, out = arguments
     steps, row_words = (int8.TURN, int8.TURN_WORDS) if format == INT8 else (FLOAT_TURN, FLOAT_TURN)
@@ -77,10 +103,10 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
     sums = (
         int8.Sums(builder, out, 2 * rows) if format == INT8 else _FloatSums(builder, out, 2 * rows)
     )
-    with cgutils.for_range(builder, turns) as turn:
-        x = builder.gep(inputs, [builder.mul(turn.index, LONG(row_words * rows))])
-        weights = builder.gep(panel, [builder.mul(turn.index, LONG(steps // STREAMS * size))])
-        later = builder.gep(ahead, [builder.mul(turn.index, stride)])
+    with _turns(builder, turns, sums) as turn:
+        x = builder.gep(inputs, [builder.mul(turn, LONG(row_words * rows))])
+        weights = builder.gep(panel, [builder.mul(turn, LONG(steps // STREAMS * size))])
+        later = builder.gep(ahead, [builder.mul(turn, stride)])
 
         def word(row: int, place: int, x: ir.Value = x) -> ir.Value:
             return broadcast(
@@ -101,7 +127,6 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
                     sums.add(2 * row + half, each, vector)
                 if isinstance(sums, int8.Sums) and step == steps - 1:
                     sums.end_turn(2 * row, 2 * row + 1)
-    sums.write()
 
 
 def _emit_sparse_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
@@ -156,6 +181,16 @@ class _FloatSums:
         builder, cell = self._builder, self._cells[place]
         builder.store(emit_fma(builder, inputs, weights, builder.load(cell)), cell)
 
+    def add_written(self) -> None:
+        builder = self._builder
+        for place, cell in enumerate(self._cells):
+            earlier = emit_load(builder, self._out, LANES * place)
+            builder.store(builder.fadd(builder.load(cell), earlier), cell)
+
+    def clear(self) -> None:
+        for cell in self._cells:
+            self._builder.store(FLOATS(None), cell)
+
     def write(self, offset_of: Callable[[int], ir.Value | int] = LANES.__mul__) -> None:
         for place, cell in enumerate(self._cells):
             emit_store(self._builder, self._out, offset_of(place), self._builder.load(cell))
@@ -184,7 +219,7 @@ def tile(builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir
 def sparse_tile(
     builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir.Value
 ) -> None:
-    """`tile` over only the steps at which some row is not zero, which gives the same sums.
+    """`tile` over only the steps at which some row is not zero, in one run.
 
     `inputs` holds their number, and then for each its step and every row's value. The same steps
     are fetched from the panel that lies `ahead` words on.

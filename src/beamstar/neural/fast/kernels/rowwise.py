@@ -12,6 +12,7 @@ from beamstar.neural.fast.kernels.simd import (
     FloatPointer,
     LongPointer,
     advance,
+    bounded_exp,
     exp,
     fma,
     largest,
@@ -23,6 +24,7 @@ from beamstar.neural.fast.kernels.simd import (
     store,
     total,
 )
+from beamstar.search.top_k import PEAK_BLOCK
 
 _BLOCK = 64 * LANES
 """Logits that are summed in float32. The blocks' sums are added in float64."""
@@ -74,6 +76,7 @@ class LogSumExp(NamedTuple):
     logits: FloatPointer
     width: int
     out: DoublePointer
+    peaks: FloatPointer  # as `Table.peaks`
 
 
 @lean
@@ -126,25 +129,36 @@ def gather(op: Gather, part: int, parts: int, _: FloatPointer) -> None:
 
 
 @lean
+def _peak(logits: FloatPointer, count: int) -> float:
+    """The largest of a block. Four running maxima keep the processor from waiting on one."""
+    a = b = c = d = splat(logits[0])
+    whole = count & -(4 * LANES)
+    for at in range(0, whole, 4 * LANES):
+        a, b = maximum(a, load(logits, at)), maximum(b, load(logits, at + LANES))
+        c, d = maximum(c, load(logits, at + 2 * LANES)), maximum(d, load(logits, at + 3 * LANES))
+    for at in range(whole, count):
+        a = maximum(a, logits[at])
+    return largest(maximum(maximum(a, b), maximum(c, d)))
+
+
+@lean
 def log_sum_exp(op: LogSumExp, part: int, parts: int, tail: FloatPointer) -> None:
-    """One part of the rows. Each block is read from memory once, while the next is fetched."""
-    whole = op.width - op.width % LANES
+    """One part of the rows. While one is summed, the next is fetched."""
+    whole, blocks = op.width - op.width % LANES, -(-op.width // PEAK_BLOCK)
     for row in range(*share(op.rows, part, parts)):
-        logits = advance(op.logits, row * op.width)
-        store(tail, 0, splat(_LOWEST))
+        logits, highest = advance(op.logits, row * op.width), _LOWEST
+        for block in range(blocks):
+            start = block * PEAK_BLOCK
+            peak = _peak(advance(logits, start), min(PEAK_BLOCK, op.width - start))
+            op.peaks[row * blocks + block], highest = peak, max(highest, peak)
+        store(tail, 0, splat(-np.inf))
         for token in range(whole, op.width):
             tail[token - whole] = logits[token]
-        highest = largest(load(tail, 0))
         mass = np.float64(total(exp(load(tail, 0) - highest)))
-        for block in range(0, whole, _BLOCK):
-            stop, high, sums = min(block + _BLOCK, whole), splat(highest), splat(0)
-            for at in range(block, stop, LANES):
-                high = maximum(high, load(logits, at))
-            before, highest = highest, largest(high)
-            if highest != before:
-                mass *= np.exp(np.float64(before) - highest)
-            for at in range(block, stop, LANES):
-                prefetch(logits, at + 2 * _BLOCK)
-                sums = sums + exp(load(logits, at) - highest)
+        for start in range(0, whole, _BLOCK):
+            sums = splat(0)
+            for at in range(start, min(start + _BLOCK, whole), LANES):
+                prefetch(logits, op.width + at)
+                sums = sums + bounded_exp(maximum(-87, load(logits, at) - highest))
             mass += total(sums)
         op.out[row] = highest + np.log(mass)

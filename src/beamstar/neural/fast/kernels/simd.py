@@ -62,11 +62,17 @@ VECTOR = _VectorType()
 FLOAT_POINTER, INT_POINTER = types.CPointer(types.float32), types.CPointer(types.int32)
 
 
+def _keep_loops_rolled(builder: ir.IRBuilder) -> None:
+    """These loops are short or already unrolled. For Zen, LLVM would unroll them up to 32 times."""
+    builder.function.attributes.add("optsize")
+
+
 def llvm_function(result: types.Type, *parameters: types.Type) -> Callable[[Emitter], Intrinsic]:
     """Make an emitter callable from kernels. A number given for a vector fills every lane."""
 
     def decorate(emit: Emitter) -> Intrinsic:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+            _keep_loops_rolled(builder)
             given = zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True)
             arguments = [
                 broadcast(builder, context.cast(builder, value, kind, types.float32))
@@ -216,6 +222,7 @@ def _advance(_: object, pointer: types.Type, count: types.Type) -> Any:
     """`pointer + count`, in elements."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        _keep_loops_rolled(builder)
         return builder.gep(values[0], [values[1]])
 
     return pointer(pointer, types.int64), generate
@@ -224,21 +231,36 @@ def _advance(_: object, pointer: types.Type, count: types.Type) -> Any:
 advance: Intrinsic = intrinsic(_advance)
 
 
+@llvm_function(VECTOR, VECTOR, types.int32, VECTOR)
+def first_lanes(builder: ir.IRBuilder, x: ir.Value, count: ir.Value, rest: ir.Value) -> ir.Value:
+    """The first `count` lanes of `x`, and the others of `rest`."""
+    is_first = builder.icmp_signed("<", INTS(list(range(LANES))), broadcast(builder, count))
+    return builder.select(is_first, x, rest)
+
+
+_ROUNDER = 1.5 * 2**23 + 127
+"""Adding it rounds a number to a whole one, and leaves that plus 127 in the lowest bits."""
+
+
 @_unary
-def _power_of_two(builder: ir.IRBuilder, whole: ir.Value) -> ir.Value:
-    exponent = builder.add(builder.fptosi(whole, INTS), INTS([127] * LANES))
-    return builder.bitcast(builder.shl(exponent, INTS([23] * LANES)), FLOATS)
+def _as_exponent(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    return builder.bitcast(builder.shl(builder.bitcast(x, INTS), INTS([23] * LANES)), FLOATS)
+
+
+@lean
+def bounded_exp(x: Vector) -> Vector:
+    """For -87 to 87: 2**n × a polynomial on what is left, within 2 units of the last place."""
+    rounded = fma(x, 1.4426950408889634, _ROUNDER)
+    n = rounded - _ROUNDER
+    rest = fma(n, 2.12194440e-4, fma(n, -0.693359375, x))  # log 2 in two exact parts
+    series = fma(fma(fma(rest, 0.001381456, 0.0083687357), rest, 0.04166839), rest, 0.1666652)
+    return fma(fma(fma(series, rest, 0.49999993), rest, 1), rest, 1) * _as_exponent(rounded)
 
 
 @lean
 def exp(x: Vector) -> Vector:
-    """2**n × a Taylor polynomial on what is left, within 2 units of the last place."""
-    x = minimum(87.0, maximum(-87.0, x))
-    n = rint(x * 1.4426950408889634)
-    rest = fma(n, 2.12194440e-4, fma(n, -0.693359375, x))  # log 2 in two exact parts
-    series = fma(fma(fma(rest, 1 / 5040, 1 / 720), rest, 1 / 120), rest, 1 / 24)
-    series = fma(fma(fma(fma(series, rest, 1 / 6), rest, 0.5), rest, 1), rest, 1)
-    return series * _power_of_two(n)
+    """`e ** x`, kept within the range of float32."""
+    return bounded_exp(minimum(87.0, maximum(-87.0, x)))
 
 
 @lean
