@@ -94,10 +94,13 @@ def agreement(data):
             arguments["decoder_input_ids"] = torch.tensor([[0, *output]])
         with torch.no_grad():
             theirs = model(**arguments).logits[0].double().log_softmax(-1).numpy()
+            eager = tasks.load(name, attn_implementation="eager")[0](**arguments).logits[0]
+            apart = np.abs(eager.double().log_softmax(-1).numpy() - theirs).max()
             exact = model.double()(**arguments).logits[0].log_softmax(-1).numpy()
         ours, rounded = (every_position(name, input, output, int8) for int8 in (False, True))
         print(
-            f"{name}: at most {np.abs(ours - theirs).max():.1e} from transformers; "
+            f"{name}: at most {np.abs(ours - theirs).max():.1e} from transformers "
+            f"(its own eager attention: {apart:.1e}); "
             f"from its float64, {np.abs(ours - exact).max():.1e} "
             f"(transformers itself: {np.abs(theirs - exact).max():.1e}); "
             f"int8's mean KL divergence {(np.exp(exact) * (exact - rounded)).sum(1).mean():.4f}",
@@ -117,7 +120,7 @@ def every_position(name, input, output, int8):
 def int8(data):
     task, references, outputs = tasks.translation(data, 300), tasks.news(data, "de")[:300], []
     for name in ("float32", "int8"):
-        scorer = beamstar.load_model(f"hf:{task.model}", int8=name == "int8")
+        scorer = beamstar.load_model(f"hf:{task.model}", int8=name == "int8", threads=1)
         outputs.append([scorer.text(tokens) for tokens in tasks.search(scorer, task, 4, 16)])
         print(f"{name}: BLEU {sacrebleu.corpus_bleu(outputs[-1], [references]).score:.2f}")
     print(f"{sum(a == b for a, b in zip(*outputs, strict=True))} of 300 outputs are unchanged")
@@ -144,7 +147,7 @@ def share(data):
             beamstar.beam_search(scorer, ["Warm up."], max_length=2)
             spent.clear()
             began = time.thread_time()
-            tasks.search(scorer, task, width, batch)
+            tasks.search(scorer, task, width, batch, stop="auto")
             whole = time.thread_time() - began
             parts = [*spent.most_common(), ("Python", whole - spent.total())]
             shares = ", ".join(f"{name} {seconds / whole:.0%}" for name, seconds in parts)

@@ -42,7 +42,7 @@ def long_prompts(data, count, model=GPT2):
     return Task(model, [tokenizer.decode(tokenizer(run).input_ids[:200]) for run in runs], 32)
 
 
-def load(name):
+def load(name, **options):
     """A model in float32, and its tokenizer."""
     import torch
     import transformers
@@ -54,7 +54,7 @@ def load(name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     if not seq2seq:
         tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
-    return kind.from_pretrained(name, dtype=torch.float32).eval(), tokenizer
+    return kind.from_pretrained(name, dtype=torch.float32, **options).eval(), tokenizer
 
 
 def generate(model, tokenizer, task, width, batch_size, *, sort=False):
