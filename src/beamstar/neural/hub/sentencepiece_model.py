@@ -14,7 +14,7 @@ def converted(files: ModelFiles, settings: TokenizerSettings, kind: str) -> Toke
     if kind not in _FILES or not (path := files.find(_FILES[kind])):
         return None
     from google.protobuf.message import DecodeError
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     try:
         model = ModelProto.FromString(path.read_bytes())
