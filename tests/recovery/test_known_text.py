@@ -61,8 +61,10 @@ def test_known_text_in_pairs_with_several_fragments():
     pairs = ["thank you", "you all", "good night"]
     for start in ("good", "thank you"):
         assert recover(pairs, kind="bigrams", starts_with=start).text.startswith(start)
-    with pytest.raises(BeamstarError, match="form one path"):
-        recover(pairs, kind="bigrams", ends_with="night")
+    for end in ("night", "you all"):
+        assert recover(pairs, kind="bigrams", ends_with=end).text.endswith(end)
+    with pytest.raises(BeamstarError, match="conflict"):
+        recover(pairs, kind="bigrams", starts_with="good", ends_with="night")
     with pytest.raises(BeamstarError, match="no document with this index has the start 'you'"):
         recover(pairs, kind="bigrams", starts_with="you")
 

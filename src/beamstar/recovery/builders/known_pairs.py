@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from itertools import count, pairwise
 from typing import NamedTuple
 
-from beamstar.errors import BeamstarError
 from beamstar.recovery.bag.index import WordPair
 from beamstar.recovery.bag.known_text import KnownPiece
 from beamstar.recovery.bag.layouts import Layout, Supply, find_layouts, run_of
@@ -31,22 +30,16 @@ class KnownPairs(NamedTuple):
 
     def graph(self, pairs: Mapping[WordPair, int]) -> tuple[PairGraph, int | None]:
         """The graph with the runs in it, and the vertex that must come first, if any."""
-        graph, first, last = self._vertices(pairs)
-        is_cycle = any(edge.waits for edge in graph.edges)
-        start = last if first is None and is_cycle else first  # A cycle ends where it starts.
-        return graph, None if start is None else graph.words.index(start)
+        graph, first, _ = self._vertices(pairs)
+        return graph, None if first is None else graph.words.index(first)
 
     def fits(self, pairs: Mapping[WordPair, int], fragments: int) -> bool:
         """Whether some document of so many `fragments` holds it."""
         graph, first, last = self._vertices(pairs)
-        starts = {graph.words[edge.head] for edge in graph.leaving[graph.hub]}
-        ends = {graph.words[edge.tail] for edge in graph.edges if edge.head == graph.hub}
-        is_cycle = any(edge.waits for edge in graph.edges)
         return (
             graph.fragments == fragments
-            and first in (None, *starts)
-            and last in (None, *ends)
-            and not (is_cycle and first and last and first != last)
+            and (first is None or graph.may_start(first))
+            and (last is None or graph.has_ending)
         )
 
     def _vertices(self, pairs: Mapping[WordPair, int]) -> tuple[PairGraph, str | None, str | None]:
@@ -62,7 +55,7 @@ class KnownPairs(NamedTuple):
             edges.subtract(pairwise(words))
             edges.update(pairwise(chain))
             first, last = chain[0] if run.starts else first, chain[-1] if run.ends else last
-        return PairGraph(+edges), first, last
+        return PairGraph(+edges, last), first, last
 
 
 NOTHING_KNOWN = KnownPairs()
@@ -75,10 +68,6 @@ def pair_layouts(
     if not pieces:
         return [NOTHING_KNOWN], True
     fragments = PairGraph(pairs).fragments
-    if fragments > 1 and any(piece.ends for piece in pieces):
-        raise BeamstarError(
-            f"a known ending needs pairs that form one path, and these make {fragments} fragments"
-        )
     lone = [piece for piece in pieces if len(piece.tokens) == 1]
     first = next((piece.tokens[0] for piece in lone if piece.starts), None)
     last = next((piece.tokens[0] for piece in lone if piece.ends), None)

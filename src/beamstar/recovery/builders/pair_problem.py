@@ -15,7 +15,15 @@ from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.bag.readings import Reading, Readings
 from beamstar.recovery.builders.known_pairs import NOTHING_KNOWN, KnownPairs, word_of
 from beamstar.recovery.builders.pair_graph import PairGraph
-from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Float64s, Integers, step
+from beamstar.recovery.graph.automaton import (
+    NONE,
+    Automaton,
+    Booleans,
+    Float64s,
+    Integers,
+    arc_sources,
+    step,
+)
 from beamstar.recovery.graph.automaton_builder import compile_words
 from beamstar.recovery.graph.counters import make_counters
 from beamstar.recovery.graph.space import Space
@@ -69,6 +77,10 @@ def pair_problem(
     if first is not None:
         opening = slice(*automaton.first_arc[:2])
         automaton.weight[opening][head[automaton.symbol[opening]] != first] = -np.inf
+    if graph.has_ending:
+        is_last = np.array([edge.is_last for edge in graph.edges])[label]
+        ended = np.append(is_last, False)[automaton.last]
+        automaton.end[~ended] = automaton.weight[ended[arc_sources(automaton)]] = -np.inf
     counters = make_counters(np.array([0, 0, *graph.counts]), own_counter)
     junctions = graph.junctions(np.append(head, graph.hub)[automaton.last])
     note = f"the pairs form no single path; they make {graph.fragments} fragments"
