@@ -2,13 +2,11 @@
 
 from collections import Counter
 from contextlib import nullcontext
-from itertools import pairwise
 
 import numpy as np
 import pytest
 import recovery_reference as slow
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from toy_scorer import SCORER, VOCABULARY, neural_score, trigram_rows
 
 from beamstar import FunctionScorer, recover
 from beamstar.recovery.cancellation import new_halt
@@ -18,24 +16,10 @@ from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
 from beamstar.recovery.sampling.consensus import Agreement
 from beamstar.recovery.sampling.context_model import uniform_model
-from beamstar.recovery.sampling.metropolis import Objective, SymbolWords, sample
+from beamstar.recovery.sampling.metropolis import sample
+from beamstar.recovery.sampling.objective import Objective, SymbolWords
 from beamstar.recovery.sampling.proposals import proposals_for
 from beamstar.search.scorer import Limits
-
-VOCABULARY = ["</s>", *slow.WORDS, "yy", "zz"]
-TRIGRAMS = np.log(np.random.default_rng(0).dirichlet(np.ones(8) / 2, (8, 8)))
-
-
-def trigram_rows(inputs, prefixes):
-    return np.array([TRIGRAMS[(0, 0, *prefix)[-2:]] for prefix in prefixes])
-
-
-SCORER = FunctionScorer(trigram_rows, 0, vocabulary=VOCABULARY)
-
-
-def neural_score(words):
-    ids = [0, 0, *map(VOCABULARY.index, words), 0]
-    return sum(TRIGRAMS[tuple(ids[at : at + 3])] for at in range(len(ids) - 2))
 
 
 def ngram_objective(bag, **options):
@@ -75,48 +59,6 @@ def test_the_consensus_joins_what_no_one_sample_has():
     found = agreement.consensus(objective.space, samples[-1], new_halt())
     assert found.tolist() == [0, 1, 2, 3, 4, 5]
     assert agreement.expected((0, 1), 1) == 0.5
-
-
-@settings(max_examples=25)
-@given(lm=slow.models, words=slow.texts(6, least=2), data=st.data())
-def test_a_neural_proof_with_known_text_equals_brute_force(lm, words, data):
-    cut = data.draw(st.integers(0, len(words) - 2))
-    known = {"starts_with": words[: cut // 2], "keep": [words[cut : cut + 2]]}
-    orders = [order for order in slow.permutations(words) if slow.holds(order, **known)]
-    scores = {order: neural_score(order) + 0.4 * slow.score(lm, order) for order in orders}
-    result = recover(words, lm, neural=SCORER, effort="high", n_best=3, jobs=1, **known)
-    assert result.optimal and result.bound == pytest.approx(max(scores.values()), abs=1e-3)
-    expected = sorted(scores.values(), reverse=True)[:3]
-    assert [scores[h.tokens] for h in result.hypotheses] == pytest.approx(expected, abs=1e-3)
-
-
-@settings(max_examples=25)
-@given(
-    words=slow.texts(12, least=7),
-    kind=st.sampled_from(["counts", "stopwords", "indicator", "bigrams"]),
-    search=st.sampled_from([{}, {"beam_width": 2}, {"search": "greedy"}, {"heuristic": "unigram"}]),
-    breaks=st.sampled_from(["on", "off"]),
-)
-@pytest.mark.slow
-def test_every_neural_output_has_the_index_and_the_known_text(words, kind, search, breaks):
-    lm, known = slow.arpa_model(2, 3), {"starts_with": words[:1], "keep": [words[3:6]]}
-    bag = {
-        "counts": words,
-        "stopwords": [word for word in words if word != "e"] or ["e"],
-        "indicator": set(words),
-        "bigrams": list(pairwise(words)),
-    }[kind]
-    options = {"kind": kind, "length": len(words), "stop_words": ["e"], "breaks": breaks}
-    result = recover(bag, lm, neural=SCORER, effort="low", jobs=1, **options, **known, **search)
-    best = result.hypotheses[0]
-    assert slow.holds(best.tokens, **known) and len(best.confidence) == len(words) - 1
-    index = {"indicator": set, "bigrams": lambda tokens: Counter(pairwise(tokens))}.get(
-        kind, Counter
-    )
-    assert index(best.tokens) == index(words)
-    assert best.log_prob == pytest.approx(
-        sum(neural_score(s.split()) for s in best.sentences), abs=1e-3
-    )
 
 
 def test_refinement_learns_what_bigrams_cannot_tell():

@@ -82,7 +82,7 @@ class NeuralBeam:
         adding = [number for number, e in enumerate(chosen) if word[e.symbol] != NONE]
         words = [int(word[chosen[number].symbol]) for number in adding]
         following = [
-            len(task.words) if after[chosen[n].symbol] or left == 1 else None for n in adding
+            len(task.words) if after[chosen[n].symbol] or left == 1 else NONE for n in adding
         ]
         written = task.writer.extend([entries[n].sentence for n in adding], words, following)
         for number, sentence in zip(adding, written, strict=True):

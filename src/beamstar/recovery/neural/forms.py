@@ -66,6 +66,8 @@ SEPARATORS = (
 )
 END_MARKS = (".", "?", "!")
 _ENDINGS = {"": END_MARKS, '"': (*END_MARKS, '."', '?"', '!"', '".'), ")": (").", ".)")}
+CLOSERS = tuple(_ENDINGS)
+"""What may be left to close: nothing, a quotation mark or a bracket."""
 
 _VOCABULARY_CASINGS: WeakKeyDictionary[Tokenizer, dict[str, list[str]]] = WeakKeyDictionary()
 

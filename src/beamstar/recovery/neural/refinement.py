@@ -20,21 +20,24 @@ from beamstar._support.parallel import ordered_map
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import Float64s, Integers
 from beamstar.recovery.neural.task import NeuralTask, ScoredPath
-from beamstar.recovery.sampling.metropolis import Objective, sample
+from beamstar.recovery.sampling.metropolis import sample
+from beamstar.recovery.sampling.objective import Objective
 from beamstar.recovery.sampling.proposals import proposals_for
 
 # Tuned for BLEU with GPT-2 on the paragraphs of documents/tune.txt. Temperatures are for each unit
 # of 1 + ngram_weight.
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.77
 _REHEATING = np.array([1.35, 1.15, 1.0])  # Each round cools through these multiples of it.
-_CONSENSUS_TEMPERATURE = 0.9
+_CONSENSUS_TEMPERATURE = 0.85
 _SENTENCE_BONUS = 2.0  # A model that reads each sentence alone finds every new start surprising.
-_WORDS_A_ROUND = 330  # Enough sentences for the model's calls to be efficient.
-_LEAST_CHAINS, _MOST_CHAINS = 2, 12
-_USUAL_ROWS_A_WORD = 100  # A larger budget is spent on more chains as well as on more rounds.
-_MOVES_A_PAIR, _MOST_MOVES_A_WORD = 6, 250  # At each temperature: so many for each pair of words.
+_WORDS_A_ROUND = 480  # Enough sentences for the model's calls to be efficient.
+_LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
+_LEAST_CHAINS, _MOST_CHAINS = 4, 16
+_USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains as well as on more rounds.
+_MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for each pair of words.
 _MOST_ROUNDS = 60
-_CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 96, 8
+_ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
+_CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 192, 8
 
 
 def _scale(task: NeuralTask) -> float:
@@ -66,22 +69,25 @@ class Refinement:
 
     def run(self, halt: Halt, report: Callable[[float], None]) -> None:
         """Spend the rows. `report` is told which share of them is spent."""
-        task, cache = self._task, self._task.writer.cache
-        while cache.computed < self._rows and self._round < _MOST_ROUNDS and not halt[0]:
-            spent = max(cache.computed / self._rows, self._round / _MOST_ROUNDS)
+        while (spent := self._spent()) < 1 and not halt[0]:
             report(spent)
             cooled = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
             runs = self._sample(self._paths, cooled * _REHEATING, self._moves, halt)
             self._paths = [paths[-1] for paths, _ in runs]
-            task.score(self._paths, halt)
+            self._task.score(self._paths, halt, _LEAST_BATCH)
 
     def samples(self, halt: Halt) -> tuple[list[Integers], Integers]:
         """Many orderings from the surrogate as it stands, and the one that it scores highest."""
         starts = [self._paths[n % len(self._paths)] for n in range(_CONSENSUS_CHAINS)]
         temperatures = np.full(_CONSENSUS_SAMPLES // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
-        runs = self._sample(starts, temperatures, self._moves // 2, halt)
+        runs = self._sample(starts, temperatures, self._moves * 2 // 3, halt)
         best = max(runs, key=lambda run: run[1].max())
         return [path for paths, _ in runs for path in paths], best[0][best[1].argmax()]
+
+    def _spent(self) -> float:
+        sampled = self._round * sum(map(len, self._paths))
+        work = self._task.writer.cache.computed + _ROWS_A_SAMPLED_WORD * sampled
+        return max(work / self._rows, self._round / _MOST_ROUNDS)
 
     def _sample(
         self, starts: list[Integers], temperatures: Float64s, moves: int, halt: Halt

@@ -1,6 +1,6 @@
 """The neural model's next-token scores for the tokens of one bag, computed once and in batches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TypeAlias
 
@@ -8,25 +8,40 @@ import numpy as np
 
 from beamstar.recovery.graph.automaton import Float64s
 from beamstar.recovery.sampling.context_model import ScoreRows
-from beamstar.search.scorer import Scorer, State, tokenizer_of
+from beamstar.search.scorer import Scorer, State
 
 SubwordIds: TypeAlias = tuple[int, ...]
 
 NEVER = -60.0
 """The least log-probability: even a word that the model forbids must be placed."""
 
-_COMMON_TOKENS = 4_096  # A draft normalises over the first so many ids, and those of the bag.
+# A draft normalises over the first so many ids, and those of the bag. With GPT-2, that costs a
+# seventh of a row, and its error varies by 0.11 nats; with 4,096 it varies by 0.35.
+_COMMON_TOKENS = 16_384
 _ROWS_A_CALL = 128
-_MOST_STATES = 5_000  # With GPT-2, their keys and values take 370 MB.
+_MOST_STATES = 1_200  # With GPT-2, their keys and values take 90 MB.
 _WINDOW = 192  # The most tokens of a sentence that the model reads at once.
 
 
-def _draft(scorer: Scorer, tokens: Sequence[int]) -> Scorer | None:
-    if not hasattr(scorer, "engine"):  # No neural package is imported for a Scorer of one's own.
-        return None
-    from beamstar.neural.fast.draft import draft
+def _reader(
+    scorer: Scorer, tokens: Sequence[int], rough: bool
+) -> Callable[[list[State]], ScoreRows]:
+    """What scores `tokens` after some states: the model, or if `rough` any draft of it."""
+    if rough and hasattr(scorer, "engine"):  # No neural package is imported for other Scorers.
+        from beamstar.neural.fast.draft import Draft
+        from beamstar.neural.fast.engine import FastEngine
+        from beamstar.neural.scorer import NeuralScorer
 
-    return draft(scorer, tokens)
+        if isinstance(scorer, NeuralScorer) and isinstance(scorer.engine, FastEngine):
+            common = min(_COMMON_TOKENS, scorer.vocab_size)
+            return Draft(scorer.engine, tokens, common, 2 * _MOST_STATES).log_probs
+    wanted = np.array(tokens, np.int64)
+
+    def read(states: list[State]) -> ScoreRows:
+        table = scorer.table(states, [1 << 20] * len(states))
+        return np.array([table.pick(row, wanted) for row in range(len(states))], np.float32)
+
+    return read
 
 
 class RowCache:
@@ -37,10 +52,7 @@ class RowCache:
     """
 
     def __init__(self, scorer: Scorer, tokens: Sequence[int], *, rough: bool) -> None:
-        if rough:
-            common = range(min(_COMMON_TOKENS, len(tokenizer_of(scorer).pieces)))
-            scorer = _draft(scorer, [*common, *tokens]) or scorer
-        self._scorer, self._tokens = scorer, np.array(tokens, np.int64)
+        self._scorer, self._read = scorer, _reader(scorer, tokens, rough)
         self.column = {token: column for column, token in enumerate(tokens)}
         [self._root] = scorer.start([""])
         self._window = min(_WINDOW, (scorer.limits(self._root).room or _WINDOW + 1) - 1)
@@ -60,10 +72,8 @@ class RowCache:
         calls = -(-len(missing) // _ROWS_A_CALL)
         for call in range(calls):
             batch = missing[call * len(missing) // calls : (call + 1) * len(missing) // calls]
-            table = self._scorer.table([self._state(p) for p in batch], [1 << 20] * len(batch))
-            for row, prefix in enumerate(batch):
-                scores = np.maximum(table.pick(row, self._tokens), NEVER)
-                self._rows[prefix] = scores.astype(np.float32)
+            scores = np.maximum(self._read(list(map(self._state, batch))), np.float32(NEVER))
+            self._rows.update(zip(batch, scores, strict=True))
         self.computed += len(missing)
         for prefix in visible:  # The least recently used are dropped first.
             self._states[prefix] = self._states.pop(prefix, self._root)

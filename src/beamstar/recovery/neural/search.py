@@ -30,8 +30,8 @@ from beamstar.search.scorer import Scorer
 PROGRESS_STEPS = 100
 
 # The work of each effort. `normal` was set to take about as long as a beam of 32 in float32.
-_EFFORT = {"low": 0.3, "normal": 1.0, "high": 3.5}
-_ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 20, 2.2, 95  # A short bag needs fewer a word.
+_EFFORT = {"low": 0.3, "normal": 1.0, "high": 4.0}
+_ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 150  # A short bag needs fewer a word.
 _ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
 _OPENING_WIDTH = 16
@@ -103,9 +103,9 @@ class NeuralSearch:
             starts = self._neural_beam(future, max(1, self._rows // (_ROWS_A_SLOT * length)))
         else:
             starts = self._ngram_beam(future)
-        is_proved = bool(self._paths and task.score(self._paths, self._halt))
-        if not task.score(starts, self._halt):
-            task.score(starts[:1], new_halt())  # There is always an answer.
+        task.score(starts[:1], new_halt())  # There is always an answer.
+        task.score([*starts, *(self._paths or ())], self._halt)
+        is_proved = self._paths is not None and all(p.tobytes() in task.scored for p in self._paths)
         if is_proved:
             agreement, ranked = self._agreement_by_score(), self._by_score()
         else:
@@ -168,7 +168,9 @@ class NeuralSearch:
         if not refines:
             return agreement, self._by_score()
         consensus = agreement.consensus(task.space, likeliest, halt)
-        finalists = [*self._by_score()[:_FINALISTS], *task.score([consensus, likeliest], halt)]
+        task.score([consensus, likeliest], halt)
+        finalists = self._by_score()[:_FINALISTS]
+        finalists += filter(None, (task.scored.get(p.tobytes()) for p in (consensus, likeliest)))
         if self._options.n_best > 1:
             return agreement, self._by_score()
         return agreement, [

@@ -6,41 +6,72 @@ it, drawn towards the estimate of its suffix. So the stand-in is a bigram model 
 exact around the orderings that the search keeps coming back to.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from beamstar._support.jit import lean_kernel
 from beamstar.recovery.graph.automaton import NONE, Float64s, Integers, Records
-from beamstar.recovery.sampling.context_model import EMPTY, ContextModel, ContextTrie, ScoreRows
+from beamstar.recovery.neural.priming import Priming
+from beamstar.recovery.sampling.context_model import (
+    EMPTY,
+    SENTENCE_START,
+    ContextModel,
+    ContextTrie,
+    ScoreRows,
+)
 
-_LONGEST_CONTEXT = 8
-_SUFFIX_WEIGHT = 1.0  # A context's suffix counts as so many observations.
+# Tuned on documents/tune.txt. Longer contexts make the chains cling to what has been read.
+_LONGEST_CONTEXT = 5
+_SUFFIX_WEIGHT = 2.0  # A context's suffix counts as so many observations.
 
 
 class Surrogate:
     """The observations so far, each a row of log-probabilities over the words and the end."""
 
-    def __init__(self, words: int, rows: int) -> None:
+    def __init__(self, bigrams: ScoreRows, opening: ScoreRows, rows: int) -> None:
+        """Start from the probabilities after each word alone, and those of a sentence's start.
+
+        The key of the latter is `()`. Expect about so many `rows`.
+        """
+        words = len(bigrams)
         self.contexts = ContextTrie(_LONGEST_CONTEXT)
-        self._rows = np.empty((rows, words + 1), np.float32)  # Memory is taken as it is filled.
+        self._rows = np.empty((rows + words, words + 1), np.float32)  # Taken as it is filled.
         self._longest: list[int] = []  # each observation's longest context
         self._numbers: dict[Hashable, int] = {}
+        contexts = [self.contexts.extend((EMPTY,), word) for word in range(words)]
+        self._priming = Priming(self._file(range(words), contexts, bigrams).copy())
+        self._file([()], [(EMPTY, SENTENCE_START)], opening)
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._numbers
 
     def row(self, key: Hashable) -> ScoreRows:
-        """The observation that was filed with `key`."""
+        """The observation that was filed with `key`. A call of `model` discounts its repeats."""
         return self._rows[self._numbers[key]]
 
-    def observe(self, key: Hashable, contexts: tuple[int, ...], chances: Float64s) -> None:
-        """File the probabilities that follow a prefix which ends in `contexts`."""
-        number = self._numbers[key] = len(self._longest)
-        if number == len(self._rows):
-            self._rows = np.concatenate([self._rows, np.empty_like(self._rows[: number // 4 + 1])])
-        self._rows[number] = np.log(chances)
-        self._longest.append(contexts[-1])
+    def observe(
+        self,
+        keys: Sequence[Hashable],
+        words: Sequence[tuple[int, ...]],
+        contexts: Sequence[tuple[int, ...]],
+        chances: ScoreRows,
+    ) -> None:
+        """File the probabilities after some prefixes, given their `words` and last `contexts`."""
+        first = len(self._longest)
+        self._priming.note(first, self._file(keys, contexts, chances), words)
+
+    def _file(
+        self, keys: Sequence[Hashable], contexts: Sequence[tuple[int, ...]], chances: ScoreRows
+    ) -> ScoreRows:
+        first, stop = len(self._longest), len(self._longest) + len(keys)
+        if stop > len(self._rows):
+            more = np.empty((stop * 5 // 4 - first, self._rows.shape[1]), np.float32)
+            self._rows = np.concatenate([self._rows[:first], more])
+        np.log(chances, out=self._rows[first:stop])
+        self._numbers.update(zip(keys, range(first, stop), strict=True))
+        self._longest += [each[-1] for each in contexts]
+        return self._rows[first:stop]
 
     def correct(self, key: Hashable, word: int, error: float, least: float) -> None:
         """Add `error` to a probability that was partly a guess, and is at least `least`."""
@@ -51,6 +82,7 @@ class Surrogate:
     def model(self) -> ContextModel:
         """The estimates, for the sampler."""
         longest, rows = np.array(self._longest), self._rows[: len(self._longest)]
+        self._priming.discount(rows)
         model = self.contexts.model(rows[:0], rows)
         # Most long contexts were seen once. They read that observation, and get no new row.
         seen = np.zeros(len(model.states), np.int64)
@@ -59,7 +91,7 @@ class Surrogate:
         model.states["shared_row"] = np.where(is_shared, is_shared.cumsum() - 1, NONE)
         shared = np.zeros((is_shared.sum(), rows.shape[1]), np.float32)
         model = model._replace(shared=shared)
-        _estimate(model, longest, np.zeros(len(shared)))
+        _estimate(model, longest, np.zeros(len(shared)), _SUFFIX_WEIGHT)
         return model
 
 
@@ -72,7 +104,7 @@ def _count(states: Records, longest: Integers, seen: Integers) -> None:
 
 
 @lean_kernel
-def _estimate(model: ContextModel, longest: Integers, counts: Float64s) -> None:
+def _estimate(model: ContextModel, longest: Integers, counts: Float64s, prior: float) -> None:
     """Fill in `shared`, and the states' rows. `counts` is scratch, one zero for each shared row."""
     states, shared, columns = model.states, model.shared, model.shared.shape[1]
     for number in range(len(longest)):
@@ -95,7 +127,7 @@ def _estimate(model: ContextModel, longest: Integers, counts: Float64s) -> None:
         state = states[context]
         suffix, row = states[max(state.suffix, EMPTY)], state.shared_row
         # What follows a word differs so much from what follows any word that one row is enough.
-        weight = _SUFFIX_WEIGHT if state.suffix > EMPTY else 0.0
+        weight = prior if state.suffix > EMPTY else 0.0
         if row == NONE:
             state.shared_row = suffix.shared_row
             state.own_share = (1 + weight * suffix.own_share) / (1 + weight)

@@ -7,9 +7,9 @@ import numpy as np
 
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import NONE, Integers, path_score
-from beamstar.recovery.neural.writer import Writer, WrittenSentence
+from beamstar.recovery.neural.writer import Sentence, Writer, WrittenSentence
 from beamstar.recovery.problem import RecoveryProblem
-from beamstar.recovery.sampling.metropolis import SymbolWords
+from beamstar.recovery.sampling.objective import SymbolWords
 from beamstar.search.scorer import Scorer
 
 
@@ -46,22 +46,22 @@ class NeuralTask:
         self.writer = Writer(self.words, scorer, rows, rough=rough)
         self.scored: dict[bytes, ScoredPath] = {}
         """Every path that has been read."""
+        self._unread: list[tuple[Integers, list[Sentence]]] = []
 
-    def score(self, paths: Sequence[Integers], halt: Halt) -> list[ScoredPath]:
-        """Read `paths` together. Nothing comes back if `halt` is set first."""
-        documents = [self.symbols.sentences(path) for path in paths]
-        written = self.writer.write([s for document in documents for s in document], halt)
-        if written is None:
-            return []
-        found, sentences = [], iter(written)
-        for path, document in zip(paths, documents, strict=True):
-            own = [next(sentences) for _ in document]
+    def score(self, paths: Sequence[Integers], halt: Halt, least: int = 1) -> None:
+        """Read `paths` together, into `scored`. `halt`, or `least` as for `Writer.write`, may leave
+        some of them for the next call."""
+        self._unread += [(path, self.symbols.sentences(path)) for path in paths]
+        self.writer.write((s for _, document in self._unread for s in document), halt, least)
+        waiting, self._unread, written = self._unread, [], self.writer.written
+        for path, document in waiting:
+            if not all(sentence in written for sentence in document):
+                self._unread.append((path, document))
+                continue
+            own = [written[sentence] for sentence in document]
             log_prob = sum(sentence.log_prob for sentence in own)
             score = log_prob + self.ngram_weight * path_score(self.space.automaton, path)
-            found.append(
-                self.scored.setdefault(path.tobytes(), ScoredPath(path, own, log_prob, score))
-            )
-        return found
+            self.scored.setdefault(path.tobytes(), ScoredPath(path, own, log_prob, score))
 
     def rescore(self, drafts: Sequence[ScoredPath]) -> list[ScoredPath]:
         """With the model's own scores in place of its draft's."""

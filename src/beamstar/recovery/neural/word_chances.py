@@ -9,11 +9,13 @@ neutral context, which is read once:
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from beamstar.recovery.graph.automaton import NONE, Float64s, Integers
 from beamstar.recovery.neural.forms import (
+    CLOSERS,
     INITIAL,
     OPENING,
     OPENING_QUOTE,
@@ -25,6 +27,7 @@ from beamstar.recovery.neural.rows import NEVER, RowCache, SubwordIds
 from beamstar.recovery.sampling.context_model import ScoreRows
 
 LEAST_CHANCE = float(np.exp(NEVER))
+_AT_ONCE = 128
 
 # These save rows and change little. They were set by hand, not tuned.
 _RARE_FORM = 6.0  # A form so many nats below its word's best gets no row of its own.
@@ -32,60 +35,78 @@ _LIKELY_SEPARATOR = 0.02  # After a word, a separator this likely gets a row of 
 _JOINED_SUBWORD = -1.5  # The guess for each subword that a form gains by losing its space.
 
 
+class Places(NamedTuple):
+    """Some places in sentences, where a word or the end is to come."""
+
+    rows: ScoreRows  # [places, tokens] the model's
+    last: Integers  # the word before, or NONE at the start
+    unclosed: Integers  # the mark that is still to close, as an index of `CLOSERS`
+
+
 class WordChances:
-    """The estimates for one bag. `last` is always the word before, or NONE at the start."""
+    """The estimates for one bag. What a place gets does not depend on the others in its batch."""
 
     def __init__(self, spelling: Orthography, cache: RowCache, neutral: SubwordIds) -> None:
         self._spelling, self._cache, forms = spelling, cache, spelling.forms
         self._word = np.array([form.word for form in forms])
         self._first_form = np.searchsorted(self._word, np.arange(len(spelling.words)))
-        self.forms_of = [
-            slice(*span) for span in pairwise([*self._first_form.tolist(), len(forms)])
-        ]
-        self._spaced = self._first_columns([form.spaced for form in forms])
-        self._joined = self._first_columns([form.joined for form in forms])
+        spans = [slice(*span) for span in pairwise([*self._first_form.tolist(), len(forms)])]
+        counts = np.bincount(self._word)[:, None]
+        self._has_form = np.arange(counts.max()) < counts
+        self.forms_of = self._first_form[:, None] + np.arange(counts.max()) * self._has_form
+        """[words, most forms] Each word's forms. Its first one fills the rest of its row."""
+        self._first_subword = np.array(
+            [self._first_columns([(f.spaced, f.joined)[joins] for f in forms]) for joins in (0, 1)]
+        )
         self._marks = self._first_columns(spelling.marks)
-        self._may_open = np.array([form.may_open for form in forms])
-        self._fits = {
-            mark: np.array([s.closes in ("", mark) and not (s.opens and mark) for s in SEPARATORS])
-            for mark in spelling.endings
-        }
-        self._endings = {
-            mark: [cache.column[token] for token in tokens]
-            for mark, tokens in spelling.endings.items()
-        }
+        self._set_rules()
 
         later, _ = cache.read([neutral] * len(forms), [form.spaced for form in forms], onward=False)
         extra = np.array([max(0, len(form.joined) - len(form.spaced)) for form in forms])
         is_split = np.array([len(form.joined) > 1 for form in forms])
-        self._later_spaced = np.exp(later)
-        self._later_joined = np.exp(is_split * later + _JOINED_SUBWORD * extra)
-        alone = cache.rows([neutral])[0][self._spaced] + later
+        self._later = np.exp([later, is_split * later + _JOINED_SUBWORD * extra]).astype(np.float32)
+        alone = cache.rows([neutral])[0][self._first_subword[0]] + later
         alone -= np.maximum.reduceat(alone, self._first_form)[self._word]
-        usual = [span.start + int(alone[span].argmax()) for span in self.forms_of]
+        usual = [span.start + int(alone[span].argmax()) for span in spans]
         read = np.flatnonzero(alone >= -_RARE_FORM).tolist()
         _, rows = cache.read([neutral] * len(read), [forms[form].spaced for form in read])
         row_of = dict(zip(read, rows, strict=True))
-        self._read_separators(neutral, usual, [row_of[form] for form in usual])
+        self._read_separators(neutral, usual, np.array([row_of[form] for form in usual]))
 
-        self.form_bigrams = np.array(
+        by_form = [row_of.get(number, row_of[usual[f.word]]) for number, f in enumerate(forms)]
+        self.form_bigrams = np.concatenate(
             [
-                self.of_words(row_of.get(number, row_of[usual[form.word]]), form.word, "")
-                for number, form in enumerate(forms)
-            ],
-            np.float32,
+                self.of_words(_after_words(np.array(by_form[part]), self._word[part]))
+                for part in (slice(at, at + _AT_ONCE) for at in range(0, len(forms), _AT_ONCE))
+            ]
         )
         """[forms, words + 1] The probability of each word, and of the end, after a form alone."""
-        self.bigrams = np.array(
-            [mix(np.exp(alone[s]), self.form_bigrams[s]) for s in self.forms_of]
-        )
+        shares = self.shares(np.exp(alone)[self.forms_of], np.arange(len(spans)))
+        self.bigrams = np.einsum("bf,bfw->bw", shares, self.form_bigrams[self.forms_of])
         """[words, words + 1] The same after a word alone."""
         self.affinity = (self.form_bigrams / self.bigrams.mean(axis=0)).mean(axis=1)
         """[forms] How well the bag's words follow each."""
 
-    def _read_separators(
-        self, neutral: SubwordIds, usual: list[int], rows: list[ScoreRows]
-    ) -> None:
+    def _set_rules(self) -> None:
+        """Tabulate which separators, forms and end marks may stand where."""
+        spelling = self._spelling
+        self._may_follow = spelling.may_follow[:, self._word]
+        self._may_follow[[OPENING, OPENING_QUOTE]] &= [form.may_open for form in spelling.forms]
+        at_start = np.arange(len(SEPARATORS)) == OPENING_QUOTE
+        self._may_precede = np.vstack([spelling.may_precede.T, at_start])  # The last row is NONE's.
+        self._fits = np.array(
+            [
+                [s.closes in ("", mark) and not (s.opens and mark) for s in SEPARATORS]
+                for mark in CLOSERS
+            ]
+        )
+        tokens = sorted(set[int]().union(*spelling.endings.values()))
+        self._end_columns = np.array([self._cache.column[token] for token in tokens], np.int64)
+        self._may_end = np.array(
+            [np.isin(tokens, list(spelling.endings[mark])) for mark in CLOSERS]
+        )
+
+    def _read_separators(self, neutral: SubwordIds, usual: list[int], rows: ScoreRows) -> None:
         """Read a row after each separator, and again after each word that it often follows."""
         spelling = self._spelling
         usable = [
@@ -95,78 +116,88 @@ class WordChances:
             and (s == OPENING_QUOTE or spelling.may_precede[s].any())
         ]
         cases = [(s, NONE, () if s == OPENING_QUOTE else neutral) for s in usable]
-        for word, (form, row) in enumerate(zip(usual, rows, strict=True)):
-            is_likely = self._of_separators(row, word, "") > _LIKELY_SEPARATOR
+        likely = self._of_separators(_after_words(rows, np.arange(len(usual)))) > _LIKELY_SEPARATOR
+        for word, (form, is_likely) in enumerate(zip(usual, likely, strict=True)):
             before = neutral + spelling.forms[form].spaced
             cases += [
                 (s, word, before) for s in usable if is_likely[s] and len(spelling.marks[s]) == 1
             ]
             if spelling.may_precede[INITIAL, word]:  # "U." says far more than "u" does.
-                capital = max(spelling.forms[self.forms_of[word]], key=lambda form: form.may_open)
+                capital = max(
+                    (spelling.forms[f] for f in self.forms_of[word]), key=lambda f: f.may_open
+                )
                 cases.append((INITIAL, word, neutral + capital.spaced))
-        later, rows = self._cache.read([c[2] for c in cases], [spelling.marks[c[0]] for c in cases])
+        later, after = self._cache.read(
+            [c[2] for c in cases], [spelling.marks[c[0]] for c in cases]
+        )
         self._after = np.zeros((len(cases) + 1, len(spelling.forms)), np.float32)
         self._after_row = np.full((len(usual), len(SEPARATORS)), len(cases))
         for number, (separator, word, _) in enumerate(cases):
-            self._after[number] = np.exp(later[number]) * self._of_forms(rows[number], separator)
+            self._after[number] = np.exp(later[number]) * self._of_forms(
+                after[number][None], separator
+            )
             self._after_row[slice(None) if word == NONE else word, separator] = number
         self._words_after = np.add.reduceat(self._after, self._first_form, axis=1)
 
-    def of_words(self, row: ScoreRows, last: int, unclosed: str) -> Float64s:
-        """[words + 1] The probability of each word, and of the sentence's end."""
-        direct = self._of_forms(row, OPENING if last == NONE else SPACE)
-        separators = self._of_separators(row, last, unclosed)
-        chances = np.add.reduceat(direct, self._first_form)
-        chances += np.einsum("s,sw->w", separators, self._words_after[self._after_row[last]])
-        return np.maximum(np.append(chances, self.of_end(row, last, unclosed)), LEAST_CHANCE)
+    def of_words(self, places: Places) -> ScoreRows:
+        """[places, words + 1] The probability of each word, and of the sentence's end.
 
-    def of_writings(self, row: ScoreRows, last: int, unclosed: str, word: int) -> Float64s:
-        """[separators, forms of `word`] The probability of each way to write `word`."""
-        forms, direct = self.forms_of[word], OPENING if last == NONE else SPACE
-        separators = self._of_separators(row, last, unclosed).astype(np.float64)
-        chances = separators[:, None] * self._after[self._after_row[last], forms]
-        chances[direct] = self._of_forms(row, direct, forms)
+        Either all the places are at the start of a sentence, or none is.
+        """
+        direct = self._of_forms(places.rows, OPENING if places.last[0] == NONE else SPACE)
+        chances = np.add.reduceat(direct, self._first_form, axis=1)
+        after = self._words_after[self._after_row[places.last]]
+        chances += np.einsum("bs,bsw->bw", self._of_separators(places), after)
+        return np.maximum(np.column_stack([chances, self.of_end(places)]), LEAST_CHANCE)
+
+    def of_writings(self, places: Places, words: Integers) -> Float64s:
+        """[places, separators, most forms] The probability of each way to write a place's word."""
+        forms, place = self.forms_of[words], np.arange(len(words))
+        after = self._after[self._after_row[places.last][:, :, None], forms[:, None]]
+        chances = self._of_separators(places).astype(np.float64)[:, :, None] * after
+        direct = np.where(places.last == NONE, OPENING, SPACE)
+        spelled = (direct == OPENING).astype(np.int64)[:, None], forms
+        first = places.rows[place[:, None], self._first_subword[spelled]]
+        weights = self._later[spelled] * self._may_follow[direct[:, None], forms]
+        chances[place, direct] = np.exp(first.astype(np.float64)) * weights
+        return chances * self._has_form[words][:, None]
+
+    def shares(self, chances: Float64s, words: Integers) -> ScoreRows:
+        """[places, most forms] Each form's share of its word, given their `chances`."""
+        chances = (chances + LEAST_CHANCE) * self._has_form[words]
+        return (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    def of_end(self, places: Places) -> ScoreRows:
+        """[places] The probability of any mark that ends the sentence."""
+        marks = self._may_end[places.unclosed]
+        chances = (np.exp(places.rows.take(self._end_columns, axis=1)) * marks).sum(axis=1)
+        chances[self._spelling.is_marked[places.last] | ~marks.any(axis=1)] = 1
+        chances[places.last == NONE] = LEAST_CHANCE
         return chances
 
-    def of_end(self, row: ScoreRows, last: int, unclosed: str) -> float:
-        """The probability of any mark that ends the sentence."""
-        if last == NONE:
-            return LEAST_CHANCE
-        if self._spelling.is_marked[last] or not self._endings[unclosed]:
-            return 1.0
-        return float(np.exp(row[self._endings[unclosed]]).sum())
-
-    def end_mark(self, row: ScoreRows, last: int, unclosed: str) -> str:
+    def end_mark(self, row: ScoreRows, last: int, unclosed: int) -> str:
         """The likeliest way to end the sentence."""
-        marks = list(self._spelling.endings[unclosed].values())
-        has_mark = self._spelling.is_marked[last] or not marks
-        mark = "" if has_mark else marks[int(row[self._endings[unclosed]].argmax())]
-        return mark if unclosed in mark else mark + unclosed
+        closer = CLOSERS[unclosed]
+        marks = self._spelling.endings[closer]
+        if self._spelling.is_marked[last] or not marks:
+            return closer
+        mark = marks[max(marks, key=lambda token: row[self._cache.column[token]])]
+        return mark if closer in mark else mark + closer
 
-    def _of_forms(self, row: ScoreRows, separator: int, forms: slice = slice(None)) -> Float64s:
-        """Each form's probability, given the row after `separator`."""
-        if SEPARATORS[separator].joins:
-            chances = np.exp(row[self._joined[forms]]) * self._later_joined[forms]
-        else:
-            chances = np.exp(row[self._spaced[forms]]) * self._later_spaced[forms]
-        if separator in (OPENING, OPENING_QUOTE):
-            chances *= self._may_open[forms]
-        if separator > OPENING:
-            chances *= self._spelling.may_follow[separator, self._word[forms]]
-        return chances
+    def _of_forms(self, rows: ScoreRows, separator: int) -> ScoreRows:
+        """[rows, forms] Each form's probability, given rows after `separator`."""
+        joins = int(SEPARATORS[separator].joins)
+        weights = self._later[joins] * self._may_follow[separator]
+        return np.exp(rows.take(self._first_subword[joins], axis=1)) * weights
 
-    def _of_separators(self, row: ScoreRows, last: int, unclosed: str) -> ScoreRows:
-        """The probability of each separator's first subword."""
-        if last == NONE:
-            is_open = np.arange(len(SEPARATORS)) == OPENING_QUOTE
-        else:
-            is_open = self._spelling.may_precede[:, last] & self._fits[unclosed]
-        return np.exp(row[self._marks]) * is_open
+    def _of_separators(self, places: Places) -> ScoreRows:
+        """[places, separators] The probability of each one's first subword."""
+        is_open = self._may_precede[places.last] & self._fits[places.unclosed]
+        return np.exp(places.rows.take(self._marks, axis=1)) * is_open
 
     def _first_columns(self, spellings: Sequence[SubwordIds]) -> Integers:
         return np.array([self._cache.column[tokens[0]] if tokens else 0 for tokens in spellings])
 
 
-def mix(shares: Float64s, chances: ScoreRows) -> Float64s:
-    """The mean of the rows of `chances`, weighted by `shares`."""
-    return np.einsum("f,fw->w", shares / shares.sum(), chances)
+def _after_words(rows: ScoreRows, words: Integers) -> Places:
+    return Places(rows, words, np.zeros_like(words))

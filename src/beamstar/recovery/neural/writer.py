@@ -8,17 +8,19 @@ that are likeliest together with the word after: `He`, ` said`, `, "No`. The row
 word also estimates every other word of the bag there, which the surrogate model learns from.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from beamstar.recovery.cancellation import Halt
-from beamstar.recovery.graph.automaton import NONE, Float64s
-from beamstar.recovery.neural.forms import SEPARATORS, Orthography
+from beamstar.recovery.graph.automaton import NONE, Integers
+from beamstar.recovery.neural.forms import CLOSERS, SEPARATORS, Orthography
 from beamstar.recovery.neural.rows import RowCache, SubwordIds
 from beamstar.recovery.neural.surrogate import Surrogate
-from beamstar.recovery.neural.word_chances import LEAST_CHANCE, WordChances, mix
+from beamstar.recovery.neural.word_chances import Places, WordChances
 from beamstar.recovery.sampling.context_model import EMPTY, SENTENCE_START, ScoreRows
 from beamstar.search.scorer import Scorer, tokenizer_of
 from beamstar.search.tokenizer import START
@@ -27,7 +29,7 @@ Sentence: TypeAlias = tuple[int, ...]
 """Words, by their places in the bag's list of words."""
 
 _NEUTRAL = "..."  # a context that favours no word
-_SENTENCES_AT_ONCE = 96
+_SENTENCES_AT_ONCE = 64
 
 
 class WrittenPrefix(NamedTuple):
@@ -35,11 +37,11 @@ class WrittenPrefix(NamedTuple):
 
     subwords: SubwordIds
     choices: tuple[tuple[int, int], ...]  # the separator and the form of each word
-    last: int  # the last word, or NONE
+    words: Sentence
     log_prob: float
-    unclosed: str  # the quotation mark or bracket that is still to close
+    unclosed: int  # the mark that is still to close, as an index of `CLOSERS`
     row: ScoreRows  # the model's, after `subwords`
-    form_shares: Float64s  # how likely each form of the last word was
+    form_share: float  # how likely the last word's form was, among its forms
     contexts: tuple[int, ...]  # in the surrogate
 
 
@@ -48,7 +50,7 @@ class WrittenSentence(NamedTuple):
 
     subwords: SubwordIds
     choices: tuple[tuple[int, int], ...]
-    unclosed: str
+    unclosed: int
     end_mark: str
     log_prob: float
 
@@ -60,7 +62,7 @@ class _Writing(NamedTuple):
     form: int
     subwords: SubwordIds
     estimate: float  # of their probability
-    form_shares: Float64s
+    form_share: float
 
 
 class Writer:
@@ -73,46 +75,54 @@ class Writer:
         self.cache = RowCache(scorer, self._spelling.tokens(), rough=rough)
         neutral = () if tokenizer.has_whole_words else self._spelling.spell(_NEUTRAL, START)
         self.chances = WordChances(self._spelling, self.cache, neutral)
-        self.surrogate = Surrogate(len(words), rows + len(words))
-        for word, chances in enumerate(self.chances.bigrams):
-            self.surrogate.observe(word, self.surrogate.contexts.extend((EMPTY,), word), chances)
-        self._sentences: dict[Sentence, WrittenSentence] = {}
+        self.written: dict[Sentence, WrittenSentence] = {}
+        self._unfinished: dict[Sentence, WrittenPrefix] = {}
         [row] = self.cache.rows([()])
-        self.start = WrittenPrefix((), (), NONE, 0.0, "", row, np.ones(1), (EMPTY, SENTENCE_START))
-        self._observe(self.start)
+        self.start = WrittenPrefix((), (), (), 0.0, 0, row, 1.0, (EMPTY, SENTENCE_START))
+        opening = self.chances.of_words(_places([self.start]))
+        self.surrogate = Surrogate(self.chances.bigrams, opening, rows)
 
-    def write(self, sentences: Sequence[Sentence], halt: Halt) -> list[WrittenSentence] | None:
-        """Write and score whole sentences, a word of each in each call. None if halted first."""
-        waiting = sorted(set(sentences) - self._sentences.keys(), key=lambda s: (len(s), s))
-        active: dict[Sentence, WrittenPrefix] = {}
+    def write(self, sentences: Iterable[Sentence], halt: Halt, least: int = 1) -> None:
+        """Add whole sentences to `written`, a word of each in each call of the model.
+
+        A call costs about as much for one row as for ten. So once fewer than `least` sentences
+        are under way, they are left to go on beside the next ones.
+        """
+        new = set(sentences) - self.written.keys() - self._unfinished.keys()
+        self._unfinished |= dict.fromkeys(sorted(new, key=lambda s: (-len(s), s)), self.start)
         end = len(self._spelling.words)
-        while waiting or active:
-            if halt[0]:
-                return None
-            while waiting and len(active) < _SENTENCES_AT_ONCE:
-                active[waiting.pop()] = self.start
+        while len(self._unfinished) >= least and not halt[0]:
+            active = dict(islice(self._unfinished.items(), _SENTENCES_AT_ONCE))
             upcoming = [(*words, end)[len(prefix.choices) :] for words, prefix in active.items()]
             extended = self.extend(
                 list(active.values()), [u[0] for u in upcoming], [u[1] for u in upcoming]
             )
-            for sentence, prefix in zip(list(active), extended, strict=True):
-                active[sentence] = prefix
+            for sentence, prefix in zip(active, extended, strict=True):
+                self._unfinished[sentence] = prefix
                 if len(prefix.choices) == len(sentence):
-                    self._sentences[sentence] = self._finish(active.pop(sentence))
-        return [self._sentences[sentence] for sentence in sentences]
+                    self.written[sentence] = self._finish(self._unfinished.pop(sentence))
 
     def extend(
-        self,
-        prefixes: Sequence[WrittenPrefix],
-        words: Sequence[int],
-        following: Sequence[int | None],
+        self, prefixes: Sequence[WrittenPrefix], words: Sequence[int], following: Sequence[int]
     ) -> list[WrittenPrefix]:
-        """Each prefix with its word after it, written to suit the `following` word if known."""
-        writings = list(map(self._choose, prefixes, words, following))
+        """Each prefix with its word after it, written to suit the `following` word or NONE."""
+        if not prefixes:
+            return []
+        writings, shares = self._choose(_places(prefixes), np.array(words), np.array(following))
         later, rows = self.cache.read(
             [p.subwords for p in prefixes], [w.subwords for w in writings]
         )
-        return list(map(self._take, prefixes, words, writings, later.tolist(), rows))
+        extended = list(map(self._take, prefixes, words, writings, later.tolist(), rows))
+        new = {p.subwords: n for n, p in enumerate(extended) if p.subwords not in self.surrogate}
+        if numbers := list(new.values()):
+            self._observe([extended[n] for n in numbers], shares[numbers])
+        for n in numbers:
+            if len(writings[n].subwords) > 1:  # Its later subwords were a guess until now.
+                before, share = prefixes[n], prefixes[n].form_share
+                chance = math.exp(extended[n].log_prob - before.log_prob)
+                error = chance - writings[n].estimate
+                self.surrogate.correct(before.subwords, words[n], share * error, share * chance)
+        return extended
 
     def next_words(self, prefix: WrittenPrefix) -> ScoreRows:
         """[words + 1] An estimate of each word's log-probability after `prefix`, and the end's."""
@@ -127,7 +137,7 @@ class Writer:
             later, rows = cache.read([()] * len(batch), [sentence.subwords for sentence in batch])
             for sentence, rest, row in zip(batch, later, rows, strict=True):
                 last = self._spelling.forms[sentence.choices[-1][1]].word
-                end = np.log(self.chances.of_end(row, last, sentence.unclosed))
+                end = self._ending(row, last, sentence.unclosed)
                 log_probs.append(float(first[cache.column[sentence.subwords[0]]] + rest + end))
         return log_probs
 
@@ -139,65 +149,76 @@ class Writer:
             pieces.append((between.text + ("" if between.joins or form.clings else " "), form.text))
         return pieces
 
-    def _choose(self, prefix: WrittenPrefix, word: int, following: int | None) -> _Writing:
-        forms = self.chances.forms_of[word]
-        chances = self.chances.of_writings(prefix.row, prefix.last, prefix.unclosed, word)
-        if following is None:
-            ahead = self.chances.affinity[forms]
-        else:
-            ahead = self.chances.form_bigrams[forms, following]
-        separator, offset = divmod(int((chances * ahead).argmax()), len(ahead))
-        form, shares = (
-            self._spelling.forms[forms.start + offset],
-            chances.sum(axis=0) + LEAST_CHANCE,
+    def _choose(
+        self, places: Places, words: Integers, following: Integers
+    ) -> tuple[list[_Writing], ScoreRows]:
+        """How to write each word, and the shares of its forms."""
+        forms, chances = self.chances.forms_of[words], self.chances.of_writings(places, words)
+        ahead = np.where(
+            following[:, None] == NONE,
+            self.chances.affinity[forms],
+            self.chances.form_bigrams[forms, following[:, None]],
         )
-        spelled = form.joined if SEPARATORS[separator].joins else form.spaced
-        subwords = self._spelling.marks[separator] + spelled
-        estimate = float(chances[separator, offset])
-        return _Writing(separator, forms.start + offset, subwords, estimate, shares / shares.sum())
+        best = (chances * ahead[:, None]).reshape(len(words), -1).argmax(axis=1)
+        place, (separators, offsets) = np.arange(len(words)), np.divmod(best, forms.shape[1])
+        shares, writings = self.chances.shares(chances.sum(axis=1), words), []
+        for separator, number, estimate, share in zip(
+            separators.tolist(),
+            forms[place, offsets].tolist(),
+            chances[place, separators, offsets].tolist(),
+            shares[place, offsets].tolist(),
+            strict=True,
+        ):
+            form = self._spelling.forms[number]
+            spelled = form.joined if SEPARATORS[separator].joins else form.spaced
+            subwords = self._spelling.marks[separator] + spelled
+            writings.append(_Writing(separator, number, subwords, estimate, share))
+        return writings, shares
 
     def _take(
         self, prefix: WrittenPrefix, word: int, writing: _Writing, later: float, row: ScoreRows
     ) -> WrittenPrefix:
         log_prob = float(prefix.row[self.cache.column[writing.subwords[0]]]) + later
         separator = SEPARATORS[writing.separator]
-        extended = WrittenPrefix(
+        changes = separator.opens or separator.closes
+        return WrittenPrefix(
             subwords=prefix.subwords + writing.subwords,
             choices=(*prefix.choices, (writing.separator, writing.form)),
-            last=word,
+            words=(*prefix.words, word),
             log_prob=prefix.log_prob + log_prob,
-            unclosed=separator.opens or ("" if separator.closes else prefix.unclosed),
+            unclosed=CLOSERS.index(separator.opens) if changes else prefix.unclosed,
             row=row,
-            form_shares=writing.form_shares,
+            form_share=writing.form_share,
             contexts=self.surrogate.contexts.extend(prefix.contexts, word),
         )
-        if extended.subwords not in self.surrogate:
-            self._observe(extended)
-            if len(writing.subwords) > 1:  # Its later subwords were a guess until now.
-                share, chance = prefix.form_shares[self._form_offset(prefix)], np.exp(log_prob)
-                error = chance - writing.estimate
-                self.surrogate.correct(prefix.subwords, word, share * error, share * chance)
-        return extended
 
-    def _form_offset(self, prefix: WrittenPrefix) -> int:
-        """Which of its word's forms the last one is."""
-        return (
-            prefix.choices[-1][1] - self.chances.forms_of[prefix.last].start
-            if prefix.choices
-            else 0
+    def _observe(self, prefixes: Sequence[WrittenPrefix], shares: ScoreRows) -> None:
+        """Show the surrogate what follows each prefix, or another form of its last word."""
+        places = _places(prefixes)
+        forms = self.chances.forms_of[places.last]
+        is_written = forms == np.array([[prefix.choices[-1][1]] for prefix in prefixes])
+        chances = np.einsum("bf,bfw->bw", shares * ~is_written, self.chances.form_bigrams[forms])
+        chances += (shares * is_written).sum(axis=1, keepdims=True) * self.chances.of_words(places)
+        self.surrogate.observe(
+            [p.subwords for p in prefixes],
+            [p.words for p in prefixes],
+            [p.contexts for p in prefixes],
+            chances,
         )
 
-    def _observe(self, prefix: WrittenPrefix) -> None:
-        """Show the surrogate what follows `prefix`. The other forms of its last word count too."""
-        chances = self.chances.of_words(prefix.row, prefix.last, prefix.unclosed)
-        if len(prefix.form_shares) > 1:
-            by_form = self.chances.form_bigrams[self.chances.forms_of[prefix.last]].copy()
-            by_form[self._form_offset(prefix)] = chances
-            chances = mix(prefix.form_shares, by_form)
-        self.surrogate.observe(prefix.subwords, prefix.contexts, chances)
-
     def _finish(self, prefix: WrittenPrefix) -> WrittenSentence:
-        ending = prefix.row, prefix.last, prefix.unclosed
-        log_prob = prefix.log_prob + float(np.log(self.chances.of_end(*ending)))
-        mark = self.chances.end_mark(*ending)
+        ending = prefix.row, prefix.words[-1], prefix.unclosed
+        log_prob, mark = prefix.log_prob + self._ending(*ending), self.chances.end_mark(*ending)
         return WrittenSentence(prefix.subwords, prefix.choices, prefix.unclosed, mark, log_prob)
+
+    def _ending(self, row: ScoreRows, last: int, unclosed: int) -> float:
+        place = Places(row[None], np.array([last]), np.array([unclosed]))
+        return math.log(self.chances.of_end(place)[0])
+
+
+def _places(prefixes: Sequence[WrittenPrefix]) -> Places:
+    return Places(
+        np.array([prefix.row for prefix in prefixes]),
+        np.array([prefix.words[-1] if prefix.words else NONE for prefix in prefixes]),
+        np.array([prefix.unclosed for prefix in prefixes]),
+    )

@@ -21,14 +21,15 @@ from beamstar.recovery.sampling.context_model import (
     ContextModel,
     ContextTrie,
 )
-from beamstar.recovery.sampling.metropolis import Objective, SymbolWords, sample
+from beamstar.recovery.sampling.metropolis import sample
+from beamstar.recovery.sampling.objective import Objective, SymbolWords
 from beamstar.recovery.sampling.proposals import proposals_for
 
 Gram: TypeAlias = tuple[int, ...]
 """Words. NONE is the start of a sentence, and the number of words is its end."""
 
 _ORDERS = (2, 3, 4)
-_BOUNDARY_GAIN = 0.5  # An n-gram that has a sentence's start or end counts for less.
+_BOUNDARY_GAIN = 0.4  # An n-gram that has a sentence's start or end counts for less.
 _LEAST_SHARE = 0.015  # Rarer n-grams are left out of the search.
 _TIE_BREAK = 0.02  # The weight of the n-gram score beside the gains.
 _COOLING = np.geomspace(0.25, 0.02, 12)

@@ -4,7 +4,10 @@ A word's own scores would propose "the" after everything. So the scores of all p
 until each word is proposed about as often as the bag holds it (Sinkhorn's iteration).
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean_kernel
 from beamstar.recovery.graph.automaton import NONE, Integers
@@ -14,12 +17,21 @@ from beamstar.recovery.sampling.context_model import (
     ScoreRows,
     context_after,
 )
-from beamstar.recovery.sampling.metropolis import Objective, Proposals, advance, document_end
+from beamstar.recovery.sampling.objective import Objective, advance, document_end
 
 _ROUNDS = 8
 _EXPLORATION = 0.15  # The share of proposals that ignore the scores.
 _DRAWS_A_LABEL, _MOST_DRAWS = 16, 2048
+_FORBIDDEN = -1e4  # Finite, so that weights can be subtracted.
 _ABSENT = 0.02  # How much a symbol counts that the path does not use.
+
+
+class Proposals(NamedTuple):
+    """Which labels suit each symbol. The last row and label stand for the document's two ends."""
+
+    followers: NDArray[np.int32]  # [symbols + 1, draws] labels, each as often as its chance
+    chance: ScoreRows  # [symbols + 1, labels + 1]
+    pair_weight: ScoreRows  # [symbols + 1, labels + 1] the label's best weight after the symbol
 
 
 def proposals_for(objective: Objective, path: Integers, temperature: float) -> Proposals:
@@ -34,7 +46,7 @@ def proposals_for(objective: Objective, path: Integers, temperature: float) -> P
     chance = np.full((symbols + 1, labels + 1), -np.inf, np.float32)
     _score_pairs(objective, state_after, chance)
 
-    is_open = chance > -np.inf
+    is_open, pair_weight = (chance > -np.inf, np.maximum(chance, np.float32(_FORBIDDEN)))
     chance -= np.where(is_open.any(axis=1), chance.max(axis=1), 0)[:, None]
     chance = np.exp(np.maximum(chance / np.float32(temperature), -30)) * is_open + np.float32(1e-20)
     supply = (np.bincount(np.append(path, symbols)) + _ABSENT).astype(np.float32)
@@ -49,7 +61,7 @@ def proposals_for(objective: Objective, path: Integers, temperature: float) -> P
     draws = min(_DRAWS_A_LABEL * (labels + 1), _MOST_DRAWS)
     points = (np.arange(draws) + 0.5) / draws
     followers = [np.searchsorted(row, points) for row in chance.cumsum(axis=1, dtype=np.float64)]
-    return Proposals(np.minimum(followers, labels).astype(np.int32), chance)
+    return Proposals(np.minimum(followers, labels).astype(np.int32), chance, pair_weight)
 
 
 @lean_kernel
