@@ -16,6 +16,9 @@ FORMATS = {
     "opus": "libopus",
     "webm": "libopus",
     "aiff": "pcm_s16be",
+    "au": "pcm_s16be",
+    "w64": "pcm_s16le",
+    "avi": "pcm_s16le",
 }
 
 
@@ -23,12 +26,27 @@ def tone(rate, seconds=3):
     return (0.5 * np.sin(2 * np.pi * 440 * np.arange(rate * seconds) / rate)).astype(np.float32)
 
 
-def encode(path, codec, rate=48_000):
-    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
+def encode(path, codec, rate=48_000, flags="faststart"):
+    with av.open(str(path), "w", options={"movflags": flags}) as container:
+        container.metadata["title"] = "Big data meeting"
         stream = container.add_stream(codec, rate, layout="stereo")
         frame = av.AudioFrame.from_ndarray(np.tile(tone(rate), (2, 1)), "fltp", "stereo")
         frame.rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def film(path, starts):
+    """A video of ten seconds, with a second of the tone at each of `starts`."""
+    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
+        picture = container.add_stream("mpeg4", 1, width=32, height=32)
+        sound = container.add_stream("pcm_s16le", 16_000, layout="mono")
+        for second in range(10):
+            container.mux(picture.encode(av.VideoFrame(32, 32, "yuv420p")))
+            if second in starts:
+                frame = av.AudioFrame.from_ndarray(tone(16_000, 1)[None], "flt", "mono")
+                frame.rate, frame.pts, frame.time_base = 16_000, second, 1
+                container.mux(sound.encode(frame))
     return path
 
 
@@ -74,8 +92,28 @@ def test_a_wav_file_with_no_samples_or_no_stated_length(tmp_path):
     assert_is_the_tone(read(tmp_path / "piped.wav"))
 
 
-def test_standard_input(tmp_path, monkeypatch):
-    data = encode(tmp_path / "sound.flac", "flac").read_bytes()
+def test_a_channel_that_is_inverted_does_not_cancel_the_other(tmp_path):
+    assert_is_the_tone(read(write_wav(tmp_path / "a.wav", [tone(8000), -tone(8000)], 8000)))
+
+
+@pytest.mark.parametrize(("suffix", "starts"), [("mkv", [2, 3, 7]), ("mov", [6, 7, 8])])
+def test_a_video_keeps_its_times_and_is_known_when_cut_short(tmp_path, suffix, starts):
+    path = film(tmp_path / f"film.{suffix}", starts)
+    assert np.flatnonzero(read(path).reshape(-1, 16_000).std(axis=1) > 0.1).tolist() == starts
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(AudioCutShort):
+        read(path)
+
+
+def test_padding_and_tags_are_no_damage(tmp_path):
+    data = encode(tmp_path / "sound.mp3", "mp3").read_bytes()
+    (tmp_path / "joined.mp3").write_bytes(data + data + bytes(5000))
+    assert len(read(tmp_path / "joined.mp3")) == pytest.approx(96_000, abs=3200)
+
+
+@pytest.mark.parametrize("suffix", ["flac", "m4a"])
+def test_standard_input(tmp_path, monkeypatch, suffix):
+    data = encode(tmp_path / f"sound.{suffix}", FORMATS[suffix], flags="0").read_bytes()
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert_is_the_tone(read("-"))
 
