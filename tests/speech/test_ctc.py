@@ -192,3 +192,23 @@ def test_tune_finds_the_weights_that_mend_an_error():
     tuning = ctc.tune(decoder, [frames], ["A, b."], alphas=[0, 0.01, 1], betas=[0])
     assert [trial.word_error_rate for trial in tuning.trials] == [50, 50, 0]
     assert tuning.best.alpha == 1 and tuning.decoder.text(frames) == "a b"
+    theirs, frames = ctc.build_ctcdecoder(labels, decoder.lm, alpha=0), frames[:4] ** 2
+    tuned = ctc.tune(theirs, [frames], ["a b"], alphas=[0, 1], betas=[0]).decoder
+    assert (theirs.decode(frames), tuned.decode(frames)) == ("a a", "a b")
+
+
+@pytest.mark.parametrize(("scale", "padding"), [(np.log, -100), (np.log, 0), (np.array, 0)])
+def test_the_padding_of_a_batch_is_dropped(scale, padding):
+    labels = ["a", "b", "<space>", "<eps>"]
+    frames = scale(said("ab a_", ["a", "b", " ", ""]))
+    padded = np.pad(frames, [(0, 30), (0, 0)], constant_values=padding)
+    found = ctc.search(padded, dict(enumerate(labels)))
+    assert found.text == "ab a" and found.hypotheses == ctc.search(frames, labels).hypotheses
+
+
+def test_a_blank_of_another_name_is_pointed_out():
+    frames = said("a__b__" * 5, ["", "-", "a", "b"])
+    with pytest.warns(BeamstarWarning, match="'<s>' is the likeliest"):
+        ctc.search(frames, ["<s>", "<pad>", "a", "b"])
+    with pytest.raises(BeamstarError, match="rename it"):
+        ctc.search(frames, ["-", "|", "a", "b"])

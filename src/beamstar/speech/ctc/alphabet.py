@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -11,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamstar._support.byte_trie import PackedStrings
 from beamstar._support.jit import lean_kernel
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.ngram.text import encode
 
 _WORD_START = "▁"
 _UNKNOWN = "⁇"
 _SPECIAL = re.compile(r"[<\[].+[>\]]")
+_PADDING = (0, -100)  # NumPy's, and that of transformers' Trainer.
+_BLANK_SHARE, _TELLING_FRAMES = 0.25, 20  # A marker that leads so many frames is a blank.
 
 
 class LabelTable(NamedTuple):
@@ -32,9 +35,9 @@ class LabelTable(NamedTuple):
 class Alphabet:
     """Labels in the conventions of wav2vec2, SentencePiece, WordPiece and NeMo.
 
-    The blank is `""`, `<pad>`, `[PAD]`, `<blank>` or `<blk>`, or else `_`; failing those, it is a
-    column after the last label. A space is `" "`, or else `|`. If any label starts with `▁` or
-    `##`, the labels are subwords. `<unk>` writes `⁇`.
+    The blank is `""`, `<pad>`, `[PAD]`, `<blank>`, `<blk>` or `<eps>`, or else `_`; failing those,
+    it is a column after the last label. A space is `" "` or `<space>`, or else `|`. If any label
+    starts with `▁` or `##`, the labels are subwords. `<unk>` writes `⁇`.
     """
 
     def __init__(self, labels: Iterable[str] | Mapping[str, int]) -> None:
@@ -53,6 +56,7 @@ class Alphabet:
         is_lower, is_upper = letters == letters.lower(), letters == letters.upper()
         self.casing = "lower" if is_lower else "upper" if is_upper else "mixed"
         self._characters = {*letters, " "}
+        self._markers = [label for label, piece in enumerate(bare) if _SPECIAL.fullmatch(piece)]
         self._unspellable = re.compile(f"[^{re.escape(''.join(self._characters))}]")
 
     def cased(self, text: str) -> str:
@@ -91,7 +95,7 @@ class Alphabet:
 
     def log_probs(self, frames: ArrayLike) -> NDArray[np.float64]:
         """[frames, labels] log-probabilities, from those, from logits or from probabilities."""
-        given = self._checked(frames)
+        given = _without_padding(self._checked(frames))
         values = np.array(given, np.float64, order="C")
         frame, lowest = _subtract_peaks(values)
         if frame < len(values):
@@ -101,6 +105,7 @@ class Alphabet:
                 f"frame {frame} holds {cause}; the acoustic model may have overflowed in half "
                 "precision, or been given NaN"
             )
+        self._check_blank(values)
         may_be_probabilities = lowest >= 0 and given.min(initial=0) == 0
         if may_be_probabilities and np.allclose(sums := given.sum(axis=1, dtype=float), 1, 0, 0.01):
             with np.errstate(divide="ignore"):
@@ -109,6 +114,17 @@ class Alphabet:
         powers = np.exp(values.astype(np.result_type(given, np.float32), copy=False))
         values -= np.log(np.einsum("ij->i", powers), dtype=float)[:, None]
         return values
+
+    def _check_blank(self, below_peaks: NDArray[np.float64]) -> None:
+        """fairseq's blank is `<s>`, though it has a `<pad>` too."""
+        for label in self._markers if len(below_peaks) >= _TELLING_FRAMES else ():
+            if np.count_nonzero(below_peaks[:, label] == 0) > _BLANK_SHARE * len(below_peaks):
+                warnings.warn(
+                    f"{self.labels[label]!r} is the likeliest label of many frames; if it is the "
+                    "blank, rename it to ''",
+                    BeamstarWarning,
+                    stacklevel=2,
+                )
 
     def _checked(self, frames: ArrayLike) -> NDArray[np.floating]:
         if hasattr(frames, "detach"):  # A tensor, in any precision and on any device.
@@ -133,9 +149,12 @@ class Alphabet:
         if len(values) == width:
             raise BeamstarError(_TRANSPOSED.format(values.shape))
         blank = " and a blank after them, since none is marked as the blank"
+        advice = "give one label for each column, in order of id"
+        if values.shape[1] == len(self.labels):
+            advice = "if one of them is the blank, rename it to ''"
         raise BeamstarError(
             f"the matrix has {values.shape[1]} columns, but there are {len(self.labels)} labels"
-            f"{blank * (width > len(self.labels))}; give one label for each column, in order of id"
+            f"{blank * (width > len(self.labels))}; {advice}"
         )
 
 
@@ -159,6 +178,14 @@ def _subtract_peaks(values: NDArray[np.float64]) -> tuple[int, float]:
     return len(values), lowest
 
 
+def _without_padding(frames: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Less the rows that only fill a matrix up to the length of its batch."""
+    if not len(frames) or frames[-1, 0] not in _PADDING:
+        return frames
+    filled = np.flatnonzero((frames != frames[-1, 0]).any(axis=1))
+    return frames[: filled[-1] + 1] if len(filled) else frames
+
+
 def _sums_to_one(rows: NDArray[np.floating]) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         return any(np.allclose(each.sum(axis=1), 1, 0, 1e-3) for each in (rows, np.exp(rows)))
@@ -167,6 +194,8 @@ def _sums_to_one(rows: NDArray[np.floating]) -> bool:
 def _listed(labels: Iterable[str] | Mapping[str, int]) -> list[str]:
     """A list of labels, from a tokenizer's vocabulary too."""
     if isinstance(labels, Mapping):
+        if all(isinstance(label, str) for label in labels.values()):  # A config's `id2label`.
+            labels = {str(label): id for id, label in labels.items()}
         if sorted(labels.values()) != list(range(len(labels))):
             raise BeamstarError("the ids of the labels must run from 0, with no gap")
         labels = sorted(labels, key=labels.__getitem__)
@@ -184,10 +213,12 @@ def _pieces_of(labels: list[str]) -> list[str]:
     has_subwords = is_wordpiece or any(label.startswith(_WORD_START) for label in labels)
 
     def piece_of(label: str) -> str:
-        if re.fullmatch(r"(?i)[<\[](pad|blank|blk)[>\]]|", label):
+        if re.fullmatch(r"(?i)[<\[](pad|blank|blk|eps)[>\]]|", label):
             return ""
         if re.fullmatch(r"(?i)[<\[]unk[>\]]", label):
             return f" {_UNKNOWN} " if has_subwords else _UNKNOWN
+        if label.lower() == "<space>":
+            return " "
         if is_wordpiece and not _SPECIAL.fullmatch(label):
             return label[2:] if label.startswith("##") else f" {label}"
         if label == "|" and not has_subwords and " " not in labels:

@@ -24,15 +24,16 @@ from beamstar.speech.ctc.beam import Ending, PrefixBeam, Spelled, WordFrames
 from beamstar.speech.ctc.hotwords import compile_hotwords
 from beamstar.speech.ctc.kernels.records import CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
+from beamstar.speech.options import CTC_DEFAULTS
 from beamstar.steering.phrases import BoostedPhrases, weights_of
 
 LOG_TEN = math.log(10)
 
 # pyctcdecode's defaults, so that settings tuned for one serve the other.
-BEAM_WIDTH = 100
+BEAM_WIDTH = CTC_DEFAULTS.beam_width
 BEAM_PRUNE_LOGP = -10.0
 TOKEN_MIN_LOGP = -5.0
-BOOST_WEIGHT = 10.0
+BOOST_WEIGHT = CTC_DEFAULTS.boost_weight
 
 _MOST_LABELLINGS = 2**17
 """A matrix that can write no more label sequences than this is searched whole."""
@@ -43,7 +44,7 @@ _ROUNDING = 1e-9
 class CtcOptions(Checked):
     """`search` explains each."""
 
-    alpha: float = 0.5
+    alpha: float = CTC_DEFAULTS.lm_weight
     beta: float = 1.5
     unk_score_offset: float = -10.0
     beam_width: int | None = None
@@ -176,6 +177,11 @@ class CtcDecoder:
         self._tables = CtcTables(alphabet.table, lexicon, compile_hotwords(weights, alphabet, True))
         self._start = start_context(lexicon.ngrams)
         self._most_earned = float(self._tables.hotwords.earned.max())
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """`alpha` and `beta`."""
+        return self.options.alpha, self.options.beta
 
     def with_weights(self, alpha: float, beta: float) -> Self:
         """The same decoder with another `alpha` and `beta`. Nothing is compiled again."""

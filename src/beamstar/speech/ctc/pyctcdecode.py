@@ -122,6 +122,23 @@ class BeamSearchDecoderCTC:
         if lm_score_boundary is not None:
             self._scores_boundary = bool(lm_score_boundary)
 
+    @property
+    def lm(self) -> NgramModel | None:
+        """The language model, if there is one."""
+        return self._lm
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """`alpha` and `beta`."""
+        return self._weights["alpha"], self._weights["beta"]
+
+    def with_weights(self, alpha: float, beta: float) -> Self:
+        """The same decoder with another `alpha` and `beta`. Nothing is compiled again."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), _weights=dict(self._weights))
+        changed.reset_params(alpha, beta)
+        return changed
+
     def decode(
         self,
         logits: ArrayLike,
@@ -221,8 +238,10 @@ class BeamSearchDecoderCTC:
         hotword_weight: float,
         lm_start_state: LmState = None,
     ) -> _Call:
-        if not (beam_prune_logp <= 0 and token_min_logp < math.inf):
-            raise BeamstarError("beam_prune_logp must be 0 or less, and token_min_logp a number")
+        if beam_prune_logp != -math.inf:
+            check_number("beam_prune_logp", beam_prune_logp, -1e300, 0)
+        if token_min_logp != -math.inf:
+            check_number("token_min_logp", token_min_logp)
         offset = self._weights["unk_score_offset"]
         rules = CtcRules(
             alpha=self._weights["alpha"],
@@ -238,8 +257,12 @@ class BeamSearchDecoderCTC:
             most_gain=math.nan,
             like_pyctcdecode=True,
         )
-        check_many("hotwords", words := () if hotwords is None else hotwords)
-        compiled = self._hotwords(tuple(words), check_number("hotword_weight", hotword_weight))
+        check_many("hotwords", hotwords := () if hotwords is None else hotwords)
+        try:
+            words = " ".join(hotwords)
+        except TypeError:
+            raise BeamstarError("hotwords must be a list of strings") from None
+        compiled = self._hotwords(words, check_number("hotword_weight", hotword_weight))
         tables = CtcTables(self._alphabet.table, self._lexicon, compiled)
         return _Call(rules, tables, self._context(lm_start_state))
 
@@ -281,9 +304,5 @@ class BeamSearchDecoderCTC:
         return beams
 
 
-def _compile(alphabet: Alphabet, hotwords: tuple[str, ...], weight: float) -> Hotwords:
-    try:
-        words = " ".join(hotwords).split()
-    except TypeError:
-        raise BeamstarError("hotwords must be a list of strings") from None
-    return compile_hotwords(dict.fromkeys(words, weight), alphabet, recase=False)
+def _compile(alphabet: Alphabet, words: str, weight: float) -> Hotwords:
+    return compile_hotwords(dict.fromkeys(words.split(), weight), alphabet, recase=False)

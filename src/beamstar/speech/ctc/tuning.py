@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -11,7 +12,10 @@ from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar._support.progress import Progress, no_progress
 from beamstar.errors import BeamstarError
 from beamstar.speech.ctc.decoder import CtcDecoder
+from beamstar.speech.ctc.pyctcdecode import BeamSearchDecoderCTC
 from beamstar.speech.error_rate import word_error_rate
+
+Decoder = TypeVar("Decoder", CtcDecoder, BeamSearchDecoderCTC)
 
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)
 BETAS = (-1.0, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0)
@@ -30,20 +34,20 @@ class CtcTrial:
 
 
 @dataclass(frozen=True)
-class CtcTuning:
+class CtcTuning(Generic[Decoder]):
     """What `tune` found."""
 
     best: CtcTrial
     """The trial with the fewest errors; of equals, the nearest to the decoder's own weights."""
     trials: list[CtcTrial]
     """Every pair that was tried."""
-    decoder: CtcDecoder
+    decoder: Decoder
     """The decoder with the best weights."""
 
 
 @checks_names
 def tune(
-    decoder: CtcDecoder,
+    decoder: Decoder,
     log_probs: Iterable[ArrayLike],
     references: Sequence[str],
     *,
@@ -51,11 +55,11 @@ def tune(
     betas: Iterable[float] = BETAS,
     jobs: int | None = None,
     progress: Progress = no_progress,
-) -> CtcTuning:
-    """Try each `alpha` with each `beta`. The best pair serves `build_ctcdecoder` too.
+) -> CtcTuning[Decoder]:
+    """Try each `alpha` with each `beta`.
 
     Args:
-        decoder: A `CtcDecoder` with a language model.
+        decoder: A `CtcDecoder`, or what `build_ctcdecoder` gives, with a language model.
         log_probs: A [frames, labels] matrix for each recording.
         references: What was said in each.
         alphas: The weights of the language model to try.
@@ -63,9 +67,9 @@ def tune(
         jobs: The number of threads; None means all cores.
         progress: Opens a progress bar.
     """
-    if not isinstance(decoder, CtcDecoder) or decoder.lm is None:
+    if not isinstance(decoder, CtcDecoder | BeamSearchDecoderCTC) or decoder.lm is None:
         raise BeamstarError(
-            "tune needs a ctc.CtcDecoder with a language model: CtcDecoder(labels, lm)"
+            "tune needs a decoder with a language model, such as ctc.CtcDecoder(labels, lm)"
         )
     for name, given in [("references", references), ("alphas", alphas), ("betas", betas)]:
         check_many(name, given)
@@ -77,13 +81,13 @@ def tune(
     if not decoders:
         raise BeamstarError("give at least one alpha and one beta")
 
-    def try_one(each: CtcDecoder) -> CtcTrial:
-        rate = word_error_rate(references, list(map(each.text, matrices)))
-        return CtcTrial(each.options.alpha, each.options.beta, rate)
+    def try_one(each: Decoder) -> CtcTrial:
+        texts = map(each.text if isinstance(each, CtcDecoder) else each.decode, matrices)
+        return CtcTrial(*each.weights, word_error_rate(references, list(texts)))
 
     def merit(trial: CtcTrial) -> tuple[float, float, float]:
-        own = decoder.options
-        return trial.word_error_rate, abs(trial.alpha - own.alpha), abs(trial.beta - own.beta)
+        alpha, beta = decoder.weights
+        return trial.word_error_rate, abs(trial.alpha - alpha), abs(trial.beta - beta)
 
     trials = []
     with progress("Tuning", len(decoders)) as advance:
