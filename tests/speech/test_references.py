@@ -64,3 +64,7 @@ def test_a_first_word_is_no_name(read):
 def test_subtitles_give_only_their_words(read, write):
     content = write([Segment(0, 1, "Room 7"), Segment(1, 2, "R&D")]).replace("Room", "<i>Room</i>")
     assert read(content, ["talk.wav"]) == ["room 7 r d"]
+
+
+def test_a_script_without_spaces_is_counted_in_characters():
+    assert words_of("今天 don't 用Python。") == ["今", "天", "don't", "用", "python"]

@@ -160,6 +160,8 @@ def test_the_command_writes_a_file_for_each_recording(say, cli, tmp_path):
     [
         (["a.wav", "b.wav", "--format", "srt"], "add --output-dir"),
         (["x/a.wav", "y/a.mp3", "-o", "out"], "2 of the files would be written to"),
+        (["a.wav", "-o", ".", "--references", "a.txt"], "a.txt is an input"),
+        (["a.wav", "-o", "a.srt", "--format", "srt"], "takes a folder"),
         (["gone.wav"], "gone.wav: No such file"),
     ],
 )

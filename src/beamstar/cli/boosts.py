@@ -1,5 +1,6 @@
 """`--boost` and `--boost-file`, which several commands take."""
 
+import re
 from collections.abc import Sequence
 
 from beamstar._support.inputs.weighted_lists import read_weighted_list
@@ -14,4 +15,10 @@ def read_boosts(phrases: Sequence[str], path: str | None) -> dict[str, float | N
     listed = {} if path is None else read_weighted_list(path, _MOST_WEIGHT)
     if path is not None and not listed:
         output.note(f"{path} lists no phrase to boost")
-    return dict.fromkeys(phrases) | listed
+    boosts = dict.fromkeys(phrases) | listed
+    if joined := next((phrase for phrase in boosts if re.search(r"\D[,;]", phrase)), None):
+        output.note(
+            f"note: {joined!r:.60} is boosted as one phrase; give each its own --boost, or its own "
+            "line of --boost-file, which takes weights too"
+        )
+    return boosts

@@ -121,6 +121,7 @@ def transcribe(
         raise BeamstarError(f"--json and --format {format} are two formats: choose one")
     format = "json" if as_json else format or "text"
     targets = _targets(files, format, folder)
+    _prepare(targets, [*files, references, boost_file, lm])
     truths = None if references is None else _read_references(references, files)
     options = TranscribeOptions(
         beam_width=beam_width,
@@ -161,16 +162,27 @@ def _targets(files: list[str], format: TranscriptFormat, folder: str | None) -> 
                 "subtitles for several files go into a folder: add --output-dir DIR"
             )
         return [None] * len(files)
+    if os.path.isfile(folder) or (folder.endswith(_SUFFIXES[format]) and not os.path.isdir(folder)):
+        raise BeamstarError(f"--output-dir takes a folder; to name the file, use > {folder}")
     targets = [
         Path(folder, ("stdin" if f == "-" else Path(f).stem) + _SUFFIXES[format]) for f in files
     ]
     target, count = Counter(targets).most_common(1)[0]
     if count > 1:
         raise BeamstarError(f"{count} of the files would be written to {target}; rename them")
-    os.makedirs(folder, exist_ok=True)
-    for target in targets:
-        check_writable(target)
     return list(targets)
+
+
+def _prepare(targets: list[Path | None], inputs: list[str | None]) -> None:
+    """Make sure that each file can be written, and that none of `inputs` would be lost."""
+    read = {os.path.realpath(path) for path in inputs if path}
+    for target in filter(None, targets):
+        if os.path.realpath(target) in read:
+            raise BeamstarError(
+                f"{target} is an input, and would be overwritten; change --output-dir"
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        check_writable(target)
 
 
 def _read_references(path: str, files: list[str]) -> list[str]:

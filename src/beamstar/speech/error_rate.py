@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold
 
-_WORD = r"[\p{L}\p{N}\p{M}]+(?:'[\p{L}\p{N}\p{M}]+)*"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = rf"(?:(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}])"
+_WORD = rf"{_LETTER}+(?:'{_LETTER}+)*|[\p{{L}}\p{{N}}]\p{{M}}*"
 
 
 def words_of(text: str) -> list[str]:
-    """The words that are compared: in lower case, split at every mark but an inner apostrophe."""
+    """The words that are compared: in lower case, split at every mark but an inner apostrophe.
+
+    In a script that has no spaces, each character is one.
+    """
     import regex
 
     return regex.findall(_WORD, fold(text))
