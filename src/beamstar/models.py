@@ -81,7 +81,8 @@ def load_model(
             "auto" is the fast engine wherever it can run the model.
         device: A torch device. None is the CPU for a name, and wherever a loaded model is.
         int8: Round the weights to 8 bits. It needs the fast engine.
-        threads: The fast engine's threads. None is torch's number, which the torch engine uses.
+        threads: The fast engine's threads. None is torch's number if torch is imported, and else
+            `OMP_NUM_THREADS` or the number of cores.
         tokenizer: A tokenizer or a processor, for a loaded model. Without one, inputs are token
             ids.
         attention: Give each token, as its extra, the last layer's attention over the input,
@@ -125,6 +126,10 @@ def _load_ngram(name: str, settings: Settings) -> NgramModel:
     if name != "default" and not os.path.exists(name):
         raise BeamstarError(
             f"{name}: no such file or folder; for a model on the Hugging Face Hub, write hf:{name}"
+        )
+    if name.endswith((".safetensors", "config.json")):
+        raise BeamstarError(
+            f"{name}: for a Hugging Face model, give the folder that holds this file"
         )
     _refuse_options(settings, name)
     from beamstar.ngram.loading import load_ngram

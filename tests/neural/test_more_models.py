@@ -126,6 +126,23 @@ def test_a_hub_model_with_only_a_pickle_is_refused_before_transformers_sees_it(
         loading.torch_model(f"hf:{tmp_path}", Settings())
 
 
+def test_on_torch_too_a_model_that_is_too_large_or_damaged_is_refused(tmp_path, monkeypatch):
+    from beamstar.neural.fast.weights import memory
+
+    model = tiny("alibi")
+    model.save_pretrained(tmp_path)
+    model.config.vocab_size += 1
+    model.config.save_pretrained(tmp_path)
+    with pytest.raises(BeamstarError, match=r"do not fit its config\.json: .* has another shape"):
+        load_model(tmp_path)
+    monkeypatch.setattr(memory, "free_bytes", lambda: 1000)
+    with pytest.raises(BeamstarError, match=r"torch needs [\d.]+ MB"):
+        load_model(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"")
+    with pytest.raises(BeamstarError, match="is cut short"):
+        load_model(tmp_path)
+
+
 def test_images_are_read_as_generate_reads_them(tmp_path):
     Image = pytest.importorskip("PIL.Image")
     model, random = unusual("trocr"), np.random.default_rng(0)

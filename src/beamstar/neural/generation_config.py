@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypedDict, cast
+from numbers import Integral
+from types import UnionType
+from typing import TypedDict, cast, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.errors import BeamstarWarning
+from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.search.scorer import Limits
 from beamstar.search.table import Table
@@ -76,6 +78,26 @@ def warn_of_ignored(config: Mapping[str, object], also_honoured: Collection[str]
         warnings.warn(message, BeamstarWarning, stacklevel=2)
 
 
+def _check_types(config: Mapping[str, object]) -> None:
+    for name, kind in HonouredSettings.__annotations__.items():
+        if name in config and not _is_of_type(config[name], kind):
+            raise BeamstarError(
+                f"the model's generation config has {name}={config[name]!r:.40}, and it must be "
+                f"of type {kind.__name__ if kind in (int, bool) else kind}"
+            )
+
+
+def _is_of_type(value: object, kind: object) -> bool:
+    if get_origin(kind) is UnionType:
+        return any(_is_of_type(value, each) for each in get_args(kind))
+    if get_origin(kind) is list:
+        is_list = isinstance(value, Collection) and not isinstance(value, str)
+        return is_list and all(
+            _is_of_type(each, *get_args(kind)) for each in cast(list[int], value)
+        )
+    return isinstance(value, Integral)
+
+
 class LogitsProcessors:
     """Edits each row of scores as transformers' logits processors would, in their order."""
 
@@ -84,6 +106,7 @@ class LogitsProcessors:
     ) -> None:
         self._penalty, self._vocab_size = repetition_penalty or 1.0, vocab_size
         given = {name: value for name, value in config.items() if value is not None}
+        _check_types(given)
         self.settings = settings = cast(HonouredSettings, given)
         self.end_ids = tuple(dict.fromkeys(token_list(settings.get("eos_token_id"))))
         self.forced_bos = token_list(settings.get("forced_bos_token_id"))

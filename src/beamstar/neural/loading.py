@@ -24,13 +24,16 @@ def load_neural(name: object, settings: Settings) -> NeuralScorer:
     """
     if isinstance(name, str):
         if not (reason := _option_that_needs_torch(settings)):
-            from beamstar.neural.fast.config import Unsupported
+            from beamstar.neural.fast.config import Unreadable, Unsupported
             from beamstar.neural.hub.model import read_model
 
             try:
                 return _from_files(name, *read_model(name, settings), settings)
             except Unsupported as lack:
-                reason = f"{name}: the fast engine does not implement {lack}, so this model"
+                problem = f"the fast engine does not implement {lack}"
+                if settings.int8 and not isinstance(lack, Unreadable):
+                    raise BeamstarError(f"int8 needs the fast engine, and {problem}") from None
+                reason = f"{name}: {problem}, so this model"
         _check_installed(reason)
     else:
         _check_installed("a model that is not a name or a path")

@@ -170,7 +170,7 @@ class NeuralScorer(TableScorer):
         tokens = self._input_ids(input)
         if self.continues_input and not tokens:
             bos = token_list(self.processors.settings.get("bos_token_id"))
-            tokens = bos or list(self.end_ids[:1])
+            tokens = self._known(bos or list(self.end_ids[:1]), "bos_token_id")
         if not tokens:
             raise BeamstarError("the input holds no tokens")
         if (limit := self.info.max_input_length) and len(tokens) > limit:
@@ -188,12 +188,22 @@ class NeuralScorer(TableScorer):
         first = token_list(settings.get("decoder_start_token_id", settings.get("bos_token_id")))
         if not first:
             raise BeamstarError("the model's generation config has no decoder_start_token_id")
-        return first[0]
+        return self._known(first[:1], "decoder_start_token_id")[0]
+
+    def _known(self, tokens: list[int], setting: str) -> list[int]:
+        if not all(0 <= token < self.vocab_size for token in tokens):
+            raise BeamstarError(
+                f"the model's {setting} {tokens[0]} is outside its vocabulary of {self.vocab_size}"
+            )
+        return tokens
 
     def _input_ids(self, input: object) -> list[int]:
         if isinstance(input, str) or is_conversation(input):
             if self._prompts is None:
-                raise BeamstarError("text needs a tokenizer: pass tokenizer= to load_model")
+                raise BeamstarError(
+                    "text needs a tokenizer: add the tokenizer's files to the model's, or pass "
+                    "tokenizer= to load_model"
+                )
             input = self._prompts.encode(input)
         return token_ids(input, self.info.input_vocab_size)
 

@@ -121,6 +121,37 @@ def test_a_model_that_was_cut_after_loading_is_not_misread():
         assert load_model(model).engine.name == "torch"
 
 
+@pytest.mark.parametrize(
+    ("name", "edit", "place"),
+    [
+        ("llama", lambda m: m.model.rotary_emb.inv_freq.div_(4), "inv_freq"),
+        ("llama", lambda m: m.config.rope_parameters.update(rope_theta=50.0), "inv_freq"),
+        ("llama", lambda m: setattr(m.model.norm, "variance_epsilon", 1.0), "variance_epsilon"),
+        ("llama", lambda m: setattr(m.model.layers[0].mlp, "act_fn", torch.nn.ReLU()), "act_fn"),
+        ("gpt2", lambda m: setattr(m.config, "activation_function", "relu"), "mlp.act"),
+    ],
+)
+def test_an_edit_that_the_config_does_not_show_is_not_passed_over(name, edit, place):
+    edit(model := tiny(name))
+    with pytest.warns(BeamstarWarning, match=f"differs from its config.*{place}"):
+        assert load_model(model).engine.name == "torch"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda m: m.bfloat16().float(),
+        lambda m: m.half(),
+        lambda m: m.resize_token_embeddings(m.config.vocab_size + 3, mean_resizing=False),
+        lambda m: m.gradient_checkpointing_enable(),
+    ],
+)
+@pytest.mark.parametrize("name", ["llama", "bart"])
+def test_a_harmless_edit_keeps_the_fast_engine(name, edit):
+    edit(model := tiny(name))
+    assert load_model(model).engine.name == "fast"
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
 def test_other_precisions_are_computed_in_float32(dtype):
     model = tiny("bart").to(dtype)

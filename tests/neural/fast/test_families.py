@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::beamstar.Beam
 
 OUTPUT = [7, 30, 12, 9, 60, 21]  # longer than the windows
 MODELS = FAST | MORE_FAMILIES
+PLAIN = {f"{kind}_attention": {"rope_type": "default"} for kind in ("full", "sliding")}
 
 
 def inputs_for(name):
@@ -63,6 +64,10 @@ def test_scores_equal_transformers(name, tmp_path):
         ("llama-yarn", {"rope_theta": 100.0, "rope_scaling": {"type": "yarn", "factor": 2.0}}),
         ("neox", {"rotary_pct": 0.5, "rotary_emb_base": 50}),
         ("qwen2", {"rope_theta": 50, "rope_scaling": None, "use_sliding_window": False}),
+        (
+            "gemma3",
+            {"rope_parameters": PLAIN, "rope_scaling": {"rope_type": "linear", "factor": 4}},
+        ),
         ("gemma3", {"rope_theta": 500, "rope_local_base_freq": 20, "sliding_window_pattern": 2}),
         (
             "phi3-long",

@@ -126,12 +126,49 @@ def test_weights_that_go_unused_get_a_note(folder):
         ("config.json", '{"model_type": ', "config.json is not valid JSON"),
         ("generation_config.json", "[]", "generation_config.json does not hold a JSON object"),
         ("tokenizer.json", '{"version": ', "tokenizer.json cannot be read"),
+        ("config.json", "{}", "config.json names no model_type"),
+        ("vocab.json", "{}", "merges.txt is missing"),
+        ("tokenizer_config.json", "{}", "tokenizer.json is missing"),
+        ("generation_config.json", '{"eos_token_id": "1"}', "eos_token_id='1', and it must be"),
+        ("generation_config.json", '{"bad_words_ids": [5]}', r"of type list\[list\[int"),
     ],
 )
 def test_a_damaged_settings_file_is_named(folder, file, text, cause):
     (folder / file).write_text(text)
     with pytest.raises(BeamstarError, match=cause):
         load_model(folder)
+
+
+@pytest.mark.parametrize("token", [-1, 55, 50256])
+def test_a_start_token_outside_the_vocabulary_is_refused(folder, token):
+    (folder / "generation_config.json").write_text(json.dumps({"bos_token_id": token}))
+    with pytest.raises(BeamstarError, match=f"bos_token_id {token} is outside its vocabulary"):
+        beam_search(load_model(folder), [[]])
+
+
+def add_tokenizer(folder):
+    (folder / "vocab.json").write_text(json.dumps({"a": 0, "<|endoftext|>": 1, "b": 2, "Ġ": 3}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content }}")
+
+
+@pytest.mark.parametrize("input", ["caf\udce9", [{"role": "user", "content": "\ud83d"}]])
+def test_text_that_is_not_unicode_is_refused(folder, input):
+    add_tokenizer(folder)
+    with pytest.raises(BeamstarError, match=r"holds '\\ud.*which is no character"):
+        beam_search(load_model(folder), [input])
+
+
+def test_a_models_own_code_gets_a_note(folder):
+    (folder / "config.json").write_text(json.dumps(CONFIG | {"auto_map": {"AutoModel": "own.Own"}}))
+    with pytest.warns(BeamstarWarning, match="never run, so it runs as a plain gpt2"):
+        load_model(folder)
+
+
+def test_int8_is_refused_for_another_family_before_its_weights_are_looked_for(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bloom"}')
+    with pytest.raises(BeamstarError, match=r"int8 needs the fast engine.*bloom"):
+        load_model(tmp_path, int8=True)
 
 
 def test_a_shard_outside_the_folder_is_not_read(folder):
@@ -184,8 +221,10 @@ def python(code, **environment):
 
 @pytest.mark.slow
 def test_torch_and_transformers_are_not_imported(folder):
+    add_tokenizer(folder)
     done = python(
-        f"beamstar.beam_search(beamstar.load_model({str(folder)!r}), [[5]])\n"
+        f"model = beamstar.load_model({str(folder)!r}, chat=True)\n"
+        "beamstar.beam_search(model, ['a b'], max_length=3)[0].text\n"
         "print({'torch', 'transformers'} & set(sys.modules))"
     )
     assert done.stdout == "set()\n", done.stderr
@@ -193,16 +232,18 @@ def test_torch_and_transformers_are_not_imported(folder):
 
 @pytest.fixture
 def hub(folder):
-    """A Hub with one model, `some/model`."""
+    """A Hub with one model, `some/model`. Its pull request and its API are subfolders."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            path, known = folder / self.path.rpartition("/")[2], "/some/model/" in self.path
+            path, known = self.path.partition("?")[0], "/some/model/" in self.path
+            place = "api" if path.startswith("/api/") else "request" if "%2Fpr%2F" in path else ""
+            path = folder / place / path.rpartition("/")[2]
             self.body = path.read_bytes() if known and path.is_file() else b""
             self.send_response(200 if self.body else 404)
             if not self.body:
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
-            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("X-Repo-Commit", ("b" if place else "a") * 40)
             self.send_header("ETag", f'"{len(self.body):040x}"')
             self.send_header("Content-Length", str(len(self.body)))
             self.end_headers()
@@ -217,7 +258,8 @@ def hub(folder):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        yield {"HF_ENDPOINT": address, "HF_HOME": str(folder / "home"), "NO_PROXY": "127.0.0.1"}
+        home = dict.fromkeys(["HF_HOME", "HF_HUB_CACHE"], str(folder / "home"))
+        yield {"HF_ENDPOINT": address, "NO_PROXY": "127.0.0.1", **home}
         server.shutdown()
 
 
@@ -231,14 +273,57 @@ for name in "some/model", "other/model":
     except beamstar.BeamstarError as error:
         print(error)
 """
-    hub["HF_HUB_CACHE"] = hub["HF_HOME"]
     online = python(code, **hub, HF_HUB_OFFLINE="0").stdout.splitlines()
     with socket.socket() as deaf:  # It holds a port, and refuses every connection.
         deaf.bind(("127.0.0.1", 0))
         hub["HF_ENDPOINT"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         done = python(code, **hub, HF_HUB_OFFLINE="0")
     offline = done.stdout.splitlines()
-    assert "Retry" not in done.stderr
+    assert "Retry" not in done.stderr and "Warning" not in done.stderr
     assert online[0] == offline[0] == str(best(folder)[0].tokens)
     assert "has none of that name" in online[1]
     assert "cannot reach the Hugging Face Hub, and config.json is not in its cache" in offline[1]
+
+
+SEARCH = """
+scorer = beamstar.load_model("hf:some/model")
+print(beamstar.beam_search(scorer, [[5, 6]], max_length=4)[0].hypotheses[0].tokens)
+"""
+
+
+@pytest.mark.slow
+def test_offline_a_file_that_was_never_asked_for_gets_a_note(folder, hub):
+    fetch = "from huggingface_hub import hf_hub_download as get\n"
+    fetch += f"get('some/model', 'config.json'), get('some/model', '{WEIGHTS}')"
+    python(fetch, **hub, HF_HUB_OFFLINE="0")
+    notes = python(SEARCH, **hub, HF_HUB_OFFLINE="1").stderr
+    for file in ("generation_config.json", "tokenizer_config.json"):
+        assert f"{file} is not in the cache" in notes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("author", "parent", "is_used"),
+    [("SFconvertbot", "a", True), ("SFconvertbot", "c", False), ("stranger", "a", False)],
+)
+def test_the_hubs_conversion_of_this_commit_stands_in_for_a_pickle(
+    folder, hub, author, parent, is_used
+):
+    expected, date = f"{best(folder)[0].tokens}\n", "2024-01-01T00:00:00.000Z"
+    for place in ("api", "request"):
+        (folder / place).mkdir()
+    (folder / WEIGHTS).rename(folder / "request" / WEIGHTS)
+    (folder / "pytorch_model.bin").write_bytes(b"never opened")
+    request = {"title": "", "num": 7, "author": {"name": author}, "createdAt": date}
+    request |= {"status": "open", "repo": {"name": "some/model", "type": "model"}}
+    listed = {"count": 1, "start": 0, "discussions": [request | {"isPullRequest": True}]}
+    commit = {"authors": [], "date": date, "title": "", "message": ""}
+    commits = [commit | {"id": letter * 40} for letter in ("b", parent)]
+    (folder / "api" / "discussions").write_text(json.dumps(listed))
+    (folder / "api" / "refs%2Fpr%2F7").write_text(json.dumps(commits))
+    online = python(SEARCH, **hub, HF_HUB_OFFLINE="0")
+    if is_used:
+        offline = python(SEARCH, **hub, HF_HUB_OFFLINE="1")
+        assert online.stdout == offline.stdout == expected, online.stderr + offline.stderr
+    else:
+        assert "only in pytorch_model.bin" in online.stderr

@@ -93,6 +93,8 @@ def test_real_tokenizers(name):
     try:
         ModelFiles(f"hf:{name}").require("tokenizer.json")
     except BeamstarError as error:
+        if "Hugging Face Hub" not in str(error):
+            raise
         pytest.skip(str(error))
     check_same(f"hf:{name}")
 
@@ -142,6 +144,7 @@ NLLB = {"additional_special_tokens": ["eng_Latn", "deu_Latn"], "tgt_lang": "deu_
         ("llama", "Llama", "fallback", FAIRSEQ, {"add_prefix_space": False}),
         ("llama", "Llama", "bytes", FAIRSEQ, NAMED),
         ("llama", "PreTrained", "bytes", FAIRSEQ, NAMED | {"add_bos_token": False}),
+        ("gpt2", "GPT2", "bytes", ["<|endoftext|>"], {"split_special_tokens": True}),
         ("mistral", "Llama", "fallback", FAIRSEQ, NAMED),
         ("phi3", "Llama", "fallback", FAIRSEQ, NAMED),
         ("qwen2", "Llama", "bytes", ["<|endoftext|>"], {}),
@@ -163,6 +166,21 @@ def test_each_class_over_tokenizer_json(model_type, named, kind, special, settin
     trained(kind, special).save(str(tmp_path / "tokenizer.json"))
     write(tmp_path, model_type, tokenizer_class=f"{named}TokenizerFast", **settings)
     check_same(str(tmp_path))
+
+
+def test_a_tokenizers_dropout_is_left_out(tmp_path):
+    tokenizer = trained("bytes", ["<|endoftext|>"])
+    tokenizer.model.dropout = 0.5
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    write(tmp_path, "gpt2")
+    check_same(str(tmp_path))
+
+
+def test_a_sentencepiece_vocabulary_keeps_its_steps_under_a_byte_level_class(tmp_path):
+    stored = trained("fallback", FAIRSEQ)
+    stored.save(str(tmp_path / "tokenizer.json"))
+    ours = read_tokenizer(ModelFiles(str(tmp_path)), {"model_type": "qwen2"})
+    assert ours(TEXTS[0])["input_ids"] == stored.encode(TEXTS[0]).ids
 
 
 def test_a_vocabulary_with_merges_and_a_template_file(tmp_path):
@@ -224,6 +242,9 @@ def test_marian(tmp_path):
     target = pieces(tmp_path / "target.spm", TEXTS[1:4])
     number(tmp_path / "vocab.json", ["</s>", "<unk>", ">>fra<<", *source, *target, "<pad>"])
     write(tmp_path, "marian", source_lang="en", target_lang="fr")
+    check_same(str(tmp_path))
+    size = len(json.loads((tmp_path / "vocab.json").read_text()))
+    (tmp_path / "added_tokens.json").write_text(json.dumps({"dollars": size}))
     check_same(str(tmp_path))
 
 

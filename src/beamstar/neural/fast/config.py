@@ -11,6 +11,7 @@ _PROVENANCE_AND_TRAINING = """
     output_hidden_states chunk_size_feed_forward torchscript use_bfloat16 tf_legacy_loss
     gradient_checkpointing pretraining_tp initializer_range initializer_factor init_std
     finetuning_task tokenizer_class prefix task_specific_params unsloth_version unsloth_fixed
+    custom_pipelines max_sequence_length
 """
 _CLASSIFICATION = "id2label label2id num_labels problem_type"
 _GENERATION = """
@@ -36,6 +37,10 @@ _DROPOUT = ("dropout", "dropout_rate", "dropout_prob", "pdrop", "layerdrop")
 
 class Unsupported(Exception):
     """The model has something that the fast engine lacks. The message names it."""
+
+
+class Unreadable(Unsupported):
+    """Files that only transformers reads. The fast engine may still run the model then."""
 
 
 class Config:
@@ -82,9 +87,16 @@ class Config:
             raise Unsupported(f"{n_heads} heads in a width of {width}")
         return width // n_heads
 
-    def section(self, key: str, defaults: Mapping[str, object] | None = None) -> "Config":
+    def section(
+        self,
+        key: str,
+        defaults: Mapping[str, object] | None = None,
+        overrides: Mapping[str, object] | None = None,
+    ) -> "Config":
         """A nested config, whose keys must be known too."""
-        self._sections.append(Config({**(defaults or {}), **self.get(key, {})}))
+        self._sections.append(
+            Config({**(defaults or {}), **self.get(key, {}), **(overrides or {})})
+        )
         return self._sections[-1]
 
     def has(self, key: str) -> bool:

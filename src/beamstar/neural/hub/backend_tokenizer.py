@@ -9,7 +9,7 @@ import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
@@ -52,6 +52,9 @@ class BackendTokenizer(FileTokenizer):
         super().__init__(settings, steps.frame, steps.language)
         self._hidden = steps.hidden
         self.backend_tokenizer = backend = Tokenizer(stored.model)
+        backend.encode_special_tokens = self._splits_special
+        if isinstance(backend.model, models.BPE):
+            backend.model.dropout = None  # It is for training, and makes tokens random.
         for step in ("normalizer", "pre_tokenizer", "decoder"):
             if getattr(steps, step) is not None:
                 setattr(backend, step, getattr(steps, step))
@@ -99,8 +102,13 @@ def read_backend(files: ModelFiles, settings: TokenizerSettings, kind: str) -> F
             stored = Tokenizer.from_file(str(path))
         except Exception as error:  # The library raises no narrower kind.
             raise files.damaged("tokenizer.json", f"cannot be read ({error})") from None
-        # Some models name Llama's class for a tokenizer of another kind.
-        misnamed = kind == "Llama" and isinstance(stored.decoder, decoders.ByteLevel)
+        # Some models name a class for a tokenizer of another kind.
+        if kind in _BYTE_LEVEL:
+            misnamed = (
+                stored.token_to_id("▁") is not None and stored.token_to_id("<0x00>") is not None
+            )
+        else:
+            misnamed = kind == "Llama" and isinstance(stored.decoder, decoders.ByteLevel)
         return BackendTokenizer(settings, stored, _as_stored if misnamed else RECIPES[kind])
     if pieces := converted(files, settings, kind):
         return BackendTokenizer(settings, pieces, RECIPES[kind])
@@ -110,10 +118,6 @@ def read_backend(files: ModelFiles, settings: TokenizerSettings, kind: str) -> F
         return None
     paths = str(files.require("vocab.json")), str(files.require("merges.txt"))
     stored = Tokenizer(models.BPE.from_file(*paths))
-    if not settings.added_tokens:
-        added, special = files.json("added_tokens.json"), set(map(str, settings.special_tokens))
-        order = sorted(added, key=lambda token: cast(int, added[token]))
-        stored.add_tokens([AddedToken(token, special=token in special) for token in order])
     return BackendTokenizer(settings, stored, RECIPES[kind])
 
 

@@ -56,7 +56,9 @@ class ByteTokenizer(FileTokenizer):
 
     def _encode(self, text: str) -> list[int]:
         ids = []
-        for place, part in enumerate(self._at_added.split(text)):
+        for place, part in enumerate(
+            [text] if self._splits_special else self._at_added.split(text)
+        ):
             if place % 2:
                 ids.append(self._ids[part if part in self._ids else part.strip()])
             else:

@@ -36,6 +36,10 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __init__(self, files: ModelFiles) -> None:
         self._entries: dict[str, _Entry] = {}
+        if not (files.find(_WHOLE) or files.find(_INDEX)):
+            files = files.conversion() or files
+        self.revision = files.revision
+        """Where on the Hub the weights are."""
         for shard in _shards(files):
             try:
                 self._entries |= _read_header(files.require(shard))
@@ -50,6 +54,9 @@ class Checkpoint(Mapping[str, Tensor]):
         if start == stop:
             return np.empty(shape, _DTYPES[dtype])
         return np.asarray(np.memmap(str(path), _DTYPES[dtype], "r", start, shape))
+
+    def count_numbers(self) -> int:
+        return sum(math.prod(entry.shape) for entry in self._entries.values())
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -77,8 +84,8 @@ def _shards(files: ModelFiles) -> list[str]:
     if any(map(files.lists, _PICKLES)):
         raise BeamstarError(
             f"{files.name}: cannot load the model: its weights are only in {_PICKLES[0]}, "
-            "a pickle, which can run code. If you trust it, load it with transformers and pass the "
-            "model, or write it as safetensors with save_pretrained(FOLDER)"
+            "which is a pickle and can run code. If you trust it, load it with transformers and "
+            "pass the model, or write it as safetensors with save_pretrained(FOLDER)"
         )
     raise files.missing(_WHOLE)
 

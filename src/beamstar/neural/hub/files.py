@@ -1,9 +1,12 @@
 """The files of a model, in a folder or on the Hugging Face Hub."""
 
+import copy
 import json
+import warnings
 from pathlib import Path
 
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.neural.hub.conversion import cached_conversion, open_conversion
 
 _UNREACHABLE = (
     "cannot reach the Hugging Face Hub, and {file} is not in its cache. Connect once to download "
@@ -21,14 +24,16 @@ class ModelFiles:
     All come from one commit, so those in the cache need no request of their own.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, offline: bool = False) -> None:
         self.name = name
         self._repository = name.removeprefix("hf:")
         self._is_local = Path(self._repository).is_dir() or not name.startswith("hf:")
-        self._commit: str | None = None
+        self.revision: str | None = None
         self._paths: dict[str, Path | None] = {}
         self._only_cached: str | None = None  # why, if nothing can be downloaded
-        if not self._is_local:
+        if offline and not self._is_local:
+            self._only_cached = "{file} has not been downloaded"
+        elif not self._is_local:
             self._probe()
 
     def find(self, file: str) -> Path | None:
@@ -49,10 +54,37 @@ class ModelFiles:
 
         try:
             return not self._only_cached and file_exists(
-                self._repository, file, revision=self._commit
+                self._repository, file, revision=self.revision
             )
         except Exception:  # It is asked only to choose between two error messages.
             return False
+
+    def conversion(self) -> "ModelFiles | None":
+        """The files of the Hub's conversion of this model to safetensors, if there is one."""
+        if self._is_local:
+            return None
+        config, converted = self.require("config.json"), copy.copy(self)
+        converted._paths = {}
+        converted.revision = (
+            cached_conversion(config)
+            if self._only_cached
+            else open_conversion(self._repository, config.parent.name)
+        )
+        return converted if converted.revision else None
+
+    def note_if_out_of_reach(self, file: str) -> None:
+        """For a file that a model need not have, and that the cache knows nothing about."""
+        if self.find(file) or not self._only_cached:
+            return
+        from huggingface_hub import try_to_load_from_cache
+
+        if try_to_load_from_cache(self._repository, file, revision=self.revision) is None:
+            warnings.warn(
+                f"{self.name}: {file} is not in the cache and cannot be downloaded now. If the "
+                "model has that file, results will differ: connect once to be sure",
+                BeamstarWarning,
+                stacklevel=2,
+            )
 
     def require(self, file: str) -> Path:
         if path := self.find(file):
@@ -125,10 +157,10 @@ class ModelFiles:
         try:
             path = Path(
                 hf_hub_download(
-                    self._repository, file, revision=self._commit, local_files_only=offline
+                    self._repository, file, revision=self.revision, local_files_only=offline
                 )
             )
-            self._commit = self._commit or path.parent.name
+            self.revision = self.revision or path.parent.name
             return path
         except errors.LocalEntryNotFoundError:
             self._only_cached = self._only_cached or _UNREACHABLE

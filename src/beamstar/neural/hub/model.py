@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.neural.fast.config import GENERATION_KEYS, Unsupported
+from beamstar.neural.fast.config import GENERATION_KEYS, Unreadable
 from beamstar.neural.fast.engine import FastEngine
 from beamstar.neural.fast.families import describe
 from beamstar.neural.fast.layers import Network, Weight
@@ -28,10 +28,11 @@ _USUAL_TOKENIZER = {
 }
 _ONLY_TOKENIZER = {"mistral": "PreTrained", "phi3": "PreTrained", "qwen2": "Qwen2"}
 """For these types of model, transformers does not trust the class that the files name."""
-_TOKENIZER_FILES = (
-    *("tokenizer_config.json", "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"),
+_VOCABULARIES = (
+    *("tokenizer.json", "tokenizer.model", "tekken.json", "merges.txt", "vocab.txt"),
     *("spiece.model", "sentencepiece.bpe.model"),
 )
+_TOKENIZER_FILES = ("tokenizer_config.json", "vocab.json", *_VOCABULARIES)
 
 
 def read_model(
@@ -45,11 +46,16 @@ def read_model(
     files = ModelFiles(name)
     has_config = files.find("config.json")
     if files.find("adapter_config.json"):
-        raise Unsupported("adapters")
+        raise Unreadable("adapters")
     if not has_config:
         raise files.missing("config.json")
     config = files.json("config.json")
+    if not isinstance(config.get("model_type"), str):
+        raise files.damaged("config.json", "names no model_type")
     network = describe(config, settings.int8)
+    if config.get("auto_map"):
+        message = f"{name}: its own code (auto_map) is never run, so it runs as a plain"
+        warnings.warn(f"{message} {config['model_type']} model", BeamstarWarning, stacklevel=2)
     check_fits(name, network, None, settings.int8)
     tokenizer = read_tokenizer(files, config) if settings.tokenizer is None else None
     info = _info(files, config, network)
@@ -72,6 +78,7 @@ def read_model(
 
 def read_tokenizer(files: ModelFiles, config: Mapping[str, object]) -> PretrainedTokenizer | None:
     """The tokenizer that transformers' `AutoTokenizer` would be, or None if the model has none."""
+    files.note_if_out_of_reach("tokenizer_config.json")
     if not any(map(files.find, _TOKENIZER_FILES)):
         return None
     try:
@@ -96,13 +103,16 @@ def read_tokenizer(files: ModelFiles, config: Mapping[str, object]) -> Pretraine
         raise BeamstarError(f"{files.name}: cannot load the model's tokenizer ({cause})") from error
     if tokenizer is None:
         files.check_reachable("tokenizer.json")
+        if kind in RECIPES and not any(map(files.find, _VOCABULARIES)):
+            raise files.missing("merges.txt" if files.find("vocab.json") else "tokenizer.json")
         lack = " without tokenizer.json" if kind in RECIPES or kind in READERS else ""
-        raise Unsupported(f"reading {kind}Tokenizer{lack}")
+        raise Unreadable(f"reading {kind}Tokenizer{lack}")
     return cast(PretrainedTokenizer, tokenizer)
 
 
 def _info(files: ModelFiles, config: Mapping[str, object], network: Network) -> ModelInfo:
     text = {**config, **cast(Mapping[str, object], config.get("text_config") or {})}
+    files.note_if_out_of_reach("generation_config.json")
     generation = files.json("generation_config.json")
     if not files.find("generation_config.json"):
         generation = {key: config.get(key, text[key]) for key in text.keys() & GENERATION_KEYS}

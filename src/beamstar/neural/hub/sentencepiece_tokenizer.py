@@ -71,8 +71,10 @@ class SentencePieceTokenizer(FileTokenizer):
 
     def _encode(self, text: str, side: Side) -> list[int]:
         ids, unknown = [], side.ids[str(self.unk_token)]
-        for part in self._at_added.split(text):
-            if part in self._added_ids:
+        for place, part in enumerate(
+            [text] if self._splits_special else self._at_added.split(text)
+        ):
+            if place % 2:
                 ids.append(self._added_ids[part])
             else:
                 ids += [side.ids.get(piece, unknown) for piece in self._split(part, side)]
@@ -91,7 +93,7 @@ class SentencePieceTokenizer(FileTokenizer):
             "".join(token + after_special for token in run)
             if is_special
             else self._target.pieces.decode_pieces(list(run))
-            for is_special, run in groupby(tokens, self._added_ids.__contains__)
+            for is_special, run in groupby(tokens, self._special.__contains__)
         )
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 from tokenizers import AddedToken
 
@@ -24,6 +24,14 @@ class TokenizerSettings:
         self.values = files.json("tokenizer_config.json")
         if "added_tokens_decoder" not in self.values:
             self.values |= files.json("special_tokens_map.json")
+            if not files.find("tokenizer.json"):
+                special = {token.content: token for token in self.special_tokens}
+                self.values["added_tokens_decoder"] = {
+                    token_id: special[token].__getstate__()
+                    if token in special
+                    else {"content": token}
+                    for token, token_id in files.json("added_tokens.json").items()
+                }
         template = files.text("chat_template.jinja") or self.values.get("chat_template")
         if isinstance(template, list):
             template = {each["name"]: each["template"] for each in template}
@@ -71,8 +79,12 @@ def _special(token: object) -> AddedToken:
     return _token({**(token if isinstance(token, dict) else {"content": token}), "special": True})
 
 
-class Encoded(NamedTuple):
-    input_ids: list[int] | list[list[int]]
+class Encoded(dict[str, list[int] | list[list[int]]]):
+    """As transformers' `BatchEncoding`, it gives `input_ids` by key or as an attribute."""
+
+    @property
+    def input_ids(self) -> list[int] | list[list[int]]:
+        return self["input_ids"]
 
 
 class FileTokenizer(ABC):
@@ -89,6 +101,7 @@ class FileTokenizer(ABC):
     ) -> None:
         self._named = {role: token.content for role, token in settings.named_tokens.items()}
         self._special = list(dict.fromkeys(token.content for token in settings.special_tokens))
+        self._splits_special = settings.get("split_special_tokens", False)
         self._frame, self.chat_template = frame, settings.chat_template
         self.bos_token, self.eos_token, self.unk_token, self.pad_token = (
             self._named.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")
@@ -138,7 +151,7 @@ class FileTokenizer(ABC):
             language = (is_target and vars(self).get("tgt_lang")) or vars(self).get("src_lang", "")
             before, after = (list(map(self._known_id, each)) for each in self._frame(language))
             rows = [before + row + after for row in rows]
-        return Encoded(rows[0] if isinstance(given, str) else rows)
+        return Encoded(input_ids=rows[0] if isinstance(given, str) else rows)
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         return cast(list[int], self(text, add_special_tokens=add_special_tokens).input_ids)

@@ -8,7 +8,7 @@ from beamstar.errors import BeamstarWarning
 from beamstar.neural.settings import Settings
 from beamstar.neural.text.chat import ChatTemplate, Message
 from beamstar.neural.text.languages import Languages
-from beamstar.neural.text.tokenizer import HuggingFaceTokenizer
+from beamstar.neural.text.tokenizer import HuggingFaceTokenizer, check_unicode
 from beamstar.search.tokenizer import AFTER_WORD, START
 
 _NO_SPACE = "\n"  # a context after which a word takes no space
@@ -75,6 +75,7 @@ class PromptEncoder:
 
     def _framed_once(self, text: str) -> list[int]:
         """With the start and end tokens that the tokenizer adds, unless the text has them typed."""
+        check_unicode(text)
         framed = self._pretrained(text, verbose=False).input_ids
         if not self._names_a_special_token(text):
             return framed
@@ -91,6 +92,7 @@ class PromptEncoder:
         return framed[:start], framed[start + len(inner) :]
 
     def _unframed(self, text: str) -> list[int]:
+        check_unicode(text)
         return self._pretrained(text, add_special_tokens=False, verbose=False).input_ids
 
     def _note(self, message: str) -> None:

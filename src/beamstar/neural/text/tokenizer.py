@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from beamstar.errors import BeamstarWarning
+from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.text.pretrained import PretrainedTokenizer
 from beamstar.neural.text.token_bytes import token_bytes
 from beamstar.search.tokenizer import AFTER_WORD, START, SubwordTokenizer
@@ -53,6 +53,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
     def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
         if not texts:
             return []
+        check_unicode(*texts)
         sources, targets = (None, list(texts)) if self._has_target_side else (list(texts), None)
         return self.pretrained(
             sources, text_target=targets, add_special_tokens=False, verbose=False
@@ -86,6 +87,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
 
     def unspellable(self, texts: Sequence[str]) -> list[str]:
         """The characters of some texts that the tokenizer reads as its unknown token."""
+        check_unicode(*texts)
         unknown, text = self.pretrained.unk_token_id, " ".join(texts)
         for name in self.special_tokens:  # T5 has `<extra_id_0>`, but no "<".
             text = text.replace(name, " ")
@@ -121,6 +123,19 @@ class HuggingFaceTokenizer(SubwordTokenizer):
         else:
             return
         warnings.warn(f"a text leaves out {what}: {_HOW_TO_KEEP}", BeamstarWarning, stacklevel=1)
+
+
+def check_unicode(*texts: str) -> None:
+    """Python reads a byte that is not UTF-8 as a lone surrogate, which no tokenizer takes."""
+    for text in texts:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            near = text[max(error.start - 20, 0) : error.end + 20]
+            raise BeamstarError(
+                f"the text {near!r} holds {text[error.start]!r}, which is no character: it may be "
+                "cut short, or in an encoding other than UTF-8"
+            ) from None
 
 
 def _special_tokens(pretrained: PretrainedTokenizer, vocab_size: int) -> dict[str, int]:

@@ -77,13 +77,7 @@ def load_ctc(name: object, settings: Settings) -> CtcModel:
     if isinstance(name, str):
         repository = Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
         with reading(name):
-            if not repository.has_weights():
-                raise ValueError(
-                    "it has no model.safetensors, and pytorch_model.bin is a pickle, which "
-                    "beamstar never opens. If you trust it, load it with transformers and pass "
-                    "it to load_model, with its processor as tokenizer="
-                )
-            model = repository.load("AutoModelForCTC", dtype=torch.float32, use_safetensors=True)
+            model = repository.load_weights("AutoModelForCTC")
             # In two parts, since a whole processor may bring a decoder that needs pyctcdecode.
             processor = processor or SimpleNamespace(
                 feature_extractor=repository.load("AutoFeatureExtractor"),

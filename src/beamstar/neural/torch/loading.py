@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, cast
 
-import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from beamstar.errors import BeamstarError
@@ -83,21 +82,16 @@ def _read(name: str, settings: Settings) -> tuple[object, object]:
 
 def _read_weights(repository: Repository, settings: Settings) -> PreTrainedModel:
     config = cast(PreTrainedConfig, repository.load("AutoConfig"))
-    auto_class = _auto_class(config)
-    # Left to find none, transformers would ask a web service to convert the model.
-    if not repository.has_weights():
-        raise ValueError(
-            "it has no model.safetensors, and pytorch_model.bin is a pickle, which beamstar never "
-            "opens. If you trust it, load it with transformers and pass the model to load_model"
-        )
-    loaded = repository.load(
-        auto_class,
-        dtype=torch.float32,
+    loaded = repository.load_weights(
+        _auto_class(config),
         attn_implementation="eager" if settings.attention else None,
         output_loading_info=True,
-        use_safetensors=True,
+        ignore_mismatched_sizes=True,  # They are refused below, in plainer words.
     )
     model, report = cast(tuple[PreTrainedModel, dict[str, set[str]]], loaded)
+    if mismatched := report["mismatched_keys"]:
+        tensor = min(mismatched)[0]  # Each is a name and two shapes.
+        raise ValueError(f"its weights do not fit its config.json: {tensor} has another shape")
     unused = ("final_logits_bias", "pooler.dense.weight", "pooler.dense.bias")
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith(unused)):
         raise ValueError(f"the weights of a text generator are missing: {missing[0]}")

@@ -11,6 +11,9 @@ import transformers
 from transformers.utils import cached_file
 
 from beamstar.errors import BeamstarError
+from beamstar.neural.fast.weights.memory import check_fits_on_torch
+from beamstar.neural.hub.checkpoint import Checkpoint
+from beamstar.neural.hub.files import ModelFiles
 from beamstar.neural.settings import Device
 
 _TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
@@ -43,6 +46,15 @@ class Repository(NamedTuple):
     def has_weights(self) -> bool:
         return any(map(self.file, ("model.safetensors", "model.safetensors.index.json")))
 
+    def load_weights(self, auto_class: str, **options: object) -> object:
+        """In float32, once the files are known to be whole safetensors that fit in memory."""
+        name = self.place if Path(self.place).is_dir() else f"hf:{self.place}"
+        # Left to find none, transformers would ask a web service to convert the model.
+        checkpoint = Checkpoint(ModelFiles(name, self.offline))
+        check_fits_on_torch(name, checkpoint.count_numbers())
+        options |= {"dtype": torch.float32, "use_safetensors": True}
+        return self.load(auto_class, revision=checkpoint.revision or "main", **options)
+
     def has_tokenizer(self) -> bool:
         folder = Path(self.place)
         return not folder.is_dir() or any(any(folder.glob(files)) for files in _TOKENIZER_FILES)
@@ -56,6 +68,8 @@ def reading(name: str) -> Iterator[None]:
         transformers.logging.disable_progress_bar()
     try:
         yield
+    except BeamstarError:
+        raise
     except Exception as error:  # Each library under transformers has its own kinds.
         raise BeamstarError(f"{name}: cannot load the model: {_first_line(error)}") from error
     finally:

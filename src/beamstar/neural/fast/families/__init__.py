@@ -70,7 +70,7 @@ def describe(values: Mapping[str, object], int8: bool = False) -> Network:
     config.expect(is_encoder_decoder=network.encoder is not None)
     if unknown := config.unknown_keys():
         if not int8:
-            raise Unsupported(f"the config key {unknown[0]!r}")
+            raise Unsupported(f"the config key {unknown[0]!r} (delete it if it has no effect)")
         warnings.warn(
             f"int8 needs the fast engine, which does not know the config key "
             f"{', '.join(map(repr, unknown))} and runs without it; if it changes what the model "

@@ -14,6 +14,7 @@ from beamstar.neural.fast.positions import Rotary, rope_settings, rotary
 
 def gemma2(config: Config) -> Network:
     config.assume(final_logit_softcapping=30.0, attn_logit_softcapping=50.0)
+    config.assume(max_position_embeddings=8192)
     config.ignore("sliding_window_size")
     parts = _GemmaParts(config)
     positions = rotary(config, rope_settings(config), parts.head_dim)
@@ -25,8 +26,8 @@ def gemma3(config: Config) -> Network:
     config.assume(vocab_size=262208, max_position_embeddings=131072)
     config.expect(attn_logit_softcapping=None)
     parts, by_layer = _GemmaParts(config), config.section("rope_parameters")
-    older = {"rope_theta": config.get("rope_theta", 1e6), **config.get("rope_scaling", {})}
-    full = by_layer.section("full_attention", older)
+    older = {"rope_theta": config.get("rope_theta", 1e6)}
+    full = by_layer.section("full_attention", older, config.get("rope_scaling", {}))
     older = {"rope_theta": config.get("rope_local_base_freq", 1e4)}
     sliding = by_layer.section("sliding_attention", older)
     return parts.gemma(

@@ -24,11 +24,9 @@ def gpt_neox(config: Config) -> Network:
     n_heads = config.size("num_attention_heads")
     head_dim = config.share("hidden_size", "num_attention_heads")
     epsilon, bias = config.get("layer_norm_eps", 1e-5), config.get("attention_bias", True)
-    rope = rope_settings(
-        config,
-        rope_theta=config.get("rotary_emb_base", 10000.0),
-        partial_rotary_factor=config.get("rotary_pct", 0.25),
-    )
+    base, share = config.get("rotary_emb_base", 10000.0), config.get("rotary_pct", 0.25)
+    config.expect(rope_theta=base, partial_rotary_factor=share)  # transformers does not read these.
+    rope = rope_settings(config, rope_theta=base, partial_rotary_factor=share)
     positions = rotary(config, rope, head_dim, partial=True)
 
     def queries_first(tensor: Tensor) -> Tensor:

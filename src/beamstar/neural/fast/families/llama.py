@@ -27,6 +27,7 @@ def llama(config: Config) -> Network:
     positions = rotary(config, rope_settings(config), parts.head_dim)
     attention_bias, mlp_bias = config.get("attention_bias", False), config.get("mlp_bias", False)
     config.expect(is_llama_config=True, rope_interleaved=False, sliding_window=None)
+    config.expect(layer_types=["full_attention"] * parts.n_layers)
     return parts.network(
         lambda layer: Block(
             parts.attention(layer, positions, qkv_bias=attention_bias, out_bias=attention_bias),

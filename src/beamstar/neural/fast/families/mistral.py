@@ -7,7 +7,7 @@ from beamstar.neural.fast.positions import rope_settings, rotary
 
 
 def mistral(config: Config) -> Network:
-    config.assume(num_key_value_heads=8, sliding_window=4096)
+    config.assume(num_key_value_heads=8, sliding_window=4096, max_position_embeddings=131072)
     parts, window = LlamaParts(config), config.optional("sliding_window", int)
     positions = rotary(config, rope_settings(config), parts.head_dim)
     config.expect(attention_bias=False, mlp_bias=False)

@@ -18,7 +18,7 @@ def qwen3(config: Config) -> Network:
 
 
 def _qwen(config: Config, *, qkv_bias: bool, out_bias: bool, head_norms: bool) -> Network:
-    config.assume(num_key_value_heads=32, sliding_window=4096)
+    config.assume(num_key_value_heads=32, sliding_window=4096, max_position_embeddings=32768)
     parts, window = LlamaParts(config), config.optional("sliding_window", int)
     positions = rotary(config, rope_settings(config), parts.head_dim)
     window = window if config.get("use_sliding_window", False) else None

@@ -19,6 +19,14 @@ def check_fits(name: str, network: Network, weights: Weights | None, int8: bool)
         raise too_large(name, network, weights, int8)
 
 
+def check_fits_on_torch(name: str, numbers: int) -> None:
+    if (size := 4 * numbers) > (free := free_bytes()):
+        raise BeamstarError(
+            f"{name}: torch needs {_shown(size)} of memory to load the model in float32, and "
+            f"{_shown(free)} are free: load it yourself in 16 bits or on a GPU, and pass that"
+        )
+
+
 def too_large(name: str, network: Network, weights: Weights | None, int8: bool) -> BeamstarError:
     size, free = packed_bytes(network, weights, int8), free_bytes()
     problem = f"the model needs {'' if weights else 'at least '}{_shown(size)} of memory"
