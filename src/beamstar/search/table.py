@@ -60,18 +60,12 @@ class Table:
         ceiling: float = 0.0,
         extras: Sequence[Extra] | None = None,
         owned: bool = True,
-        peaks: NDArray[np.float32] | None = None,
     ) -> None:
         self.values = values
         self.shift = np.zeros(len(values)) if shift is None else shift
         self.ceiling = ceiling
         self.extras = extras
         self.owned = owned
-        self.peaks = peaks
-        """By row, a bound on each block of `PEAK_BLOCK` values, so that `top` reads few of them.
-
-        A row that holds NaN must have a shift of NaN. An edit that may raise a value drops these.
-        """
         self.withheld: dict[int, float] = {}
         """By row, the best score among the tokens given to `withhold`."""
         self.closers: dict[int, NDArray[np.int64]] = {}
@@ -112,8 +106,9 @@ class Table:
         """
         from beamstar.search.top_k import best_extensions
 
+        values, peaks = self._with_peaks()
         rows, tokens, log_probs, sound = best_extensions(
-            self.values, self.shift, self.peaks, first, totals, count, self.ceiling, ROUNDING
+            values, self.shift, peaks, first, totals, count, self.ceiling, ROUNDING
         )
         if not sound:
             raise BadScore(first + int(rows[0]), int(tokens[0]), float(log_probs[0]))
@@ -166,7 +161,6 @@ class Table:
         """Add to the scores of some distinct tokens. None may pass `ceiling`."""
         if len(tokens):
             self._edit()[row, self._index(tokens)] += amounts
-            self.peaks = None
 
     def withhold(self, row: int, tokens: Sequence[int]) -> None:
         """Forbid some tokens, and remember how much the model wanted them."""
@@ -191,7 +185,7 @@ class Table:
         values = self._edit()
         values[row] = -math.inf
         values[row, self._index(tokens)] = 0.0
-        self.shift[row], self.peaks = 0.0, None
+        self.shift[row] = 0.0
         if self.gain_without_end is not None:
             self.gain_without_end[row] = 0.0
 
@@ -201,6 +195,9 @@ class Table:
         rows = np.flatnonzero(np.isfinite(peak))
         mass = np.exp(self.values[rows] - peak[rows, None]).sum(axis=1, dtype=np.float64)
         self.shift[rows] = peak[rows] + np.log(mass)
+
+    def _with_peaks(self) -> tuple[Array, NDArray[np.float32] | None]:
+        return self.values, None
 
     def _read(self, row: int, index: Array) -> NDArray[np.float64]:
         return self.values[row, index].astype(np.float64)
@@ -224,3 +221,41 @@ class Table:
         if len(outside):
             raise BeamstarError(f"token {outside[0]} is outside the vocabulary of {self.width}")
         return index
+
+
+class PeakedTable(Table):
+    """A `Table` with a bound on each block of `PEAK_BLOCK` values, so that `top` reads few of them.
+
+    Whoever takes `values` may raise one, so that drops the peaks. A row that holds NaN must have a
+    shift of NaN.
+    """
+
+    def __init__(
+        self, values: NDArray[np.float32], shift: NDArray[np.float64], peaks: NDArray[np.float32]
+    ) -> None:
+        super().__init__(values, shift)
+        self._peaks: NDArray[np.float32] | None = peaks
+
+    @property
+    def values(self) -> Array:
+        self._peaks = None
+        return self._values
+
+    @values.setter
+    def values(self, values: Array) -> None:
+        self._values, self._peaks = values, None
+
+    @property
+    def width(self) -> int:
+        return int(self._values.shape[1])
+
+    def ban(self, row: int, tokens: Tokens) -> None:
+        peaks = self._peaks
+        super().ban(row, tokens)
+        self._peaks = peaks
+
+    def _with_peaks(self) -> tuple[Array, NDArray[np.float32] | None]:
+        return self._values, self._peaks
+
+    def _read(self, row: int, index: Array) -> NDArray[np.float64]:
+        return self._values[row, index].astype(np.float64)

@@ -185,7 +185,8 @@ def test_an_encoders_output_may_be_given():
     "edit",
     [
         lambda table: None,
-        lambda table: table.ban(1, table.values[1].argsort()[-5:]),
+        lambda table: table.ban(1, table.top(1, np.zeros(1), 5).tokens),
+        lambda table: table.values.put(1030 + 800, table.shift[1]),
         lambda table: table.add(2, [900], -table.pick(2, [900])),
         lambda table: table.force(2, [700, 1029]),
         lambda table: table.renormalize(),
@@ -194,8 +195,7 @@ def test_an_encoders_output_may_be_given():
 def test_the_peaks_of_a_table_hide_no_candidate(edit):
     scorer = load_model(tiny("llama", vocab_size=1030))
     table, totals = scorer.engine.run(scorer.start(INPUTS[:3])), np.array([-0.1, 0, -0.2])
-    assert table.peaks is not None
     edit(table)
-    best = np.argsort(-(table.dense() + totals[:, None]).ravel(), kind="stable")[:4]
     top = table.top(0, totals, 4)
+    best = np.argsort(-(table.dense() + totals[:, None]).ravel(), kind="stable")[:4]
     assert (top.rows * 1030 + top.tokens).tolist() == best.tolist()

@@ -17,7 +17,7 @@ from beamstar.neural.fast.stacks import Decoder, DecoderRows, Encoder, SourceCac
 from beamstar.neural.fast.weights.store import Weights
 from beamstar.neural.fast.weights.torch_model import read_torch_model
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
-from beamstar.search.table import Table
+from beamstar.search.table import PeakedTable, Table
 from beamstar.search.top_k import PEAK_BLOCK
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class FastEngine:
             low = high
         if order is not None:
             logits, shift, peaks = logits[order], shift[order], peaks[order]
-        return Table(logits, shift, peaks=peaks)
+        return PeakedTable(logits, shift, peaks)
 
 
 def default_threads() -> int:

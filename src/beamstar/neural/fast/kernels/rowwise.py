@@ -76,7 +76,7 @@ class LogSumExp(NamedTuple):
     logits: FloatPointer
     width: int
     out: DoublePointer
-    peaks: FloatPointer  # as `Table.peaks`
+    peaks: FloatPointer  # for a `PeakedTable`
 
 
 @lean
