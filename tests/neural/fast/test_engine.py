@@ -10,7 +10,7 @@ from tiny_models import INPUTS, tiny, true_log_probs
 
 from beamstar import BeamstarError, BeamstarWarning, beam_search, load_model
 from beamstar.neural.fast import engine
-from beamstar.neural.fast.draft import draft
+from beamstar.neural.fast.draft import Draft
 from beamstar.neural.fast.graph import Graph
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput
 
@@ -163,12 +163,12 @@ def test_other_precisions_are_computed_in_float32(dtype):
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("name", ["gpt2", "bart"])
 def test_a_draft_is_the_int8_model_over_some_tokens(name, int8):
-    tokens, whole = [3, 4, *range(40, 83, 2)], load_model(tiny(name), int8=True)
-    twin = draft(load_model(tiny(name), int8=int8), tokens[::-1] * 2)
-    found, expected = (each.engine.run(each.start(INPUTS)) for each in (twin, whole))
-    assert (found.values[:, tokens] == expected.values[:, tokens]).all()
-    np.testing.assert_allclose(np.exp(found.dense()[:, tokens]).sum(axis=1), 1, atol=1e-5)
-    assert np.isfinite(found.values).sum() == len(INPUTS) * len(tokens)
+    tokens, whole = [*range(82, 39, -2), 4], load_model(tiny(name), int8=True)
+    scorer = load_model(tiny(name), int8=int8)
+    found = Draft(scorer.engine, tokens, common=6, states=8).log_probs(scorer.start(INPUTS))
+    logits = whole.engine.run(whole.start(INPUTS)).values
+    mass = np.exp(logits[:, np.union1d(range(6), tokens)].astype(float)).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(found, logits[:, tokens] - np.log(mass), atol=1e-5)
 
 
 def test_an_encoders_output_may_be_given():
