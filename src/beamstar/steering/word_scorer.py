@@ -25,7 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.byte_trie import OUTSIDE, ROOT, PackedStrings, child, walk
-from beamstar._support.jit import as_int, lean, lean_kernel
+from beamstar._support.jit import as_int, lean_kernel
 from beamstar.search.scorer import Input, Scorer, State, tokenizer_of
 from beamstar.search.tokenizer import Tokenizer
 from beamstar.steering.word_model import (
@@ -42,6 +42,7 @@ USUAL_WORD_LENGTH = 6
 in bytes, since a letter of some scripts takes a model several tokens."""
 
 _MARK = 1  # The byte that stands for a mark outside ASCII.
+_LETTERS = b"abcdefghijklmnopqrstuvwxyz0123456789" + bytes(range(128, 256))
 _LONGEST_RUN = 64  # Bytes. Text with no space is scored at its next mark from here on.
 
 
@@ -49,6 +50,7 @@ class _Subwords(NamedTuple):
     """A vocabulary's pieces in lower case, without the space before them."""
 
     pieces: PackedStrings
+    letters: NDArray[np.int32]  # [tokens] The bytes before its first mark.
     after_space: NDArray[np.int64]  # The tokens that start with white space.
     joined: NDArray[np.int64]  # The others that have text.
     is_mark: NDArray[np.bool_]  # [tokens] Whether it starts with a mark.
@@ -65,8 +67,10 @@ def _subwords_of(tokenizer: Tokenizer) -> _Subwords:
         marks = {c for c in set("".join(texts)) if not c.isascii() and not is_word_character(c)}
         table = dict.fromkeys(map(ord, marks), _MARK)
         has_space = np.array([piece[:1].isspace() for piece in pieces])
+        spellings = [text.translate(table).encode() for text in texts]
         _read[tokenizer] = _Subwords(
-            PackedStrings.of([text.translate(table).encode() for text in texts]),
+            PackedStrings.of(spellings),
+            np.array([len(each) - len(each.lstrip(_LETTERS)) for each in spellings], np.int32),
             np.flatnonzero(has_space),
             np.flatnonzero(~has_space & [bool(piece) for piece in pieces]),
             np.array([bool(text) and not is_word_character(text[0]) for text in texts]),
@@ -143,9 +147,8 @@ class WordScorer(Scorer):
         """The most that a word can score which begins with `start` and then each token."""
         scores, starts = np.empty(len(tokens)), self._word_starts
         node = walk(starts.trie, _spelled(start)) if start else ROOT
-        _best_scores(
-            starts, node, len(start.encode()), self.unknown, self._subwords.pieces, tokens, scores
-        )
+        length = len(start.encode())
+        _best_scores(starts, node, length, self.unknown, self._subwords, tokens, scores)
         return np.minimum(scores + self.word_bonus, 0)
 
     def score_text(self, state: State, text: str) -> tuple[float, State]:
@@ -184,34 +187,29 @@ class _Unspaced:
         return self.ended[0] if is_all else self.owner.score_text(self.before, text)[0]
 
 
-@lean
-def _is_mark(byte: int) -> bool:
-    return byte < 128 and not (97 <= byte <= 122 or 48 <= byte <= 57)
-
-
 @lean_kernel
 def _best_scores(
     starts: WordStarts,
     first_node: int,
     first_length: int,
     unknown: float,
-    pieces: PackedStrings,
+    subwords: _Subwords,
     tokens: NDArray[np.int64],
     scores: NDArray[np.float64],
 ) -> None:
-    """A piece is read up to a mark that no word goes on with: -inf if it starts with one."""
+    """A piece is read up to its first mark, where the word may end, and then scores no more than
+    this. One that starts with a mark that no word goes on with gets -inf."""
+    text, offsets = subwords.pieces.text, subwords.pieces.offsets
     for index in range(len(tokens)):
-        node, length = first_node, first_length
-        start, stop = pieces.offsets[tokens[index]], pieces.offsets[tokens[index] + 1]
-        ends_at_once = False
-        for place in range(start, stop):
-            byte = as_int(pieces.text[place])
-            after = child(starts.trie, node, byte)
-            if _is_mark(byte):  # The word may end here, and then scores no more than this.
-                ends_at_once = place == start and after == OUTSIDE
+        token, node = tokens[index], first_node
+        start, letters = offsets[token], subwords.letters[token]
+        for place in range(start, start + letters):
+            node = child(starts.trie, node, as_int(text[place]))
+            if node == OUTSIDE:
                 break
-            node, length = after, length + 1
-        score = unknown * max(1.0, length / USUAL_WORD_LENGTH)
+        scores[index] = unknown * max(1.0, (first_length + letters) / USUAL_WORD_LENGTH)
         if node != OUTSIDE:
-            score = max(score, starts.best[node])
-        scores[index] = -math.inf if ends_at_once else score
+            scores[index] = max(scores[index], starts.best[node])
+        opens_with_mark = not letters and start < offsets[token + 1]
+        if opens_with_mark and child(starts.trie, node, as_int(text[start])) == OUTSIDE:
+            scores[index] = -math.inf
