@@ -8,7 +8,9 @@ Each clip is decoded under every setting, but the model scores no prefix twice.
 
 import argparse
 import random
+import re
 import warnings
+from itertools import product
 
 import numpy as np
 from speech_data import distractors, errors, read_clips, with_noise
@@ -43,11 +45,10 @@ def run_once(model):
 
 def settings_of(clip, others, lm, arguments):
     """Each setting's name, and its keywords for `transcribe`."""
-    thousand = clip.hotwords + random.Random(clip.path.name).sample(others, 900)
     settings = {"plain": {}}
-    for weight in arguments.boost_weights:
-        settings[f"100 boosts at {weight}"] = {"boost": clip.hotwords, "boost_weight": weight}
-        settings[f"1,000 boosts at {weight}"] = {"boost": thousand, "boost_weight": weight}
+    for size, weight in product(arguments.sizes, arguments.boost_weights):
+        boost = clip.hotwords + random.Random(clip.path.name).sample(others, size - 100)
+        settings[f"{size:,} boosts at {weight}"] = {"boost": boost, "boost_weight": weight}
     for weight in arguments.lm_weights if lm else ():
         settings[f"language model at {weight}"] = {"lm": lm, "lm_weight": weight}
     if lm:
@@ -61,6 +62,7 @@ def main():
     parser.add_argument("--set", default="librispeech")
     parser.add_argument("--model", default="hf:openai/whisper-tiny")
     parser.add_argument("--int8", action="store_true")
+    parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000], help="of boost lists")
     parser.add_argument("--snr", type=float, help="add pink noise, this many decibels below a clip")
     parser.add_argument("--lm")
     parser.add_argument("--boost-weights", type=float, nargs="*", default=[None])
@@ -80,8 +82,8 @@ def main():
             texts.setdefault(name, []).append(found.text)
         forget()
     for name, found in texts.items():
-        hyphens = sum(text.count("-") for text in found)
-        print(f"{name.replace(' at None', ''):30} {errors(clips, found)}  hyphens {hyphens}")
+        joined = re.findall(r"\w+(?:[-_.]\w+)+", " ".join(found))
+        print(f"{name.replace(' at None', ''):30} {errors(clips, found)}  joined:", *joined)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,15 @@ import numpy as np
 import pytest
 
 import beamstar
-from beamstar import BeamstarError, FunctionScorer, NgramModel, TranscriptCutShort, beam_search, ctc
+from beamstar import (
+    BeamstarError,
+    BeamstarWarning,
+    FunctionScorer,
+    NgramModel,
+    TranscriptCutShort,
+    beam_search,
+    ctc,
+)
 from beamstar.speech.audio import read_audio
 from beamstar.speech.error_rate import word_error_rate, words_of
 from beamstar.speech.whisper.features import log_mel
@@ -88,12 +96,20 @@ def test_long_audio_has_every_sentence_at_its_time(say, whisper):
 def test_a_boost_and_a_language_model_each_mend_a_name(say, whisper):
     audio = samples_of(say("Yesterday I met Catelyn at the station."))
     assert "Catelyn" not in beamstar.transcribe(audio, whisper).text
-    assert (
-        "Catelyn"
-        in beamstar.transcribe(audio, whisper, boost=["catelyn", "Zanzibar"], boost_weight=12).text
-    )
+    for weight in (None, 100):  # Not even a great weight makes a run of the name.
+        boost = {"catelyn": weight, "Zanzibar": None}
+        found = beamstar.transcribe(audio, whisper, boost=boost)
+        assert words_of(found.text) == words_of("Yesterday I met Catelyn at the station.")
     lm = NgramModel.train(["Yesterday I met Catelyn at the station.", *SENTENCES], 2)
     assert "Catelyn" in beamstar.transcribe(audio, whisper, lm=lm, lm_weight=0.6).text
+
+
+@pytest.mark.slow
+def test_a_language_model_of_another_language_is_noted(say, whisper):
+    german = say("Guten Morgen, ich möchte heute mit dem Zug nach Berlin fahren.", "de")
+    with pytest.warns(BeamstarWarning, match="another language"):
+        found = beamstar.transcribe(german, whisper, lm=NgramModel.train(SENTENCES), language="de")
+    assert "Berlin" in found.text
 
 
 @pytest.mark.slow
@@ -101,7 +117,10 @@ def test_the_language_is_detected_and_noise_gives_no_text(say, whisper):
     german = say("Guten Morgen, ich möchte heute mit dem Zug nach Berlin fahren.", "de")
     assert beamstar.transcribe(german, whisper, beam_width=1).language == "de"
     bursts = np.random.default_rng(0).normal(size=64_000) * np.repeat([0.001, 0.05] * 4, 8000)
-    for audio in (bursts, np.zeros(48_000), np.zeros(0)):
+    surf = (
+        0.1 * np.random.default_rng(1).normal(size=80_000) * np.sin(np.arange(80_000) / 3000) ** 2
+    )
+    for audio in (bursts, surf, np.zeros(48_000), np.zeros(0)):
         found = beamstar.transcribe(audio, whisper)
         assert (found.text, found.segments, found.language) == ("", [], None)
     with pytest.raises(BeamstarError, match="does not know the language 'xx'"):
@@ -138,7 +157,7 @@ def test_the_command_names_bad_files_and_goes_on_without_torch(say, whisper, tmp
 @pytest.mark.slow
 def test_the_command_writes_a_file_for_each_recording(say, cli, tmp_path):
     first, second = say("Yesterday I met Catelyn at the station."), say(SENTENCES[2])
-    (tmp_path / "names.csv").write_text("name,weight\nCatelyn,12\nZanzibar,\n")
+    (tmp_path / "names.csv").write_text("name,weight\nCatelyn,20\nZanzibar,\n")
     options = [
         "--boost-file",
         tmp_path / "names.csv",
@@ -196,8 +215,9 @@ def test_a_model_that_hears_nothing_is_refused():
 @pytest.mark.parametrize(
     ("tokens", "start"),
     [
-        ([7] * 23, None),
+        ([7] * 19, None),
         ([9, *[1, 2] * 7, 1, *[1, 2] * 5], 3),
+        ([9, *[1, 2] * 7, 3, *[1, 2] * 7, 4, 1, 2], 3),
         ([1, *[7] * 24], 2),
         ([1, 2, *[3, 4, 5] * 8], 5),
         ([*range(20)] * 2, None),
@@ -215,3 +235,21 @@ def test_a_loop_is_ended():
 
     (result,) = beam_search(EndsLoops(FunctionScorer(cycle, 0)), [0], beam_width=1, max_length=400)
     assert result.hypotheses[0].tokens == (*[2, 1] * 12, 0)
+
+
+def test_a_loop_loses_to_a_text_that_ends():
+    def sure_once_begun(_, prefixes):
+        return np.log([[1e-3, 1e-3, 0.998] if p[1:] else [0.5, 0.4, 0.1] for p in prefixes])
+
+    scorer = FunctionScorer(sure_once_begun, 0)
+    options = {"beam_width": 3, "alpha": 1, "stop": "transformers", "max_length": 200}
+    assert len(beam_search(scorer, [0], **options)[0].hypotheses[0].tokens) == 200
+    assert beam_search(EndsLoops(scorer), [0], **options)[0].hypotheses[0].tokens == (0,)
+
+
+def test_copies_pay_and_banned_tokens_are_not_written():
+    scorer = EndsLoops(FunctionScorer(lambda _, ps: np.full((len(ps), 5), -2.0), 0), [4], 0.5)
+    states = scorer.start([0])
+    for token in (1, 2, 3, 1, 2):
+        states = scorer.advance(states, [token])
+    assert scorer.log_probs(states)[0].tolist() == [-2, -2, -2, -2.5, -np.inf]

@@ -43,6 +43,10 @@ def heard(samples, hear=listen, block=7777):
     return list(hear_all(blocks, 5.0, hear, lambda _: None))
 
 
+def texts(segments):
+    return [segment.text for segment in segments]
+
+
 @settings(max_examples=25)
 @given(
     st.lists(st.sampled_from([0.06, 0.06, 0.06, 0.1, 0.3, 1.0, 4.9, 11]), min_size=2, max_size=40)
@@ -50,18 +54,42 @@ def heard(samples, hear=listen, block=7777):
 def test_every_word_comes_once_at_its_time(pauses):
     samples, starts = speak(pauses)
     words = heard(samples)
-    assert [word.text for word in words] == list(map(str, range(len(pauses))))
+    assert texts(words) == list(map(str, range(len(pauses))))
     assert [word.start for word in words] == pytest.approx(starts, abs=0.01)
     assert heard(samples, block=10**7) == words
 
 
 def test_speech_with_no_pause():
-    assert [word.text for word in heard(speak([0.06] * 50)[0])] == list(map(str, range(50)))
+    assert texts(heard(speak([0.06] * 50)[0])) == list(map(str, range(50)))
 
 
 def test_a_model_that_gives_up_hears_the_rest_again():
-    words = heard(speak([0.3] * 24)[0], lambda window: Heard(listen(window).phrases[:3], True))
-    assert [word.text for word in words][:21] == list(map(str, range(21)))
+    def give_up(window):
+        words = listen(window).phrases
+        return Heard(words[:3] if len(words) > 5 else words, True, True)
+
+    assert texts(heard(speak([0.3] * 24)[0], give_up)) == list(map(str, range(24)))
+
+
+def test_a_late_end_loses_no_word():
+    def stop_at_the_pause(window):
+        words = listen(window).phrases
+        if len(words) < 8:
+            return Heard(words, True, True)
+        return Heard([*words[:2], words[2]._replace(end=words[3].end)], True, True)
+
+    samples, _ = speak([0.06, 0.06, 0.06, 0.5, 0.06, 0.06, 0.06, 0.06])
+    assert texts(heard(samples, stop_at_the_pause)) == list(map(str, range(8)))
+
+
+def test_speech_that_is_passed_over_is_heard_alone():
+    def skip_the_first_speaker(window):
+        words = listen(window).phrases
+        text = " ".join(texts(words[4:] if len(words) > 5 else words))
+        return Heard([Segment(words[0].start, words[-1].end, text)], True, True)
+
+    samples, _ = speak([0.06] * 4 + [0.6] + [0.06] * 4)
+    assert texts(heard(samples, skip_the_first_speaker)) == ["0 1 2 3", "4 5 6 7 8"]
 
 
 @pytest.mark.parametrize("kind", ["nothing", "zeros", "offset", "hiss", "hum"])

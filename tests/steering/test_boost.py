@@ -54,6 +54,12 @@ def model():
     return scorer
 
 
+def is_new(tokens, start, last):
+    """Whether a run of tokens is not among the 16 before its last."""
+    run = tokens[start : last + 1]
+    return all(tokens[at : at + len(run)] != run for at in range(max(0, last - 16), start))
+
+
 def expected_score(seed, tokens, weights):
     log_probs = [row_of(seed, tokens[:place])[token] for place, token in enumerate(tokens)]
     best = [0.0]
@@ -64,8 +70,10 @@ def expected_score(seed, tokens, weights):
             text = "".join(PIECES[token] for token in tokens[start:stop])
             starts_word = text.startswith(" ") or (start and PIECES[tokens[start - 1]] == "(")
             if ends_word and starts_word and tokens[stop - 1] and text.lstrip() in weights:
-                p, odds = math.exp(sum(log_probs[start:stop])), math.exp(weights[text.lstrip()])
-                best[-1] = max(best[-1], best[start] + math.log(odds / (p * odds + 1 - p)))
+                costs = [-log_probs[at] for at in range(start, stop) if is_new(tokens, start, at)]
+                weight = weights[text.lstrip()]
+                gained = sum(cost * weight / (cost + weight) for cost in costs)
+                best[-1] = max(best[-1], best[start] + gained)
     return sum(log_probs) + best[-1]
 
 
@@ -129,7 +137,7 @@ def test_words_token_ids_and_constraints():
     words = NgramModel.train(["we go home"] * 9 + ["we go to paris"], 3)
     assert beam_search(words, ["we go"])[0].text == "home"
     for phrases in (["To Paris"], [words.encode("to paris")]):
-        assert beam_search(boost(words, phrases), ["we go"], alpha=1)[0].text == "to paris"
+        assert beam_search(boost(words, phrases, 60), ["we go"], alpha=1)[0].text == "to paris"
     banned = constrain(boost(words, ["paris"]), ban=["paris"])
     assert beam_search(banned, ["we go"])[0].text == "home"
 

@@ -6,6 +6,9 @@ its last phrase is not trusted: the next window starts with that phrase, and hea
     audio     |--- phrase ---  -- phrase --      --- phrase ------- phrase ---- phra|se ---
     windows   [                              ][                                     ]
                                                                                [          ...
+
+Whisper may pass over a speaker, or stop at one. Where it seems to have, the window is cut at a
+pause there and heard again, which can double no word however wrong the model's times are.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -29,6 +32,9 @@ _RANGE_DB = 60.0  # The floor is taken to be no further below the peak.
 _LEAST_PAUSE = 10  # Frames. A stop consonant's silence is shorter.
 _KEPT_SILENCE = 25  # Frames before a voice that stay in its window.
 _LEAST_REST = 50  # Voiced frames after a window's last phrase that show that the model gave up.
+_END_ERROR = 150  # Frames by which the end of that phrase may then be too late.
+# Speech takes about 15 bytes a second in any script. A stretch this long with fewer may lack words.
+_SPARSE_FRAMES, _SPARSE_BYTES_A_SECOND = 200, 7
 
 
 class Window(NamedTuple):
@@ -46,7 +52,8 @@ class Heard(NamedTuple):
     """What a model made of a window. Times are from the window's start."""
 
     phrases: list[Segment]
-    may_have_stopped_early: bool = False
+    may_skip_speech: bool = False
+    is_end_sure: bool = False  # Whether the last phrase's end can be trusted.
 
 
 def loudness(samples: Samples) -> NDArray[np.floating]:
@@ -69,22 +76,56 @@ def _smoothed(decibels: NDArray[np.floating]) -> NDArray[np.floating]:
     return np.convolve(np.pad(decibels, 2, "edge"), np.full(5, 0.2), "valid")
 
 
-def _cut(decibels: NDArray[np.floating], voiced: NDArray[np.bool_]) -> tuple[int, bool]:
+def frame_at(seconds: float) -> int:
+    return round(seconds * FRAMES_A_SECOND)
+
+
+def pauses_in(voiced: NDArray[np.bool_], start: int, stop: int) -> list[range]:
+    """The frames of each pause from `start` to `stop`."""
+    edges = start + np.flatnonzero(np.diff(np.concatenate([[True], voiced[start:stop], [True]])))
+    gaps = (range(*pair) for pair in edges.reshape(-1, 2).tolist())
+    return [gap for gap in gaps if len(gap) >= _LEAST_PAUSE]
+
+
+def _cut(voiced: NDArray[np.bool_]) -> tuple[int, bool]:
     """The frame at which a full window ends, and whether that is in a pause."""
-    earliest = len(voiced) // 3
-    edges = np.flatnonzero(np.diff(np.concatenate([[True], voiced[earliest:], [True]])))
-    starts, stops = earliest + edges[::2], earliest + edges[1::2]
-    if not len(starts) or (stops - starts).max() < _LEAST_PAUSE:
+    if not (pauses := pauses_in(voiced, len(voiced) // 3, len(voiced))):
         return len(voiced), False
     # Up to a second, a longer pause is likelier to end a sentence. A later one saves work.
-    merit = np.minimum(stops - starts, FRAMES_A_SECOND) * starts
-    best = np.where(stops - starts >= _LEAST_PAUSE, merit, 0).argmax()
-    return int(min((starts[best] + stops[best]) // 2, starts[best] + _KEPT_SILENCE)), True
+    best = max(pauses, key=lambda pause: min(len(pause), FRAMES_A_SECOND) * pause.start)
+    return _cut_in(best), True
+
+
+def _cut_in(pause: range) -> int:
+    return pause.start + min(len(pause) // 2, _KEPT_SILENCE)
+
+
+def _gives_up(phrases: list[Segment], voiced: NDArray[np.bool_]) -> bool:
+    """Whether much voice follows the last phrase."""
+    return bool(phrases) and voiced[frame_at(phrases[-1].end) :].sum() >= _LEAST_REST
+
+
+def _suspect_pause(phrases: list[Segment], voiced: NDArray[np.bool_]) -> range | None:
+    """A pause beside which some speech may have been left out."""
+    pauses = [p for p in pauses_in(voiced, 0, len(voiced)) if p.start >= _KEPT_SILENCE]
+    start = stop = 0
+    for phrase in phrases:
+        start, stop = stop, frame_at(phrase.end)
+        frames = start + np.flatnonzero(voiced[start:stop])
+        length = frames[-1] - frames[0] if len(frames) else 0
+        usual = _SPARSE_BYTES_A_SECOND * length / FRAMES_A_SECOND
+        if length >= _SPARSE_FRAMES and len(phrase.text.encode()) < usual:
+            inner = [pause for pause in pauses if frames[0] < pause.start < frames[-1]]
+            if inner:
+                return max(inner, key=len)
+    if not _gives_up(phrases, voiced):
+        return None
+    return max((p for p in pauses if stop - _END_ERROR < p.stop < stop), key=len, default=None)
 
 
 def _quietest_near(decibels: NDArray[np.floating], seconds: float) -> int:
     """A model's times are some frames off, so a window starts at the best gap near one."""
-    frame = min(round(seconds * FRAMES_A_SECOND), len(decibels) - 1)
+    frame = min(frame_at(seconds), len(decibels) - 1)
     start = max(0, frame - 8)
     return start + int(_smoothed(decibels)[start : frame + 9].argmin())
 
@@ -127,11 +168,15 @@ def _hear_one(
         return [], len(voiced) - _KEPT_SILENCE * (not is_last)
     if (onset := int(voiced.argmax())) > 3 * _KEPT_SILENCE:
         return [], onset - _KEPT_SILENCE
-    stop, is_clean = (len(voiced), True) if is_last else _cut(decibels, voiced)
-    phrases, may_have_stopped_early = hear(Window(samples[: stop * FRAME], voiced[:stop]))
-    if may_have_stopped_early and phrases:
+    stop, is_clean = (len(voiced), True) if is_last else _cut(voiced)
+    while True:
+        phrases, may_skip_speech, is_end_sure = hear(Window(samples[: stop * FRAME], voiced[:stop]))
+        if not may_skip_speech or not (pause := _suspect_pause(phrases, voiced[:stop])):
+            break
+        stop, is_clean = _cut_in(pause), True
+    if is_end_sure and _gives_up(phrases, voiced[:stop]):
         resume = _quietest_near(decibels[:stop], phrases[-1].end)
-        if resume >= FRAMES_A_SECOND // 2 and voiced[resume:stop].sum() >= _LEAST_REST:
+        if resume >= _KEPT_SILENCE:
             return phrases, resume
     if not is_clean and len(phrases) > 1:
         # The last second is the least sure, and a word may have been cut in it.

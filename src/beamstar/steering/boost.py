@@ -1,18 +1,18 @@
 """`boost`: making some phrases likelier.
 
-A phrase's weight is added to its log-odds. With a weight of 5, a phrase that the model gives
-log-probability -9 scores about -4, and one that it gives -1 scores about -0.01. So no token ever
-scores above 0: the bounds of the searches stay as tight as they were, and repeating a phrase is
-never a gain.
+A token of a phrase that costs `c`, which is minus its log-probability, gains `c·w / (c + w)` under
+the weight `w`. That is less than the weight, and less than the cost. So no token scores above 0,
+which keeps the searches' bounds tight, and what the model finds far-fetched stays costly.
 
 The gain is lent token by token, so that the phrase stays in the beam, and is taken back if the
-phrase is left, or if its last word goes on:
+phrase is left, or if its last word goes on. With a weight of 12:
 
     token          " Gad"    "are"    "ne"    " swine"        or, after "are":   "s"
-    the model's      -7       -2      -0.1      -1                               -3
-    boosted        -2.1     -1.9      -0.1      -1                               -8
+    the model's      -6       -4      -0.1      -1                               -3
+    boosted          -2       -1        0       -1                              -10
 
-Where phrases overlap, an output gets the best sum of phrases that do not.
+Where phrases overlap, an output gets the best sum of phrases that do not. A start of a phrase
+gains nothing if it has just been written: a model is quick to repeat itself without help.
 """
 
 import math
@@ -20,7 +20,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,10 @@ from beamstar.steering.speller import Speller, token_ids
 from beamstar.steering.wrapper import Wrapper
 
 _NO_SPACE = "("  # Stands for every context after which a word takes no space.
+_RECENT = 16  # Tokens. A start of a phrase that stands among them has just been written.
+_TINY = 1e-30  # Keeps a sure token from dividing by 0.
+
+_Numbers: TypeAlias = NDArray[np.floating] | float
 
 
 @checks_names
@@ -57,8 +61,8 @@ def boost(
     Args:
         scorer: Any Scorer.
         phrases: Texts or lists of token ids; or the weight of each text, which may be None.
-        weight: What is added to the log-odds of a phrase that has no weight of its own. Its odds
-            grow by the factor `exp(weight)`.
+        weight: For a phrase that has none of its own. A token of it whose log-probability is
+            minus the weight gains half of that, and none gains more than the weight.
     """
     check_scorer(scorer)
     check_many("the phrases to boost", phrases)
@@ -88,6 +92,10 @@ class _PhraseNode:
         if node is not self:
             node.weight, node.needs_word_end = max(node.weight, weight), needs_word_end
 
+    def places(self, tokens: Iterable[int]) -> NDArray[np.intp]:
+        """Where those of some tokens that lead on from here stand in `self.tokens`."""
+        return self.tokens.searchsorted([token for token in tokens if token in self.children])
+
     @cached_property
     def tokens(self) -> NDArray[np.int64]:
         return np.array(sorted(self.children), np.int64)
@@ -105,7 +113,7 @@ class _PhraseMatch(NamedTuple):
     """A phrase that is under way."""
 
     node: _PhraseNode
-    log_prob: float  # The model's, of its tokens so far.
+    log_probs: tuple[float, ...]  # The model's, of its tokens so far.
     earned_before: float
 
 
@@ -118,15 +126,19 @@ class _Gains:
     earned: float  # By whole phrases.
     at_word_end: float  # The same, if the next token ends the word.
     lent: float  # All that the output's score includes.
+    recent: tuple[int, ...] = ()
     next_log_probs: list[NDArray[np.float32]] | None = None  # Of `starts`, then of each match.
 
 
-def gain(
-    log_prob: NDArray[np.floating] | float, weight: NDArray[np.floating] | float
-) -> NDArray[np.float64]:
-    """How much a log-probability rises when `weight` is added to its log-odds."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return -np.logaddexp(log_prob, np.log(-np.expm1(log_prob)) - weight)
+def gain(log_probs: Iterable[_Numbers], weight: _Numbers) -> _Numbers:
+    """What some tokens of a phrase gain in all."""
+    return sum(weight / (1 - weight / (each - _TINY)) for each in log_probs)
+
+
+def repeating(tokens: tuple[int, ...], length: int) -> list[int]:
+    """The next tokens that would repeat a run: each has followed a copy of the last `length`."""
+    places, last = range(length, len(tokens)), tokens[len(tokens) - length :]
+    return sorted({tokens[place] for place in places if tokens[place - length : place] == last})
 
 
 class Boosted(Wrapper):
@@ -169,16 +181,18 @@ class Boosted(Wrapper):
 
     def _boost_row(self, table: Table, row: int, gains: _Gains, is_last: bool) -> None:
         """Each token gets what the output would then have gained, less what it has now."""
-        matches = [_PhraseMatch(gains.starts, 0.0, math.nan), *gains.matches]
-        gains.next_log_probs = [
-            np.minimum(table.pick(row, match.node.tokens), 0).astype(np.float32)
-            for match in matches
-        ]
+        matches = [_PhraseMatch(gains.starts, (), math.nan), *gains.matches]
+        gains.next_log_probs = []
+        for match in matches:
+            log_probs = np.minimum(table.pick(row, match.node.tokens), 0).astype(np.float32)
+            repeats = repeating(gains.recent, len(match.log_probs))
+            log_probs[match.node.places(repeats)] = 0  # What costs nothing gains nothing.
+            gains.next_log_probs.append(log_probs)
         loans = np.zeros(table.width)  # Over what the output has then earned.
         for match, log_probs in zip(matches, gains.next_log_probs, strict=True):
             tokens = match.node.tokens
             weights = match.node.weights if is_last else match.node.best_weights
-            loan = gain(match.log_prob + log_probs.astype(float), weights)
+            loan = gain([*match.log_probs, log_probs.astype(float)], weights)
             if match.node is not gains.starts:
                 earned = [self._earned_after(gains, token) for token in tokens.tolist()]
                 loan += match.earned_before - np.array(earned)
@@ -195,18 +209,19 @@ class Boosted(Wrapper):
     def _after(self, gains: _Gains, token: int) -> _Gains:
         earned = at_word_end = lent = self._earned_after(gains, token)
         open_matches = []
-        matches = [_PhraseMatch(gains.starts, 0.0, earned), *gains.matches]
+        matches = [_PhraseMatch(gains.starts, (), earned), *gains.matches]
         for match, log_probs in zip(matches, gains.next_log_probs or (), strict=True):
             if node := match.node.children.get(token):
-                log_prob = match.log_prob + float(log_probs[match.node.tokens.searchsorted(token)])
-                lent = max(lent, match.earned_before + float(gain(log_prob, node.best_weight)))
+                so_far = *match.log_probs, float(log_probs[match.node.tokens.searchsorted(token)])
+                lent = max(lent, match.earned_before + float(gain(so_far, node.best_weight)))
                 if node.weight:
-                    whole = match.earned_before + float(gain(log_prob, node.weight))
+                    whole = match.earned_before + float(gain(so_far, node.weight))
                     at_word_end = max(at_word_end, whole)
                     earned = earned if node.needs_word_end else max(earned, whole)
                 if node.children:
-                    open_matches.append(_PhraseMatch(node, log_prob, match.earned_before))
-        return _Gains(self._starts(gains, token), open_matches, earned, at_word_end, lent)
+                    open_matches.append(_PhraseMatch(node, so_far, match.earned_before))
+        recent = (*gains.recent, token)[-_RECENT:]
+        return _Gains(self._starts(gains, token), open_matches, earned, at_word_end, lent, recent)
 
     def _earned_after(self, gains: _Gains, token: int) -> float:
         if gains.at_word_end > gains.earned and self._continues_word[token]:

@@ -10,8 +10,8 @@ from beamstar.errors import BeamstarError, BeamstarWarning
 BoostedPhrases: TypeAlias = Iterable[str] | Mapping[str, float | None]
 """A list of phrases, or the weight of each, where None is the usual weight."""
 
-DEFAULT_WEIGHT = 6.0
-"""About 400 times the odds. It is not tuned: benchmarks/speech_accuracy.py compares weights."""
+DEFAULT_WEIGHT = 15.0
+"""Tuned with whisper-tiny on noisy LJ Speech, where 12 to 19 do about as well and 30 adds junk."""
 MAX_WEIGHT = 1_000_000
 _MOST_NAMED = 10
 

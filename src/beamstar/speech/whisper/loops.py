@@ -2,34 +2,46 @@
 
 from collections.abc import Sequence
 
-from beamstar.search.scorer import Input, State
+import numpy as np
+
+from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Table
+from beamstar.steering.boost import repeating
 from beamstar.steering.wrapper import Wrapper
 
-# People do say "no, no, no". A loop is a unit that stands so often, over so many tokens.
+# People do say "no, no, no". In a loop, a pair of tokens stands so often on average, over so many
+# tokens. Counting pairs sees through stumbles, with which a search steps round a test for copies.
 _LEAST_REPEATS = 3
-_LEAST_TOKENS = 24
-_FEWEST_KINDS = 2
+_LEAST_TOKENS = 20
+_MOST_TOKENS = 24  # A search rides a loop up to where it must pay, so that is past where it is cut.
+_COST = 1.0  # Of each token of a loop: more than speech's, so that a loop lowers the mean score.
+_COPIED_TOKENS = 2  # A token that follows so many again is a copy.
 
 
-def loop_start(tokens: Sequence[int]) -> int | None:
-    """Where the second copy starts, if the tokens end in a loop."""
-    for period in range(1, len(tokens) // _LEAST_REPEATS + 1):
-        start = len(tokens)
-        while start > period and tokens[start - 1] == tokens[start - 1 - period]:
-            start -= 1
-        if len(tokens) - start + period >= max(_LEAST_REPEATS * period, _LEAST_TOKENS):
-            return start
-    if len(tokens) >= _LEAST_TOKENS and len(few := set(tokens[-_LEAST_TOKENS:])) <= _FEWEST_KINDS:
-        start = len(tokens)  # A loop that stumbles now and then: "and, and and, and".
-        while start and tokens[start - 1] in few:
-            start -= 1
-        return start + len(few)
-    return None
+def loop_start(tokens: Sequence[int], least: int = _LEAST_TOKENS) -> int | None:
+    """Where the second round starts, if the tokens end in a loop."""
+    pairs, start, most = set(), None, 0
+    for place in reversed(range(len(tokens) - 1)):
+        pairs.add((tokens[place], tokens[place + 1]))
+        length = len(tokens) - place
+        if length >= least and length - _LEAST_REPEATS * len(pairs) >= most:
+            start, most = place, length - _LEAST_REPEATS * len(pairs)
+    if start is None:
+        return None
+    looped = [(tokens[place], tokens[place + 1]) for place in range(start, len(tokens) - 1)]
+    return start + next(place for place, pair in enumerate(looped) if pair in looped[:place])
 
 
 class EndsLoops(Wrapper):
-    """An output in a loop can only end. A state is the inner state and the tokens so far."""
+    """An output in a loop can only end, and pays for the loop.
+
+    `banned` tokens are never written, and a token that copies an earlier run pays `copy_cost`. A
+    state is the inner state and the tokens so far.
+    """
+
+    def __init__(self, inner: Scorer, banned: Sequence[int] = (), copy_cost: float = 0.0) -> None:
+        super().__init__(inner)
+        self._banned, self._copy_cost = np.array(banned, np.int64), copy_cost
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         return [(state, ()) for state in self.inner.start(inputs)]
@@ -41,6 +53,10 @@ class EndsLoops(Wrapper):
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
         table = self.inner.table([state[0] for state in states], room)
         for row, (_, tokens) in enumerate(states):
-            if loop_start(tokens) is not None:
+            table.ban(row, self._banned)
+            if self._copy_cost:
+                table.add(row, repeating(tokens, _COPIED_TOKENS), -self._copy_cost)
+            if (start := loop_start(tokens, _MOST_TOKENS)) is not None:
                 table.allow(row, self.end_ids)
+                table.add(row, self.end_ids, -_COST * (len(tokens) - start))
         return table

@@ -1,10 +1,11 @@
 """One window through Whisper: is it speech, what was said, and when."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.whisper import Listening, WhisperScorer
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS
@@ -16,18 +17,25 @@ from beamstar.speech.transcript import Segment
 from beamstar.speech.whisper.features import HOP, log_mel
 from beamstar.speech.whisper.loops import EndsLoops, loop_start
 from beamstar.speech.whisper.timestamps import time_tokens
-from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window
+from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window, frame_at, pauses_in
 from beamstar.steering.boost import boost
 from beamstar.steering.fuse import fuse
 
-# Not tuned: about what a usual word costs.
-_WORD_BONUS = 5.0
+_WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
+# About what a usual token costs. Boosts make it cheap to begin a sentence again, and the rest of
+# the copy, of which the model is sure, would then raise the mean score.
+_COPY_COST = 0.25
 
 # A window is silent if Whisper says so, unless it also writes a text of which it is sure. The first
 # two are OpenAI's settings; the third is ours, since Whisper can be sure of a word in noise.
 _NO_SPEECH, _LEAST_MEAN_LOG_PROB, _SURELY_NO_SPEECH = 0.6, -1.0, 0.85
+_NO_SPEECH_IN_A_LOOP = (
+    0.3  # It is also sure of a loop, so less will do for a text that is only one.
+)
 _TOKENS_A_SECOND = 16  # More than anyone says, even in a script that takes several tokens a letter.
 _ONE_SEGMENT_SECONDS = 7.0  # Speech that is no longer is timed by its loudness alone.
+_LONG_PAUSE, _STRAY_VOICE = FRAMES_A_SECOND, FRAMES_A_SECOND // 2
+_FOREIGN_SHARE, _LEAST_WORDS = 0.4, 8  # Of a window's words, so many unknown to a language model.
 
 
 class WhisperRecognizer:
@@ -41,13 +49,16 @@ class WhisperRecognizer:
         self.language = model.language_code(options.language) if options.language else None
         prompt = (options.prompt or "").strip()
         self._previous = model.text_tokenizer.encode(f" {prompt}") if prompt else []
+        self._lm = lm
         scorer: Scorer = model
         if lm is not None:
             weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
             scorer = fuse([(model, 1), (lm, weight)], unknown=_rarest(lm), word_bonus=_WORD_BONUS)
         if options.boost:
             scorer = boost(scorer, options.boost_weights(WHISPER_DEFAULTS.boost_weight))
-        self._scorer = EndsLoops(scorer)
+        pieces = enumerate(model.text_tokenizer.pieces)  # No word model charges one with no text.
+        textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
+        self._scorer = EndsLoops(scorer, textless, _COPY_COST if options.boost else 0)
 
     def hear(self, window: Window, language: str | None) -> tuple[Heard, str | None]:
         """A window's phrases, and its language, which is detected unless it is given."""
@@ -56,13 +67,20 @@ class WhisperRecognizer:
         if listening.no_speech > _SURELY_NO_SPEECH:
             return Heard([]), language
         tokens, mean_log_prob = self._search(listening, window.seconds)
-        is_unsure = listening.no_speech > _NO_SPEECH and mean_log_prob < _LEAST_MEAN_LOG_PROB
-        if is_unsure or not any(map(str.isalnum, self._model.text(tokens))):
+        kept = tokens[: loop_start(tokens)]
+        text = self._model.text(kept)
+        if (
+            (listening.no_speech > _NO_SPEECH and mean_log_prob < _LEAST_MEAN_LOG_PROB)
+            or (listening.no_speech > _NO_SPEECH_IN_A_LOOP and 3 * len(kept) <= len(tokens))
+            or not any(map(str.isalnum, text))
+        ):
             return Heard([]), language
-        return self._timed(listening, tokens, window), listening.language
+        if self._lm is not None:
+            _warn_if_foreign(self._lm, text)
+        return self._timed(listening, kept, window), listening.language
 
     def _search(self, listening: Listening, seconds: float) -> tuple[Sequence[int], float]:
-        """The search of `generate`. Of a loop, only the first round is kept."""
+        """The search of `generate`: its tokens, and their mean score."""
         prompt = self._model.prompt(listening, self._previous)
         (result,) = beam_search(
             self._scorer,
@@ -75,9 +93,7 @@ class WhisperRecognizer:
         if not result.hypotheses:
             return (), 0.0
         best = result.hypotheses[0]
-        tokens = [token for token in best.tokens if token not in self._model.end_ids]
-        has_text = self._model.text_tokenizer.pieces
-        return [token for token in tokens[: loop_start(tokens)] if has_text[token]], best.score
+        return [token for token in best.tokens if token not in self._model.end_ids], best.score
 
     def _timed(self, listening: Listening, tokens: Sequence[int], window: Window) -> Heard:
         voiced = np.flatnonzero(window.voiced)
@@ -86,14 +102,15 @@ class WhisperRecognizer:
             min((voiced[-1] + 1) / FRAMES_A_SECOND, window.seconds),
         )
         if last - first <= _ONE_SEGMENT_SECONDS or not self._model.has_timestamps:
-            return Heard([Segment(float(first), float(last), self._model.text(tokens).strip())])
+            whole = Segment(float(first), float(last), self._model.text(tokens).strip())
+            return Heard([whole], may_skip_speech=True)
         prompt = self._model.prompt(listening, [], timestamps=True)
         timed = time_tokens(self._model, prompt, tokens, window.seconds)
         phrases = [
             _tightened(Segment(each.start, each.end, self._model.text(each.tokens).strip()), window)
             for each in timed
         ]
-        return Heard([phrase for phrase in phrases if phrase.text], timed[-1].is_end_sure)
+        return Heard([phrase for phrase in phrases if phrase.text], True, timed[-1].is_end_sure)
 
 
 def _rarest(lm: NgramModel) -> float:
@@ -101,9 +118,21 @@ def _rarest(lm: NgramModel) -> float:
     return float(lm.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
 
 
+def _warn_if_foreign(lm: NgramModel, text: str) -> None:
+    found = (pair for run in text.split() for pair in lm.word_model.words_in(run))
+    unknown = [word is None for spelling, word in found if spelling.isalpha()]
+    if len(unknown) >= _LEAST_WORDS and np.mean(unknown) > _FOREIGN_SHARE:
+        message = "the language model lacks many of the words that were said, so it may add errors"
+        warnings.warn(f"{message}: is it of another language, or small?", BeamstarWarning, 2)
+
+
 def _tightened(phrase: Segment, window: Window) -> Segment:
-    """Whisper often counts a pause as part of the phrase beside it."""
-    start, stop = (round(time * FRAMES_A_SECOND) for time in (phrase.start, phrase.end))
+    """Whisper often counts a pause as part of the phrase beside it, and may reach just past it."""
+    start, stop = frame_at(phrase.start), frame_at(phrase.end)
+    for pause in pauses_in(window.voiced, start, stop):
+        before, after = pause.start - start, stop - pause.stop
+        if len(pause) >= _LONG_PAUSE and after < _STRAY_VOICE <= before:
+            stop = pause.start
     if not len(voiced := start + np.flatnonzero(window.voiced[start:stop])):
         return phrase
     first, last = max(start, voiced[0] - 5), min(stop, voiced[-1] + 6)
