@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from recovery_reference import models, texts
 
 from beamstar import BeamstarError, recover
+from beamstar.recovery.bounds import sinkhorn
+from beamstar.recovery.solvers import auto, deepening
 
 CLOSE = 1e-7
 
@@ -149,6 +151,33 @@ def test_known_text_narrows_the_search_to_the_orders_that_hold_it(kind, data, ro
     assert result.optimal
     expected = sorted(scores.values(), reverse=True)[:n_best]
     assert [h.log_prob for h in result.hypotheses] == pytest.approx(expected, abs=CLOSE)
+
+
+@pytest.mark.parametrize("kind", ["counts", "stopwords", "indicator", "one path", "breaks"])
+def test_the_search_from_both_ends_proves_what_a_poor_start_leaves(kind, monkeypatch):
+    """Small bags never get that far, so the prices, the beam and the local search are spoilt."""
+    rounds, meet = [], deepening.meet
+    monkeypatch.setattr(deepening, "meet", lambda *given: rounds.append(1) or meet(*given))
+    monkeypatch.setattr(sinkhorn, "_COOLING", ((4.0, 0),))
+    monkeypatch.setattr(auto, "_FIRST_WIDTH", 1)
+    monkeypatch.setattr(auto, "_ONE_END_WIDTH", 1)
+    monkeypatch.setattr(auto, "local_search", lambda _space, _future, path, _halt: path)
+    monkeypatch.setattr(deepening, "_BLIND_STEP", 0.5)
+    monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, t) for t in (1.0, 0.1)])
+
+    @given(data=st.data(), max_states=st.sampled_from([None, None, 12]))
+    def check(data, max_states):
+        lm, bag, options, scores = data.draw(cases([kind]))
+        if data.draw(st.booleans()):
+            known = data.draw(known_text([data.draw(st.sampled_from(sorted(scores)))]))
+            scores = {order: score for order, score in scores.items() if slow.holds(order, **known)}
+            options |= known
+        result = recover(bag, lm, max_states=max_states, **options)
+        check_sound(lm, result, scores)
+        assert result.optimal or max_states
+
+    check()
+    assert rounds or kind not in ("counts", "breaks")  # The others seldom make a plain bag.
 
 
 @given(lm=models, chunks=st.lists(texts(3), min_size=1, max_size=4), data=st.data())

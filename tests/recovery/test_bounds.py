@@ -18,8 +18,6 @@ from beamstar.recovery.cancellation import new_halt
 from beamstar.recovery.graph.automaton import path_score, walk
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
-from beamstar.recovery.solvers import auto
-from beamstar.recovery.solvers.bidirectional import BidirectionalSearch
 from beamstar.recovery.solvers.local_search import local_search
 
 
@@ -69,39 +67,6 @@ def test_a_table_that_is_cut_short_still_bounds(lm, words, kind):
         patch.setattr(future, "_LEAST_ROWS", 4)
         rough = recover(bag, lm, kind=kind, beam_width=2)
     assert rough.bound >= exact.hypotheses[0].score - 1e-7
-
-
-@given(
-    lm=models,
-    words=texts(7),
-    seed=st.integers(0, 99),
-    width=st.sampled_from([1, 3, 10_000]),
-    below=st.sampled_from([-1.0, 1e-6, 0.5, 20.0]),
-)
-def test_meeting_in_the_middle_misses_nothing_above_its_ceiling(lm, words, seed, width, below):
-    problem, paths = compiled(lm, words)
-    space = problem.space
-    best = max(path_score(space.automaton, path) for path in paths)
-    met = BidirectionalSearch(space, any_prices(space.counters, seed), new_halt()).meet(
-        width, best - below
-    )
-    assert all(sorted(path) == sorted(paths[0]) for path in met.paths)
-    found = [path_score(space.automaton, path) for path in met.paths]
-    assert max([met.upper_bound, *found]) >= best - 1e-9
-    assert width < 10_000 or not met.was_cut
-
-
-@given(lm=models, words=texts(16, least=9), width=st.sampled_from([2, 8, None]))
-def test_both_ends_agree_with_an_exhaustive_beam(lm, words, width):
-    exact = recover(words, lm, search="beam", heuristic="none", beam_width=100_000)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(auto, "_FIRST_WIDTH", 1)
-        patch.setattr(auto, "_ONE_END_WIDTH", 1)
-        patch.setattr(auto, "_FIRST_DEPTH", 0.2)
-        result = recover(words, lm, beam_width=width)
-    assert exact.optimal and (result.optimal or width)
-    assert result.bound >= exact.bound - 1e-7
-    assert not result.optimal or result.bound == pytest.approx(exact.bound, abs=1e-7)
 
 
 def test_keys_of_several_slots_merge_only_equal_bags():

@@ -12,6 +12,7 @@ from beamstar.cli.flags import Flags, with_flags
 from beamstar.recovery.options import (
     BEAM_WIDTH,
     DEFAULT_HEURISTICS,
+    LONGEST_NGRAM_SENTENCE,
     LONGEST_SENTENCE,
     MAX_STATES,
     NEURAL_BEAM_WIDTH,
@@ -53,7 +54,8 @@ _PANELS: dict[str, Flags] = {
         "breaks": (
             Breaks | None,
             f"Search for sentence breaks (default {RecoveryOptions.breaks}). "
-            f"auto does past {LONGEST_SENTENCE} words or one end mark.",
+            f"auto does past one end mark or {LONGEST_NGRAM_SENTENCE} words "
+            f"({LONGEST_SENTENCE} with --neural).",
         ),
     },
     "The search": {

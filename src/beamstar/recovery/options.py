@@ -47,8 +47,9 @@ DEFAULT_HEURISTICS: dict[str, HeuristicName] = {
     "beam": "unigram",
     "astar": "admissible",
 }
-LONGEST_SENTENCE = 39
-"""With `breaks="auto"`, a bag of more words is a document of several sentences."""
+LONGEST_SENTENCE, LONGEST_NGRAM_SENTENCE = 39, 59
+"""With `breaks="auto"`, a bag of more words is a document of several sentences. The second is for
+n-grams alone, which order a shorter paragraph no better with breaks, and prove far less."""
 
 _CHOICES = {"kind": Kind, "search": Search, "prune": PruneRule, "breaks": Breaks, "effort": Effort}
 _LIMITS = {"length": MAX_WORDS, "beam_width": 10_000_000, "max_states": MAX_PREFIXES}

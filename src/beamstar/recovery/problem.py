@@ -7,7 +7,7 @@ from typing import Protocol
 
 from beamstar.recovery.graph.automaton import Booleans, Float64s, Integers
 from beamstar.recovery.graph.space import Space
-from beamstar.recovery.options import LONGEST_SENTENCE, Breaks
+from beamstar.recovery.options import LONGEST_NGRAM_SENTENCE, LONGEST_SENTENCE, RecoveryOptions
 from beamstar.recovery.result import Ordering as Ordering  # Pickles of 0.1.0 look for both here.
 from beamstar.recovery.result import Recovery as Recovery
 from beamstar.recovery.result import SpelledDocument
@@ -41,8 +41,9 @@ class RecoveryProblem:
     notes: list[str] = field(default_factory=list)
 
 
-def is_document(breaks: Breaks, length: int, end_marks: int) -> bool:
+def is_document(options: RecoveryOptions, length: int, end_marks: int) -> bool:
     """Whether to look for sentence breaks in a bag."""
-    if breaks == "auto":
-        return end_marks > 1 or length > LONGEST_SENTENCE
-    return breaks == "on"
+    if options.breaks == "auto":
+        longest = LONGEST_NGRAM_SENTENCE if options.neural is None else LONGEST_SENTENCE
+        return end_marks > 1 or length > longest
+    return options.breaks == "on"

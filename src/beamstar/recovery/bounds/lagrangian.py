@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar._support.jit import lean, lean_kernel
-from beamstar.recovery.bounds.sinkhorn import find_prices
+from beamstar.recovery.bounds.sinkhorn import smooth
 from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Integers
 from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
@@ -51,7 +51,7 @@ def estimate(future: FutureCost, state: int, left: int) -> float:
 
 def lagrangian_bound(automaton: Automaton, counters: Counters, halt: Halt) -> FutureCost:
     """The Lagrangian bound at good prices."""
-    return lagrangian(automaton, counters, find_prices(automaton, counters, halt), halt)
+    return lagrangian(automaton, counters, smooth(automaton, counters, halt).prices, halt)
 
 
 def per_word(

@@ -10,18 +10,20 @@ For {of, the, zebra}, the first round may send a flow of 1.5 through "of" and 0.
 Their factors become 1 / 1.5 and 1,000, and their prices -temperature * log(factor).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Indexes, step
+from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Indexes, Integers, step
 from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
 _TINY, _HUGE = 1e-280, 1e280
 _COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each
 _FREEZING = ((0.15, 50), (0.1, 70))
+_WARM_ROUNDS = 40
 _LONG = range(60, 800)  # Smoothing costs each word a little. Longer bags settle too slowly.
 
 
@@ -47,25 +49,71 @@ class _Flows(NamedTuple):
     scaled: Float64s  # [states] scratch
 
 
-def find_prices(automaton: Automaton, counters: Counters, halt: Halt) -> Float64s:
-    """The price of each counter."""
+class SmoothedDual(NamedTuple):
+    """The prices, and the weights of the walks that they were found with."""
+
+    prices: Float64s  # [counters]
+    temperature: float
+    forward: Float64s  # [states]
+    backward: Float64s  # [states]
+    scale: Float64s  # [states] the factor of each one's last word
+
+    def flow(self, automaton: Automaton) -> Float64s:
+        """How often a walk takes each arc of an explicit automaton that has the same states."""
+        with np.errstate(all="ignore"):
+            leaving = np.repeat(self.forward * self.scale, np.diff(automaton.first_arc))
+            entering = (self.backward * self.scale)[automaton.target]
+            flow = leaving * np.exp(automaton.weight / self.temperature) * entering
+        return np.where(flow < _HUGE, flow, 0.0)
+
+
+def smooth(automaton: Automaton, counters: Counters, halt: Halt) -> SmoothedDual:
+    """Solve the smoothed dual, at falling temperatures."""
+    schedule = _COOLING + (_FREEZING if counters.length in _LONG else ())
+    forward, backward = np.ones((2, len(automaton.end)))
+    return _solve(automaton, counters, forward, backward, schedule, halt)
+
+
+def smooth_again(
+    dual: SmoothedDual,
+    automaton: Automaton,
+    original: Integers,
+    counters: Counters,
+    temperature: float,
+    halt: Halt,
+) -> SmoothedDual:
+    """Go on from `dual`, for an automaton whose states are copies of its `original` ones."""
+    forward = dual.forward[original] / np.bincount(original)[original]
+    schedule = [(dual.temperature, 0), (temperature, _WARM_ROUNDS)]
+    return _solve(automaton, counters, forward, dual.backward[original], schedule, halt)
+
+
+def _solve(
+    automaton: Automaton,
+    counters: Counters,
+    forward: Float64s,
+    backward: Float64s,
+    schedule: Sequence[tuple[float, int]],
+    halt: Halt,
+) -> SmoothedDual:
     states, edges = len(automaton.end), 2 * len(automaton.weight)
     counter_count, symbols = len(counters.counts), len(counters.own_counter) + 1
     flows = _Flows(
-        *map(np.ones, (states, states, counter_count, symbols, symbols, counter_count, states))
+        forward, backward, *map(np.ones, (counter_count, symbols, symbols, counter_count, states))
     )
     network = _Network(
         np.empty(edges, np.uint32),
         np.empty(edges, np.uint32),
         *map(np.empty, (edges, states, states)),
     )
-    before = 1.0
-    for temperature, rounds in _COOLING + (_FREEZING if counters.length in _LONG else ()):
+    before = schedule[0][0]
+    for temperature, rounds in schedule:
         _lower_temperature(flows, before / temperature)
         edges = _fill_network(automaton, temperature, network)
         _iterate(automaton, counters, network, edges, flows, rounds, halt)
         before = temperature
-    return -temperature * np.log(flows.factor)
+    prices = -temperature * np.log(flows.factor)
+    return SmoothedDual(prices, temperature, forward, backward, flows.scale[automaton.last])
 
 
 @lean

@@ -81,7 +81,7 @@ class ProblemBuilder:
         length = self.length(entries, options)
         pieces = known_pieces(lm, options, counts, self.fillers)
         if chunks:
-            is_sentence = not is_document(options.breaks, length, sum(t.is_final for t in entries))
+            is_sentence = not is_document(options, length, sum(t.is_final for t in entries))
             pieces += chunk_pieces(lm, chunks, find_start=is_sentence and not options.starts_with)
         layouts: list[Layout] = [()]
         is_complete = True

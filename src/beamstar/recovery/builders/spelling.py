@@ -140,6 +140,9 @@ def _spellings(
 
 def _arrangements(group: TokenGroup, size: int) -> Iterator[list[tuple[str, bool]]]:
     """The distinct sequences of `size` tokens of a group, each with whether it is an extra."""
+    if size == len(group.required) == 1:  # Most groups, and far quicker.
+        yield [(group.required[0], False)]
+        return
     if size == len(group.required) == 1:  # The usual case, for speed.
         yield [(group.required[0], False)]
         return

@@ -58,6 +58,8 @@ def step(automaton: Automaton, state: int, symbol: int) -> tuple[float, int]:
     while state != NONE:
         low = as_int(automaton.first_arc[state])
         stop = high = as_int(automaton.first_arc[state + 1])
+        if low + symbol < stop and automaton.symbol[low + symbol] == symbol:
+            low = high = low + symbol  # A state that has every arc needs no search.
         while low < high:
             middle = (low + high) >> 1
             if automaton.symbol[middle] < symbol:

@@ -7,7 +7,6 @@ for lack of room, -85 is proved. If the best that it drops has g + h = -83, that
 and the search from both ends tries to close the last 2 nats.
 """
 
-import math
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -17,7 +16,8 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bounds import per_word
-from beamstar.recovery.bounds.lagrangian import FutureCost, estimate, lagrangian_bound
+from beamstar.recovery.bounds.lagrangian import FutureCost, estimate, lagrangian
+from beamstar.recovery.bounds.sinkhorn import SmoothedDual, smooth
 from beamstar.recovery.cancellation import Halt, new_halt
 from beamstar.recovery.graph.automaton import Integers, path_score
 from beamstar.recovery.options import BEAM_WIDTH, MAX_PREFIXES, MAX_STATES, RecoveryOptions
@@ -25,7 +25,7 @@ from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.astar import AStarRun, astar_run
 from beamstar.recovery.solvers.beam import BeamPass, beam_pass
-from beamstar.recovery.solvers.bidirectional import BidirectionalSearch
+from beamstar.recovery.solvers.deepening import Deepening, can_meet
 from beamstar.recovery.solvers.local_search import local_search
 from beamstar.recovery.solvers.replay import replay
 
@@ -38,11 +38,9 @@ _SPELLED_AFTER_A_HALT = 20
 # They trade the share of proofs against time, which benchmarks/recover_sentences.py measures.
 _FIRST_WIDTH, _GROWTH = 16, 8
 _ONE_END_WIDTH = 128  # After a beam this wide, a sentence is searched from both ends.
-_FIRST_DEPTH, _DEEPENING = 2.5, 3.5  # That starts so many nats deep; each round costs so much more.
-_LAYER_SLACK = 2  # Its layers may be this many times their mean size.
 _NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
-_PROOF_PREFIXES, _PASS_ARCS = 1_000_000, 400_000_000
-_EFFORT = {"low": 1 / 8, "normal": 1, "high": 8}  # Multiplies those two, and the next.
+_PROOF_PREFIXES, _PROOF_LABELS, _PASS_ARCS = 1_000_000, 12_000_000, 400_000_000
+_EFFORT = {"low": 1 / 8, "normal": 1, "high": 8}  # Multiplies those three, and the next.
 _FAIR_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
 _ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
 
@@ -68,6 +66,7 @@ class NgramSolver:
         self._proof_prefixes = int(_EFFORT[options.effort] * _PROOF_PREFIXES)
         self._observed_run: tuple[FutureCost, BeamPass | AStarRun] | None = None
         """For an observer: the run of A*, or the widest one-ended beam that reached the end."""
+        self._dual: SmoothedDual | None = None  # Where the future cost is Lagrangian.
         self._out_of_work = False
         self._upper_bound = np.inf  # No document that is not in `_best` scores higher.
 
@@ -122,7 +121,8 @@ class NgramSolver:
         """The heuristic that the options name."""
         name, space = self._options.future_cost, self._space
         if name == "lagrangian":
-            future = lagrangian_bound(space.automaton, space.counters, self._halt)
+            self._dual = smooth(space.automaton, space.counters, self._halt)
+            future = lagrangian(space.automaton, space.counters, self._dual.prices, self._halt)
         elif name == "empirical":
             first = self._astar(per_word.admissible(self._problem, self._lm))
             # That run's documents are not kept, so the upper bound must cover them.
@@ -209,14 +209,10 @@ class NgramSolver:
 
     def _auto(self, future: FutureCost) -> None:
         """Run wider and wider beams, until one proves the answer or the budget is spent."""
-        options, length = self._options, self._space.counters.length
+        options = self._options
         asked, for_proof, for_quality = self._widths()
         width = min(_FIRST_WIDTH * options.n_best, max(for_proof, for_quality))
-        try_both_ends = (
-            options.future_cost == "lagrangian"
-            and options.n_best == 1
-            and BidirectionalSearch.applies_to(self._space)
-        )
+        dual = self._dual if options.n_best == 1 and can_meet(self._space) else None
         unimproved: list[Integers] = []
         while True:
             found = self._beam(future, width)
@@ -228,12 +224,10 @@ class NgramSolver:
                 unimproved = []
             else:
                 unimproved = [path for _, path in self._best[:1]]
-            if try_both_ends and width >= min(_ONE_END_WIDTH, for_proof) and not self._is_done():
-                self._search_both_ends(
-                    future, asked or _LAYER_SLACK * self._proof_prefixes // length
-                )
+            if dual and width >= min(_ONE_END_WIDTH, for_proof) and not self._is_done():
+                self._search_both_ends(future, dual)
                 # Where that finds no proof, no one-ended beam will.
-                try_both_ends, for_proof, limit = False, for_quality, for_quality
+                dual, for_proof, limit = None, for_quality, for_quality
             if self._is_done():
                 return
             if width >= limit or (not asked and 2 * width > limit):
@@ -242,29 +236,17 @@ class NgramSolver:
             skip_to_limit = _FAR <= gap < np.inf or 2 * _GROWTH * width > limit
             width = limit if skip_to_limit else _GROWTH * width
 
-    def _search_both_ends(self, future: FutureCost, width: int) -> None:
+    def _search_both_ends(self, future: FutureCost, dual: SmoothedDual) -> None:
         """Meet in the middle, reaching further below the bound each round."""
-        ends = BidirectionalSearch(self._space, future.prices, self._halt)
-        if self._options.max_states:
-            width = max(1, min(width, self._options.max_states // self._space.counters.length) // 2)
-        budget = width * self._space.counters.length // _LAYER_SLACK
-        depth, step, work, rate = 0.0, _FIRST_DEPTH, 0, 1.2  # Work grows by exp(rate) for each nat.
-        while not self._is_done():
-            gap = ends.bound - self._threshold()
-            if gap - depth < 1.4 * step:
-                step = gap - depth
-            hopeless = work > budget / 20 and rate * (gap - depth - 1.5) > math.log(budget / work)
-            if hopeless or work * math.exp(rate * step) > budget:
-                return
-            depth += step
-            met = ends.meet(width, self._threshold() if depth >= gap - TIE else ends.bound - depth)
-            self._expanded += met.expanded
-            for path in met.paths:
-                self._record([path])
-            self._upper_bound = min(self._upper_bound, met.upper_bound)
-            self._improve(future, met.paths)
-            if met.was_cut:
-                return
-            if work:
-                rate = min(max(math.log(met.expanded / work) / step, 0.3), 2.0)
-            work, step = met.expanded, math.log(_DEEPENING) / rate
+        options = self._options
+        labels = int(_EFFORT[options.effort] * _PROOF_LABELS)
+        if options.beam_width or options.max_states:
+            asked = (options.beam_width or MAX_PREFIXES) * self._space.counters.length
+            labels = min(2 * asked, options.max_states or MAX_PREFIXES)
+        search = Deepening(
+            self._space, future, dual, lambda: (self._threshold(), self._best[0][1]), self._halt
+        )
+        for found in search.rounds(labels):
+            self._expanded += found.labels
+            self._record(found.paths)
+            self._upper_bound = min(self._upper_bound, found.upper_bound)

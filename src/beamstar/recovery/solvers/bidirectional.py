@@ -1,191 +1,226 @@
-"""Search from both ends of a sentence, and meet in the middle.
+"""Search from both ends of a document, and meet in the middle.
 
-Let U be the Lagrangian bound. Rank prefixes and suffixes by the mean of the forward and backward
-tables. Then f falls from U as either grows, and wherever a sentence is cut, the f of its prefix and
-the f of its suffix add up to U plus its score. So a sentence that beats a score S splits into a
-prefix and a suffix that both stay above (U + S) / 2. Each side has only half the gap to explore,
-and the number of prefixes grows about exponentially with the gap.
+Let U be the Lagrangian bound. Wherever a document is cut, what it loses against U is the sum of
+three parts: how far its prefix is below the best relaxed one, the same for its suffix, and how far
+the best relaxed walk through that place is below U. Give each side half of the third part. Then the
+loss of either side grows with its length, so a document that beats a score S splits into a prefix
+and a suffix that each lose less than (U - S) / 2, with one arc between them. That saves much,
+because the number of prefixes grows about exponentially with the loss allowed.
 
-With U = -80 and S = -86, a one-ended search must visit every prefix above -86. Here each side
-visits only those above -83, and a hash table joins each prefix to the suffixes that hold the rest
-of the bag.
+With U = -80 and S = -86, a one-ended search must visit every prefix that loses under 6 nats. Here
+each side visits those that lose under 3, and a hash table joins each prefix to the suffixes that
+hold the rest of the bag.
 """
 
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from beamstar._support.jit import as_int, lean_kernel
-from beamstar.recovery.bounds.lagrangian import lagrangian
+from beamstar._support.jit import as_int, lean, lean_kernel
+from beamstar.recovery.bounds.forward_backward import Relaxation
+from beamstar.recovery.bounds.ng_route import WordSets, single_words
 from beamstar.recovery.cancellation import Halt
-from beamstar.recovery.graph.automaton import (
-    NONE,
-    Automaton,
-    Float64s,
-    Indexes,
-    Integers,
-    Records,
-    step,
-)
-from beamstar.recovery.graph.counters import BREAKS, MIX, SPARE
-from beamstar.recovery.graph.space import Space
-from beamstar.recovery.solvers.beam import beam_pass
+from beamstar.recovery.graph.automaton import NONE, Automaton, Indexes, Integers, Records, step
+from beamstar.recovery.graph.counters import MIX, CounterKey, Counters
+from beamstar.recovery.solvers.labels import ARC, Side, bits_for, sweep, trace_back
 
-_MOST_ARCS = 400_000
+_FORCED_PASSES = 4
+_OTHER_MIX = np.uint64(
+    0xBF58476D1CE4E5B9
+)  # The filter's false hits would collide under its own hash.
 
 
-class BidirectionalRound(NamedTuple):
-    """What one round found."""
+class Meeting(NamedTuple):
+    """What one search from both ends found."""
 
-    paths: list[Integers]
-    upper_bound: float  # no other document scores higher
-    expanded: int
-    was_cut: bool = True  # by the width or a halt
-
-
-class BidirectionalSearch:
-    """The two searches over one space."""
-
-    @staticmethod
-    def applies_to(space: Space) -> bool:
-        """Whether the space is a plain bag, small enough to reverse and to match keys by hash."""
-        counters, arcs = space.counters, len(space.automaton.end) * len(space.label)
-        plain = not (counters.counts[BREAKS] or counters.counts[SPARE] or len(space.junctions.at))
-        return plain and len(counters.full) == 1 and arcs <= _MOST_ARCS
-
-    def __init__(self, space: Space, prices: Float64s, halt: Halt) -> None:
-        self._halt, length, states = halt, space.counters.length, len(space.automaton.end)
-        # Backwards, the last run comes first, which the reversed arcs see to.
-        unordered = space.counters._replace(final=NONE)
-        self._spaces = space, space._replace(automaton=_reversed(space), counters=unordered)
-        forward, backward = (
-            lagrangian(side.automaton, side.counters, prices, halt, whole=True)
-            for side in self._spaces
-        )
-        self.bound = np.inf
-        if halt[0]:
-            return
-        best = forward.table[length, space.automaton.start]
-        self.bound = best + forward.total
-        price = np.append(forward.cost[::2], 0.0)[space.automaton.last]
-        # Row k of each: the best walk after a state, and the best one up to it, with k words left.
-        after, before = forward.table[:length], backward.table[length - 1 :: -1, :states] - price
-        with np.errstate(invalid="ignore"):
-            half_difference = (after - before) / 2
-        alive = np.isfinite(half_difference)
-        self._futures = (
-            forward._replace(table=np.where(alive, best / 2 + half_difference, -np.inf)),
-            backward._replace(
-                table=np.where(alive, best / 2 - half_difference + price, -np.inf)[::-1].copy()
-            ),
-        )
-
-    def meet(self, width: int, floor: float) -> BidirectionalRound:
-        """Look for a sentence above `floor`, with `width` prefixes and suffixes of each length."""
-        space = self._spaces[0]
-        if self._halt[0]:
-            return BidirectionalRound([], np.inf, 0)
-        half = (self.bound + floor) / 2
-        left, right = (
-            beam_pass(side, future, width, 1, half, self._halt)
-            for side, future in zip(self._spaces, self._futures, strict=True)
-        )
-        if left.halted or right.halted:
-            return BidirectionalRound([], np.inf, left.expanded + right.expanded)
-        paths = list(islice(left.paths(), 1))
-        whole = np.sum(space.counters.fields["hash"] * space.counters.counts.astype(np.uint64))
-        buckets = np.zeros(1 << (2 * len(right.prefixes)).bit_length(), np.uint32)
-        prefix, suffix = _best_join(space.automaton, left.prefixes, right.prefixes, whole, buckets)
-        if prefix != NONE:
-            paths.append(np.concatenate([left.path_to(prefix), right.path_to(suffix)[::-1]]))
-        upper_bound = floor + max(left.dropped - half, 0.0) + max(right.dropped - half, 0.0)
-        return BidirectionalRound(
-            paths, upper_bound, left.expanded + right.expanded, was_cut=upper_bound > floor
-        )
+    paths: list[Integers]  # the best document that it came upon, if any
+    labels: int
+    is_complete: bool  # whether that is the best of all, if any beats the floor
 
 
-def _reversed(space: Space) -> Automaton:
-    """The same states with every arc turned round, and a new start that leads to each of them.
+class _Half(NamedTuple):
+    """A side that has been searched."""
 
-    An arc carries the last word of the state that it enters, so one symbol may have many arcs.
+    first: Indexes  # as in `Side`
+    labels: Records
+
+
+class _JoinTable(NamedTuple):
+    """Room for a hash join of two layers."""
+
+    filter: CounterKey  # a bit for the hash of each prefix
+    passed: Indexes  # the suffixes that pass it
+    buckets: Indexes  # a place in `passed`, plus 1; or 0
+    chain: Indexes  # the same, for the one before in its bucket
+
+
+def meet(
+    relaxation: Relaxation, counters: Counters, floor: float, labels: Records, halt: Halt
+) -> Meeting:
+    """Look for the best document above `floor`. `labels` is the room for it.
+
+    The counters must fit a key of one slot. Layer k of the forward side holds prefixes of k words,
+    and that of the backward side suffixes of k + 1, each in the state that its first word enters.
     """
-    automaton, states, symbols = space.automaton, len(space.automaton.end), len(space.label)
-    weight, target = np.empty((states, symbols)), np.empty((states, symbols), np.uint32)
-    arcs = states * (symbols + 1)
-    reverse = Automaton(
-        first_arc=np.zeros(states + 2, np.uint32),
-        symbol=np.empty(arcs, np.uint32),
-        target=np.empty(arcs, np.uint32),
-        weight=np.empty(arcs),
-        parent=np.full(states + 1, NONE),
-        backoff=np.zeros(states + 1),
-        last=np.append(automaton.last, np.uint32(symbols)),
-        end=np.full(states + 1, -np.inf),
-        start=states,
+    automaton, length, full = relaxation.automaton, counters.length, counters.full[0]
+    forward, backward = _sides(relaxation, counters, floor)
+    start, keys = np.full(len(automaton.end), -np.inf), np.full(len(automaton.end), full)
+    start[automaton.start] = 0.0
+    prefixes = sweep(forward, labels[: len(labels) // 2], start, keys, halt)  # They are the fewer.
+    if prefixes == NONE:
+        return Meeting([], len(labels) // 2, is_complete=False)
+    left, right = _Half(forward.first, labels), _Half(backward.first, labels[prefixes:])
+    start = relaxation.after[-1] - relaxation.price
+    suffixes = sweep(backward, right.labels, start, keys - backward.unit, halt)
+    if suffixes == NONE:
+        return Meeting([], len(labels), is_complete=False)
+
+    widest = int(max((half.first[:, -1] - half.first[:, 0]).max() for half in (left, right)))
+    passed, chain = np.empty((2, widest), np.uint32)
+    buckets = np.empty(16 * widest + 64, np.uint32)
+    table = _JoinTable(np.empty(widest + 1, np.uint64), passed, buckets, chain)
+    cut, prefix, before, after = _join(automaton, left, right, full, table)
+    if cut == NONE:
+        return Meeting([], prefixes + suffixes, is_complete=True)
+    head, tail = np.full(cut + 1, before, np.uint32), np.full(length - cut, after, np.uint32)
+    key = labels["key"][prefix]
+    trace_back(forward, left.labels, key, head)
+    trace_back(backward, right.labels, full - key, tail)
+    path = automaton.last[np.concatenate([head[1:], tail[::-1]])].astype(np.int64)
+    return Meeting([path], prefixes + suffixes, is_complete=True)
+
+
+def _sides(relaxation: Relaxation, counters: Counters, floor: float) -> tuple[Side, Side]:
+    """The arcs and the limits of both sides, for documents above `floor`."""
+    automaton, arcs = relaxation.automaton, np.count_nonzero(relaxation.through > floor)
+    states, counter = len(automaton.end), np.append(counters.own_counter, 0)[automaton.last]
+    unit, mask = counters.fields["unit"][counter], counters.fields["mask"][counter]
+    forward, backward = (
+        Side(
+            first_arc=np.zeros(states + 1, np.uint32),
+            arcs=np.empty(arcs, ARC),
+            unit=unit,
+            mask=mask,
+            ahead=np.zeros(states, np.uint64),
+            limit=np.empty((counters.length, states)),
+            first=np.empty((counters.length, states + 1), np.uint32),
+        )
+        for _ in range(2)
     )
-    _reverse_arcs(automaton, weight, target, reverse)
-    return reverse
+    _list_arcs(relaxation, floor, forward, backward)
+    _set_limits(relaxation, floor, forward, backward)
+    _find_forced(forward, single_words(automaton, counters), backward.ahead)
+    return forward, backward
 
 
 @lean_kernel
-def _reverse_arcs(
-    automaton: Automaton, weight: Float64s, target: Indexes, reverse: Automaton
-) -> None:
-    states, symbols = weight.shape
-    for state in range(states):  # Spell out the backoff, and count the arcs into each state.
-        parent = automaton.parent[state]
-        for symbol in range(symbols):
-            weight[state, symbol], target[state, symbol] = -np.inf, 0
-            if parent != NONE:
-                weight[state, symbol] = automaton.backoff[state] + weight[parent, symbol]
-                target[state, symbol] = target[parent, symbol]
+def _list_arcs(relaxation: Relaxation, floor: float, forward: Side, backward: Side) -> None:
+    """Give both sides the arcs that a document above `floor` may take."""
+    automaton, price, count = relaxation.automaton, relaxation.price, 0
+    for state in range(len(price)):
         for arc in range(automaton.first_arc[state], automaton.first_arc[state + 1]):
-            weight[state, automaton.symbol[arc]] = automaton.weight[arc]
-            target[state, automaton.symbol[arc]] = automaton.target[arc]
-        if automaton.last[state] < symbols:
-            reverse.first_arc[states] += 1
-            for symbol in range(symbols):
-                reverse.first_arc[target[state, symbol]] += 1
-    for state in range(states + 1):
-        reverse.first_arc[state + 1] += reverse.first_arc[state]
-    for state in range(states):
-        if automaton.last[state] == symbols:
-            continue
-        for symbol in range(symbols + 1):
-            ends = symbol == symbols
-            source = states if ends else as_int(target[state, symbol])
-            reverse.first_arc[source] -= 1
-            index = reverse.first_arc[source]
-            reverse.symbol[index], reverse.target[index] = automaton.last[state], state
-            reverse.weight[index] = automaton.end[state] if ends else weight[state, symbol]
-    for symbol in range(symbols):
-        reverse.end[target[automaton.start, symbol]] = weight[automaton.start, symbol]
+            if relaxation.through[arc] > floor:
+                entry = backward.arcs[count]
+                entry.gain, entry.source = automaton.weight[arc], automaton.target[arc]
+                forward.first_arc[entry.source] += 1
+                count += 1
+        backward.first_arc[state + 1] = count
+    for state in range(len(price)):
+        forward.first_arc[state + 1] += forward.first_arc[state]
+    for state in range(len(price)):
+        for entry in backward.arcs[backward.first_arc[state] : backward.first_arc[state + 1]]:
+            forward.first_arc[entry.source] -= 1
+            turned = forward.arcs[forward.first_arc[entry.source]]
+            turned.gain, turned.source = entry.gain - price[entry.source], state
+            entry.gain -= price[state]
 
 
 @lean_kernel
-def _best_join(
-    automaton: Automaton, prefixes: Records, suffixes: Records, whole: np.uint64, buckets: Indexes
-) -> tuple[int, int]:
-    """The best prefix and suffix that use the whole bag between them, and that an arc joins."""
-    mask = np.uint64(len(buckets) - 1)
-    for index in range(1, len(suffixes)):
-        bucket = (suffixes[index].hash * MIX >> np.uint64(36)) & mask
-        while buckets[bucket]:
-            bucket = (bucket + np.uint64(1)) & mask
-        buckets[bucket] = index
-    best, found = -np.inf, (NONE, NONE)
-    for index in range(len(prefixes)):
-        prefix = prefixes[index]
-        bucket = ((whole - prefix.hash) * MIX >> np.uint64(36)) & mask
-        while buckets[bucket]:
-            suffix = suffixes[buckets[bucket]]
-            if suffix.hash == whole - prefix.hash:
-                weight, state = step(automaton, as_int(prefix.state), as_int(suffix.symbol))
-                if state == suffix.state and prefix.value + weight + suffix.value > best:
-                    best, found = (
-                        prefix.value + weight + suffix.value,
-                        (index, as_int(buckets[bucket])),
-                    )
-            bucket = (bucket + np.uint64(1)) & mask
+def _set_limits(relaxation: Relaxation, floor: float, forward: Side, backward: Side) -> None:
+    """Split the gap between the sides. The last word always goes to the suffix."""
+    length = len(forward.limit)
+    for place in range(length + 1):
+        for state in range(len(relaxation.price)):
+            before, after = relaxation.before[place, state], relaxation.after[place, state]
+            prefix = suffix = np.inf
+            if before + after > floor:
+                prefix = (floor + before - after) / 2 if place < length else before
+                suffix = floor - prefix - relaxation.price[state]
+            if place < length:
+                forward.limit[place, state] = prefix
+            if place > 0:
+                backward.limit[length - place, state] = suffix
+
+
+@lean_kernel
+def _find_forced(forward: Side, single: WordSets, forced: WordSets) -> None:
+    """Find single words that come before a state in every walk: no suffix from there holds them."""
+    for _ in range(_FORCED_PASSES):
+        for state in range(len(single)):
+            arcs = forward.arcs[forward.first_arc[state] : forward.first_arc[state + 1]]
+            words = ~np.uint64(0) if len(arcs) else np.uint64(0)
+            for arc in arcs:
+                words &= forced[arc.source] | single[arc.source]
+            forced[state] = words
+
+
+@lean
+def _state_of(first: Indexes, label: int) -> int:
+    """The state whose group holds `label`, in the layer whose groups start at `first`."""
+    low, high = 0, len(first) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if first[middle] <= label else (low, middle)
+    return low
+
+
+@lean
+def _filter(prefixes: Records, suffixes: Records, full: np.uint64, table: _JoinTable) -> int:
+    """List the suffixes that may have a prefix for the rest of the bag, and return their number."""
+    bits, count, one = bits_for(4 * len(prefixes)), np.uint64(0), np.uint64(1)
+    shift, low_bits, slot_bits = np.uint64(64 - bits), np.uint64(63), np.uint64(6)
+    table.filter[: 1 << (bits - 6)] = 0
+    for prefix in prefixes:
+        bit = (full - prefix.key) * MIX >> shift
+        table.filter[bit >> slot_bits] |= one << (bit & low_bits)
+    for index in range(len(suffixes)):
+        bit = suffixes[index].key * MIX >> shift
+        table.passed[count] = index
+        count += table.filter[bit >> slot_bits] >> (bit & low_bits) & one
+    return as_int(count)
+
+
+@lean_kernel
+def _join(
+    automaton: Automaton, left: _Half, right: _Half, full: np.uint64, table: _JoinTable
+) -> tuple[int, int, int, int]:
+    """The best prefix and suffix that share out the bag, and that an arc joins.
+
+    Returns the prefix's length (NONE if there are none), its label, and the states of both.
+    """
+    length, best, found = len(left.first), -np.inf, (NONE, NONE, NONE, NONE)
+    for cut in range(length):
+        before, after = left.first[cut], right.first[length - cut - 1]
+        prefixes, suffixes = left.labels[before[0] : before[-1]], right.labels[after[0] : after[-1]]
+        passed = _filter(prefixes, suffixes, full, table)
+        if not passed:
+            continue
+        bits = bits_for(passed)
+        shift, table.buckets[: 1 << bits] = np.uint64(64 - bits), 0
+        for place in range(passed):
+            bucket = suffixes[table.passed[place]].key * _OTHER_MIX >> shift
+            table.chain[place], table.buckets[bucket] = table.buckets[bucket], place + 1
+        for index in range(len(prefixes)):
+            rest = full - prefixes[index].key
+            place = as_int(table.buckets[rest * _OTHER_MIX >> shift]) - 1
+            while place != NONE:
+                other = as_int(table.passed[place])
+                if suffixes[other].key == rest:
+                    source = _state_of(before, before[0] + index)
+                    target = _state_of(after, after[0] + other)
+                    weight, reached = step(automaton, source, as_int(automaton.last[target]))
+                    score = prefixes[index].value + weight + suffixes[other].value
+                    if reached == target and score > best:
+                        best, found = score, (cut, before[0] + index, source, target)
+                place = as_int(table.chain[place]) - 1
     return found

@@ -46,7 +46,7 @@ _WORD = record_type(
 )
 
 
-class _Path(NamedTuple):
+class WorkingPath(NamedTuple):
     """A document, and where each symbol stands in it."""
 
     words: Records  # [length]
@@ -58,23 +58,31 @@ class _Path(NamedTuple):
     following: Integers  # [length] the next such place
 
 
-class _CandidateLists(NamedTuple):
+class CandidateLists(NamedTuple):
     """Rough values of joints: weight - price + what the state after it promises."""
 
     cost: Float64s  # [moves]
     ahead: Float64s  # [states]
     rank: Integers  # [states] a row of the next two, or NONE until the state is met
-    symbols: Integers  # [rows, _FAVOURITES] best first
-    values: Float64s  # [rows, _FAVOURITES]
+    symbols: Integers  # [rows, _CANDIDATES] best first
+    values: Float64s  # [rows, _CANDIDATES]
     used: Integers  # [1] rows
+    slack: float = _SLACK
 
 
 def local_search(space: Space, future: FutureCost, path: Integers, halt: Halt) -> Integers:
     """A document with the same index that scores at least as high as `path`."""
+    text, candidates = prepare(space, future, path)
+    _descend(space, text, candidates, new_move_buffer(space), halt)
+    return text.path
+
+
+def prepare(space: Space, future: FutureCost, path: Integers) -> tuple[WorkingPath, CandidateLists]:
+    """Room for local moves from `path`. The first step is to `rescore` it."""
     length, symbols, states = len(path), len(space.label), len(space.automaton.end)
     words = np.empty(length, _WORD)
     words["symbol"], words["before"] = path, NONE
-    text = _Path(
+    text = WorkingPath(
         words=words,
         scratch=np.empty_like(words),
         path=path.copy(),
@@ -85,7 +93,7 @@ def local_search(space: Space, future: FutureCost, path: Integers, halt: Halt) -
     )
     cost = future.cost.copy()
     cost[::2], cost[1::2] = np.minimum(cost[::2], cost[1::2]), np.inf
-    candidates = _CandidateLists(
+    candidates = CandidateLists(
         cost,
         future.table[-1],
         np.full(states, NONE),
@@ -93,12 +101,11 @@ def local_search(space: Space, future: FutureCost, path: Integers, halt: Halt) -
         np.empty((states, _CANDIDATES)),
         np.zeros(1, np.int64),
     )
-    _descend(space, text, candidates, new_move_buffer(space), halt)
-    return text.path
+    return text, candidates
 
 
 @lean
-def _rescore(automaton: Automaton, text: _Path) -> None:
+def rescore(automaton: Automaton, text: WorkingPath) -> None:
     """Derive the rest of `text` from its words."""
     text.states[0], text.sums[0] = automaton.start, 0.0
     text.first[:] = NONE
@@ -114,7 +121,7 @@ def _rescore(automaton: Automaton, text: _Path) -> None:
 
 @lean
 def _run_weight(
-    automaton: Automaton, text: _Path, state: int, start: int, stop: int
+    automaton: Automaton, text: WorkingPath, state: int, start: int, stop: int
 ) -> tuple[float, int]:
     """The weight of `path[start:stop]` from `state`, and the state after it."""
     total = 0.0
@@ -129,7 +136,7 @@ def _run_weight(
 
 
 @lean
-def _gain(automaton: Automaton, text: _Path, before: float, state: int, rest: int) -> float:
+def _gain(automaton: Automaton, text: WorkingPath, before: float, state: int, rest: int) -> float:
     """What is gained by reaching `path[rest:]` in `state`, with weight `before`."""
     length = len(text.path)
     weight, state = _run_weight(automaton, text, state, rest, length)
@@ -138,7 +145,7 @@ def _gain(automaton: Automaton, text: _Path, before: float, state: int, rest: in
 
 
 @lean
-def _swap(automaton: Automaton, text: _Path, one: int, two: int, three: int) -> bool:
+def _swap(automaton: Automaton, text: WorkingPath, one: int, two: int, three: int) -> bool:
     """Swap the runs between three cuts, if that raises the score."""
     low, high = min(one, two, three), max(one, two, three)
     middle = one + two + three - low - high
@@ -155,7 +162,7 @@ def _swap(automaton: Automaton, text: _Path, one: int, two: int, three: int) -> 
 
 @lean
 def _joint_value(
-    automaton: Automaton, text: _Path, candidates: _CandidateLists, left: int, right: int
+    automaton: Automaton, text: WorkingPath, candidates: CandidateLists, left: int, right: int
 ) -> float:
     """The rough value of joining the left side of one cut to the right side of another."""
     if right == len(text.path):
@@ -166,7 +173,7 @@ def _joint_value(
 
 @lean
 def _candidate_row(
-    automaton: Automaton, candidates: _CandidateLists, buffer: MoveBuffer, state: int
+    automaton: Automaton, candidates: CandidateLists, buffer: MoveBuffer, state: int
 ) -> int:
     """The row of `candidates` that lists the best moves out of `state`."""
     if candidates.rank[state] == NONE:
@@ -191,8 +198,8 @@ def _candidate_row(
 @lean
 def _close_swap(
     automaton: Automaton,
-    text: _Path,
-    candidates: _CandidateLists,
+    text: WorkingPath,
+    candidates: CandidateLists,
     buffer: MoveBuffer,
     one: int,
     two: int,
@@ -205,7 +212,7 @@ def _close_swap(
     gain -= _joint_value(automaton, text, candidates, two, two)
     for choice in range(_CANDIDATES):
         so_far = gain + candidates.values[row, choice]
-        if not so_far > -_SLACK:
+        if not so_far > -candidates.slack:
             break
         three = text.first[candidates.symbols[row, choice]]
         while three != NONE:
@@ -213,7 +220,7 @@ def _close_swap(
                 tries += 1
                 closing = _joint_value(automaton, text, candidates, three, one)
                 total = so_far + closing - _joint_value(automaton, text, candidates, three, three)
-                if total > -2 * _SLACK and _swap(automaton, text, one, two, three):
+                if total > -2 * candidates.slack and _swap(automaton, text, one, two, three):
                     return NONE
             three = text.following[three]
     return tries
@@ -221,14 +228,18 @@ def _close_swap(
 
 @lean
 def _swap_at(
-    automaton: Automaton, text: _Path, candidates: _CandidateLists, buffer: MoveBuffer, one: int
+    automaton: Automaton,
+    text: WorkingPath,
+    candidates: CandidateLists,
+    buffer: MoveBuffer,
+    one: int,
 ) -> bool:
     """Make a swap that starts with a better joint at cut `one`, if there is any."""
     tries, row = 0, _candidate_row(automaton, candidates, buffer, text.states[one])
     present = _joint_value(automaton, text, candidates, one, one)
     for choice in range(_CANDIDATES):
         gain = candidates.values[row, choice] - present
-        if not gain > -_SLACK:
+        if not gain > -candidates.slack:
             break
         two = text.first[candidates.symbols[row, choice]]
         while two != NONE and tries < _TRIES_A_CUT:
@@ -242,7 +253,7 @@ def _swap_at(
 
 
 @lean
-def _toggle_at(space: Space, text: _Path, position: int) -> bool:
+def _toggle_at(space: Space, text: WorkingPath, position: int) -> bool:
     """Add or remove a sentence break, if their number is free and that raises the score."""
     if position == len(text.path) or space.counters.counts[BREAKS]:
         return False
@@ -259,27 +270,34 @@ def _toggle_at(space: Space, text: _Path, position: int) -> bool:
     return False
 
 
+@lean
+def look_at_cuts(
+    space: Space, text: WorkingPath, candidates: CandidateLists, buffer: MoveBuffer, halt: Halt
+) -> bool:
+    """Try the moves at each cut that needs a look. Returns whether any was made."""
+    length, moved = len(text.path), False
+    for cut in range(length + 1):
+        if cut < length:
+            if not text.words[cut].needs_look:
+                continue
+            text.words[cut].needs_look = False
+        if halted(halt):
+            return False
+        if _toggle_at(space, text, cut) or _swap_at(space.automaton, text, candidates, buffer, cut):
+            rescore(space.automaton, text)
+            moved = True
+    return moved
+
+
 @lean_kernel
 def _descend(
-    space: Space, text: _Path, candidates: _CandidateLists, buffer: MoveBuffer, halt: Halt
+    space: Space, text: WorkingPath, candidates: CandidateLists, buffer: MoveBuffer, halt: Halt
 ) -> None:
     """Look at every cut, and again at those that a move changes. Repeat while that helps."""
-    length, sweeps, swept = len(text.path), 1, True
-    _rescore(space.automaton, text)
+    sweeps, swept = 1, True
+    rescore(space.automaton, text)
     while sweeps <= _SWEEPS:
-        moved = False
-        for cut in range(length + 1):
-            if cut < length:
-                if not text.words[cut].needs_look:
-                    continue
-                text.words[cut].needs_look = False
-            if halted(halt):
-                return
-            if _toggle_at(space, text, cut) or _swap_at(
-                space.automaton, text, candidates, buffer, cut
-            ):
-                _rescore(space.automaton, text)
-                moved = True
+        moved = look_at_cuts(space, text, candidates, buffer, halt)
         if not moved:
             if swept:
                 return

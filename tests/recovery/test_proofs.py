@@ -1,0 +1,162 @@
+"""The search from both ends and what it prunes by, on bags too large for brute force.
+
+The reference is a beam that has no heuristic and drops nothing.
+"""
+
+import random
+from functools import lru_cache
+
+import numpy as np
+import pytest
+import recovery_reference as slow
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beamstar import NgramModel, recover
+from beamstar.recovery.bounds import lagrangian, ng_route
+from beamstar.recovery.bounds.forward_backward import relax
+from beamstar.recovery.bounds.sinkhorn import smooth
+from beamstar.recovery.cancellation import new_halt
+from beamstar.recovery.graph.automaton import path_score, step_each, walk
+from beamstar.recovery.graph.explicit import with_arcs, without_backoff
+from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.recoverer import Recoverer
+from beamstar.recovery.solvers import auto, deepening
+from beamstar.recovery.solvers.beam import beam_pass
+from beamstar.recovery.solvers.bidirectional import meet
+from beamstar.recovery.solvers.iterated_local_search import iterated_local_search
+from beamstar.recovery.solvers.labels import LABEL
+
+WORDS = list("abcdefghijklmn")
+CLOSE = 1e-7
+
+pytestmark = pytest.mark.filterwarnings("ignore:the text is too small")
+
+
+@lru_cache
+def model(seed, order, smoothing):
+    chance = random.Random(seed)
+    lines = [" ".join(chance.choices(WORDS, k=chance.randint(3, 9))) for _ in range(40)]
+    return NgramModel.train(lines, order, smoothing, "whitespace")
+
+
+@st.composite
+def problems(draw):
+    """A model, a bag of 8 to 11 words of which most are single, and its options."""
+    smoothing = draw(st.sampled_from(["stupid-backoff", "kneser-ney"]))
+    lm = model(draw(st.integers(0, 3)), draw(st.sampled_from([2, 3, 5])), smoothing)
+    chance = random.Random(draw(st.integers(0, 9999)))
+    words = chance.sample([*WORDS, "a", "a", "b", "c"], chance.randint(8, 11))
+    known = [{}, {}, {"starts_with": words[:2]}, {"ends_with": words[-2:]}, {"keep": [words[2:5]]}]
+    return lm, words, {"breaks": chance.choice(["on", "off"]), **chance.choice(known)}
+
+
+def solved(lm, words, options):
+    """The space, the best path and its score."""
+    space = Recoverer(lm, RecoveryOptions(**options)).compile(words).space
+    prices = np.zeros(len(space.counters.counts))
+    nothing = lagrangian.per_word(space.automaton, space.counters, prices, 0.0, admissible=False)
+    exhaustive = beam_pass(space, nothing, 60_000, 1, -np.inf, new_halt())
+    assert exhaustive.dropped == -np.inf
+    path = next(exhaustive.paths())
+    return space, path, path_score(space.automaton, path)
+
+
+@given(
+    problem=problems(),
+    seed=st.integers(0, 99),
+    noise=st.sampled_from([0.0, 1.0]),
+    memory=st.sampled_from([0.0, 0.05, 0.2]),
+    below=st.sampled_from([1e-6, 0.5, 6.0]),
+)
+def test_meeting_finds_the_best_whatever_the_prices_and_memory(problem, seed, noise, memory, below):
+    space, _, best = solved(*problem)
+    counters, chance, floor = space.counters, np.random.default_rng(seed), best - below
+    prices = smooth(space.automaton, counters, new_halt()).prices
+    prices += chance.normal(0, noise, len(prices))
+    relaxation = relax(without_backoff(space.automaton, len(space.label)), counters, prices, floor)
+    automaton = with_arcs(relaxation.automaton, relaxation.through > floor)
+    bits = np.unique(ng_route.single_words(automaton, counters))
+    carried = (chance.random((len(automaton.target), len(bits))) < memory) @ bits
+    tighter = relax(ng_route.with_memory(automaton, counters, carried)[0], counters, prices, floor)
+    assert best - CLOSE <= tighter.bound <= relaxation.bound + CLOSE
+    for each in (relaxation, tighter):
+        met = meet(each, counters, floor, np.empty(1_000_000, LABEL), new_halt())
+        assert met.is_complete
+        assert path_score(space.automaton, met.paths[0]) == pytest.approx(best, abs=CLOSE)
+        used = np.bincount(counters.own_counter[met.paths[0]], minlength=len(counters.counts))
+        assert used.tolist() == counters.counts.tolist()
+        cut = meet(each, counters, floor, np.empty(met.labels - 1, LABEL), new_halt())
+        assert not cut.is_complete
+
+
+@given(problem=problems())
+def test_each_arc_of_a_document_bounds_its_score(problem):
+    space, path, best = solved(*problem)
+    dense = without_backoff(space.automaton, len(space.label))
+    prices = smooth(space.automaton, space.counters, new_halt()).prices
+    weights, states = np.empty(len(path)), np.empty_like(path)
+    walk(space.automaton, path, weights, states)
+    sources = np.append(dense.start, states[:-1])
+    assert step_each(dense, sources, path)[0] == pytest.approx(weights)
+    through = relax(dense, space.counters, prices, best - 1e-6).through
+    assert through[dense.first_arc[sources] + path].min() >= best - CLOSE
+
+
+def test_memory_removes_a_loop_that_no_prices_can():
+    lines = ["x y x y x y x y x y"] * 20 + ["a b c d"] * 20
+    lm, halt = NgramModel.train(lines, 2, tokenizer="whitespace"), new_halt()
+    words = list("abcdxy")
+    space, _, best = solved(lm, words, {})
+    dense, counters = without_backoff(space.automaton, len(space.label)), space.counters
+    dual = smooth(space.automaton, counters, halt)
+    carried = ng_route.looping_words(dense, counters, dual.flow(dense))
+    automaton, _ = ng_route.with_memory(dense, counters, carried)
+    loop = np.array([*map(Recoverer(lm, RecoveryOptions()).compile(words).texts.index, "xyx")])
+    assert path_score(dense, loop) > path_score(automaton, loop) == -np.inf
+    assert relax(automaton, counters, dual.prices, -np.inf).bound >= best - CLOSE
+
+
+def test_every_stage_leaves_the_proof_true(monkeypatch):
+    tightened, with_memory = [], ng_route.with_memory
+
+    def spy(automaton, counters, carried):
+        tightened.append(carried.any())
+        return with_memory(automaton, counters, carried)
+
+    monkeypatch.setattr(deepening, "with_memory", spy)
+    monkeypatch.setattr(auto, "_FIRST_WIDTH", 1)
+    monkeypatch.setattr(auto, "_ONE_END_WIDTH", 1)
+    monkeypatch.setattr(deepening, "_BLIND_STEP", 3.0)
+    monkeypatch.setattr(deepening, "_FIRST_ROOM", 30)
+    monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, t) for t in (0.15, 0.08)])
+
+    @given(problem=problems(), width=st.sampled_from([None, None, 2, 8]))
+    def check(problem, width):
+        lm, words, options = problem
+        exact = recover(words, lm, search="beam", heuristic="none", beam_width=60_000, **options)
+        result = recover(words, lm, beam_width=width, **options)
+        assert exact.optimal and (result.optimal or width)
+        assert result.bound >= exact.bound - CLOSE
+        assert not result.optimal or result.bound == pytest.approx(exact.bound, abs=CLOSE)
+
+    check()
+    assert sum(tightened) >= 10
+
+
+@given(problem=problems())
+def test_kicks_keep_the_index_and_lose_nothing(problem):
+    space, _, best = solved(*problem)
+    automaton, counters, halt = space.automaton, space.counters, new_halt()
+    future = lagrangian.lagrangian_bound(automaton, counters, halt)
+    first = next(beam_pass(space, future, 1, 1, -np.inf, halt).paths())
+    kicked = iterated_local_search(space, future, first, 50, halt)
+    assert sorted(counters.own_counter[kicked]) == sorted(counters.own_counter[first])
+    assert path_score(automaton, first) <= path_score(automaton, kicked) <= best + CLOSE
+
+
+def test_a_long_sentence_is_proved_in_any_order_of_its_bag():
+    words = slow.STORY.split()
+    first, second = recover(words), recover(sorted(words))
+    assert first.optimal and first.expanded > 20_000  # The first beams hold fewer.
+    assert (first.hypotheses, first.expanded) == (second.hypotheses, second.expanded)
