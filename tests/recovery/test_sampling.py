@@ -26,7 +26,7 @@ def ngram_objective(bag, **options):
     lm = slow.stupid_backoff_model(1, 3)
     problem = Recoverer(lm, RecoveryOptions(heuristic="none", **options)).compile(bag)
     symbols = SymbolWords(problem.space.label, np.zeros_like(problem.breaks), problem.breaks)
-    return Objective(problem.space, 1.0, uniform_model(len(problem.texts)), symbols, 0.0)
+    return Objective(problem.space, 1.0, uniform_model(len(problem.texts)), symbols)
 
 
 @pytest.mark.parametrize(

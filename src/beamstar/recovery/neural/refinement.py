@@ -9,7 +9,7 @@ whole ordering is always in hand. Each round
 3. files every row of that reading in the surrogate.
 
 A phrase that the surrogate overrates is soon sampled, read and marked down. The last surrogate
-is then sampled many times more, with no model calls, to see what its good orderings agree on.
+is then sampled many times more, with no model calls, to see what good orderings agree on.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,8 @@ import numpy as np
 from beamstar._support.parallel import ordered_map
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import Float64s, Integers
-from beamstar.recovery.neural.task import NeuralTask, ScoredPath
+from beamstar.recovery.neural.task import NeuralTask
+from beamstar.recovery.sampling.consensus import Agreement
 from beamstar.recovery.sampling.metropolis import sample
 from beamstar.recovery.sampling.objective import Objective
 from beamstar.recovery.sampling.proposals import proposals_for
@@ -28,8 +29,6 @@ from beamstar.recovery.sampling.proposals import proposals_for
 # of 1 + ngram_weight.
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.77
 _REHEATING = np.array([1.35, 1.15, 1.0])  # Each round cools through these multiples of it.
-_CONSENSUS_TEMPERATURE = 0.85
-_SENTENCE_BONUS = 2.0  # A model that reads each sentence alone finds every new start surprising.
 _WORDS_A_ROUND = 480  # Enough sentences for the model's calls to be efficient.
 _LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
 _LEAST_CHAINS, _MOST_CHAINS = 4, 16
@@ -38,23 +37,13 @@ _MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for ea
 _MOST_ROUNDS = 60
 _ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
 _CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 192, 8
-
-
-def _scale(task: NeuralTask) -> float:
-    return 1 + task.ngram_weight
-
-
-def surrogate_objective(task: NeuralTask) -> Objective:
-    """What the chains sample, as far as the surrogate has learnt."""
-    model = task.writer.surrogate.model()
-    return Objective(
-        task.space, task.ngram_weight, model, task.symbols, _SENTENCE_BONUS * _scale(task)
-    )
-
-
-def merit(task: NeuralTask, found: ScoredPath) -> float:
-    """The score with the bonus for each sentence, for each unit of the two models' weights."""
-    return found.score / _scale(task) + _SENTENCE_BONUS * len(found.sentences)
+_CONSENSUS_TEMPERATURE = 0.95
+_CONSENSUS_NGRAMS = 0.5  # The share of `ngram_weight` that a surrogate still needs at the end.
+# The documents that were read vote too, by their true scores. In a sentence they hold most of the
+# probability, and in a paragraph next to none.
+_READ_VOTERS = 100
+_READ_TEMPERATURE_A_WORD, _LEAST_READ_TEMPERATURE = 0.1, 2.0
+_READ_SHARE_AT = ([15, 60], [0.8, 0.2])  # lengths, and the share of the votes at each
 
 
 class Refinement:
@@ -72,17 +61,31 @@ class Refinement:
         while (spent := self._spent()) < 1 and not halt[0]:
             report(spent)
             cooled = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
-            runs = self._sample(self._paths, cooled * _REHEATING, self._moves, halt)
-            self._paths = [paths[-1] for paths, _ in runs]
+            runs = self._sample(
+                self._paths, self._task.ngram_weight, cooled * _REHEATING, self._moves, halt
+            )
+            self._paths = [paths[-1] for paths in runs]
             self._task.score(self._paths, halt, _LEAST_BATCH)
 
-    def samples(self, halt: Halt) -> tuple[list[Integers], Integers]:
-        """Many orderings from the surrogate as it stands, and the one that it scores highest."""
+    def agreement(self, halt: Halt) -> Agreement:
+        """The votes of many samples of the surrogate as it stands, and of the best that were read."""
+        task, length = self._task, len(self._paths[0])
         starts = [self._paths[n % len(self._paths)] for n in range(_CONSENSUS_CHAINS)]
         temperatures = np.full(_CONSENSUS_SAMPLES // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
-        runs = self._sample(starts, temperatures, self._moves * 2 // 3, halt)
-        best = max(runs, key=lambda run: run[1].max())
-        return [path for paths, _ in runs for path in paths], best[0][best[1].argmax()]
+        ngram_weight = _CONSENSUS_NGRAMS * task.ngram_weight
+        samples = np.concatenate(
+            self._sample(starts, ngram_weight, temperatures, self._moves * 2 // 3, halt)
+        )
+        read, share = task.ranked()[:_READ_VOTERS], np.interp(length, *_READ_SHARE_AT)
+        weights = task.posterior(
+            read, max(_READ_TEMPERATURE_A_WORD * length, _LEAST_READ_TEMPERATURE)
+        )
+        return Agreement(
+            task.symbols,
+            len(task.words),
+            [*samples, *(found.path for found in read)],
+            [*np.full(len(samples), (1 - share) / len(samples)), *(share * weights)],
+        )
 
     def _spent(self) -> float:
         sampled = self._round * sum(map(len, self._paths))
@@ -90,14 +93,21 @@ class Refinement:
         return max(work / self._rows, self._round / _MOST_ROUNDS)
 
     def _sample(
-        self, starts: list[Integers], temperatures: Float64s, moves: int, halt: Halt
-    ) -> list[tuple[Integers, Float64s]]:
-        objective, temperatures = surrogate_objective(self._task), temperatures * _scale(self._task)
+        self,
+        starts: list[Integers],
+        ngram_weight: float,
+        temperatures: Float64s,
+        moves: int,
+        halt: Halt,
+    ) -> list[Integers]:
+        """For each chain, its path after each temperature."""
+        task, temperatures = self._task, temperatures * (1 + ngram_weight)
+        objective = Objective(task.space, ngram_weight, task.writer.surrogate.model(), task.symbols)
         proposals = proposals_for(objective, starts[0], temperatures[-1])
         self._round += 1
 
-        def run_chain(number: int) -> tuple[Integers, Float64s]:
+        def run_chain(number: int) -> Integers:
             seed = self._round * 1000 + number
-            return sample(objective, proposals, starts[number], temperatures, moves, seed, halt)
+            return sample(objective, proposals, starts[number], temperatures, moves, seed, halt)[0]
 
         return list(ordered_map(run_chain, range(len(starts)), self._threads, ahead=len(starts)))

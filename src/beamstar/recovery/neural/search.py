@@ -17,7 +17,7 @@ from beamstar.recovery.graph.stepper import Stepper
 from beamstar.recovery.neural.beam import NeuralBeam
 from beamstar.recovery.neural.future_cost import SCALE, blended_future_cost
 from beamstar.recovery.neural.output import ordering_of
-from beamstar.recovery.neural.refinement import Refinement, merit
+from beamstar.recovery.neural.refinement import Refinement
 from beamstar.recovery.neural.task import NeuralTask, ScoredPath
 from beamstar.recovery.options import LONGEST_SENTENCE, NEURAL_BEAM_WIDTH, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
@@ -29,14 +29,12 @@ from beamstar.search.scorer import Scorer
 
 PROGRESS_STEPS = 100
 
-# The work of each effort. `normal` was set to take about as long as a beam of 32 in float32.
+# The work of each effort. `normal` takes a little longer than a beam of 32 in float32.
 _EFFORT = {"low": 0.3, "normal": 1.0, "high": 4.0}
 _ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 150  # A short bag needs fewer a word.
 _ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
 _OPENING_WIDTH = 16
-_GAIN_A_NAT = 0.15  # How many expected n-grams a nat of score is worth, in choosing the output.
-_FINALISTS = 8
 _LONGEST_AFTER_A_HALT = 100  # words; for more, the consensus would overrun a time limit too far
 
 
@@ -107,7 +105,11 @@ class NeuralSearch:
         task.score([*starts, *(self._paths or ())], self._halt)
         is_proved = self._paths is not None and all(p.tobytes() in task.scored for p in self._paths)
         if is_proved:
-            agreement, ranked = self._agreement_by_score(), self._by_score()
+            ranked = task.ranked()
+            paths = [found.path for found in ranked]
+            agreement = Agreement(
+                task.symbols, len(task.words), paths, task.posterior(ranked).tolist()
+            )
         else:
             agreement, ranked = self._sample(
                 refines=options.search == "auto" and not self._is_cancelled
@@ -155,36 +157,20 @@ class NeuralSearch:
         return list(islice(found.paths(), options.n_best))
 
     def _sample(self, *, refines: bool) -> tuple[Agreement, list[ScoredPath]]:
-        """What samples of the surrogate agree on, and the documents to give, best first."""
+        """What the likely orderings agree on, and the documents to give, best first."""
         task = self._task
-        refinement = Refinement(task, self._by_score()[0].path, self._rows, self._threads)
+        refinement = Refinement(task, task.ranked()[0].path, self._rows, self._threads)
         if refines:
             refinement.run(self._halt, self._report)
         # The consensus costs little and gains much, so a time limit does not cut it out.
         is_long = task.space.counters.length > _LONGEST_AFTER_A_HALT
         halt = new_halt() if self._halt[0] not in (0, CANCELLED) and not is_long else self._halt
-        samples, likeliest = refinement.samples(halt)
-        agreement = Agreement(task.symbols, len(task.words), samples, [1.0] * len(samples))
-        if not refines:
-            return agreement, self._by_score()
-        consensus = agreement.consensus(task.space, likeliest, halt)
-        task.score([consensus, likeliest], halt)
-        finalists = self._by_score()[:_FINALISTS]
-        finalists += filter(None, (task.scored.get(p.tobytes()) for p in (consensus, likeliest)))
-        if self._options.n_best > 1:
-            return agreement, self._by_score()
-        return agreement, [
-            max(finalists, key=lambda f: agreement.gain(f.path) + _GAIN_A_NAT * merit(task, f))
-        ]
-
-    def _by_score(self) -> list[ScoredPath]:
-        return sorted(self._task.scored.values(), key=lambda found: -found.score)
-
-    def _agreement_by_score(self) -> Agreement:
-        """Where every path was read, each stands as a sample, weighted by its probability."""
-        task, ranked = self._task, self._by_score()
-        weights = [np.exp((f.score - ranked[0].score) / (1 + task.ngram_weight)) for f in ranked]
-        return Agreement(task.symbols, len(task.words), [f.path for f in ranked], weights)
+        agreement, ranked = refinement.agreement(halt), task.ranked()
+        if not refines or self._options.n_best > 1:
+            return agreement, ranked
+        consensus = agreement.consensus(task.space, ranked[0].path, halt)
+        task.score([consensus], halt)
+        return agreement, [task.scored.get(consensus.tobytes(), ranked[0])]
 
     def _hypotheses(self, ranked: list[ScoredPath], agreement: Agreement) -> list[Ordering]:
         task, distinct = self._task, dict[tuple[int, ...], ScoredPath]()

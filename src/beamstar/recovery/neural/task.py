@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar.recovery.cancellation import Halt
-from beamstar.recovery.graph.automaton import NONE, Integers, path_score
+from beamstar.recovery.graph.automaton import NONE, Float64s, Integers, path_score
 from beamstar.recovery.neural.writer import Sentence, Writer, WrittenSentence
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.sampling.objective import SymbolWords
@@ -62,6 +62,16 @@ class NeuralTask:
             log_prob = sum(sentence.log_prob for sentence in own)
             score = log_prob + self.ngram_weight * path_score(self.space.automaton, path)
             self.scored.setdefault(path.tobytes(), ScoredPath(path, own, log_prob, score))
+
+    def ranked(self) -> list[ScoredPath]:
+        """Every path that has been read, best first."""
+        return sorted(self.scored.values(), key=lambda found: -found.score)
+
+    def posterior(self, paths: Sequence[ScoredPath], temperature: float = 1.0) -> Float64s:
+        """The probability of each among `paths`."""
+        scores = np.array([found.score for found in paths]) / (1 + self.ngram_weight)
+        weights = np.exp((scores - scores.max()) / temperature)
+        return weights / weights.sum()
 
     def rescore(self, drafts: Sequence[ScoredPath]) -> list[ScoredPath]:
         """With the model's own scores in place of its draft's."""

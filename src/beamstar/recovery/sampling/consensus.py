@@ -65,7 +65,7 @@ class Agreement:
         found, uses = [path], Counter[Gram]()
         for seed in range(_PASSES):
             # Each use of an n-gram gains the same, so a pass prices the last one's repeats.
-            gains = Objective(space, _TIE_BREAK, self._model(uses), self._symbols, 0.0)
+            gains = Objective(space, _TIE_BREAK, self._model(uses), self._symbols)
             proposals = proposals_for(gains, found[-1], _COOLING[0])
             paths, scores = sample(
                 gains, proposals, found[-1], _COOLING, _MOVES_A_WORD * len(path), seed, halt

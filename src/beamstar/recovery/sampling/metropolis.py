@@ -10,7 +10,7 @@ The automaton forbids what the index does not allow, so every ordering of the ch
 Few random moves are good, so the next word at a joint is drawn from those that suit the word before
 it, and the Hastings ratio takes that bias out again. Most moves that are left make a pair of words
 far worse than those they part, and are turned down on that alone, before they are scored in full.
-The second test allows for the first (delayed acceptance, Christen and Fox 2005).
+The second test allows for the first (delayed acceptance).
 """
 
 import math

@@ -37,7 +37,6 @@ class Objective(NamedTuple):
     ngram_weight: float
     model: ContextModel
     symbols: SymbolWords
-    sentence_bonus: float
 
 
 @lean
@@ -63,7 +62,7 @@ def _sentence_end(objective: Objective, context: int) -> float:
     if context == SENTENCE_START:
         return 0.0
     model = objective.model
-    return score_in(model, context, model.own.shape[1] - 1) + objective.sentence_bonus
+    return score_in(model, context, model.own.shape[1] - 1)
 
 
 @lean
