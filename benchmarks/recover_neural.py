@@ -44,6 +44,18 @@ def recover_each(bags, arguments):
         yield {"original": words, **best.to_dict(), **times}
 
 
+def outscored(records, arguments):
+    """How many originals score above their outputs, when given their best breaks."""
+    model = beamstar.load_model(arguments.model, threads=arguments.jobs)
+    options = {"neural": model, "jobs": arguments.jobs, "effort": "low"}
+    return sum(
+        beamstar.recover(words, starts_with=words, **options).hypotheses[0].score
+        > r["score"] + 1e-3
+        for r in records
+        if (words := r["original"]) != r["tokens"]
+    )
+
+
 def joints(record):
     """Each joint's confidence, and the share of its pair's uses that the original bears out."""
     used, true = Counter(pairwise(record["tokens"])), Counter(pairwise(record["original"]))
@@ -76,6 +88,7 @@ def main():
     parser.add_argument("--model", default="hf:openai-community/gpt2")
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--as-released", action="store_true")
+    parser.add_argument("--outscored", action="store_true")
     parser.add_argument("--documents", type=int, default=200)
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
@@ -88,6 +101,8 @@ def main():
                 records.append(record)
                 print(json.dumps(record), file=stream, flush=True)
     report(records)
+    if arguments.outscored:
+        print(f"{outscored(records, arguments)} originals outscore their outputs")
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ class Refinement:
             self._task.score(self._paths, halt, _LEAST_BATCH)
 
     def agreement(self, halt: Halt) -> Agreement:
-        """The votes of many samples of the surrogate as it stands, and of the best that were read."""
+        """The votes of many samples of the last surrogate, and of the best documents read."""
         task, length = self._task, len(self._paths[0])
         starts = [self._paths[n % len(self._paths)] for n in range(_CONSENSUS_CHAINS)]
         temperatures = np.full(_CONSENSUS_SAMPLES // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
