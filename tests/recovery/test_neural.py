@@ -73,6 +73,8 @@ def test_the_model_writes_what_the_index_lost_and_its_draft_is_rescored(model, b
     ]
     best = recover(words, neural=model, starts_with=words).hypotheses[0]
     assert best.written == "However, the U.S. spent $1,200 on a new iPhone app."
+    words = "we met at 10 30 p m"
+    assert "10:30 p.m" in recover(words, neural=model, starts_with=words).hypotheses[0].written
     best = recover("us gave john smith the book", neural=model, effort="low").hypotheses[0]
     assert best.log_prob == pytest.approx(by_transformers(best.written[:-1]), abs=1e-2)
 

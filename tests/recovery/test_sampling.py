@@ -2,6 +2,8 @@
 
 from collections import Counter
 from contextlib import nullcontext
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,13 +11,17 @@ import recovery_reference as slow
 from toy_scorer import SCORER, VOCABULARY, neural_score, trigram_rows
 
 from beamstar import FunctionScorer, recover
+from beamstar.recovery.bounds.lagrangian import per_word
 from beamstar.recovery.cancellation import new_halt
 from beamstar.recovery.graph.automaton import path_score
+from beamstar.recovery.graph.stepper import Stepper
 from beamstar.recovery.neural.search import all_paths
+from beamstar.recovery.neural.surrogate import Surrogate
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
+from beamstar.recovery.sampling.breaks import cut_run_ons
 from beamstar.recovery.sampling.consensus import Agreement
-from beamstar.recovery.sampling.context_model import uniform_model
+from beamstar.recovery.sampling.context_model import EMPTY, SENTENCE_START, uniform_model
 from beamstar.recovery.sampling.metropolis import sample
 from beamstar.recovery.sampling.objective import Objective, SymbolWords
 from beamstar.recovery.sampling.proposals import proposals_for
@@ -102,3 +108,44 @@ def test_a_time_limit_gives_the_best_so_far():
     result = recover(words, slow.arpa_model(2, 2), neural=SCORER, effort="high", time_limit=1e-3)
     assert Counter(result.hypotheses[0].tokens) == Counter(words)
     assert (result.stop_reason, result.optimal) == ("time_limit", False)
+
+
+@pytest.mark.parametrize("kind", ["counts", "bigrams"])
+def test_run_on_sentences_are_cut_and_no_word_moves(kind):
+    words = slow.WORDS * 16
+    bag = words if kind == "counts" else list(pairwise(words))
+    objective = ngram_objective(bag, kind=kind, keep="a b c")
+    space, symbols = objective.space, objective.symbols
+    path = first_path(space)
+    cut = cut_run_ons(objective, path, 32)
+    assert max(map(len, symbols.sentences(path))) > 32 >= max(map(len, symbols.sentences(cut)))
+    assert (space.label[cut] == space.label[path]).all()
+    assert path_score(space.automaton, cut) > -np.inf
+
+
+def first_path(space):
+    """The path that always takes its lowest symbol, which is one with no break."""
+    prices = np.zeros(len(space.counters.counts))
+    stepper = Stepper(
+        space, per_word(space.automaton, space.counters, prices, 0.0, admissible=False)
+    )
+    state, path = stepper.start, []
+    for left in range(space.counters.length, 0, -1):
+        moves = stepper.moves([state], left)
+        path.append(int(np.isfinite(moves.weight[0]).argmax()))
+        state = stepper.after(state, moves, (0, path[-1]))
+    return np.array(path)
+
+
+def test_the_surrogate_does_not_learn_that_a_word_was_primed():
+    bigrams = np.full((3, 4), 0.01, np.float32)
+    surrogate, contexts = Surrogate(bigrams, bigrams[:1], 0), []
+    prefixes = [(0, *[2] * gap, 1) for gap in range(9)] + [(*[2] * gap, 1) for gap in range(9)]
+    for words in prefixes:
+        contexts.append(reduce(surrogate.contexts.extend, words, (EMPTY, SENTENCE_START)))
+    chances = np.full((len(prefixes), 4), 0.01, np.float32)
+    chances[:9, 0] = 0.9  # wherever word 0 has been read before
+    surrogate.observe(prefixes, prefixes, contexts, chances)
+    model = surrogate.model()
+    after_one = model.shared[model.states["shared_row"][contexts[0][1]]]
+    assert 0.002 < np.exp(after_one[0]) < 0.011

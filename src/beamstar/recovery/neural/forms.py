@@ -94,6 +94,7 @@ class Orthography:
         self.words, self._bag, self._tokenizer = words, set(words), tokenizer
         self._lost_case = all(word == word.lower() for word in words)
         self.forms = [form for word in range(len(words)) for form in self._forms(word)]
+        self.is_capital = np.array([form.text[0].isupper() for form in self.forms])
         lost_marks = not any(word.endswith((",", ";", ":")) for word in words)
         # A vocabulary of whole words has marks only as tokens of their own.
         lost_marks = lost_marks and not tokenizer.has_whole_words

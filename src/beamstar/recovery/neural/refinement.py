@@ -20,6 +20,7 @@ from beamstar._support.parallel import ordered_map
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import Float64s, Integers
 from beamstar.recovery.neural.task import NeuralTask
+from beamstar.recovery.sampling.breaks import cut_run_ons
 from beamstar.recovery.sampling.consensus import Agreement
 from beamstar.recovery.sampling.metropolis import sample
 from beamstar.recovery.sampling.objective import Objective
@@ -31,12 +32,15 @@ _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.77
 _REHEATING = np.array([1.35, 1.15, 1.0])  # Each round cools through these multiples of it.
 _WORDS_A_ROUND = 480  # Enough sentences for the model's calls to be efficient.
 _LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
+_LEAST_LAST_BATCH = 4  # After the last round, fewer than this are left unread.
+_LONGEST_SENTENCE = 60
 _LEAST_CHAINS, _MOST_CHAINS = 4, 16
 _USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains as well as on more rounds.
 _MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for each pair of words.
 _MOST_ROUNDS = 60
 _ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
 _CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 192, 8
+_CONSENSUS_WORDS, _LEAST_CONSENSUS_SAMPLES = 100_000, 48  # A long bag gets fewer samples.
 _CONSENSUS_TEMPERATURE = 0.95
 _CONSENSUS_NGRAMS = 0.5  # The share of `ngram_weight` that a surrogate still needs at the end.
 # The documents that were read vote too, by their true scores. In a sentence they hold most of the
@@ -58,23 +62,26 @@ class Refinement:
 
     def run(self, halt: Halt, report: Callable[[float], None]) -> None:
         """Spend the rows. `report` is told which share of them is spent."""
+        task = self._task
         while (spent := self._spent()) < 1 and not halt[0]:
             report(spent)
             cooled = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
-            runs = self._sample(
-                self._paths, self._task.ngram_weight, cooled * _REHEATING, self._moves, halt
-            )
-            self._paths = [paths[-1] for paths in runs]
-            self._task.score(self._paths, halt, _LEAST_BATCH)
+            objective = task.surrogate_objective(task.ngram_weight)
+            runs = self._sample(objective, self._paths, cooled * _REHEATING, self._moves, halt)
+            self._paths = [cut_run_ons(objective, run[-1], _LONGEST_SENTENCE) for run in runs]
+            task.score(self._paths, halt, _LEAST_BATCH)
+        task.score([], halt, _LEAST_LAST_BATCH)
+        task.drop_unread()
 
     def agreement(self, halt: Halt) -> Agreement:
         """The votes of many samples of the last surrogate, and of the best documents read."""
         task, length = self._task, len(self._paths[0])
         starts = [self._paths[n % len(self._paths)] for n in range(_CONSENSUS_CHAINS)]
-        temperatures = np.full(_CONSENSUS_SAMPLES // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
-        ngram_weight = _CONSENSUS_NGRAMS * task.ngram_weight
+        count = min(_CONSENSUS_SAMPLES, max(_CONSENSUS_WORDS // length, _LEAST_CONSENSUS_SAMPLES))
+        temperatures = np.full(count // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
+        objective = task.surrogate_objective(_CONSENSUS_NGRAMS * task.ngram_weight)
         samples = np.concatenate(
-            self._sample(starts, ngram_weight, temperatures, self._moves * 2 // 3, halt)
+            self._sample(objective, starts, temperatures, self._moves * 2 // 3, halt)
         )
         read, share = task.ranked()[:_READ_VOTERS], np.interp(length, *_READ_SHARE_AT)
         weights = task.posterior(
@@ -94,15 +101,14 @@ class Refinement:
 
     def _sample(
         self,
+        objective: Objective,
         starts: list[Integers],
-        ngram_weight: float,
         temperatures: Float64s,
         moves: int,
         halt: Halt,
     ) -> list[Integers]:
         """For each chain, its path after each temperature."""
-        task, temperatures = self._task, temperatures * (1 + ngram_weight)
-        objective = Objective(task.space, ngram_weight, task.writer.surrogate.model(), task.symbols)
+        temperatures = temperatures * (1 + objective.ngram_weight)
         proposals = proposals_for(objective, starts[0], temperatures[-1])
         self._round += 1
 

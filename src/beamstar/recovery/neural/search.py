@@ -22,6 +22,7 @@ from beamstar.recovery.neural.task import NeuralTask, ScoredPath
 from beamstar.recovery.options import LONGEST_SENTENCE, NEURAL_BEAM_WIDTH, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
+from beamstar.recovery.sampling.breaks import cut_run_ons
 from beamstar.recovery.sampling.consensus import Agreement
 from beamstar.recovery.solvers.beam import beam_pass
 from beamstar.recovery.solvers.replay import last_step, replay_steps
@@ -35,6 +36,7 @@ _ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 150  # A short bag need
 _ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
 _OPENING_WIDTH = 16
+_LONGEST_OUTPUT_SENTENCE = 34
 _LONGEST_AFTER_A_HALT = 100  # words; for more, the consensus would overrun a time limit too far
 
 
@@ -169,6 +171,9 @@ class NeuralSearch:
         if not refines or self._options.n_best > 1:
             return agreement, ranked
         consensus = agreement.consensus(task.space, ranked[0].path, halt)
+        consensus = cut_run_ons(
+            task.surrogate_objective(task.ngram_weight), consensus, _LONGEST_OUTPUT_SENTENCE
+        )
         task.score([consensus], halt)
         return agreement, [task.scored.get(consensus.tobytes(), ranked[0])]
 

@@ -9,7 +9,7 @@ from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import NONE, Float64s, Integers, path_score
 from beamstar.recovery.neural.writer import Sentence, Writer, WrittenSentence
 from beamstar.recovery.problem import RecoveryProblem
-from beamstar.recovery.sampling.objective import SymbolWords
+from beamstar.recovery.sampling.objective import Objective, SymbolWords
 from beamstar.search.scorer import Scorer
 
 
@@ -49,8 +49,10 @@ class NeuralTask:
         self._unread: list[tuple[Integers, list[Sentence]]] = []
 
     def score(self, paths: Sequence[Integers], halt: Halt, least: int = 1) -> None:
-        """Read `paths` together, into `scored`. `halt`, or `least` as for `Writer.write`, may leave
-        some of them for the next call."""
+        """Read `paths` together, into `scored`.
+
+        `halt`, or `least` as for `Writer.write`, may leave some of them for the next call.
+        """
         self._unread += [(path, self.symbols.sentences(path)) for path in paths]
         self.writer.write((s for _, document in self._unread for s in document), halt, least)
         waiting, self._unread, written = self._unread, [], self.writer.written
@@ -62,6 +64,15 @@ class NeuralTask:
             log_prob = sum(sentence.log_prob for sentence in own)
             score = log_prob + self.ngram_weight * path_score(self.space.automaton, path)
             self.scored.setdefault(path.tobytes(), ScoredPath(path, own, log_prob, score))
+
+    def drop_unread(self) -> None:
+        """Give up the paths that `score` has left."""
+        self._unread.clear()
+        self.writer.unfinished.clear()
+
+    def surrogate_objective(self, ngram_weight: float) -> Objective:
+        """What the chains sample, as far as the surrogate has learnt."""
+        return Objective(self.space, ngram_weight, self.writer.surrogate.model(), self.symbols)
 
     def ranked(self) -> list[ScoredPath]:
         """Every path that has been read, best first."""

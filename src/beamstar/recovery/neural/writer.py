@@ -17,7 +17,7 @@ import numpy as np
 
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import NONE, Integers
-from beamstar.recovery.neural.forms import CLOSERS, SEPARATORS, Orthography
+from beamstar.recovery.neural.forms import CLOSERS, INITIAL, SEPARATORS, Orthography
 from beamstar.recovery.neural.rows import RowCache, SubwordIds
 from beamstar.recovery.neural.surrogate import Surrogate
 from beamstar.recovery.neural.word_chances import Places, WordChances
@@ -76,7 +76,7 @@ class Writer:
         neutral = () if tokenizer.has_whole_words else self._spelling.spell(_NEUTRAL, START)
         self.chances = WordChances(self._spelling, self.cache, neutral)
         self.written: dict[Sentence, WrittenSentence] = {}
-        self._unfinished: dict[Sentence, WrittenPrefix] = {}
+        self.unfinished: dict[Sentence, WrittenPrefix] = {}
         [row] = self.cache.rows([()])
         self.start = WrittenPrefix((), (), (), 0.0, 0, row, 1.0, (EMPTY, SENTENCE_START))
         opening = self.chances.of_words(_places([self.start]))
@@ -88,19 +88,19 @@ class Writer:
         A call costs about as much for one row as for ten. So once fewer than `least` sentences
         are under way, they are left to go on beside the next ones.
         """
-        new = set(sentences) - self.written.keys() - self._unfinished.keys()
-        self._unfinished |= dict.fromkeys(sorted(new, key=lambda s: (-len(s), s)), self.start)
+        new = set(sentences) - self.written.keys() - self.unfinished.keys()
+        self.unfinished |= dict.fromkeys(sorted(new, key=lambda s: (-len(s), s)), self.start)
         end = len(self._spelling.words)
-        while len(self._unfinished) >= least and not halt[0]:
-            active = dict(islice(self._unfinished.items(), _SENTENCES_AT_ONCE))
+        while len(self.unfinished) >= least and not halt[0]:
+            active = dict(islice(self.unfinished.items(), _SENTENCES_AT_ONCE))
             upcoming = [(*words, end)[len(prefix.choices) :] for words, prefix in active.items()]
             extended = self.extend(
                 list(active.values()), [u[0] for u in upcoming], [u[1] for u in upcoming]
             )
             for sentence, prefix in zip(active, extended, strict=True):
-                self._unfinished[sentence] = prefix
+                self.unfinished[sentence] = prefix
                 if len(prefix.choices) == len(sentence):
-                    self.written[sentence] = self._finish(self._unfinished.pop(sentence))
+                    self.written[sentence] = self._finish(self.unfinished.pop(sentence))
 
     def extend(
         self, prefixes: Sequence[WrittenPrefix], words: Sequence[int], following: Sequence[int]
@@ -108,7 +108,7 @@ class Writer:
         """Each prefix with its word after it, written to suit the `following` word or NONE."""
         if not prefixes:
             return []
-        writings, shares = self._choose(_places(prefixes), np.array(words), np.array(following))
+        writings, shares = self._choose(prefixes, np.array(words), np.array(following))
         later, rows = self.cache.read(
             [p.subwords for p in prefixes], [w.subwords for w in writings]
         )
@@ -150,10 +150,19 @@ class Writer:
         return pieces
 
     def _choose(
-        self, places: Places, words: Integers, following: Integers
+        self, prefixes: Sequence[WrittenPrefix], words: Integers, following: Integers
     ) -> tuple[list[_Writing], ScoreRows]:
         """How to write each word, and the shares of its forms."""
-        forms, chances = self.chances.forms_of[words], self.chances.of_writings(places, words)
+        forms, chances = (
+            self.chances.forms_of[words],
+            self.chances.of_writings(_places(prefixes), words),
+        )
+        # Initials share one case: "U.S." and "p.m.", but not "p.M."
+        before = [prefix.choices[-1][1] if prefix.choices else 0 for prefix in prefixes]
+        agrees = self._spelling.is_capital[forms] == self._spelling.is_capital[before][:, None]
+        chances[:, INITIAL] = (
+            chances[:, INITIAL].sum(axis=1, keepdims=True) * agrees * (chances[:, INITIAL] > 0)
+        )
         ahead = np.where(
             following[:, None] == NONE,
             self.chances.affinity[forms],

@@ -22,6 +22,7 @@ _POSITION = record_type(
         ("context", np.int32),
         ("next_state", np.int32),
         ("next_context", np.int32),
+        ("use", np.int32),  # its place in `Chain.uses`
     ],
     align=True,
 )
@@ -73,19 +74,29 @@ def label_at(objective: Objective, chain: Chain, position: int) -> int:
 
 
 @lean_kernel
-def refresh(objective: Objective, chain: Chain) -> None:
-    """Score again the positions whose states have changed, and list each label's positions."""
-    length, first_use = len(chain.scratch), chain.first_use
+def _rescore(objective: Objective, chain: Chain, start: int) -> None:
+    """Score again from position `start`, as far as the states have changed."""
     state, context = objective.space.automaton.start, as_int(SENTENCE_START)
-    for at in chain.positions[:length]:
-        if at.state != state or at.context != context:
-            at.state, at.context = state, context
-            at.weight, at.next_state, at.next_context = advance(
-                objective, state, context, as_int(at.symbol)
-            )
-        state, context = as_int(at.next_state), as_int(at.next_context)
-    end = chain.positions[length]
-    end.state, end.context, end.weight = state, context, document_end(objective, state, context)
+    if start:
+        before = chain.positions[start - 1]
+        state, context = as_int(before.next_state), as_int(before.next_context)
+    for position in range(start, len(chain.positions)):
+        at = chain.positions[position]
+        if at.state == state and at.context == context:
+            return
+        at.state, at.context = state, context
+        if position == len(chain.scratch):
+            at.weight = document_end(objective, state, context)
+        else:
+            at.weight, state, context = advance(objective, state, context, as_int(at.symbol))
+            at.next_state, at.next_context = state, context
+
+
+@lean_kernel
+def refresh(objective: Objective, chain: Chain) -> None:
+    """Score a new chain, and list each label's positions."""
+    length, first_use = len(chain.scratch), chain.first_use
+    _rescore(objective, chain, as_int(0))
     first_use[:] = 0
     for position in range(length + 1):
         first_use[label_at(objective, chain, position)] += 1
@@ -94,7 +105,7 @@ def refresh(objective: Objective, chain: Chain) -> None:
     for position in range(length + 1):
         label = label_at(objective, chain, position)
         first_use[label] -= 1
-        chain.uses[first_use[label]] = position
+        chain.uses[first_use[label]], chain.positions[position].use = position, first_use[label]
 
 
 @lean
@@ -126,7 +137,7 @@ def symbol_before(objective: Objective, chain: Chain, cut: int) -> int:
 @lean
 def try_exchange(
     objective: Objective, chain: Chain, cuts: tuple[int, int, int, int], least_gain: float
-) -> bool:
+) -> None:
     """Exchange the run between the first two cuts and that between the last two, if it pays."""
     first, first_stop, second, second_stop = cuts
     rest = second_stop, len(chain.positions)
@@ -137,9 +148,9 @@ def try_exchange(
         gain, state, context = _run_gain(objective, chain, state, context, start, stop)
         total += gain
         if total == -np.inf:
-            return False
+            return
     if not total > least_gain:
-        return False
+        return
     size = 0
     for start, stop in runs[:3]:
         for position in range(start, stop):
@@ -147,7 +158,11 @@ def try_exchange(
             size += 1
     for offset in range(size):
         chain.positions[first + offset] = chain.scratch[offset]
-    return True
+        chain.uses[chain.scratch[offset].use] = first + offset
+    joint = first
+    for start, stop in runs:
+        _rescore(objective, chain, joint)
+        joint += stop - start
 
 
 @lean_kernel
@@ -162,5 +177,9 @@ def replacement_gain(objective: Objective, chain: Chain, position: int, symbol: 
 
 @lean
 def replace(objective: Objective, chain: Chain, position: int, symbol: int) -> None:
+    """Put `symbol` at `position`."""
+    label = label_at(objective, chain, position)
     chain.positions[position].symbol, chain.positions[position].state = symbol, NONE
-    refresh(objective, chain)
+    _rescore(objective, chain, position)
+    if objective.space.label[symbol] != label:
+        refresh(objective, chain)

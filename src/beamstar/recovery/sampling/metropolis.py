@@ -225,8 +225,7 @@ def _move(objective: Objective, proposals: Proposals, chain: Chain, temperature:
     if odds < 0 and uniform(chain) > math.exp(odds):
         return
     least_gain = temperature * (math.log(uniform(chain)) - log_ratio + odds)
-    if try_exchange(objective, chain, cuts, least_gain):
-        refresh(objective, chain)
+    try_exchange(objective, chain, cuts, least_gain)
 
 
 @lean_kernel
