@@ -47,7 +47,6 @@ def tokenizer_of(name):
     return AutoTokenizer.from_pretrained(name)
 
 
-@cache
 def runner(engine, name, threads, converted):
     """A function from a task, a width and a batch size to the best output's ids for each input."""
     folder = Path(converted) / engine.removesuffix("-int8") / name.replace("/", "--")
@@ -145,7 +144,8 @@ def measure(arguments):
                 began = time.perf_counter()
                 outputs = run(task, width, batch)
                 times.append(time.perf_counter() - began)
-            first = first or outputs
+            # Idle peers must go: with more threads than cores, OpenMP sleeps where it would spin.
+            first, run = first or outputs, None
             record = {
                 "setting": setting,
                 "threads": arguments.threads,
