@@ -138,6 +138,15 @@ def test_loose_marks_stay_out_of_a_run():
         ("you|Where|do|live|?", {"chunks": "|"}, "Where do you live ?"),
         ("does / where / Tom / live / ?", {"chunks": "/"}, "where does Tom live ?"),
         ("every day / swims / She", {}, "She swims every day"),
+        ("1. every day /swims/ She /", {}, "She swims every day"),
+        ("a) every day | swims | She", {}, "She swims every day"),
+        ("I / live / in / New York", {}, "I live in New York"),
+        ("I / was born / in / May", {}, "I was born in May"),
+        ("I / am / American", {}, "I am American"),
+        ("I / Have / you / met", {}, "Have I met you"),
+        ("I / May / in / come", {}, "May I come in"),
+        ("I / Yesterday / Tom / met", {}, "Yesterday I met Tom"),
+        ("we / love / New York", {"ends_with": "New York"}, "we love New York"),
     ],
 )
 def test_chunks_come_back_whole(bag, options, expected):
@@ -147,6 +156,48 @@ def test_chunks_come_back_whole(bag, options, expected):
 def test_a_capital_on_a_common_word_marks_the_start():
     assert recover("you / Are / here", chunks="/").text == "Are you here"
     assert recover("You / are / here", chunks="/").text == "You are here"
+
+
+def test_slashes_without_spaces_get_a_note():
+    assert "--chunks '/'" in recover("swims/She/every day").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("bag", "known", "expected"),
+    [
+        ("😀 so am happy i", {"ends_with": "happy 😀."}, "i am so happy 😀"),
+        (
+            "you are ? ! serious",
+            {"keep": "you ?!", "starts_with": "serious"},
+            "serious are you ? !",
+        ),
+        ("know don we", {"keep": "We don't"}, "we don know"),
+        ("cafe us the", {"starts_with": "U.S. café"}, "us cafe the"),
+        ("The cat saw the dog", {"starts_with": "the cat", "ends_with": "the dog"}, None),
+    ],
+)
+def test_known_text_is_matched_to_what_the_index_kept(bag, known, expected):
+    assert recover(bag, **known).text == (expected or bag)
+
+
+@pytest.mark.parametrize(
+    ("bag", "written"),
+    [
+        ("the island is a tax haven", "The island is a tax haven."),
+        ("we haven seen it", "We haven't seen it."),
+        ("it costs 50 % more", "It costs 50% more."),
+        ("only $ 20 each", "Only $20 each."),
+        ("we ( see below ) know", None),
+    ],
+)
+def test_stumps_and_loose_marks_are_written_sensibly(bag, written):
+    words = [token for token in bag.split() if token.isalnum()]
+    known = {} if "haven" in bag else {"starts_with": words[0], "ends_with": words[-1]}
+    found = recover(bag.split(), **known).hypotheses[0]
+    if written:
+        assert found.written == written
+    else:
+        assert found.tokens.index("(") + 1 < found.tokens.index(")")
 
 
 def test_split_contractions_are_scored_whole():

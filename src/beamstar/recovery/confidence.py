@@ -10,7 +10,7 @@ samples that have the pair.
 
 import json
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -108,14 +108,9 @@ def _weights() -> dict[str, list[float]]:
     return json.loads(WEIGHTS.read_text())
 
 
-def estimate(
-    lm: NgramModel, ordering: Ordering, kind: Kind, pairs: Collection[str] = ()
-) -> list[float]:
-    """The chance for each joint. It is 1 if known, or among the `pairs` of a bigram index."""
-    held = np.array(
-        [kind == "bigrams" and " ".join(p) in pairs for p in pairwise(ordering.tokens)], bool
-    )
-    held[list(ordering.known_joints)] = True
+def estimate(lm: NgramModel, ordering: Ordering, kind: Kind) -> list[float]:
+    """The chance for each joint. It is 1 if known."""
+    held = np.isin(np.arange(len(ordering.tokens) - 1), ordering.known_joints)
     if held.all():
         return [1.0] * len(held)
     return _chances(_log_odds(lm, ordering, kind), held)
@@ -145,7 +140,11 @@ def estimate_neural(
     if held.all():
         return [1.0] * len(held)
     weights = _weights()["neural" if kind in ("counts", "bigrams") else "neural, hidden length"]
-    return _chances((neural_features(lm, ordering, kind, shares) * weights).sum(axis=1), held)
+    columns = neural_features(lm, ordering, kind, shares)
+    is_read = np.array([entry.word >= 0 for entry in look_up(lm, ordering.tokens)])
+    # The samples hold no loose marks, so beside one the n-grams' estimate stands.
+    log_odds = np.where(is_read[:-1] & is_read[1:], (columns * weights).sum(axis=1), columns[:, -1])
+    return _chances(log_odds, held)
 
 
 def _log_odds(lm: NgramModel, ordering: Ordering, kind: Kind) -> Floats:

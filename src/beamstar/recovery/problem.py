@@ -1,7 +1,7 @@
 """A bag compiled for search, and the documents that its paths spell."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -17,7 +17,7 @@ class PathSpelling(Protocol):
     """Gives the documents of a path, which differ in tokens that the model cannot tell apart."""
 
     def __call__(
-        self, path: Integers, pauses: Collection[int] = ()
+        self, path: Integers, pauses: Mapping[int, str] | None = None
     ) -> Iterator[SpelledDocument]: ...
 
 

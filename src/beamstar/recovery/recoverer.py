@@ -23,6 +23,7 @@ from beamstar.search.observer import Observer, Step
 from beamstar.search.scorer import Scorer
 
 _WORDS_NAMED = 12
+_CAPITAL_WORTH = 2.0  # Nats. Moving "yesterday" to the front costs less, and moving a name more.
 
 
 class Recoverer:
@@ -76,7 +77,7 @@ class Recoverer:
         """Recover `bag` under `options`, whose models and stop words must be this one's."""
         started = time.perf_counter()
         with time_limit(halt, options.time_limit):
-            problems = self.builder(bag, options)
+            problems = self._with_a_fair_start(self.builder(bag, options), halt)
             is_empty = problems.layouts[0].space.counters.length == 0
             if self._neural is None or is_empty:
                 found = self._search_ngrams(problems, options, halt)
@@ -93,6 +94,20 @@ class Recoverer:
     def compile(self, bag: Bag, options: RecoveryOptions | None = None) -> RecoveryProblem:
         """The problem that `bag` poses; with known text that can overlap, the first of them."""
         return self.builder(bag, options or self.options).layouts[0]
+
+    def _with_a_fair_start(self, problems: Problems, halt: Halt) -> Problems:
+        """The capital of `May` marks the start of `May I come in`, but not of `I left in May`."""
+        if problems.unmarked is None:
+            return problems
+        marked, free = (
+            max(self._quick_scores(each, halt)) for each in (problems, problems.unmarked)
+        )
+        return problems if marked > free - _CAPITAL_WORTH else problems.unmarked
+
+    def _quick_scores(self, problems: Problems, halt: Halt) -> list[float]:
+        quick = RecoveryOptions(effort="low")
+        solvers = (NgramSolver(problem, self.lm, quick, halt) for problem in problems.layouts)
+        return [solver.run().hypotheses[0].score for solver in solvers]
 
     def _search_ngrams(self, problems: Problems, options: RecoveryOptions, halt: Halt) -> Recovery:
         results = [
@@ -126,10 +141,7 @@ class Recoverer:
         layouts, is_complete = problems.layouts, problems.is_complete
         if len(layouts) > 1 and not all(all_paths(p.space, beam_width(options)) for p in layouts):
             # No proof is in reach, so the n-grams choose one layout for all the work.
-            quick = RecoveryOptions(effort="low")
-            scores = [
-                NgramSolver(p, self.lm, quick, halt).run().hypotheses[0].score for p in layouts
-            ]
+            scores = self._quick_scores(problems, halt)
             layouts, is_complete = [layouts[scores.index(max(scores))]], False
         results = []
         with (progress or no_progress)("Searching", PROGRESS_STEPS) as advance:

@@ -29,4 +29,5 @@ def _sentence(tokens: Sequence[str]) -> str:
         parts.append(token if joins_left else space + token)
         space = "" if token in _JOINS_RIGHT or (token == '"' and is_quoted) else " "
     text = "".join(parts)
+    text = re.sub(r"(?<=\w\.)\.$", "", text)  # An abbreviation's stop ends the sentence too.
     return text if not has_word or _HAS_END_MARK.search(text) else text + "."

@@ -1,6 +1,5 @@
 """Auditing one document, here or in another process."""
 
-from collections import Counter
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple, cast
@@ -92,7 +91,7 @@ class Examiner:
         if not self.settings.estimates:
             return []
         best = found.result.hypotheses[0]
-        chances = list(best.confidence) or confidence.estimate(self.lm, best, found.kind, Counter())
+        chances = list(best.confidence) or confidence.estimate(self.lm, best, found.kind)
         joints = zip_longest(chances, found.told, fillvalue=0.0)
         return [round(1 - (1 - chance) * (1 - told), 3) for chance, told in joints]
 

@@ -32,6 +32,8 @@ _NEGATED = frozenset(
         "wouldn",
     ]
 )
+ALSO_WORDS = frozenset(["don", "haven", "shan"])
+"""The stumps that may stand for themselves."""
 # A bare `s` or `re` has other uses, so it joins only these.
 _USUAL_HOSTS = _NEGATED | frozenset(
     [

@@ -20,9 +20,9 @@ A pair is `"first second"` or a tuple.
 WordPair: TypeAlias = tuple[str, str]
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*("[^"\s]|\}\s*$|""\s*:)')
-# Three or more chunks of a few words, with a slash between each two: "you / Where / do / live".
-_CHUNK = r"(?!/\s)\S++(?:\s++(?!/(?:\s|$))\S++){0,5}+"
-_WORKSHEET = re.compile(rf"{_CHUNK}(?:\s++/\s++{_CHUNK}){{2,}}+")
+_NUMBERING = re.compile(r"\s*(\d\d?[.)]|[a-z]\))\s+(?=\w)")
+_WORKSHEET_MARKS = "/|"
+_LONGEST_CHUNK = 6  # Words, on a worksheet.
 
 
 def parse_line(line: str) -> Bag:
@@ -52,18 +52,15 @@ def read_words(
 ) -> WordBag:
     """The words of `bag`. `split` cuts a line into tokens; `presence` counts each entry once."""
     entries: Counter[tuple[str, ...]] = Counter()
-    notes = []
+    chunks, notes = list[str](), list[str]()
     if isinstance(bag, str):
         if not presence and separator is None:
             check_size(len(bag.split()))
-        if separator is None and _WORKSHEET.fullmatch(bag.strip()):
-            bag, separator = re.sub(r"\s/\s", "\n", bag.replace("\n", " ")), "\n"
-            notes.append("the slashes were taken to separate chunks, as with --chunks /")
-        parts = (
-            [[token] for token in split(bag)]
-            if separator is None
-            else map(split, bag.split(separator))
-        )
+        chunks = _worksheet_chunks(bag, notes) if separator is None else bag.split(separator)
+        if len(chunks) > 2 and (number := _NUMBERING.match(chunks[0])):
+            chunks[0] = chunks[0][number.end() :]
+            notes.append(f"{number[1]!r} was taken to number the line, and left out")
+        parts = map(split, chunks) if chunks else [[token] for token in split(bag)]
         entries.update(tuple(tokens) for tokens in parts if tokens)
     else:
         for key, count in _entries(bag):
@@ -76,9 +73,23 @@ def read_words(
     if presence:
         entries = Counter(entries.keys())
     check_size(sum(len(entry) * count for entry, count in entries.items()))
-    has_chunks = separator is not None or any(len(entry) > 1 for entry in entries)
+    has_chunks = separator is not None or chunks or any(len(entry) > 1 for entry in entries)
     counts = Counter(token for entry in entries.elements() for token in entry)
     return WordBag(counts, sorted(entries.elements()) if has_chunks else [], notes)
+
+
+def _worksheet_chunks(line: str, notes: list[str]) -> list[str]:
+    """Those of a line such as `you / Where / do / live`, or none. It adds to the `notes`."""
+    for mark in _WORKSHEET_MARKS:
+        if line.count(mark) < 2:
+            continue
+        chunks = re.split(rf"\s[{mark}]|[{mark}]\s", line.strip().removesuffix(mark))
+        if len(chunks) > 2 and all(0 < len(each.split()) <= _LONGEST_CHUNK for each in chunks):
+            notes.append(f"each {mark} was taken to separate chunks, as with --chunks '{mark}'")
+            return chunks
+        if all(len(each.split()) <= _LONGEST_CHUNK for each in line.split(mark)):
+            notes.append(f"if each {mark} separates two chunks, give --chunks '{mark}'")
+    return []
 
 
 def pair_counts(bag: Bag) -> Counter[WordPair]:

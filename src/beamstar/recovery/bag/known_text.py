@@ -1,6 +1,7 @@
 """What the user knows of a document, in the tokens of its bag."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
 from beamstar.ngram.trie import UNKNOWN
 from beamstar.recovery.bag.lexicon import look_up, split_line
+from beamstar.recovery.bag.stop_words import load_stop_words
 from beamstar.recovery.options import KnownWords, RecoveryOptions
 
 _COMMON_WORD = -7.7  # In the default model, "where" has log-probability -6.6, and "john" -9.4.
@@ -41,20 +43,29 @@ def known_pieces(
         return []
     matcher = _Matcher(lm, tokens, fillers)
     pieces = [KnownPiece(matcher.match(text), starts, ends) for text, starts, ends in given if text]
+    if options.starts_with and options.ends_with:
+        start, ending = (piece.tokens for piece in pieces[:2])
+        if len(start) + len(ending) <= tokens.total():  # Then they share no token.
+            pieces[0] = KnownPiece(matcher.match(options.starts_with, ending), starts=True)
     return [piece for piece in pieces if piece.tokens]
 
 
-def chunk_pieces(
-    lm: NgramModel, chunks: Sequence[tuple[str, ...]], *, find_start: bool
-) -> list[KnownPiece]:
-    """The chunks of several tokens, and with `find_start` the one whose capital marks the start.
-
-    A capital marks the start if only one chunk has it on a common word. That of `Tom` or `I` says
-    nothing.
-    """
-    marked = [n for n, chunk in enumerate(chunks) if find_start and _marks_start(lm, chunk[0])]
-    pieces = (KnownPiece(c, starts=marked == [n], is_chunk=True) for n, c in enumerate(chunks))
+def chunk_pieces(chunks: Sequence[tuple[str, ...]], first: tuple[str, ...]) -> list[KnownPiece]:
+    """The chunks of several tokens, and the one that is `first`, if any is."""
+    pieces = (KnownPiece(chunk, starts=chunk == first, is_chunk=True) for chunk in chunks)
     return sorted(piece for piece in pieces if len(piece.tokens) > 1 or piece.starts)
+
+
+def marked_start(lm: NgramModel, chunks: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The only chunk with a capital on a common word, if any. That of `Tom` or `I` is no mark."""
+    marked = [chunk for chunk in chunks if _marks_start(lm, chunk[0])]
+    return marked[0] if len(marked) == 1 else ()
+
+
+def may_be_a_name(chunk: tuple[str, ...]) -> bool:
+    """As `May`, `American` and `The Times` may, and `Have` or `My brother` may not."""
+    word, has_capital = chunk[0].lower(), any(token[0].isupper() for token in chunk[1:2])
+    return has_capital or word in ("may", "will") or word not in load_stop_words("english").words
 
 
 def _marks_start(lm: NgramModel, token: str) -> bool:
@@ -73,10 +84,10 @@ class _Matcher:
         for text in dict.fromkeys([*sorted(tokens), *fillers]):
             self._spellings[fold(text)].append(text)
 
-    def match(self, text: KnownWords) -> tuple[str, ...]:
+    def match(self, text: KnownWords, taken: Iterable[str] = ()) -> tuple[str, ...]:
         typed = text.split() if isinstance(text, str) else text
         found: list[str] = []
-        used: Counter[str] = Counter()
+        used = Counter(taken)
         for word in typed:
             parts = self._parts(word)
             if parts is None:
@@ -91,7 +102,7 @@ class _Matcher:
         return tuple(found)
 
     def _parts(self, word: str) -> list[str] | None:
-        """The fewest cuts of `word` that give tokens of the bag, less marks that the bag lacks."""
+        """The tokens of the bag that make up the most of `word`. Only marks may be left out."""
         contraction = re.fullmatch(r"(\w+?)(n['’]t|['’]\w+)\W*", word)
         cuts = [
             [word],
@@ -101,15 +112,21 @@ class _Matcher:
             list(contraction.groups()) if contraction else [word],
             re.findall(r"[^\W_]+|\S", word),
         ]
+        fitting = []
         for parts in cuts:
             held = [part for part in parts if fold(part) in self._spellings]
             if all(part in held or not any(map(str.isalnum, part)) for part in parts):
-                return held
-        # The bag's token may carry a mark of its own, as `friday.` does.
-        bare = _without_marks(word)
-        marked = (texts[0] for key, texts in self._spellings.items() if _without_marks(key) == bare)
-        return next(([text] for text in marked), None)
+                fitting.append(held)
+        if fitting:
+            return max(fitting, key=lambda held: len("".join(held)))
+        # Only one side may have the marks or the accents, as with `friday.`, `dont` and `cafe`.
+        # scikit-learn also drops the letter after an apostrophe.
+        for bare in map(_letters, (word, re.sub(r"['’]\w\b", "", word))):
+            for key, texts in self._spellings.items():
+                if _letters(key) == bare:
+                    return texts[:1]
+        return None
 
 
-def _without_marks(token: str) -> str:
-    return re.sub(r"^\W+|\W+$", "", fold(token))
+def _letters(token: str) -> str:
+    return re.sub(r"\W", "", unicodedata.normalize("NFD", fold(token)))

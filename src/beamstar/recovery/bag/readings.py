@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import UNKNOWN
-from beamstar.recovery.bag.contractions import contractions, whole_negation
+from beamstar.recovery.bag.contractions import ALSO_WORDS, contractions, whole_negation
 from beamstar.recovery.bag.lexicon import BagToken, look_up
 from beamstar.recovery.graph.automaton import NONE
 
@@ -41,12 +41,12 @@ class Readings:
         spellings = [whole_negation(token.text, self._bag), token.text]
         if token.word == NONE or (spellings[0] is None and not self.tries_casings):
             return (Reading(token.word),)
+        known: dict[int, str] = {}
         for text in filter(None, spellings):
             casings = [text, text.capitalize(), text.upper()] if self.tries_casings else [text]
-            known: dict[int, str] = {}
             for found in look_up(self._lm, casings):
                 if found.word > UNKNOWN:
                     known.setdefault(found.word, "" if found.text == token.text else found.text)
-            if known:
-                return tuple(sorted(map(Reading._make, known.items())))
-        return (Reading(token.word),)
+            if known and token.text.lower() not in ALSO_WORDS:
+                break
+        return tuple(sorted(map(Reading._make, known.items()))) or (Reading(token.word),)

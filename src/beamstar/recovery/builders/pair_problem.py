@@ -1,6 +1,6 @@
 """Compile a bigram index. Its documents are the Eulerian paths of its graph."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -160,7 +160,9 @@ class _PairSpeller(NamedTuple):
     head: Integers  # [symbols]
     breaks: Booleans  # [symbols]
 
-    def __call__(self, path: Integers, pauses: Collection[int] = ()) -> Iterator[SpelledDocument]:
+    def __call__(
+        self, path: Integers, pauses: Mapping[int, str] | None = None
+    ) -> Iterator[SpelledDocument]:
         has_choice = dict(
             zip([*self.graph.words, ""], self.graph.is_junction.tolist(), strict=True)
         )

@@ -6,7 +6,13 @@ from typing import NamedTuple
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.index import Bag, WordPair, check_size, pair_counts, read_words
-from beamstar.recovery.bag.known_text import KnownPiece, chunk_pieces, known_pieces
+from beamstar.recovery.bag.known_text import (
+    KnownPiece,
+    chunk_pieces,
+    known_pieces,
+    marked_start,
+    may_be_a_name,
+)
 from beamstar.recovery.bag.layouts import Layout, Supply, find_layouts, run_of
 from beamstar.recovery.bag.length import load_estimator
 from beamstar.recovery.bag.lexicon import BagToken, look_up, split_line
@@ -28,6 +34,8 @@ class Problems(NamedTuple):
     layouts: list[RecoveryProblem]
     is_complete: bool  # False if there were more layouts
     notes: list[str]
+    unmarked: "Problems | None" = None
+    """Where a capital was taken to mark the start but may be a name's, the problems without it."""
 
 
 class ProblemBuilder:
@@ -80,17 +88,27 @@ class ProblemBuilder:
         entries = [t for t in look_up(lm, sorted(counts)) for _ in range(counts[t.text])]
         length = self.length(entries, options)
         pieces = known_pieces(lm, options, counts, self.fillers)
-        if chunks:
-            is_sentence = not is_document(options, length, sum(t.is_final for t in entries))
-            pieces += chunk_pieces(lm, chunks, find_start=is_sentence and not options.starts_with)
-        layouts: list[Layout] = [()]
-        is_complete = True
-        if pieces:
-            layouts, is_complete, length = self._layouts(pieces, counts, length, options)
-        problems = [
-            word_problem(lm, entries, self.fillers, length, options, runs) for runs in layouts
-        ]
-        return Problems(problems, is_complete, notes)
+
+        def pose(first: tuple[str, ...] = ()) -> Problems:
+            layouts: list[Layout] = [()]
+            is_complete, size = True, length
+            if known := pieces + chunk_pieces(chunks, first):
+                layouts, is_complete, size = self._layouts(known, counts, length, options)
+            problems = [
+                word_problem(lm, entries, self.fillers, size, options, runs) for runs in layouts
+            ]
+            marked = [f"{' '.join(first)!r:.60} was put first, for its capital"] if first else []
+            return Problems(problems, is_complete, notes + marked)
+
+        unmarked, first = pose(), marked_start(lm, chunks)
+        ends = sum(entry.is_final for entry in entries) if first else 0
+        if not first or options.starts_with or is_document(options, length, ends):
+            return unmarked
+        has_rival = may_be_a_name(first) and sum(chunk[0][0].isupper() for chunk in chunks) > 1
+        try:
+            return pose(first)._replace(unmarked=unmarked if has_rival else None)
+        except BeamstarError:  # The known text rules that start out.
+            return unmarked
 
     def _layouts(
         self, pieces: list[KnownPiece], counts: Counter[str], length: int, options: RecoveryOptions

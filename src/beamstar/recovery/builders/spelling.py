@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
 from beamstar.recovery.bag.lexicon import BagToken, has_end_mark
+from beamstar.recovery.builders.loose_marks import place_marks
 from beamstar.recovery.graph.automaton import Booleans, Integers, walk
 from beamstar.recovery.graph.space import Space
 from beamstar.recovery.result import OutputToken, SpelledDocument
@@ -41,10 +42,12 @@ class PathSpeller(NamedTuple):
     marks: LooseMarks
     inserts: bool  # whether extras are words that the index lacks
 
-    def __call__(self, path: Integers, pauses: Collection[int] = ()) -> Iterator[SpelledDocument]:
+    def __call__(
+        self, path: Integers, pauses: Mapping[int, str] | None = None
+    ) -> Iterator[SpelledDocument]:
         """Each way to spell `path`. The first gives capitals to the starts of sentences.
 
-        Loose marks go first to the `pauses`: the positions that a neural model put a mark before.
+        Loose marks go first to the `pauses`: the marks that a neural model put after positions.
         """
         symbols, ends = path.tolist(), self.breaks[path].tolist()
         labels, positions = self.space.label[path].tolist(), defaultdict(list)
@@ -67,7 +70,7 @@ class PathSpeller(NamedTuple):
                     words.append([token])
                 else:
                     words.append(self._known_word(symbol, position))
-            yield SpelledDocument(self._punctuate(words, path, pauses))
+            yield SpelledDocument(self._punctuate(words, path, pauses or {}))
 
     def _known_word(self, symbol: int, position: int) -> list[OutputToken]:
         """The word of a known run, between the marks that the run has beside it."""
@@ -80,10 +83,10 @@ class PathSpeller(NamedTuple):
         return [*tokens[:-1], tokens[-1]._replace(ends_sentence=bool(self.breaks[symbol]))]
 
     def _punctuate(
-        self, words: list[list[OutputToken]], path: Integers, pauses: Collection[int]
+        self, words: list[list[OutputToken]], path: Integers, pauses: Mapping[int, str]
     ) -> list[OutputToken]:
-        """Add the loose marks: end marks at the ends of sentences, last first, and the others
-        before the least expected words. None goes inside a known run.
+        """Add the loose marks: end marks at the ends of sentences, last first, and the others by
+        `place_marks`. None goes inside a known run.
         """
         if not any(self.marks):
             return [token for word in words for token in word]
@@ -92,10 +95,13 @@ class PathSpeller(NamedTuple):
         weights = np.empty(len(path))
         walk(self.space.automaton, path, weights, np.empty_like(path))
         inner = [at for at in gaps[:-1] if not words[at][-1].ends_sentence]
-        inner.sort(key=lambda at: (at + 1 not in pauses, weights[at + 1]))
-        inner = inner or gaps[:-1] or [last]
-        for number, mark in enumerate(mark for mark in self.marks.free if not mark.is_final):
-            after[inner[number % len(inner)]] += mark.text.split()
+        inner.sort(key=lambda at: (at not in pauses, weights[at + 1]))
+        edges = ((-1, path[:1], self.marks.opening), (last, path[-1:], self.marks.closing))
+        free = {*gaps[:-1], *(at for at, end, own in edges if not (own or self.known.keys() & end))}
+        marks = [mark.text for mark in self.marks.free if not mark.is_final]
+        texts = [word[0].text for word in words]
+        for at, text in place_marks(marks, texts, inner or gaps[:-1] or [last], free, pauses):
+            after[at] += text.split()
         ends = [at for at in range(last) if words[at][-1].ends_sentence]
         ends = [gaps[bisect_left(gaps, at)] for at in ends if not has_end_mark(words[at][-1].text)]
         if words and not any(map(has_end_mark, [words[last][-1].text, *self.marks.closing])):
@@ -140,9 +146,6 @@ def _spellings(
 
 def _arrangements(group: TokenGroup, size: int) -> Iterator[list[tuple[str, bool]]]:
     """The distinct sequences of `size` tokens of a group, each with whether it is an extra."""
-    if size == len(group.required) == 1:  # Most groups, and far quicker.
-        yield [(group.required[0], False)]
-        return
     if size == len(group.required) == 1:  # The usual case, for speed.
         yield [(group.required[0], False)]
         return

@@ -21,6 +21,7 @@ from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer
 
 _ANY, _NUMBER = r".*\w.*", r"\d.*"
 _ABBREVIATION = r"[a-z]|mrs?|ms|dr|st|jr|sr|vs|inc|co|corp|ltd|gov|sen|rep|gen|lt|col|det|prof|no"
+_WORD_OR_STUMP = "haven"  # Only its context tells, and a form is chosen by its first subword.
 _CLITIC = re.compile(r"%|['’](?:s|t|d|m|re|ve|ll)?|n['’]t", re.IGNORECASE)
 _LONGEST_ACRONYM = 5
 
@@ -63,6 +64,7 @@ SEPARATORS = (
     Separator(",", joins=True, left=r"\d{1,3}", right=r"\d{3}"),
     Separator(":", joins=True, left=r"\d\d?", right=r"\d\d(?:[ap]m)?"),
     Separator("'", left=r".+s"),
+    Separator("'t", left=_WORD_OR_STUMP),
 )
 END_MARKS = (".", "?", "!")
 _ENDINGS = {"": END_MARKS, '"': (*END_MARKS, '."', '?"', '!"', '".'), ")": (").", ".)")}
@@ -134,7 +136,7 @@ class Orthography:
     def _forms(self, word: int) -> list[Form]:
         text = self.words[word]
         restored = whole_negation(text, self._bag) or as_clitic(text, self._bag) or text
-        spellings = dict.fromkeys([text, restored])
+        spellings = dict.fromkeys([text, text if text == _WORD_OR_STUMP else restored])
         casings = [casing for spelling in spellings for casing in self._casings(spelling)]
         spelled = {casing: self.spell(casing, AFTER_WORD) for casing in casings}
         spelled = {casing: subwords for casing, subwords in spelled.items() if subwords}

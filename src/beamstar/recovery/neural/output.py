@@ -18,7 +18,7 @@ def ordering_of(task: NeuralTask, found: ScoredPath, agreement: Agreement) -> Or
     sentences = [task.writer.pieces(sentence) for sentence in found.sentences]
     pieces = (piece for sentence in sentences for piece in sentence)
     piece_at = dict(zip(np.flatnonzero(words != NONE).tolist(), pieces, strict=True))
-    pauses = {position for position, (before, _) in piece_at.items() if before.strip()}
+    pauses = {position - 1: before for position, (before, _) in piece_at.items() if before.strip()}
     document = next(task.problem.spell(found.path, pauses))
     tokens = [
         t._replace(written=piece_at[t.position][1]) if t.is_scored else t for t in document.tokens
