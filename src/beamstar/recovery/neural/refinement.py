@@ -35,7 +35,7 @@ _LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
 _LEAST_LAST_BATCH = 4  # After the last round, fewer than this are left unread.
 _LONGEST_SENTENCE = 60
 _LEAST_CHAINS, _MOST_CHAINS = 4, 16
-_USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains as well as on more rounds.
+_USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains, rounds and samples.
 _MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for each pair of words.
 _MOST_ROUNDS = 60
 _ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
@@ -57,7 +57,8 @@ class Refinement:
         self._task, self._rows, self._threads, self._round = task, rows, threads, 0
         length = len(start)
         chains = min(max(round(_WORDS_A_ROUND / length), _LEAST_CHAINS), _MOST_CHAINS)
-        self._paths = [start] * round(chains * max(1, rows / length / _USUAL_ROWS_A_WORD) ** 0.5)
+        self._effort = max(1, rows / length / _USUAL_ROWS_A_WORD)
+        self._paths = [start] * round(chains * self._effort**0.5)
         self._moves = length * min(_MOVES_A_PAIR * length, _MOST_MOVES_A_WORD)
 
     def run(self, halt: Halt, report: Callable[[float], None]) -> None:
@@ -78,6 +79,8 @@ class Refinement:
         task, length = self._task, len(self._paths[0])
         starts = [self._paths[n % len(self._paths)] for n in range(_CONSENSUS_CHAINS)]
         count = min(_CONSENSUS_SAMPLES, max(_CONSENSUS_WORDS // length, _LEAST_CONSENSUS_SAMPLES))
+        if self._spent() >= 1:  # Otherwise the time is up.
+            count *= int(self._effort)
         temperatures = np.full(count // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
         objective = task.surrogate_objective(_CONSENSUS_NGRAMS * task.ngram_weight)
         samples = np.concatenate(

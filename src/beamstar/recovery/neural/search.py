@@ -33,6 +33,7 @@ PROGRESS_STEPS = 100
 # The work of each effort. `normal` takes a little longer than a beam of 32 in float32.
 _EFFORT = {"low": 0.3, "normal": 1.0, "high": 4.0}
 _ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 150  # A short bag needs fewer a word.
+_SHORT_EFFORT, _WORDS_AN_EFFORT = 2.5, 10  # The likely orderings of a short bag are soon all read.
 _ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
 _OPENING_WIDTH = 16
@@ -83,7 +84,8 @@ class NeuralSearch:
             rows_a_word = _ROWS_A_SLOT * self._width
         else:
             usual = min(_ROWS_A_WORD + _ROWS_A_PAIR * length, _MOST_ROWS_A_WORD)
-            rows_a_word = round(max(usual * _EFFORT[options.effort], 2 * options.n_best))
+            effort = min(_EFFORT[options.effort], max(_SHORT_EFFORT, length / _WORDS_AN_EFFORT))
+            rows_a_word = round(max(usual * effort, 2 * options.n_best))
         self._rows = min(rows_a_word * length, _MOST_CELLS // len(set(problem.texts)))
         self._paths = all_paths(problem.space, self._width)
         self._task = NeuralTask(
