@@ -7,10 +7,12 @@ Each clip is decoded under every setting, but the model scores no prefix twice.
 """
 
 import argparse
+import json
 import random
 import re
 import warnings
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from speech_data import distractors, errors, read_clips, with_noise
@@ -67,6 +69,7 @@ def main():
     parser.add_argument("--lm")
     parser.add_argument("--boost-weights", type=float, nargs="*", default=[None])
     parser.add_argument("--lm-weights", type=float, nargs="*", default=[None])
+    parser.add_argument("--out", type=Path, help="a JSON file for each setting's transcripts")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     clips, others = read_clips(arguments.data, arguments.set), distractors(arguments.data)
@@ -81,6 +84,8 @@ def main():
             found = beamstar.transcribe(samples, model, language=language, **keywords)
             texts.setdefault(name, []).append(found.text)
         forget()
+    if arguments.out:
+        arguments.out.write_text(json.dumps(texts))
     for name, found in texts.items():
         joined = re.findall(r"\w+(?:[-_.]\w+)+", " ".join(found))
         print(f"{name.replace(' at None', ''):30} {errors(clips, found)}  joined:", *joined)

@@ -26,6 +26,7 @@ PIECES = [
     "known",
     "’s",
     "—",
+    "\udc80",
 ]
 LINES = ["the cat", "the cats", "well-known cat's", "the the"]
 WORDS = NgramModel.train(LINES, 3)
@@ -33,7 +34,7 @@ UNKNOWN = -20
 
 
 class Subwords(Tokenizer):
-    pieces = tuple(piece.encode() for piece in PIECES)
+    pieces = tuple(piece.encode(errors="surrogateescape") for piece in PIECES)
 
 
 def payments(words, pieces, **options):
@@ -89,6 +90,11 @@ def test_a_word_pays_as_it_grows():
     assert paid[0] > -3 and paid[1:5] == pytest.approx([-20, -20, -20 * 7 / 6, -30])
     glued = np.cumsum(payments(WORDS, [" c", "zz", "-", "zz", "-", "zz"]))
     assert glued[1:6] == pytest.approx([-20, -40, -60, -80, -100])
+
+
+def test_stray_bytes_pay_as_they_come():
+    paid = np.cumsum(payments(WORDS, [" the", *["\udc80"] * 5]))
+    assert paid[-2] <= 4 * UNKNOWN
 
 
 def test_an_impossible_unknown_word_gives_no_nan():

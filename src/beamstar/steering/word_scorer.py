@@ -13,6 +13,7 @@ as an unknown word, and at once: were it free, it would put off the next word's 
 and so push the same text with a space out of the beam. No token scores above 0, so proofs hold.
 """
 
+import codecs
 import math
 import re
 from collections.abc import Sequence
@@ -129,7 +130,7 @@ class WordScorer(Scorer):
 
     def _joined_scores(self, state: "_Unspaced", tokens: NDArray[np.int64]) -> NDArray[np.float64]:
         """What the text since the last space would have paid in all, after each joined token."""
-        text = state.text.decode(errors="ignore")
+        text = state.characters
         scores = self._on_account(text, tokens)
         last = (parts_of(text) or [""])[-1] if text and is_word_character(text[-1]) else ""
         if head := text.removesuffix(last):  # It is one word such as "well-known", or several.
@@ -181,9 +182,14 @@ class _Unspaced:
         """The text's score and the state after it, if its last word ends here."""
         return self.owner.score_text(self.before, self.text.decode(errors="replace"))
 
+    @cached_property
+    def characters(self) -> str:
+        """The text up to any unfinished character. A stray byte is a symbol, which pays."""
+        return codecs.getincrementaldecoder("utf-8")("replace").decode(self.text)
+
     def head(self, text: str) -> float:
         """The score of a first part of the text."""
-        is_all = len(text.encode()) == len(self.text)
+        is_all = text == self.text.decode(errors="replace")
         return self.ended[0] if is_all else self.owner.score_text(self.before, text)[0]
 
 
