@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from beamstar import FunctionScorer, NgramModel, fuse
 from beamstar.search.tokenizer import Tokenizer
+from beamstar.steering.word_scorer import WordScorer
 
 PIECES = [
     "",
@@ -90,6 +91,20 @@ def test_a_word_pays_as_it_grows():
     assert paid[0] > -3 and paid[1:5] == pytest.approx([-20, -20, -20 * 7 / 6, -30])
     glued = np.cumsum(payments(WORDS, [" c", "zz", "-", "zz", "-", "zz"]))
     assert glued[1:6] == pytest.approx([-20, -40, -60, -80, -100])
+
+
+def test_a_word_that_overpaid_is_paid_back():
+    words = NgramModel.train(["the the"] * 200 + ["well cat the the the the"], 3)
+    free = FunctionScorer(lambda _, prefixes: np.zeros((len(prefixes), len(PIECES))), 0)
+    free.text_tokenizer, paid = Subwords(), []
+    for starts in (None, words.word_model.likely_word_starts):
+        scorer, scores = WordScorer(words, free, UNKNOWN, 0, starts), []
+        states = scorer.start([""])
+        for token in map(PIECES.index, [" well", " c", "at", *[" the"] * 2, " well", ""]):
+            scores.append(scorer.log_probs(states)[0, token])
+            states = scorer.advance(states, [token])
+        paid.append(np.cumsum(scores))
+    assert paid[1][2] < paid[0][2] - 1 and paid[1][-1] == pytest.approx(paid[0][-1], abs=1e-4)
 
 
 def test_stray_bytes_pay_as_they_come():

@@ -20,8 +20,8 @@ class RecognizerDefaults(NamedTuple):
     lm_weight: float
 
 
-# CTC's are pyctcdecode's. Whisper's weights are tuned on LJ Speech: benchmarks/speech_accuracy.py.
-WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.1)
+# CTC's are pyctcdecode's. docs/measurements.md says how Whisper's weights were tuned.
+WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.2)
 CTC_DEFAULTS = RecognizerDefaults(100, 10.0, 0.5)
 
 

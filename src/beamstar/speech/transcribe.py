@@ -62,9 +62,9 @@ def transcribe(
         beam_width: None means 5 for Whisper, and 100 for a CTC model.
         boost: Names and terms to spell right, or the weight of each.
         boost_weight: The weight of a phrase that has none of its own. None means 15 for Whisper,
-            and 10 for a CTC model.
+            or less in a list of over 100, and 10 for a CTC model.
         lm: An n-gram model of text like that which is spoken, its file, or `"default"`.
-        lm_weight: None means 0.1 for Whisper, and 0.5 for a CTC model.
+        lm_weight: None means 0.2 for Whisper, and 0.5 for a CTC model.
         language: For Whisper, a code such as `"en"`. None detects it in the first speech.
         prompt: For Whisper, text that sets the subject and the style of every window.
         progress: Opens a progress bar, which counts seconds of audio.

@@ -22,7 +22,7 @@ class WordStarts(NamedTuple):
     """The model's words in lower case."""
 
     trie: ByteTrie
-    best: NDArray[np.float64]  # [nodes] No word that starts so scores higher, in any context.
+    best: NDArray[np.float64]  # [nodes] The most that a word which starts so is taken to score.
 
 
 def folded(text: str) -> str:
@@ -78,10 +78,14 @@ class WordModel:
 
     @cached_property
     def word_starts(self) -> WordStarts:
+        """With scores that no word passes, in any context."""
+        return self._starts_under(self._best_scores())
+
+    def _starts_under(self, scores: NDArray[np.floating]) -> WordStarts:
         spellings = [folded(word).encode(errors="replace") for word in self._words]
         trie, nodes = build_trie(PackedStrings.of(spellings))
         best = np.full(len(trie.edges), -np.inf)
-        np.maximum.at(best, nodes, np.minimum(self._best_scores(), 0))
+        np.maximum.at(best, nodes, np.minimum(scores, 0))
         raise_to_descendants(trie, best)
         return WordStarts(trie, best)
 

@@ -81,15 +81,25 @@ def _subwords_of(tokenizer: Tokenizer) -> _Subwords:
 
 
 class WordScorer(Scorer):
-    """`words` scores the text that the tokens of `subwords` spell."""
+    """`words` scores the text that the tokens of `subwords` spell.
 
-    def __init__(self, words: Scorer, subwords: Scorer, unknown: float, word_bonus: float) -> None:
+    Under `starts` that a word can pass, what it overpaid is taken off the next words' payments.
+    """
+
+    def __init__(
+        self,
+        words: Scorer,
+        subwords: Scorer,
+        unknown: float,
+        word_bonus: float,
+        starts: WordStarts | None = None,
+    ) -> None:
         self.model: WordModel = getattr(words, "word_model", None) or WordModel(words)
         self.unknown, self.word_bonus = min(float(unknown), 0.0), float(word_bonus)
         self.end_ids = subwords.end_ids
         tokenizer = tokenizer_of(subwords)
         self._pieces, self._subwords = tokenizer.pieces, _subwords_of(tokenizer)
-        self._word_starts = self.model.word_starts
+        self._word_starts = starts or self.model.word_starts
         self._first_payments = np.zeros(len(self._pieces), np.float32)
         # Where every token is a word, none grows, and the next token pays for it whole.
         tokens = self._subwords.after_space[: 0 if tokenizer.has_whole_words else None]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,12 +12,13 @@ from beamstar.ngram.arrays import Ints, spans
 from beamstar.ngram.query.word_scorer import start_context, step
 from beamstar.ngram.text import split_words
 from beamstar.ngram.trie import END, UNKNOWN
-from beamstar.steering.word_model import WordModel, folded
+from beamstar.steering.word_model import WordModel, WordStarts, folded
 
 if TYPE_CHECKING:
     from beamstar.ngram.model import NgramModel
 
 _SENTENCE_ENDS = ".?!。？！"
+_USUAL_LIFT = 3.0  # Of a word's score, by its context. Tuned on spoken sentences of held-out books.
 
 
 class NgramWordModel(WordModel):
@@ -51,6 +53,13 @@ class NgramWordModel(WordModel):
 
     def end(self, state: tuple[Ints, bool]) -> float:
         return step(self._model.trie, state[0], END, np.empty_like(state[0]))
+
+    @cached_property
+    def likely_word_starts(self) -> WordStarts:
+        """With scores that few words pass. Nearly every rare word is sure in some one context, so
+        `word_starts` lures a narrow beam into them."""
+        unigrams = self._model.trie.log_prob[: len(self._words)]
+        return self._starts_under(np.minimum(self._best_scores(), unigrams + _USUAL_LIFT))
 
     def _split(self, text: str) -> list[str]:
         return [text] if self._model.vocabulary.find(text) else split_words(text)

@@ -19,12 +19,17 @@ from beamstar.speech.whisper.loops import EndsLoops, loop_start
 from beamstar.speech.whisper.timestamps import time_tokens
 from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window, frame_at, pauses_in
 from beamstar.steering.boost import boost
-from beamstar.steering.fuse import fuse
+from beamstar.steering.fuse import Fusion
+from beamstar.steering.word_scorer import WordScorer
 
 _WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
-# About what a usual token costs. Boosts make it cheap to begin a sentence again, and the rest of
-# the copy, of which the model is sure, would then raise the mean score.
-_COPY_COST = 0.25
+# `generate` ranks texts by their mean score, which cheap junk raises wherever the speech is hard.
+# Boosts and language models make junk cheap, so with them the finalists are those with the best
+# sums, where a token that is no copy earns about what one costs in clear speech. The mean still
+# chooses among them, since a sum favours a text that stops early.
+_TOKEN_REWARD = 0.25
+# The default weight of a boost falls as this power of a list's length, from that length on.
+_LONG_LIST, _LONG_LIST_POWER = 100, 0.18
 
 # A window is silent if Whisper says so, unless it also writes a text of which it is sure. The first
 # two are OpenAI's settings; the third is ours, since Whisper can be sure of a word in noise.
@@ -51,14 +56,18 @@ class WhisperRecognizer:
         self._previous = model.text_tokenizer.encode(f" {prompt}") if prompt else []
         self._lm = lm
         scorer: Scorer = model
-        if lm is not None:
-            weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
-            scorer = fuse([(model, 1), (lm, weight)], unknown=_rarest(lm), word_bonus=_WORD_BONUS)
-        if options.boost:
-            scorer = boost(scorer, options.boost_weights(WHISPER_DEFAULTS.boost_weight))
+        weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
+        if lm is not None and weight:
+            starts = lm.word_model.likely_word_starts
+            words = WordScorer(lm, model, _rarest(lm), _WORD_BONUS, starts)
+            scorer = Fusion([(model, 1), (words, weight)])
+        if phrases := options.boost_weights(1):
+            share = min(1, _LONG_LIST / len(phrases)) ** _LONG_LIST_POWER
+            scorer = boost(scorer, options.boost_weights(share * WHISPER_DEFAULTS.boost_weight))
+        self._reward = 0.0 if scorer is model else _TOKEN_REWARD
         pieces = enumerate(model.text_tokenizer.pieces)  # No word model charges one with no text.
         textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
-        self._scorer = EndsLoops(scorer, textless, _COPY_COST if options.boost else 0)
+        self._scorer = EndsLoops(scorer, textless, copy_cost=self._reward)
 
     def hear(self, window: Window, language: str | None) -> tuple[Heard, str | None]:
         """A window's phrases, and its language, which is detected unless it is given."""
@@ -80,20 +89,24 @@ class WhisperRecognizer:
         return self._timed(listening, kept, window), listening.language
 
     def _search(self, listening: Listening, seconds: float) -> tuple[Sequence[int], float]:
-        """The search of `generate`: its tokens, and their mean score."""
+        """The best tokens, and their mean score."""
         prompt = self._model.prompt(listening, self._previous)
         (result,) = beam_search(
             self._scorer,
             [prompt],
             beam_width=self._width,
-            alpha=1.0,
+            n_best=self._width,
+            alpha=0.0 if self._reward else 1.0,
+            reward=self._reward,
             stop="transformers",
             max_length=int(_TOKENS_A_SECOND * (seconds + 2)),
         )
         if not result.hypotheses:
             return (), 0.0
-        best = result.hypotheses[0]
-        return [token for token in best.tokens if token not in self._model.end_ids], best.score
+        means = [each.log_prob / len(each.tokens) for each in result.hypotheses]
+        best = result.hypotheses[int(np.argmax(means))]
+        tokens = [token for token in best.tokens if token not in self._model.end_ids]
+        return tokens, max(means)
 
     def _timed(self, listening: Listening, tokens: Sequence[int], window: Window) -> Heard:
         voiced = np.flatnonzero(window.voiced)
