@@ -1,6 +1,8 @@
 """Recover single sentences: speed beside the usual baseline, quality, and every method.
 
-python benchmarks/recover_sentences.py --data DIR [--models DIR] speed|cores|quality|methods|start
+python benchmarks/recover_sentences.py --data DIR [--models DIR] PART...
+
+The parts are speed, cores, quality, methods, breaks and start.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import kenlm
@@ -71,7 +74,7 @@ class Bench:
             recover_all(sorted(lines, key=len)[-len(lines) // 10 :: 9][:2], lm, **options)
         )  # compile
         started = clock()
-        results = list(recover_all(lines, lm, jobs=1, breaks="off", **options))
+        results = list(recover_all(lines, lm, jobs=1, **options))
         return results, (clock() - started) * 1000 / len(lines)
 
     def report(self, name, results, milliseconds):
@@ -148,6 +151,27 @@ class Bench:
                 f"| {milliseconds:.1f} |"
             )
 
+    def breaks(self):
+        """Bags of 40 to 59 words from held-out training text, with and without sentence breaks."""
+        corpus = [" ".join(line.split()) for line in read_lines(self.data / "ptb/train.txt.xz")]
+        held_out = [line for at, line in enumerate(corpus) if at // 400 % 12 == 5]
+        rest = [line for at, line in enumerate(corpus) if at // 400 % 12 != 5]
+        triples = (" ".join(held_out[at : at + 3]) for at in range(0, len(held_out), 3))
+        bags = {
+            name: [text for text in texts if 40 <= len(text.split()) < 60][:100]
+            for name, texts in (("one sentence", held_out), ("three sentences", triples))
+        }
+        for smoothing in ("stupid-backoff", "kneser-ney"):
+            lm = NgramModel.train(rest, 5, smoothing, "whitespace")
+            for (name, texts), mode in product(bags.items(), ("off", "on")):
+                results = list(recover_all(texts, lm, breaks=mode, effort="low"))
+                sentences = statistics.mean(len(r.hypotheses[0].sentences) for r in results)
+                print(
+                    f"| {smoothing} | {name} | {mode} "
+                    f"| {bleu([r.text for r in results], texts):.1f} | {sentences:.1f} "
+                    f"| {statistics.mean(r.optimal for r in results):.0%} |"
+                )
+
     def start(self):
         words = ["friday", "by", "report", "the", "me", "send", "please"]
         with tempfile.TemporaryDirectory() as cache:
@@ -164,7 +188,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--models", type=Path, help="a folder that keeps the trained models")
     parser.add_argument(
-        "parts", nargs="+", choices=["speed", "cores", "quality", "methods", "start"]
+        "parts", nargs="+", choices=["speed", "cores", "quality", "methods", "breaks", "start"]
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -160,10 +160,9 @@ def test_the_search_from_both_ends_proves_what_a_poor_start_leaves(kind, monkeyp
     monkeypatch.setattr(deepening, "meet", lambda *given: rounds.append(1) or meet(*given))
     monkeypatch.setattr(sinkhorn, "_COOLING", ((4.0, 0),))
     monkeypatch.setattr(auto, "_FIRST_WIDTH", 1)
-    monkeypatch.setattr(auto, "_ONE_END_WIDTH", 1)
     monkeypatch.setattr(auto, "local_search", lambda _space, _future, path, _halt: path)
-    monkeypatch.setattr(deepening, "_BLIND_STEP", 0.5)
-    monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, t) for t in (1.0, 0.1)])
+    monkeypatch.setattr(deepening, "_FIRST_DEPTH", 0.5)
+    monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, float("inf"))] * 2)
 
     @given(data=st.data(), max_states=st.sampled_from([None, None, 12]))
     def check(data, max_states):

@@ -13,7 +13,7 @@ from recovery_reference import models, texts
 
 from beamstar import recover
 from beamstar.recovery.bounds import lagrangian as future
-from beamstar.recovery.bounds import per_word
+from beamstar.recovery.bounds import per_word, sinkhorn
 from beamstar.recovery.cancellation import new_halt
 from beamstar.recovery.graph.automaton import path_score, walk
 from beamstar.recovery.options import RecoveryOptions
@@ -67,6 +67,19 @@ def test_a_table_that_is_cut_short_still_bounds(lm, words, kind):
         patch.setattr(future, "_LEAST_ROWS", 4)
         rough = recover(bag, lm, kind=kind, beam_width=2)
     assert rough.bound >= exact.hypotheses[0].score - 1e-7
+
+
+def test_prices_that_run_away_in_the_cold_are_replaced(monkeypatch):
+    monkeypatch.setattr(sinkhorn, "_FREEZING", ((1000.0, 1),))  # Real cases need a large model.
+    lm, halt = slow.stupid_backoff_model(3, 3), new_halt()
+    problem = Recoverer(lm, RecoveryOptions()).compile(random.Random(0).choices(slow.WORDS, k=60))
+    automaton, counters = problem.space[:2]
+    prices = sinkhorn.smooth(automaton, counters, halt).prices
+    wild = future.lagrangian(automaton, counters, prices, halt)
+    sound = future.lagrangian_bound(automaton, counters, halt)
+    assert (
+        future.estimate(wild, automaton.start, 60) > 0 > future.estimate(sound, automaton.start, 60)
+    )
 
 
 def test_keys_of_several_slots_merge_only_equal_bags():

@@ -4,6 +4,7 @@ The reference is a beam that has no heuristic and drops nothing.
 """
 
 import random
+from collections import defaultdict
 from functools import lru_cache
 
 import numpy as np
@@ -21,11 +22,11 @@ from beamstar.recovery.graph.automaton import path_score, step_each, walk
 from beamstar.recovery.graph.explicit import with_arcs, without_backoff
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
-from beamstar.recovery.solvers import auto, deepening
+from beamstar.recovery.solvers import auto, bidirectional, deepening
 from beamstar.recovery.solvers.beam import beam_pass
 from beamstar.recovery.solvers.bidirectional import meet
 from beamstar.recovery.solvers.iterated_local_search import iterated_local_search
-from beamstar.recovery.solvers.labels import LABEL
+from beamstar.recovery.solvers.labels import LABEL, sweep
 
 WORDS = list("abcdefghijklmn")
 CLOSE = 1e-7
@@ -90,6 +91,48 @@ def test_meeting_finds_the_best_whatever_the_prices_and_memory(problem, seed, no
         assert not cut.is_complete
 
 
+def slow_sweep(side, start, key):
+    """The best value of each (layer, state, key)."""
+    found = {(0, start, key): 0.0}
+    for number in range(1, len(side.limit)):
+        by_state, layer = defaultdict(list), {}
+        for (length, state, key), value in found.items():
+            by_state[length, state].append((key, value))
+        for state in np.flatnonzero(side.limit[number] < np.inf).tolist():
+            unit, mask, limit = (
+                int(side.unit[state]),
+                int(side.mask[state]),
+                side.limit[number, state],
+            )
+            for gain, source in side.arcs[
+                side.first_arc[state] : side.first_arc[state + 1]
+            ].tolist():
+                for key, value in by_state[number - 1, source]:
+                    label = number, state, key - unit
+                    if key & mask and value + gain > layer.get(label, limit):
+                        layer[label] = value + gain
+        found = found | layer
+    return found
+
+
+@pytest.mark.parametrize("smoothing", ["stupid-backoff", "kneser-ney"])
+def test_tiers_and_merging_lose_no_label(smoothing):
+    space, _, best = solved(model(0, 2, smoothing), [*WORDS[:11], "a"], {})
+    counters, halt, floor = space.counters, new_halt(), best - 5
+    prices = smooth(space.automaton, counters, halt).prices
+    dense = without_backoff(space.automaton, len(space.label))
+    side, _ = bidirectional._sides(relax(dense, counters, prices, floor), counters, floor)
+    labels, states = np.empty(100_000, LABEL), np.arange(len(dense.end))
+    start = np.where(states == dense.start, 0.0, -np.inf)
+    sweep(side, labels, start, np.full(len(states), counters.full[0]), halt)
+    found = {}
+    for layer, state in np.ndindex(side.limit.shape):
+        for key, value in labels[side.first[layer, state] : side.first[layer, state + 1]].tolist():
+            found[layer, state, key] = max(value, found.get((layer, state, key), value))
+    assert np.diff(side.first).max() > 50  # Large enough to be sorted.
+    assert found == slow_sweep(side, dense.start, int(counters.full[0]))
+
+
 @given(problem=problems())
 def test_each_arc_of_a_document_bounds_its_score(problem):
     space, path, best = solved(*problem)
@@ -126,10 +169,9 @@ def test_every_stage_leaves_the_proof_true(monkeypatch):
 
     monkeypatch.setattr(deepening, "with_memory", spy)
     monkeypatch.setattr(auto, "_FIRST_WIDTH", 1)
-    monkeypatch.setattr(auto, "_ONE_END_WIDTH", 1)
-    monkeypatch.setattr(deepening, "_BLIND_STEP", 3.0)
-    monkeypatch.setattr(deepening, "_FIRST_ROOM", 30)
-    monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, t) for t in (0.15, 0.08)])
+    monkeypatch.setattr(deepening, "_FIRST_DEPTH", 3.0)
+    monkeypatch.setattr(deepening, "_SMALL_ROOM", 30)
+    monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, np.inf)] * 2)
 
     @given(problem=problems(), width=st.sampled_from([None, None, 2, 8]))
     def check(problem, width):

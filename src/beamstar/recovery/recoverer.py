@@ -19,6 +19,7 @@ from beamstar.recovery.options import KnownWords, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.auto import TIE, NgramSolver
+from beamstar.recovery.solvers.labels import LabelPool
 from beamstar.search.observer import Observer, Step
 from beamstar.search.scorer import Scorer
 
@@ -40,6 +41,7 @@ class Recoverer:
             self.stop_words = load_stop_words(options.stop_words)
         self.lm = load_ngram(lm)
         self.builder = ProblemBuilder(self.lm, self.stop_words, options)
+        self._pool = LabelPool()
         self._neural = None
         if options.neural is not None:
             from beamstar.recovery.neural.loading import load_causal
@@ -111,7 +113,7 @@ class Recoverer:
 
     def _search_ngrams(self, problems: Problems, options: RecoveryOptions, halt: Halt) -> Recovery:
         results = [
-            NgramSolver(problem, self.lm, _watching(options, number == 0), halt).run()
+            NgramSolver(problem, self.lm, _watching(options, number == 0), halt, self._pool).run()
             for number, problem in enumerate(problems.layouts)
         ]
         found = _best_of(results, problems.is_complete, options.n_best)

@@ -1,6 +1,7 @@
 """The words of a model that a token may stand for, where the index has lost something of it."""
 
 from collections.abc import Collection
+from itertools import compress
 from typing import NamedTuple
 
 from beamstar.ngram.model import NgramModel
@@ -44,6 +45,9 @@ class Readings:
         known: dict[int, str] = {}
         for text in filter(None, spellings):
             casings = [text, text.capitalize(), text.upper()] if self.tries_casings else [text]
+            if text.isascii() and text.isalpha():  # An unknown casing would only fold back, slowly.
+                ids = self._lm.word_ids(casings[1:]).tolist()
+                casings[1:] = compress(casings[1:], (word > UNKNOWN for word in ids))
             for found in look_up(self._lm, casings):
                 if found.word > UNKNOWN:
                     known.setdefault(found.word, "" if found.text == token.text else found.text)

@@ -2,7 +2,7 @@
 
 The best walk up to an arc, the arc, and the best walk after it bound every document that takes the
 arc. If that is no more than a document that is already known, the arc can go (reduced-cost fixing).
-With a gap of 3 nats, about nine arcs in ten do.
+Even on hard bags, most do.
 """
 
 from typing import NamedTuple

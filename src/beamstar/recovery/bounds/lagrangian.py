@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar._support.jit import lean, lean_kernel
-from beamstar.recovery.bounds.sinkhorn import smooth
+from beamstar.recovery.bounds.sinkhorn import SmoothedDual, smooth
 from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Integers
 from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
@@ -51,7 +51,20 @@ def estimate(future: FutureCost, state: int, left: int) -> float:
 
 def lagrangian_bound(automaton: Automaton, counters: Counters, halt: Halt) -> FutureCost:
     """The Lagrangian bound at good prices."""
-    return lagrangian(automaton, counters, smooth(automaton, counters, halt).prices, halt)
+    return solve_dual(automaton, counters, halt)[0]
+
+
+def solve_dual(
+    automaton: Automaton, counters: Counters, halt: Halt
+) -> tuple[FutureCost, SmoothedDual]:
+    """The Lagrangian bound at good prices, and the solution that they come from."""
+    dual = smooth(automaton, counters, halt)
+    future = lagrangian(automaton, counters, dual.prices, halt)
+    # When it is cold, rounding may swamp what cancels a backoff. The prices then run away.
+    if estimate(future, automaton.start, counters.length) > 0:
+        dual = smooth(automaton, counters, halt, may_freeze=False)
+        future = lagrangian(automaton, counters, dual.prices, halt)
+    return future, dual
 
 
 def per_word(

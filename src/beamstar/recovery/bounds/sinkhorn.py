@@ -23,7 +23,7 @@ from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 _TINY, _HUGE = 1e-280, 1e280
 _COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each
 _FREEZING = ((0.15, 50), (0.1, 70))
-_WARM_ROUNDS = 40
+_WARM_ROUNDS = 40  # from an earlier solution
 _LONG = range(60, 800)  # Smoothing costs each word a little. Longer bags settle too slowly.
 
 
@@ -67,9 +67,11 @@ class SmoothedDual(NamedTuple):
         return np.where(flow < _HUGE, flow, 0.0)
 
 
-def smooth(automaton: Automaton, counters: Counters, halt: Halt) -> SmoothedDual:
+def smooth(
+    automaton: Automaton, counters: Counters, halt: Halt, *, may_freeze: bool = True
+) -> SmoothedDual:
     """Solve the smoothed dual, at falling temperatures."""
-    schedule = _COOLING + (_FREEZING if counters.length in _LONG else ())
+    schedule = _COOLING + (_FREEZING if may_freeze and counters.length in _LONG else ())
     forward, backward = np.ones((2, len(automaton.end)))
     return _solve(automaton, counters, forward, backward, schedule, halt)
 

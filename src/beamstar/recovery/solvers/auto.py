@@ -2,9 +2,9 @@
 
 The default, `auto`, closes the gap between the best document found and an upper bound. Say the
 Lagrangian bound of a sentence is -80. A beam of width 16 finds -86, and local search raises that
-to -85. A beam of width 128 then skips every prefix whose g + h is under -85. If it drops no other
-for lack of room, -85 is proved. If the best that it drops has g + h = -83, that is the new bound,
-and the search from both ends tries to close the last 2 nats.
+to -85. If the best prefix that the beam dropped for lack of room has g + h = -83, that is the new
+bound, and the search from both ends tries to close the gap. Where that search does not apply, a
+beam of width 128 skips every prefix under -85, and if it drops no other, -85 is proved.
 """
 
 from collections.abc import Iterable
@@ -16,8 +16,8 @@ import numpy as np
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bounds import per_word
-from beamstar.recovery.bounds.lagrangian import FutureCost, estimate, lagrangian
-from beamstar.recovery.bounds.sinkhorn import SmoothedDual, smooth
+from beamstar.recovery.bounds.lagrangian import FutureCost, estimate, solve_dual
+from beamstar.recovery.bounds.sinkhorn import SmoothedDual
 from beamstar.recovery.cancellation import Halt, new_halt
 from beamstar.recovery.graph.automaton import Integers, path_score
 from beamstar.recovery.options import BEAM_WIDTH, MAX_PREFIXES, MAX_STATES, RecoveryOptions
@@ -26,6 +26,7 @@ from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.astar import AStarRun, astar_run
 from beamstar.recovery.solvers.beam import BeamPass, beam_pass
 from beamstar.recovery.solvers.deepening import Deepening, can_meet
+from beamstar.recovery.solvers.labels import LabelPool
 from beamstar.recovery.solvers.local_search import local_search
 from beamstar.recovery.solvers.replay import replay
 
@@ -35,9 +36,8 @@ TIE = 1e-9
 _SPELLED_AFTER_A_HALT = 20
 
 # The schedule of `auto`. Its budgets count prefixes kept and arcs read, so results repeat.
-# They trade the share of proofs against time, which benchmarks/recover_sentences.py measures.
+# They trade the share of proofs against time, which benchmarks/recover_proofs.py measures.
 _FIRST_WIDTH, _GROWTH = 16, 8
-_ONE_END_WIDTH = 128  # After a beam this wide, a sentence is searched from both ends.
 _NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
 _PROOF_PREFIXES, _PROOF_LABELS, _PASS_ARCS = 1_000_000, 12_000_000, 400_000_000
 _EFFORT = {"low": 1 / 8, "normal": 1, "high": 8}  # Multiplies those three, and the next.
@@ -57,10 +57,16 @@ class NgramSolver:
     """The best documents found for one problem, and what is proved about them."""
 
     def __init__(
-        self, problem: RecoveryProblem, lm: NgramModel, options: RecoveryOptions, halt: Halt
+        self,
+        problem: RecoveryProblem,
+        lm: NgramModel,
+        options: RecoveryOptions,
+        halt: Halt,
+        pool: LabelPool | None = None,
     ) -> None:
         self._problem, self._space = problem, problem.space
         self._lm, self._options, self._halt = lm, options, halt
+        self._pool = pool or LabelPool()
         self._best: list[tuple[float, Integers]] = []
         self._expanded = 0
         self._proof_prefixes = int(_EFFORT[options.effort] * _PROOF_PREFIXES)
@@ -121,8 +127,7 @@ class NgramSolver:
         """The heuristic that the options name."""
         name, space = self._options.future_cost, self._space
         if name == "lagrangian":
-            self._dual = smooth(space.automaton, space.counters, self._halt)
-            future = lagrangian(space.automaton, space.counters, self._dual.prices, self._halt)
+            future, self._dual = solve_dual(space.automaton, space.counters, self._halt)
         elif name == "empirical":
             first = self._astar(per_word.admissible(self._problem, self._lm))
             # That run's documents are not kept, so the upper bound must cover them.
@@ -224,17 +229,17 @@ class NgramSolver:
                 unimproved = []
             else:
                 unimproved = [path for _, path in self._best[:1]]
-            if dual and width >= min(_ONE_END_WIDTH, for_proof) and not self._is_done():
+            skip_to_limit = _FAR <= gap < np.inf
+            if dual and not self._is_done():
                 self._search_both_ends(future, dual)
                 # Where that finds no proof, no one-ended beam will.
-                dual, for_proof, limit = None, for_quality, for_quality
+                dual, for_proof, limit, skip_to_limit = None, for_quality, for_quality, True
             if self._is_done():
                 return
             if width >= limit or (not asked and 2 * width > limit):
                 self._out_of_work = True
                 return
-            skip_to_limit = _FAR <= gap < np.inf or 2 * _GROWTH * width > limit
-            width = limit if skip_to_limit else _GROWTH * width
+            width = limit if skip_to_limit or 2 * _GROWTH * width > limit else _GROWTH * width
 
     def _search_both_ends(self, future: FutureCost, dual: SmoothedDual) -> None:
         """Meet in the middle, reaching further below the bound each round."""
@@ -246,7 +251,7 @@ class NgramSolver:
         search = Deepening(
             self._space, future, dual, lambda: (self._threshold(), self._best[0][1]), self._halt
         )
-        for found in search.rounds(labels):
+        for found in search.rounds(labels, self._pool):
             self._expanded += found.labels
             self._record(found.paths)
             self._upper_bound = min(self._upper_bound, found.upper_bound)

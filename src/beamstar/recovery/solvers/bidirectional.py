@@ -5,7 +5,7 @@ three parts: how far its prefix is below the best relaxed one, the same for its 
 the best relaxed walk through that place is below U. Give each side half of the third part. Then the
 loss of either side grows with its length, so a document that beats a score S splits into a prefix
 and a suffix that each lose less than (U - S) / 2, with one arc between them. That saves much,
-because the number of prefixes grows about exponentially with the loss allowed.
+because the number of prefixes grows steeply with the loss allowed.
 
 With U = -80 and S = -86, a one-ended search must visit every prefix that loses under 6 nats. Here
 each side visits those that lose under 3, and a hash table joins each prefix to the suffixes that

@@ -23,8 +23,9 @@ from beamstar.recovery.solvers.local_search import (
     rescore,
 )
 
-_TEMPERATURE = 0.7  # in nats
-_SLACK = 0.5
+# In nats. Chosen on held-out sentences of the Penn Treebank's training set, for a given time.
+_TEMPERATURE = 1.2
+_SLACK = 1.0  # Less than a single descent allows itself.
 
 
 def iterated_local_search(

@@ -9,6 +9,8 @@ Most labels are barely above their limit, and can afford only their cheapest arc
 sorted into tiers by that margin, and an arc reads only the tiers that can pay for it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +38,25 @@ class Side(NamedTuple):
     ahead: CounterKey  # [states] single words that every walk on from each has yet to use
     limit: Float64s  # [layers, states] what the value of a label must beat
     first: Indexes  # [layers, states + 1] where each group starts among the labels
+
+
+class LabelPool:
+    """Room for labels, lent to one search at a time. Fresh memory can cost more than the search."""
+
+    def __init__(self) -> None:
+        self._free: list[Records] = []  # Any thread may pop and append.
+
+    @contextmanager
+    def room(self, size: int) -> Iterator[Records]:
+        """Room for so many labels."""
+        try:
+            labels = self._free.pop()
+        except IndexError:
+            labels = np.empty(size, LABEL)
+        if len(labels) < size:
+            labels = np.empty(size, LABEL)
+        yield labels[:size]
+        self._free.append(labels)
 
 
 class _Scratch(NamedTuple):
