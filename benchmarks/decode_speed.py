@@ -15,6 +15,7 @@ import tempfile
 import time
 import warnings
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -109,7 +110,9 @@ def ctranslate2_runner(name, precision, threads, folder):
         ctranslate2.converters.TransformersConverter(name).convert(str(folder))
     seq2seq = name == tasks.T5
     kind = ctranslate2.Translator if seq2seq else ctranslate2.Generator
-    peer = kind(str(folder), compute_type=precision, intra_threads=threads)
+    with ThreadPoolExecutor(1) as loader:  # The OpenMP threads that loading starts end with it.
+        peer = loader.submit(kind, str(folder), compute_type=precision, intra_threads=threads)
+    peer = peer.result()
 
     def run(task, width, batch):
         inputs = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(task.inputs).input_ids]
