@@ -153,7 +153,7 @@ def test_known_text_narrows_the_search_to_the_orders_that_hold_it(kind, data, ro
     assert [h.log_prob for h in result.hypotheses] == pytest.approx(expected, abs=CLOSE)
 
 
-@pytest.mark.parametrize("kind", ["counts", "stopwords", "indicator", "one path", "breaks"])
+@pytest.mark.parametrize("kind", ["counts", "stopwords", "indicator", "breaks"])
 def test_the_search_from_both_ends_proves_what_a_poor_start_leaves(kind, monkeypatch):
     """Small bags never get that far, so the prices, the beam and the local search are spoilt."""
     rounds, meet = [], deepening.meet

@@ -6,6 +6,7 @@ The reference is a beam that has no heuristic and drops nothing.
 import random
 from collections import defaultdict
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from beamstar import NgramModel, recover
 from beamstar.recovery.bounds import lagrangian, ng_route
 from beamstar.recovery.bounds.forward_backward import relax
 from beamstar.recovery.bounds.sinkhorn import smooth
-from beamstar.recovery.cancellation import new_halt
+from beamstar.recovery.cancellation import OUT_OF_TIME, new_halt
 from beamstar.recovery.graph.automaton import path_score, step_each, walk
 from beamstar.recovery.graph.explicit import with_arcs, without_backoff
 from beamstar.recovery.options import RecoveryOptions
@@ -27,6 +28,7 @@ from beamstar.recovery.solvers.beam import beam_pass
 from beamstar.recovery.solvers.bidirectional import meet
 from beamstar.recovery.solvers.iterated_local_search import iterated_local_search
 from beamstar.recovery.solvers.labels import LABEL, sweep
+from beamstar.recovery.solvers.local_search import local_search
 
 WORDS = list("abcdefghijklmn")
 CLOSE = 1e-7
@@ -186,15 +188,75 @@ def test_every_stage_leaves_the_proof_true(monkeypatch):
     assert sum(tightened) >= 10
 
 
-@given(problem=problems())
-def test_kicks_keep_the_index_and_lose_nothing(problem):
-    space, _, best = solved(*problem)
-    automaton, counters, halt = space.automaton, space.counters, new_halt()
-    future = lagrangian.lagrangian_bound(automaton, counters, halt)
-    first = next(beam_pass(space, future, 1, 1, -np.inf, halt).paths())
-    kicked = iterated_local_search(space, future, first, 50, halt)
-    assert sorted(counters.own_counter[kicked]) == sorted(counters.own_counter[first])
-    assert path_score(automaton, first) <= path_score(automaton, kicked) <= best + CLOSE
+def test_kicks_keep_the_index_and_reach_what_one_descent_misses():
+    gains = []
+
+    @given(problem=problems())
+    def check(problem):
+        space, _, best = solved(*problem)
+        automaton, counters, halt = space.automaton, space.counters, new_halt()
+        future = lagrangian.lagrangian_bound(automaton, counters, halt)
+        first = next(beam_pass(space, future, 1, 1, -np.inf, halt).paths())
+        first = local_search(space, future, first, halt)
+        kicked = iterated_local_search(space, future, first, 50, halt)
+        assert sorted(counters.own_counter[kicked]) == sorted(counters.own_counter[first])
+        assert path_score(automaton, kicked) <= best + CLOSE
+        gains.append(path_score(automaton, kicked) - path_score(automaton, first))
+
+    check()
+    assert min(gains) >= 0 and max(gains) > 0.1
+
+
+def bigram_model(folder, words, unknown, bigrams):
+    lines = ["\\data\\", f"ngram 1={len(words) + 3}", f"ngram 2={len(bigrams)}", "", "\\1-grams:"]
+    lines += [f"{unknown}\t<unk>\t0", *(f"-2\t{word}\t-0.3" for word in ["<s>", "</s>", *words])]
+    lines += ["", "\\2-grams:", *(f"{score}\t{a} {b}" for (a, b), score in bigrams.items())]
+    (folder / "model.arpa").write_text("\n".join([*lines, "", "\\end\\", ""]))
+    return NgramModel.load(folder / "model.arpa")
+
+
+@pytest.mark.parametrize("unknown", [-99, -9999, -1e10])
+def test_a_costly_unknown_word_changes_only_the_score(tmp_path, unknown):
+    chance, words = random.Random(0), [f"w{number}" for number in range(22)]
+    bigrams = {tuple(chance.sample(words, 2)): -chance.random() for _ in range(120)}
+    usual = recover([*words, "zz"], bigram_model(tmp_path, words, -5, bigrams))
+    (tmp_path / "costly").mkdir()
+    lm = bigram_model(tmp_path / "costly", words, unknown, bigrams)
+    costly = recover([*words, "zz"], lm)
+    assert usual.optimal and costly.optimal
+    assert costly.bound == pytest.approx(lm.score(usual.text), rel=1e-6)
+
+
+def test_a_key_may_fill_all_its_bits(tmp_path):
+    words = [f"w{number:02}" for number in range(64)]
+    lm = bigram_model(tmp_path, words, -5, dict.fromkeys(pairwise(["<s>", *words]), -0.1))
+    space = Recoverer(lm, RecoveryOptions(breaks="off")).compile(words).space
+    counters, halt, floor = space.counters, new_halt(), lm.score(" ".join(words)) - 0.5
+    assert deepening.can_meet(space) and counters.full[0] == 2**64 - 1
+    prices = smooth(space.automaton, counters, halt).prices
+    relaxation = relax(without_backoff(space.automaton, 64), counters, prices, floor)
+    [path] = meet(relaxation, counters, floor, np.empty(100_000, LABEL), halt).paths
+    assert path_score(space.automaton, path) == pytest.approx(floor + 0.5)
+
+
+def test_a_long_bag_of_few_words_is_not_spelled_out():
+    lm = slow.stupid_backoff_model(0, 6)
+    space = Recoverer(lm, RecoveryOptions(breaks="on")).compile(slow.WORDS * 1000).space
+    assert len(space.counters.full) == 1 and not deepening.can_meet(space)
+
+
+def test_a_halt_during_a_round_leaves_a_true_bound(monkeypatch):
+    words = slow.STORY.split()
+    best = recover(words).bound
+
+    def halting(side, labels, start, keys, halt):
+        halt[0] = OUT_OF_TIME
+        return sweep(side, labels, start, keys, halt)
+
+    monkeypatch.setattr(bidirectional, "sweep", halting)
+    result = recover(words)
+    assert result.stop_reason == "time_limit" and not result.optimal
+    assert result.bound >= best and result.expanded < 1_000
 
 
 def test_a_long_sentence_is_proved_in_any_order_of_its_bag():

@@ -13,6 +13,9 @@ from beamstar._support.jit import lean_kernel
 from beamstar.recovery.graph.automaton import Automaton, Float64s
 from beamstar.recovery.graph.counters import Counters
 
+MOST_CELLS = 1_000_000
+"""The largest length times states to relax. With the search's own tables, a cell takes 40 bytes."""
+
 
 class Relaxation(NamedTuple):
     """The best walks of the document's length, where words may repeat but pay their prices.

@@ -78,17 +78,16 @@ def per_word(
 
 
 def lagrangian(
-    automaton: Automaton, counters: Counters, prices: Float64s, halt: Halt, *, whole: bool = False
+    automaton: Automaton, counters: Counters, prices: Float64s, halt: Halt
 ) -> FutureCost:
     """Charge each word its price, and let words repeat. Admissible whatever the prices.
 
-    The table holds the best walk of each length from each state. Unless it must be `whole`, a
-    large one is cut short.
+    The table holds the best walk of each length from each state. A large one is cut short.
     """
     states, cost = len(automaton.end), _costs(counters, prices)
     price = np.append(np.minimum(cost[::2], cost[1::2]), np.inf)
     most = max(_LEAST_ROWS, _TABLE_WORK // (states + len(automaton.weight)))
-    table = np.empty((1 + (counters.length if whole else min(counters.length, most)), states))
+    table = np.empty((1 + min(counters.length, most), states))
     # Where walks of only some lengths can end, a short table has no slope. Then let any walk end.
     for end in (automaton.end, np.where(automaton.end > -np.inf, automaton.end, 0.0)):
         table[0] = end

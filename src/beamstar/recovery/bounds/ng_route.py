@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean_kernel
+from beamstar.recovery.bounds.forward_backward import MOST_CELLS
 from beamstar.recovery.graph.automaton import (
     NONE,
     Automaton,
@@ -108,7 +109,8 @@ def with_memory(
     """An explicit automaton of the same documents, in which no walk repeats a word while each arc
     since has `carried` it, and the original of each state. If that is too large, nothing changes.
     """
-    states, arcs = _MOST_GROWTH * len(automaton.end), _MOST_GROWTH * len(automaton.target)
+    states = min(_MOST_GROWTH * len(automaton.end), MOST_CELLS // counters.length)
+    arcs = _MOST_GROWTH * len(automaton.target)
     copies = _Copies(
         states=np.empty(states, _STATE),
         newest=np.full(len(automaton.end), NONE),

@@ -23,6 +23,7 @@ from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 _TINY, _HUGE = 1e-280, 1e280
 _COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each
 _FREEZING = ((0.15, 50), (0.1, 70))
+_COSTLY = -40.0  # A word whose best arc weighs less, as `<unk>` may, would underflow.
 _WARM_ROUNDS = 40  # from an earlier solution
 _LONG = range(60, 800)  # Smoothing costs each word a little. Longer bags settle too slowly.
 
@@ -57,13 +58,15 @@ class SmoothedDual(NamedTuple):
     forward: Float64s  # [states]
     backward: Float64s  # [states]
     scale: Float64s  # [states] the factor of each one's last word
+    lift: Float64s  # [symbols] what was added to the weights of each
 
     def flow(self, automaton: Automaton) -> Float64s:
         """How often a walk takes each arc of an explicit automaton that has the same states."""
         with np.errstate(all="ignore"):
             leaving = np.repeat(self.forward * self.scale, np.diff(automaton.first_arc))
             entering = (self.backward * self.scale)[automaton.target]
-            flow = leaving * np.exp(automaton.weight / self.temperature) * entering
+            weight = automaton.weight + self.lift[automaton.symbol]
+            flow = leaving * np.exp(weight / self.temperature) * entering
         return np.where(flow < _HUGE, flow, 0.0)
 
 
@@ -73,7 +76,10 @@ def smooth(
     """Solve the smoothed dual, at falling temperatures."""
     schedule = _COOLING + (_FREEZING if may_freeze and counters.length in _LONG else ())
     forward, backward = np.ones((2, len(automaton.end)))
-    return _solve(automaton, counters, forward, backward, schedule, halt)
+    best = np.full(len(counters.counts) + 1, -np.inf)  # The last is for symbols that have none.
+    np.maximum.at(best, counters.own_counter[automaton.symbol], automaton.weight)
+    lift = np.where((-np.inf < best) & (best < _COSTLY), -best, 0.0)[counters.own_counter]
+    return _solve(automaton, counters, lift, forward, backward, schedule, halt)
 
 
 def smooth_again(
@@ -87,17 +93,19 @@ def smooth_again(
     """Go on from `dual`, for an automaton whose states are copies of its `original` ones."""
     forward = dual.forward[original] / np.bincount(original)[original]
     schedule = [(dual.temperature, 0), (temperature, _WARM_ROUNDS)]
-    return _solve(automaton, counters, forward, dual.backward[original], schedule, halt)
+    return _solve(automaton, counters, dual.lift, forward, dual.backward[original], schedule, halt)
 
 
 def _solve(
     automaton: Automaton,
     counters: Counters,
+    lift: Float64s,
     forward: Float64s,
     backward: Float64s,
     schedule: Sequence[tuple[float, int]],
     halt: Halt,
 ) -> SmoothedDual:
+    automaton = automaton._replace(weight=automaton.weight + lift[automaton.symbol])
     states, edges = len(automaton.end), 2 * len(automaton.weight)
     counter_count, symbols = len(counters.counts), len(counters.own_counter) + 1
     flows = _Flows(
@@ -115,7 +123,9 @@ def _solve(
         _iterate(automaton, counters, network, edges, flows, rounds, halt)
         before = temperature
     prices = -temperature * np.log(flows.factor)
-    return SmoothedDual(prices, temperature, forward, backward, flows.scale[automaton.last])
+    owned = counters.own_counter != NONE
+    prices[counters.own_counter[owned]] -= lift[owned]
+    return SmoothedDual(prices, temperature, forward, backward, flows.scale[automaton.last], lift)
 
 
 @lean

@@ -68,12 +68,12 @@ def meet(
     start[automaton.start] = 0.0
     prefixes = sweep(forward, labels[: len(labels) // 2], start, keys, halt)  # They are the fewer.
     if prefixes == NONE:
-        return Meeting([], len(labels) // 2, is_complete=False)
+        return Meeting([], 0 if halt[0] else len(labels) // 2, is_complete=False)
     left, right = _Half(forward.first, labels), _Half(backward.first, labels[prefixes:])
     start = relaxation.after[-1] - relaxation.price
     suffixes = sweep(backward, right.labels, start, keys - backward.unit, halt)
     if suffixes == NONE:
-        return Meeting([], len(labels), is_complete=False)
+        return Meeting([], prefixes if halt[0] else len(labels), is_complete=False)
 
     widest = int(max((half.first[:, -1] - half.first[:, 0]).max() for half in (left, right)))
     passed, chain = np.empty((2, widest), np.uint32)

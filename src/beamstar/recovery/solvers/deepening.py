@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beamstar.recovery.bounds.forward_backward import relax
+from beamstar.recovery.bounds.forward_backward import MOST_CELLS, relax
 from beamstar.recovery.bounds.lagrangian import FutureCost
 from beamstar.recovery.bounds.ng_route import looping_words, with_memory
 from beamstar.recovery.bounds.sinkhorn import SmoothedDual, smooth_again
@@ -68,10 +68,11 @@ class Round(NamedTuple):
 
 
 def can_meet(space: Space) -> bool:
-    """Whether the space is a plain bag, with keys of one slot and few enough arcs to spell out."""
-    counters, arcs = space.counters, len(space.automaton.end) * len(space.label)
+    """Whether the space is a plain bag, with keys of one slot and small enough to spell out."""
+    counters, states = space.counters, len(space.automaton.end)
+    is_small = states * len(space.label) <= _MOST_ARCS and states * counters.length <= MOST_CELLS
     plain = not (counters.counts[BREAKS] or counters.counts[SPARE] or len(space.junctions.at))
-    return plain and len(counters.full) == 1 and arcs <= _MOST_ARCS
+    return plain and len(counters.full) == 1 and is_small
 
 
 class Deepening:

@@ -27,6 +27,8 @@ from beamstar.recovery.solvers.local_search import (
 _TEMPERATURE = 1.2
 _SLACK = 1.0  # Less than a single descent allows itself.
 
+_MOST_PASSES = 20  # Among huge scores, rounding can make swaps go round in a circle.
+
 
 def iterated_local_search(
     space: Space, future: FutureCost, path: Integers, kicks: int, halt: Halt
@@ -76,8 +78,9 @@ def _iterate(
                 place += 1
         if _score(space.automaton, text) == -np.inf:  # It cut known text.
             continue
-        while look_at_cuts(space, text, candidates, buffer, halt):
-            pass
+        for _ in range(_MOST_PASSES):
+            if not look_at_cuts(space, text, candidates, buffer, halt):
+                break
         score = _score(space.automaton, text)
         if score > kept_score - allowances[kick]:
             kept_score = score
