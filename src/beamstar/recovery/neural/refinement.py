@@ -44,10 +44,10 @@ _CONSENSUS_WORDS, _LEAST_CONSENSUS_SAMPLES = 100_000, 48  # A long bag gets fewe
 _CONSENSUS_TEMPERATURE = 0.95
 _CONSENSUS_NGRAMS = 0.5  # The share of `ngram_weight` that a surrogate still needs at the end.
 # The documents that were read vote too, by their true scores. In a sentence they hold most of the
-# probability, and in a paragraph next to none.
+# probability. In a paragraph they hold next to none, and the best one would outvote the samples.
 _READ_VOTERS = 100
 _READ_TEMPERATURE_A_WORD, _LEAST_READ_TEMPERATURE = 0.1, 2.0
-_READ_SHARE_AT = ([15, 60], [0.8, 0.2])  # lengths, and the share of the votes at each
+_READ_SHARE_AT = ([15, 25, 40], [0.8, 2 / 3, 0.0])  # lengths, and the share of the votes at each
 
 
 class Refinement:
