@@ -30,7 +30,6 @@ AS_INDEXED = [
 ]
 PARTS = {  # options, and patches
     "ngrams": ({"neural": None, "effort": "normal"}, []),
-    "beam": ({"search": "beam", "beam_width": 32}, []),
     "no-writing": ({}, AS_INDEXED),
     "no-discount": ({}, [patch.object(Priming, "discount", lambda self, rows: None)]),
     "no-consensus": ({"n_best": 2}, []),
@@ -78,7 +77,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--model", default="hf:openai-community/gpt2")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--words", nargs="+", type=int, default=[200, 600, 2000])
+    parser.add_argument("--words", nargs="+", type=int, default=[200, 2000])
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     model = beamstar.load_model(arguments.model, threads=arguments.jobs)

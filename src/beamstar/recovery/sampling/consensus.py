@@ -33,7 +33,8 @@ _BOUNDARY_GAIN = 0.4  # An n-gram that has a sentence's start or end counts for 
 _LEAST_SHARE = 0.015  # Rarer n-grams are left out of the search.
 _TIE_BREAK = 0.02  # The weight of the n-gram score beside the gains.
 _COOLING = np.geomspace(0.25, 0.02, 12)
-_MOVES_A_WORD, _PASSES = 60, 2
+_MOVES_A_PAIR, _MOVES_A_WORD = 1.5, (60, 300)  # At each temperature; the least and most a word.
+_PASSES = 2
 
 
 class Agreement:
@@ -63,13 +64,12 @@ class Agreement:
     def consensus(self, space: Space, path: Integers, halt: Halt) -> Integers:
         """Anneal from `path` towards the highest gain."""
         found, uses = [path], Counter[Gram]()
+        moves = len(path) * int(np.clip(_MOVES_A_PAIR * len(path), *_MOVES_A_WORD))
         for seed in range(_PASSES):
             # Each use of an n-gram gains the same, so a pass prices the last one's repeats.
             gains = Objective(space, _TIE_BREAK, self._model(uses), self._symbols)
             proposals = proposals_for(gains, found[-1], _COOLING[0])
-            paths, scores = sample(
-                gains, proposals, found[-1], _COOLING, _MOVES_A_WORD * len(path), seed, halt
-            )
+            paths, scores = sample(gains, proposals, found[-1], _COOLING, moves, seed, halt)
             found.append(paths[scores.argmax()])
             uses |= self._grams(found[-1])
         return max(found, key=self.gain)
