@@ -40,7 +40,7 @@ _MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for ea
 _MOST_ROUNDS = 60
 _ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
 _CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 192, 8
-_CONSENSUS_WORDS, _LEAST_CONSENSUS_SAMPLES = 100_000, 48  # A long bag gets fewer samples.
+_CONSENSUS_WORDS, _LEAST_CONSENSUS_SAMPLES = 100_000, 72  # A long bag gets fewer samples.
 _CONSENSUS_TEMPERATURE = 0.95
 _CONSENSUS_NGRAMS = 0.5  # The share of `ngram_weight` that a surrogate still needs at the end.
 # The documents that were read vote too, by their true scores. In a sentence they hold most of the
