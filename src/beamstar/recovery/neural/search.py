@@ -150,7 +150,7 @@ class NeuralSearch:
         return paths
 
     def _ngram_beam(self, future: FutureCost) -> list[Integers]:
-        """The best n-gram orderings, as a start."""
+        """The best n-gram orderings, as a start. Short sentences are read in fewer calls."""
         options, space = self._options, self._task.space
         width = 1 if self._halt[0] else max(_OPENING_WIDTH, options.n_best)
         found = beam_pass(space, future, width, options.n_best, -np.inf, new_halt())
@@ -158,7 +158,9 @@ class NeuralSearch:
             self._steps, self._is_cancelled = replay_steps(
                 self._task.problem, future, found, options.observer
             )
-        return list(islice(found.paths(), options.n_best))
+        objective = self._task.surrogate_objective(self._task.ngram_weight)
+        paths = islice(found.paths(), options.n_best)
+        return [cut_run_ons(objective, path, _LONGEST_OUTPUT_SENTENCE) for path in paths]
 
     def _sample(self, *, refines: bool) -> tuple[Agreement, list[ScoredPath]]:
         """What the likely orderings agree on, and the documents to give, best first."""
