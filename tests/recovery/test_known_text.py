@@ -252,7 +252,7 @@ def test_an_arbitrary_order_is_said_to_be():
 
 
 def test_a_paragraph_with_no_marks_is_cut_into_sentences():
-    words = ("thank you what do you think i don't know oh my god are you okay " * 4).split()
+    words = ("thank you what do you think i don't know oh my god are you okay " * 3).split()
     found = {mode: recover(words, breaks=mode).hypotheses for mode in ("auto", "on")}
     assert found["auto"] == found["on"] and len(found["auto"][0].sentences) > 1
 

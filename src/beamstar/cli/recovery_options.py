@@ -54,8 +54,8 @@ _PANELS: dict[str, Flags] = {
         "breaks": (
             Breaks | None,
             f"Search for sentence breaks (default {RecoveryOptions.breaks}). "
-            f"auto does past one end mark or {LONGEST_NGRAM_SENTENCE} words "
-            f"({LONGEST_SENTENCE} with --neural).",
+            f"auto does past one end mark or {LONGEST_SENTENCE} words "
+            f"({LONGEST_NGRAM_SENTENCE} for n-grams alone, if their sentences are long).",
         ),
     },
     "The search": {

@@ -50,6 +50,8 @@ DEFAULT_HEURISTICS: dict[str, HeuristicName] = {
 LONGEST_SENTENCE, LONGEST_NGRAM_SENTENCE = 39, 59
 """With `breaks="auto"`, a bag of more words is a document of several sentences. The second is for
 n-grams alone, which order a shorter paragraph about as well without breaks, and prove more."""
+SHORT_SENTENCES = 15
+"""A model whose sentences average fewer tokens takes the first: such a bag is three of them."""
 
 _CHOICES = {"kind": Kind, "search": Search, "prune": PruneRule, "breaks": Breaks, "effort": Effort}
 _LIMITS = {"length": MAX_WORDS, "beam_width": 10_000_000, "max_states": MAX_PREFIXES}

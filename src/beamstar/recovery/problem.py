@@ -5,9 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.trie import END
 from beamstar.recovery.graph.automaton import Booleans, Float64s, Integers
 from beamstar.recovery.graph.space import Space
-from beamstar.recovery.options import LONGEST_NGRAM_SENTENCE, LONGEST_SENTENCE, RecoveryOptions
+from beamstar.recovery.options import (
+    LONGEST_NGRAM_SENTENCE,
+    LONGEST_SENTENCE,
+    SHORT_SENTENCES,
+    RecoveryOptions,
+)
 from beamstar.recovery.result import Ordering as Ordering  # Pickles of 0.1.0 look for both here.
 from beamstar.recovery.result import Recovery as Recovery
 from beamstar.recovery.result import SpelledDocument
@@ -41,9 +48,12 @@ class RecoveryProblem:
     notes: list[str] = field(default_factory=list)
 
 
-def is_document(options: RecoveryOptions, length: int, end_marks: int) -> bool:
+def is_document(lm: NgramModel, options: RecoveryOptions, length: int, end_marks: int) -> bool:
     """Whether to look for sentence breaks in a bag."""
     if options.breaks == "auto":
-        longest = LONGEST_NGRAM_SENTENCE if options.neural is None else LONGEST_SENTENCE
+        is_terse = lm.trie.log_prob[END] > -math.log(SHORT_SENTENCES)
+        longest = (
+            LONGEST_NGRAM_SENTENCE if options.neural is None and not is_terse else LONGEST_SENTENCE
+        )
         return end_marks > 1 or length > longest
     return options.breaks == "on"

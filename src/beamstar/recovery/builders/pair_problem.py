@@ -52,7 +52,7 @@ def pair_problem(
     unknown = tuple(text for text in whole.words if ways[text][0].word == UNKNOWN)
     final = {entry.text for entry in entries if entry.is_final}
     inner_marks = sum(count for (first, _), count in pairs.items() if first in final)
-    document = is_document(options, length, inner_marks + bool(final))
+    document = is_document(lm, options, length, inner_marks + bool(final))
 
     graph, first = known.graph(pairs) if known != NOTHING_KNOWN else (whole, None)
     texts = [*map(word_of, graph.words), ""]

@@ -102,7 +102,7 @@ class ProblemBuilder:
 
         unmarked, first = pose(), marked_start(lm, chunks)
         ends = sum(entry.is_final for entry in entries) if first else 0
-        if not first or options.starts_with or is_document(options, length, ends):
+        if not first or options.starts_with or is_document(lm, options, length, ends):
             return unmarked
         has_rival = may_be_a_name(first) and sum(chunk[0][0].isupper() for chunk in chunks) > 1
         try:

@@ -37,7 +37,7 @@ def sentence_rules(
     else:
         may_end = [*closers, *closing_runs]
 
-    if not is_document(options, places, carried + loose):
+    if not is_document(lm, options, places, carried + loose):
         closing_runs = [run for run in closing_runs if bag.runs[run] == 1]  # There is one break.
         # A model that knows end marks places one itself.
         if lm.knows_punctuation or not may_end or not (closers or closing_runs):
