@@ -63,6 +63,7 @@ def main():
     parser.add_argument("--data", required=True)
     parser.add_argument("--set", default="librispeech")
     parser.add_argument("--model", default="hf:openai/whisper-tiny")
+    parser.add_argument("--every", type=int, default=1, help="use every nth clip")
     parser.add_argument("--int8", action="store_true")
     parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000], help="of boost lists")
     parser.add_argument("--snr", type=float, help="add pink noise, this many decibels below a clip")
@@ -72,7 +73,8 @@ def main():
     parser.add_argument("--out", type=Path, help="a JSON file for each setting's transcripts")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    clips, others = read_clips(arguments.data, arguments.set), distractors(arguments.data)
+    clips = read_clips(arguments.data, arguments.set)[:: arguments.every]
+    others = distractors(arguments.data)
     model = beamstar.load_model(arguments.model, int8=arguments.int8)
     lm = arguments.lm and beamstar.load_model(arguments.lm)
     language, forget, texts = "en" if hasattr(model, "listen") else None, run_once(model), {}

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from speech_accuracy import run_once
 from speech_data import errors, read_clips
 
 import beamstar
@@ -71,10 +72,12 @@ def agree(name, sounds):
     processor = transformers.AutoProcessor.from_pretrained(name)
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
     ours, same_tokens, same_text = beamstar.load_model(f"hf:{name}", language="en", threads=1), 0, 0
+    forget = run_once(ours)
     for samples in sounds:
         features = processor(samples, sampling_rate=16_000, return_tensors="pt").input_features
         tokens = model.generate(features, num_beams=5, language="en")[0].tolist()
-        inputs = [log_mel(samples[:480_000], *ours.feature_shape)]
+        listening = ours.listen(log_mel(samples[:480_000], *ours.feature_shape), None)
+        inputs = [ours.prompt(listening, [])]
         (found,) = beamstar.beam_search(ours, inputs, beam_width=5, alpha=1, stop="transformers")
         ends = ours.end_ids
         same_tokens += [t for t in found.hypotheses[0].tokens if t not in ends] == [
@@ -82,6 +85,7 @@ def agree(name, sounds):
         ]
         text = processor.decode(tokens, skip_special_tokens=True).strip()
         same_text += beamstar.transcribe(samples, ours).text == text
+        forget()
     print(f"the same tokens: {same_tokens}; the same text from transcribe: {same_text}")
 
 
