@@ -21,7 +21,7 @@ class RecognizerDefaults(NamedTuple):
 
 
 # CTC's are pyctcdecode's. docs/measurements.md says how Whisper's weights were tuned.
-WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.2)
+WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.15)
 CTC_DEFAULTS = RecognizerDefaults(100, 10.0, 0.5)
 
 

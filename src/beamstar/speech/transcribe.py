@@ -64,7 +64,7 @@ def transcribe(
         boost_weight: The weight of a phrase that has none of its own. None means 15 for Whisper,
             or less in a list of over 100, and 10 for a CTC model.
         lm: An n-gram model of text like that which is spoken, its file, or `"default"`.
-        lm_weight: None means 0.2 for Whisper, and 0.5 for a CTC model.
+        lm_weight: None means 0.15 for Whisper, and 0.5 for a CTC model.
         language: For Whisper, a code such as `"en"`. None detects it in the first speech.
         prompt: For Whisper, text that sets the subject and the style of every window.
         progress: Opens a progress bar, which counts seconds of audio.

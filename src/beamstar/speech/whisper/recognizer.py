@@ -24,10 +24,11 @@ from beamstar.steering.word_scorer import WordScorer
 
 _WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
 # `generate` ranks texts by their mean score, which cheap junk raises wherever the speech is hard.
-# Boosts and language models make junk cheap, so with them the finalists are those with the best
-# sums, where a token that is no copy earns about what one costs in clear speech. The mean still
-# chooses among them, since a sum favours a text that stops early.
-_TOKEN_REWARD = 0.25
+# Boosts and language models make junk cheap, so with them texts are ranked by their sum, where a
+# token that is no copy earns about what one costs in clear speech. A sum favours stopping before a
+# hard word, so a finalist also earns by the logarithm of its length, and if the best has only half
+# the usual tokens for its time, the mean chooses after all.
+_TOKEN_REWARD, _LOG_LENGTH_REWARD, _FEW_TOKENS_A_SECOND = 0.25, 4.0, 2
 # The default weight of a boost falls as this power of a list's length, from that length on.
 _LONG_LIST, _LONG_LIST_POWER = 100, 0.18
 
@@ -95,7 +96,7 @@ class WhisperRecognizer:
             self._scorer,
             [prompt],
             beam_width=self._width,
-            n_best=self._width,
+            n_best=self._width if self._reward else 1,
             alpha=0.0 if self._reward else 1.0,
             reward=self._reward,
             stop="transformers",
@@ -103,10 +104,13 @@ class WhisperRecognizer:
         )
         if not result.hypotheses:
             return (), 0.0
-        means = [each.log_prob / len(each.tokens) for each in result.hypotheses]
-        best = result.hypotheses[int(np.argmax(means))]
+        best = max(
+            result.hypotheses, key=lambda h: h.score + _LOG_LENGTH_REWARD * np.log(len(h.tokens))
+        )
+        if len(best.tokens) < _FEW_TOKENS_A_SECOND * seconds:
+            best = max(result.hypotheses, key=lambda h: h.log_prob / len(h.tokens))
         tokens = [token for token in best.tokens if token not in self._model.end_ids]
-        return tokens, max(means)
+        return tokens, best.log_prob / len(best.tokens)
 
     def _timed(self, listening: Listening, tokens: Sequence[int], window: Window) -> Heard:
         voiced = np.flatnonzero(window.voiced)
