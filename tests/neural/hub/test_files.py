@@ -232,7 +232,10 @@ def test_torch_and_transformers_are_not_imported(folder):
 
 @pytest.fixture
 def hub(folder):
-    """A Hub with one model, `some/model`. Its pull request and its API are subfolders."""
+    """A Hub with one model, `some/model`. Its pull request and its API are subfolders.
+
+    If the folder has a file `mirror`, a missing file gets the status in it, and no error code.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -240,8 +243,10 @@ def hub(folder):
             place = "api" if path.startswith("/api/") else "request" if "%2Fpr%2F" in path else ""
             path = folder / place / path.rpartition("/")[2]
             self.body = path.read_bytes() if known and path.is_file() else b""
-            self.send_response(200 if self.body else 404)
-            if not self.body:
+            mirror = folder / "mirror"
+            missing = int(mirror.read_text()) if mirror.exists() else 404
+            self.send_response(200 if self.body else missing)
+            if not self.body and not mirror.exists():
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
             self.send_header("X-Repo-Commit", ("b" if place else "a") * 40)
             self.send_header("ETag", f'"{len(self.body):040x}"')
@@ -289,6 +294,15 @@ SEARCH = """
 scorer = beamstar.load_model("hf:some/model")
 print(beamstar.beam_search(scorer, [[5, 6]], max_length=4)[0].hypotheses[0].tokens)
 """
+
+
+@pytest.mark.slow
+def test_a_mirror_may_say_that_a_file_is_missing_with_a_bare_404(folder, hub):
+    (folder / "mirror").write_text("403")
+    assert "answered with status 403" in python(SEARCH, **hub, HF_HUB_OFFLINE="0").stderr
+    (folder / "mirror").write_text("404")
+    done = python(SEARCH, **hub, HF_HUB_OFFLINE="0")
+    assert (done.stdout, "Warning" in done.stderr) == (f"{best(folder)[0].tokens}\n", False)
 
 
 @pytest.mark.slow

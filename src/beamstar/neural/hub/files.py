@@ -162,11 +162,18 @@ class ModelFiles:
             )
             self.revision = self.revision or path.parent.name
             return path
-        except errors.LocalEntryNotFoundError:
-            self._only_cached = self._only_cached or _UNREACHABLE
+        except errors.LocalEntryNotFoundError as error:
+            cause = error.__cause__
+            if not isinstance(cause, errors.HfHubHTTPError):
+                self._only_cached = self._only_cached or _UNREACHABLE
+            elif (status := cause.response.status_code) != 404:  # A mirror's 404 has no error code.
+                self._only_cached = (
+                    f"the Hugging Face Hub answered with status {status}, and {{file}} is not in "
+                    "its cache"
+                )
         except errors.EntryNotFoundError:
             pass
         except Exception as error:  # The HTTP client and the file system each have their own kinds.
-            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-            raise BeamstarError(f"{self.name}: cannot download {file}: {cause}") from error
+            problem = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            raise BeamstarError(f"{self.name}: cannot download {file}: {problem}") from error
         return None
