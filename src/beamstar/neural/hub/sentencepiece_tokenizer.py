@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PIECES = "sentencepiece.bpe.model"
 
 
-class Side(NamedTuple):
+class Spelling(NamedTuple):
     """How the source or the target is spelled."""
 
     pieces: "SentencePieceProcessor"
@@ -32,8 +32,8 @@ class SentencePieceTokenizer(FileTokenizer):
     def __init__(
         self,
         settings: TokenizerSettings,
-        source: Side,
-        target: Side,
+        source: Spelling,
+        target: Spelling,
         frame: Frame,
         language: str | None = None,
     ) -> None:
@@ -69,7 +69,7 @@ class SentencePieceTokenizer(FileTokenizer):
     def _encode_all(self, texts: list[str], *, is_target: bool, framed: bool) -> list[list[int]]:
         return [self._encode(text, self._target if is_target else self._source) for text in texts]
 
-    def _encode(self, text: str, side: Side) -> list[int]:
+    def _encode(self, text: str, side: Spelling) -> list[int]:
         ids, unknown = [], side.ids[str(self.unk_token)]
         for place, part in enumerate(
             [text] if self._splits_special else self._at_added.split(text)
@@ -80,7 +80,7 @@ class SentencePieceTokenizer(FileTokenizer):
                 ids += [side.ids.get(piece, unknown) for piece in self._split(part, side)]
         return ids
 
-    def _split(self, text: str, side: Side) -> list[str]:
+    def _split(self, text: str, side: Spelling) -> list[str]:
         return side.pieces.encode(text, out_type=str)
 
     def _decode_all(self, sequences: list[list[int]], skip_special_tokens: bool) -> list[str]:
@@ -100,7 +100,7 @@ class SentencePieceTokenizer(FileTokenizer):
 class MarianTokenizer(SentencePieceTokenizer):
     """A text may start with a code for the target language, such as `>>fra<<`."""
 
-    def _split(self, text: str, side: Side) -> list[str]:
+    def _split(self, text: str, side: Spelling) -> list[str]:
         code = re.match(">>.*?<<", text, re.DOTALL)
         if not code:
             return super()._split(text, side)
@@ -116,9 +116,9 @@ def read_marian(files: ModelFiles, settings: TokenizerSettings) -> FileTokenizer
     settings.assume(unk_token="<unk>", eos_token="</s>", pad_token="<pad>")
     ids = _numbering(files, "vocab.json")
     separate = settings.get("separate_vocabs", False)
-    source = Side(_pieces(files, "source.spm"), ids)
+    source = Spelling(_pieces(files, "source.spm"), ids)
     target_ids = _numbering(files, "target_vocab.json") if separate else ids
-    target = Side(_pieces(files, "target.spm"), target_ids)
+    target = Spelling(_pieces(files, "target.spm"), target_ids)
     end = settings.named_tokens["eos_token"].content
     return MarianTokenizer(settings, source, target, lambda _: ([], [end]))
 
@@ -131,7 +131,7 @@ def read_m2m100(files: ModelFiles, settings: TokenizerSettings) -> FileTokenizer
         return None
     ids = _numbering(files, "vocab.json")
     ids |= {code: len(ids) + place for place, code in enumerate(codes)}
-    side = Side(_pieces(files, _PIECES), ids)
+    side = Spelling(_pieces(files, _PIECES), ids)
     return SentencePieceTokenizer(
         settings, side, side, lambda code: ([f"__{code}__"], ["</s>"]), "en"
     )
@@ -147,7 +147,7 @@ def read_mbart50(files: ModelFiles, settings: TokenizerSettings) -> FileTokenize
         return None
     pieces = _pieces(files, _PIECES)
     tokens = [*first, *pieces.id_to_piece(list(range(3, len(pieces)))), *codes, "<mask>"]
-    side = Side(pieces, {token: token_id for token_id, token in enumerate(tokens)})
+    side = Spelling(pieces, {token: token_id for token_id, token in enumerate(tokens)})
     return SentencePieceTokenizer(settings, side, side, lambda code: ([code], ["</s>"]), "en_XX")
 
 

@@ -59,7 +59,7 @@ class LabelPool:
         self._free.append(labels)
 
 
-class _Scratch(NamedTuple):
+class _SweepScratch(NamedTuple):
     best: Float64s  # [2, states] the highest value in each group of the last two layers
     tier_stop: Indexes  # [2, states, _TIERS + 1] where each tier of a group stops
     group: Records  # the one that is being made
@@ -72,7 +72,7 @@ def sweep(side: Side, labels: Records, start: Float64s, keys: CounterKey, halt: 
     Returns their number, or NONE if they do not fit or the search is halted.
     """
     states = len(start)
-    scratch = _Scratch(
+    scratch = _SweepScratch(
         best=np.empty((2, states)),
         tier_stop=np.empty((2, states, _TIERS + 1), np.uint32),
         group=np.empty(len(labels) // 16 + _SMALL_GROUP, LABEL),
@@ -98,7 +98,7 @@ def _tier(margin: float) -> np.uint64:
 
 @lean
 def _extend(
-    side: Side, labels: Records, scratch: _Scratch, layer: int, state: int
+    side: Side, labels: Records, scratch: _SweepScratch, layer: int, state: int
 ) -> tuple[int, int]:
     """Gather the labels that reach `state` above its limit. Returns their number, or NONE if there
     is no room, and how many arcs gave any.
@@ -163,7 +163,12 @@ def _store(group: Records, labels: Records, first: int, limit: float, tier_stop:
 
 @lean_kernel
 def _sweep(
-    side: Side, labels: Records, start: Float64s, keys: CounterKey, scratch: _Scratch, halt: Halt
+    side: Side,
+    labels: Records,
+    start: Float64s,
+    keys: CounterKey,
+    scratch: _SweepScratch,
+    halt: Halt,
 ) -> int:
     layers, states = side.limit.shape
     stop, is_alive = as_int(0), True
