@@ -11,7 +11,7 @@ from tiny_models import INPUTS, V, generate, tiny, true_log_probs
 from unusual_models import unusual, with_adapter
 
 import beamstar
-from beamstar import BeamstarError, astar_search, beam_search, load_model
+from beamstar import BeamstarError, BeamstarWarning, astar_search, beam_search, load_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fan_in_fan_out")]
 
@@ -124,6 +124,19 @@ def test_a_hub_model_with_only_a_pickle_is_refused_before_transformers_sees_it(
     )
     with pytest.raises(BeamstarError, match=r"is a pickle.*load it with transformers"):
         loading.torch_model(f"hf:{tmp_path}", Settings())
+
+
+def test_on_torch_too_a_layer_that_is_missing_or_left_over_is_named(tmp_path):
+    model = tiny("gpt2")
+    model.save_pretrained(tmp_path)
+    model.config.n_layer += 1
+    model.config.save_pretrained(tmp_path)
+    with pytest.raises(BeamstarError, match=r"its weights lack transformer\.h\.\d"):
+        load_model(tmp_path, engine="torch")
+    model.config.n_layer -= 2
+    model.config.save_pretrained(tmp_path)
+    with pytest.warns(BeamstarWarning, match=r"no place for the tensor transformer\.h\.\d"):
+        load_model(tmp_path, engine="torch")
 
 
 def test_on_torch_too_a_model_that_is_too_large_or_damaged_is_refused(tmp_path, monkeypatch):

@@ -207,6 +207,18 @@ def test_a_ctc_model_alone_and_in_transformers_pipeline(say):
         beam_search(model, ["a"])
 
 
+def test_a_ctc_model_whose_head_is_missing_is_refused(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    convolutions = {"conv_dim": [8], "conv_stride": [5], "conv_kernel": [10]}
+    model = transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**sizes, **convolutions))
+    model.save_pretrained(tmp_path)
+    model.config.architectures = ["Wav2Vec2ForCTC"]
+    model.config.save_pretrained(tmp_path)
+    with pytest.raises(BeamstarError, match=r"its weights lack lm_head\.bias"):
+        beamstar.load_model(tmp_path)
+
+
 def test_a_model_that_hears_nothing_is_refused():
     with pytest.raises(BeamstarError, match="neither a Whisper nor a CTC model"):
         beamstar.transcribe(np.zeros(9), NgramModel.train(["a"]))

@@ -6,13 +6,14 @@ used to read it, since it gives bfloat16 only as torch tensors.
 
 import json
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import numpy as np
 
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.fast.config import Unsupported
 from beamstar.neural.fast.layers import Tensor
 from beamstar.neural.hub.files import ModelFiles
@@ -121,3 +122,11 @@ def _entry(path: Path, base: int, described: Mapping[str, list[int]]) -> _Entry:
     if dtype in _DTYPES and stop - start != math.prod(shape) * np.dtype(_DTYPES[dtype]).itemsize:
         raise ValueError
     return _Entry(path, dtype, shape, base + start, base + stop)
+
+
+def warn_of_left_over(name: str, tensors: list[str]) -> None:
+    """Name the tensors of a model's files that its architecture does not read."""
+    if tensors:
+        more = f" and {len(tensors) - 1} more" if len(tensors) > 1 else ""
+        message = f"{name}: its config.json has no place for the tensor {tensors[0]}{more}"
+        warnings.warn(f"{message}, which the model runs without", BeamstarWarning, stacklevel=3)

@@ -13,7 +13,7 @@ from beamstar.neural.fast.weights.memory import check_fits, too_large
 from beamstar.neural.fast.weights.store import Mismatch, Weights
 from beamstar.neural.hub.backend_tokenizer import RECIPES, read_backend
 from beamstar.neural.hub.byte_tokenizer import ByteTokenizer
-from beamstar.neural.hub.checkpoint import Checkpoint
+from beamstar.neural.hub.checkpoint import Checkpoint, warn_of_left_over
 from beamstar.neural.hub.files import ModelFiles
 from beamstar.neural.hub.sentencepiece_tokenizer import READERS
 from beamstar.neural.hub.tokenizer import TokenizerSettings
@@ -66,10 +66,7 @@ def read_model(
             f"{name}: cannot load the model: its weights do not fit its config.json: {mismatch}"
         ) from None
     check_fits(name, network, weights, settings.int8)
-    if unused := weights.left_over:
-        more = f" and {len(unused) - 1} more" if len(unused) > 1 else ""
-        message = f"{name}: its config.json has no place for the tensor {unused[0]}{more}"
-        warnings.warn(f"{message}, which the model runs without", BeamstarWarning, stacklevel=2)
+    warn_of_left_over(name, weights.left_over)
     try:
         return info, tokenizer, FastEngine(network, weights, settings.threads)
     except MemoryError:

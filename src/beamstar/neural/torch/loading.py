@@ -82,20 +82,8 @@ def _read(name: str, settings: Settings) -> tuple[object, object]:
 
 def _read_weights(repository: Repository, settings: Settings) -> PreTrainedModel:
     config = cast(PreTrainedConfig, repository.load("AutoConfig"))
-    loaded = repository.load_weights(
-        _auto_class(config),
-        attn_implementation="eager" if settings.attention else None,
-        output_loading_info=True,
-        ignore_mismatched_sizes=True,  # They are refused below, in plainer words.
-    )
-    model, report = cast(tuple[PreTrainedModel, dict[str, set[str]]], loaded)
-    if mismatched := report["mismatched_keys"]:
-        tensor = min(mismatched)[0]  # Each is a name and two shapes.
-        raise ValueError(f"its weights do not fit its config.json: {tensor} has another shape")
-    unused = ("final_logits_bias", "pooler.dense.weight", "pooler.dense.bias")
-    if missing := sorted(key for key in report["missing_keys"] if not key.endswith(unused)):
-        raise ValueError(f"the weights of a text generator are missing: {missing[0]}")
-    return model
+    attention = "eager" if settings.attention else None
+    return repository.load_weights(_auto_class(config), attn_implementation=attention)
 
 
 def _read_tokenizer(repository: Repository, model: PreTrainedModel, settings: Settings) -> object:

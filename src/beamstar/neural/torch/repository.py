@@ -1,22 +1,26 @@
 """What every loader on torch needs: a model's files, its device, and one message for a failure."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 import transformers
+from transformers import PreTrainedModel
 from transformers.utils import cached_file
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.weights.memory import check_fits_on_torch
-from beamstar.neural.hub.checkpoint import Checkpoint
+from beamstar.neural.hub.checkpoint import Checkpoint, warn_of_left_over
 from beamstar.neural.hub.files import ModelFiles
 from beamstar.neural.settings import Device
 
 _TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
+# Tensors that a file may lack: they start at zero, or only training and classifiers read them.
+_NEVER_READ = ("final_logits_bias", "masked_spec_embed", "pooler.dense.weight", "pooler.dense.bias")
 
 
 class Repository(NamedTuple):
@@ -46,14 +50,33 @@ class Repository(NamedTuple):
     def has_weights(self) -> bool:
         return any(map(self.file, ("model.safetensors", "model.safetensors.index.json")))
 
-    def load_weights(self, auto_class: str, **options: object) -> object:
-        """In float32, once the files are known to be whole safetensors that fit in memory."""
+    def load_weights(self, auto_class: str, **options: object) -> PreTrainedModel:
+        """In float32, once the files are known to be whole safetensors that fit in memory.
+
+        transformers fills what a file lacks with random numbers, so such a file is refused.
+        """
         name = self.place if Path(self.place).is_dir() else f"hf:{self.place}"
         # Left to find none, transformers would ask a web service to convert the model.
         checkpoint = Checkpoint(ModelFiles(name, self.offline))
         check_fits_on_torch(name, checkpoint.count_numbers())
-        options |= {"dtype": torch.float32, "use_safetensors": True}
-        return self.load(auto_class, revision=checkpoint.revision or "main", **options)
+        with quietly():
+            loaded = self.load(
+                auto_class,
+                revision=checkpoint.revision or "main",
+                dtype=torch.float32,
+                use_safetensors=True,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # They are refused below, in plainer words.
+                **options,
+            )
+        model, report = cast(tuple[PreTrainedModel, dict[str, set[str]]], loaded)
+        if mismatched := report["mismatched_keys"]:
+            tensor = min(mismatched)[0]  # Each is a name and two shapes.
+            raise ValueError(f"its weights do not fit its config.json: {tensor} has another shape")
+        if missing := [key for key in report["missing_keys"] if not key.endswith(_NEVER_READ)]:
+            raise ValueError(f"its weights lack {min(missing)}, which {type(model).__name__} needs")
+        warn_of_left_over(name, sorted(report["unexpected_keys"]))
+        return model
 
     def has_tokenizer(self) -> bool:
         folder = Path(self.place)
@@ -75,6 +98,18 @@ def reading(name: str) -> Iterator[None]:
     finally:
         if had_bars:
             transformers.logging.enable_progress_bar()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keeps transformers from advising the user on a call that they never made."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
 
 
 def checked_device(device: Device) -> torch.device:

@@ -4,17 +4,15 @@ transformers has hundreds of architectures, and a few break what a tree of prefi
 token's keys do not depend on later tokens, or on padding. Those would give wrong results silently.
 """
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import torch
-import transformers
 from transformers import GenerationMixin, PreTrainedModel
 
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput
+from beamstar.neural.torch.repository import quietly
 
 _STEPS = 2  # one that reads the prompt, and one that reads the cache
 # Shares of the logits' standard deviation. Rounding moves real models by under a tenth of the
@@ -37,7 +35,7 @@ class GenerateSample:
         if model.main_input_name != "input_ids":
             return None
         try:
-            with _quietly():
+            with quietly():
                 size = model.config.get_text_config(decoder=True).vocab_size
                 input = torch.tensor([[size // 2, size // 3, size // 4]], device=model.device)
                 output = GenerationMixin.generate(
@@ -88,15 +86,3 @@ def _is_quantized(model: PreTrainedModel) -> bool:
     return getattr(model, "is_quantized", False) or any(
         "quantized" in type(module).__module__ for module in model.modules()
     )
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """`generate` would advise the user on a call that they never made."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        transformers.logging.set_verbosity(verbosity)
