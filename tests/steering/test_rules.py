@@ -12,6 +12,7 @@ from toys import LATTICE, SEEDS, WORDS, subword_model, texts
 from beamstar import (
     BeamstarError,
     BeamstarWarning,
+    ConstraintProgress,
     FunctionScorer,
     Rule,
     astar_search,
@@ -194,3 +195,20 @@ def test_fusion_keeps_what_a_members_constraint_withheld():
 def test_a_longer_alternative_is_taken_where_the_shortest_is_banned(seed):
     scorer = constrain(toys.random_model(50), one_of=[[[30], [31, 32, 33]]], ban=[[30]])
     assert "31 32 33" in beam_search(scorer, [seed], beam_width=3, max_length=7)[0].text
+
+
+def test_a_rule_that_names_no_phrases_still_leads_the_beam():
+    class NeedsRareToken(Rule):
+        def complete(self, state):
+            return 5 in state
+
+        def progress(self, state):
+            if self.complete(state):
+                return ConstraintProgress()
+            return ConstraintProgress(complete=False, tokens_left=1, next_tokens=[5])
+
+    row = np.log([0.4, 0.2, 0.2, 0.1, 0.0999, 0.0001])
+    model = FunctionScorer(lambda inputs, prefixes: np.tile(row, (len(prefixes), 1)), end_ids=[0])
+    scorer = constrain(model, rules=[NeedsRareToken()])
+    (result,) = beam_search(scorer, [0], beam_width=2, max_length=6, alpha=0)
+    assert list(result.hypotheses[0].tokens) == [5, 0]

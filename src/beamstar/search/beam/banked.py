@@ -188,8 +188,9 @@ class BankedBeam(Beam):
             )
             if taken:
                 cost += self.options.diversity * taken[candidate[2]]
-            tokens_left = progress.tokens_left if bank or left else 0
-            entries.append(_Ranked(cost, candidate, bank, left > 0, tokens_left, left))
+            if not bank and not left:  # A rule that knows no phrases: each token counts as one.
+                bank = progress.tokens_left
+            entries.append(_Ranked(cost, candidate, bank, left > 0, progress.tokens_left, left))
         return sorted(entries)
 
 
