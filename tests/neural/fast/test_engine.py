@@ -57,6 +57,14 @@ def test_int8_stays_close():
     assert 1e-3 < gap.mean() < 0.1
 
 
+def test_whisper_in_int8_hears_through_exact_convolutions():
+    model, features = tiny("whisper"), torch.randn(4, 12).numpy()
+    engines = [load_model(model, int8=int8).engine for int8 in (False, True)]
+    np.testing.assert_array_equal(*(e._encoder._embedding.of_input(features) for e in engines))
+    exact, rough = (e.run([PrefixNode(SharedInput(features, 1), None, 2)]).dense() for e in engines)
+    assert 1e-4 < np.abs(exact - rough).mean() < 0.1
+
+
 def test_an_interrupted_call_leaves_its_states_usable(monkeypatch):
     model = tiny("t5")
     scorer = load_model(model)

@@ -92,9 +92,12 @@ class Pass:
     def buffer(self, name: str, rows: Variable, width: int) -> Activations:
         return Activations(self.graph.buffer(name, width), rows, width)
 
-    def stage(self, x: Activations, *, mostly_zero: bool = False) -> Stage:
-        """`x` in the form that `matmul` takes. It lasts until the next call."""
-        layout = BYTES if self.weights.int8 else SPARSE if mostly_zero else DENSE
+    def stage(self, x: Activations, *, mostly_zero: bool = False, exact: bool = False) -> Stage:
+        """`x` in the form that `matmul` takes. It lasts until the next call.
+
+        If `exact`, its products are in float32 even in an int8 model.
+        """
+        layout = BYTES if self.weights.int8 and not exact else SPARSE if mostly_zero else DENSE
         words = staged_words(layout, x.width)
         staged, scales = self.graph.buffer("staged", words), self.graph.buffer("scales", 1)
         self.graph.need_scratch(int8.padded(x.width))
@@ -115,7 +118,7 @@ class Pass:
         """`out` may be the name of a buffer."""
         out = self.buffer(out, staged.rows, layer.outputs) if isinstance(out, str) else out
         assert (staged.width, out.width) == (layer.inputs, layer.outputs)
-        packed = self.weights.linear(layer)
+        packed = self.weights.linear(layer, int8=staged.layout == BYTES)
         operation = MatMul(
             rows=staged.rows,
             staged=staged.staged,
@@ -267,10 +270,12 @@ class StackPass(Pass):
         self.graph.add(operation, mixed.width * _ATTENTION_WORK)
         self._add_output(x, self.stage(mixed), attention.out, attention)
 
-    def attend_within_input(self, x: Activations, attention: Attention, spans: Variable) -> None:
-        """Add the output of an encoder's attention to `x`."""
+    def attend_within_input(
+        self, x: Activations, attention: Attention, spans: Variable, *, exact: bool
+    ) -> None:
+        """Add the output of an encoder's attention to `x`. `exact` is as for `stage`."""
         normed = self.sublayer_input(x, attention.norm)
-        qkv = self.matmul(self.stage(normed), attention.projection, "qkv")
+        qkv = self.matmul(self.stage(normed, exact=exact), attention.projection, "qkv")
         mixed = self.buffer("mixed", x.rows, attention.n_heads * attention.head_dim)
         operation = EncoderAttend(
             rows=x.rows,
@@ -284,7 +289,7 @@ class StackPass(Pass):
             out=mixed.address,
         )
         self.graph.add(operation, mixed.width * _ATTENTION_WORK)
-        self._add_output(x, self.stage(mixed), attention.out, attention)
+        self._add_output(x, self.stage(mixed, exact=exact), attention.out, attention)
 
     def feed_forward(self, x: Activations, normed: Activations, layer: FeedForward) -> None:
         """Add the layer's output to `x`."""

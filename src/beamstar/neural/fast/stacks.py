@@ -58,11 +58,14 @@ class Embedding:
 class Dense:
     """One linear layer by itself."""
 
-    def __init__(self, layer: Linear, activation: int, weights: Weights, threads: int) -> None:
+    def __init__(
+        self, layer: Linear, activation: int, weights: Weights, threads: int, *, exact: bool = False
+    ) -> None:
         self._pass, rows = Pass(weights, threads), Variable()
         self._x = Activations(Variable(), rows, layer.inputs)
         self._out = Activations(Variable(), rows, layer.outputs)
-        self._pass.matmul(self._pass.stage(self._x), layer, self._out, activation=activation)
+        staged = self._pass.stage(self._x, exact=exact)
+        self._pass.matmul(staged, layer, self._out, activation=activation)
 
     def __call__(self, x: Float32s) -> Float32s:
         assert x.shape[1] == self._x.width and x.dtype == np.float32
@@ -81,7 +84,9 @@ class AudioEmbedding:
     def __init__(self, stack: Stack, weights: Weights, threads: int) -> None:
         assert isinstance(stack.embedding, Convolutions) and isinstance(stack.positions, Weight)
         layers = stack.embedding.first, stack.embedding.second
-        self._layers = [(Dense(layer, GELU, weights, threads), layer.inputs) for layer in layers]
+        self._layers = [
+            (Dense(layer, GELU, weights, threads, exact=True), layer.inputs) for layer in layers
+        ]
         self._positions = weights.floats(stack.positions)
 
     def of_input(self, content: Content) -> Float32s:
@@ -105,8 +110,10 @@ class Encoder:
         )
         self._pass = forward = StackPass(stack, weights, threads)
         self._spans, x = Variable(), forward.x
-        for block in stack.blocks:
-            forward.attend_within_input(x, block.attention, self._spans)
+        for layer, block in enumerate(stack.blocks):
+            # Whisper's convolutions and first attention would give up to half of int8's error.
+            exact = self._reads_audio and layer == 0
+            forward.attend_within_input(x, block.attention, self._spans, exact=exact)
             normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.feed_forward(x, normed, block.feed_forward)
         if stack.last_norm:

@@ -49,7 +49,7 @@ class Weights:
         ]
         """The names of tensors for which the description has no place."""
 
-    def linear(self, layer: Linear) -> Packed:
+    def linear(self, layer: Linear, int8: bool) -> Packed:
         if layer in self._cut:
             return self._cut[layer]
         bias, start = np.zeros(layer.outputs, np.float32), 0
@@ -58,7 +58,7 @@ class Weights:
                 values = self.floats(offsets).ravel()
                 bias[start : start + len(values)] = values
             start += weight.shape[0]
-        return self._matrix(layer.weights, self.int8).with_bias(bias)
+        return self._matrix(layer.weights, int8).with_bias(bias)
 
     def embedding(self, weight: Weight) -> Packed:
         return self._matrix((weight,), int8=False)
@@ -102,7 +102,7 @@ class Weights:
     def with_outputs(self, layer: Linear, outputs: NDArray[np.int64]) -> tuple[Linear, "Weights"]:
         """A layer with only some outputs of an int8 `layer`, and weights that include it."""
         cut, twin = replace(layer, outputs=len(outputs), weights=(), biases=()), copy.copy(self)
-        twin._cut = {cut: self.linear(layer).select(outputs)}
+        twin._cut = {cut: self.linear(layer, int8=True).select(outputs)}
         return cut, twin
 
     def _matrix(self, weights: tuple[Weight, ...], int8: bool) -> Packed:
