@@ -149,3 +149,12 @@ def test_the_surrogate_does_not_learn_that_a_word_was_primed():
     model = surrogate.model()
     after_one = model.shared[model.states["shared_row"][contexts[0][1]]]
     assert 0.002 < np.exp(after_one[0]) < 0.011
+
+
+def test_the_surrogate_doubts_a_word_that_follows_itself():
+    chances = np.full((3, 4), 0.1, np.float32)
+    surrogate = Surrogate(chances, chances[:1], 0)
+    contexts = surrogate.contexts.extend((EMPTY, SENTENCE_START), 1)
+    surrogate.observe(["read"], [(1,)], [contexts], chances[:1])
+    for key in (1, "read"):
+        assert np.exp(surrogate.row(key)) == pytest.approx([0.1, 0.005, 0.1, 0.1], abs=1e-3)

@@ -26,9 +26,11 @@ from beamstar.recovery.sampling.metropolis import sample
 from beamstar.recovery.sampling.objective import Objective
 from beamstar.recovery.sampling.proposals import proposals_for
 
-# Tuned for BLEU with GPT-2 on the paragraphs of documents/tune.txt. Temperatures are for each unit
-# of 1 + ngram_weight.
-_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.77
+# Tuned for BLEU with GPT-2 on the paragraphs of documents/tune.txt, alone and joined in threes.
+# Temperatures are for each unit of 1 + ngram_weight. A long bag has more wrong words to offer at
+# each place, so it is sampled colder: such a setting has one value for each of these lengths.
+_LENGTHS = (80, 140)
+_FIRST_TEMPERATURES, _COOLING = (1.0, 0.8), 0.77  # The last round's is the first's times this.
 _REHEATING = np.array([1.35, 1.15, 1.0])  # Each round cools through these multiples of it.
 _WORDS_A_ROUND = 480  # Enough sentences for the model's calls to be efficient.
 _LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
@@ -41,8 +43,8 @@ _MOST_ROUNDS = 60
 _ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
 _CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 192, 8
 _CONSENSUS_WORDS, _LEAST_CONSENSUS_SAMPLES = 100_000, 72  # A long bag gets fewer samples.
-_CONSENSUS_TEMPERATURE = 0.95
-_CONSENSUS_NGRAMS = 0.5  # The share of `ngram_weight` that a surrogate still needs at the end.
+_CONSENSUS_TEMPERATURES = (0.95, 0.9)
+_CONSENSUS_NGRAMS = (0.5, 0.1)  # The share of `ngram_weight` that the last surrogate still needs.
 # The documents that were read vote too, by their true scores. In a sentence they hold most of the
 # probability. In a paragraph they hold next to none, and the best one would outvote the samples.
 _READ_VOTERS = 100
@@ -66,7 +68,7 @@ class Refinement:
         task = self._task
         while (spent := self._spent()) < 1 and not halt[0]:
             report(spent)
-            cooled = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** spent
+            cooled = self._for_length(_FIRST_TEMPERATURES) * _COOLING**spent
             objective = task.surrogate_objective(task.ngram_weight)
             runs = self._sample(objective, self._paths, cooled * _REHEATING, self._moves, halt)
             self._paths = [cut_run_ons(objective, run[-1], _LONGEST_SENTENCE) for run in runs]
@@ -81,8 +83,10 @@ class Refinement:
         count = min(_CONSENSUS_SAMPLES, max(_CONSENSUS_WORDS // length, _LEAST_CONSENSUS_SAMPLES))
         if self._spent() >= 1:  # Otherwise the time is up.
             count *= int(self._effort)
-        temperatures = np.full(count // _CONSENSUS_CHAINS, _CONSENSUS_TEMPERATURE)
-        objective = task.surrogate_objective(_CONSENSUS_NGRAMS * task.ngram_weight)
+        temperature = self._for_length(_CONSENSUS_TEMPERATURES)
+        temperatures = np.full(count // _CONSENSUS_CHAINS, temperature)
+        ngram_weight = self._for_length(_CONSENSUS_NGRAMS) * task.ngram_weight
+        objective = task.surrogate_objective(ngram_weight)
         samples = np.concatenate(
             self._sample(objective, starts, temperatures, self._moves * 2 // 3, halt)
         )
@@ -96,6 +100,9 @@ class Refinement:
             [*samples, *(found.path for found in read)],
             [*np.full(len(samples), (1 - share) / len(samples)), *(share * weights)],
         )
+
+    def _for_length(self, values: tuple[float, float]) -> float:
+        return float(np.interp(len(self._paths[0]), _LENGTHS, values))
 
     def _spent(self) -> float:
         sampled = self._round * sum(map(len, self._paths))

@@ -24,6 +24,9 @@ from beamstar.recovery.sampling.context_model import (
 # Tuned on documents/tune.txt. Longer contexts make the chains cling to what has been read.
 _LONGEST_CONTEXT = 5
 _SUFFIX_WEIGHT = 2.0  # A context's suffix counts as so many observations.
+# A word primes itself even in its bigram, which `Priming` measures against. So "Warren Warren"
+# would pass for a good pair wherever the bag has the name twice.
+_DOUBLING_COST = 3.0
 
 
 class Surrogate:
@@ -40,7 +43,9 @@ class Surrogate:
         self._longest: list[int] = []  # each observation's longest context
         self._numbers: dict[Hashable, int] = {}
         contexts = [self.contexts.extend((EMPTY,), word) for word in range(words)]
-        self._priming = Priming(self._file(range(words), contexts, bigrams).copy())
+        filed = self._file(range(words), contexts, bigrams)
+        filed[range(words), range(words)] -= _DOUBLING_COST
+        self._priming = Priming(filed.copy())
         self._file([()], [(EMPTY, SENTENCE_START)], opening)
 
     def __contains__(self, key: Hashable) -> bool:
@@ -58,8 +63,9 @@ class Surrogate:
         chances: ScoreRows,
     ) -> None:
         """File the probabilities after some prefixes, given their `words` and last `contexts`."""
-        first = len(self._longest)
-        self._priming.note(first, self._file(keys, contexts, chances), words)
+        first, filed = len(self._longest), self._file(keys, contexts, chances)
+        filed[range(len(words)), [each[-1] for each in words]] -= _DOUBLING_COST
+        self._priming.note(first, filed, words)
 
     def _file(
         self, keys: Sequence[Hashable], contexts: Sequence[tuple[int, ...]], chances: ScoreRows
