@@ -32,7 +32,7 @@ PROGRESS_STEPS = 100
 
 # The work of each effort. `normal` takes a little longer than a beam of 32 in float32.
 _EFFORT = {"low": 0.3, "normal": 1.0, "high": 4.0}
-_ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 150  # A short bag needs fewer a word.
+_ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 140  # A short bag needs fewer a word.
 _SHORT_EFFORT, _WORDS_AN_EFFORT = 2.5, 10  # The likely orderings of a short bag are soon all read.
 _ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
