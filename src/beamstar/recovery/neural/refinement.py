@@ -37,7 +37,7 @@ _LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
 _LEAST_LAST_BATCH = 4  # After the last round, fewer than this are left unread.
 _LONGEST_SENTENCE = 60
 _LEAST_CHAINS, _MOST_CHAINS = 4, 16
-_USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains, rounds and samples.
+USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains, rounds and samples.
 _MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for each pair of words.
 _MOST_ROUNDS = 60
 _ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
@@ -59,7 +59,7 @@ class Refinement:
         self._task, self._rows, self._threads, self._round = task, rows, threads, 0
         length = len(start)
         chains = min(max(round(_WORDS_A_ROUND / length), _LEAST_CHAINS), _MOST_CHAINS)
-        self._effort = max(1, rows / length / _USUAL_ROWS_A_WORD)
+        self._effort = max(1, rows / length / USUAL_ROWS_A_WORD)
         self._paths = [start] * round(chains * self._effort**0.5)
         self._moves = length * min(_MOVES_A_PAIR * length, _MOST_MOVES_A_WORD)
 

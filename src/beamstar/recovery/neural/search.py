@@ -17,7 +17,7 @@ from beamstar.recovery.graph.stepper import Stepper
 from beamstar.recovery.neural.beam import NeuralBeam
 from beamstar.recovery.neural.future_cost import SCALE, blended_future_cost
 from beamstar.recovery.neural.output import ordering_of
-from beamstar.recovery.neural.refinement import Refinement
+from beamstar.recovery.neural.refinement import USUAL_ROWS_A_WORD, Refinement
 from beamstar.recovery.neural.task import NeuralTask, ScoredPath
 from beamstar.recovery.options import LONGEST_SENTENCE, NEURAL_BEAM_WIDTH, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
@@ -32,7 +32,7 @@ PROGRESS_STEPS = 100
 
 # The work of each effort. `normal` takes a little longer than a beam of 32 in float32.
 _EFFORT = {"low": 0.3, "normal": 1.0, "high": 4.0}
-_ROWS_A_WORD, _ROWS_A_PAIR, _MOST_ROWS_A_WORD = 10, 2.8, 140  # A short bag needs fewer a word.
+_ROWS_A_WORD, _ROWS_A_PAIR = 10, 2.8  # A short bag needs fewer than the usual rows a word.
 _SHORT_EFFORT, _WORDS_AN_EFFORT = 2.5, 10  # The likely orderings of a short bag are soon all read.
 _ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
@@ -83,7 +83,7 @@ class NeuralSearch:
         if options.beam_width or options.search != "auto":
             rows_a_word = _ROWS_A_SLOT * self._width
         else:
-            usual = min(_ROWS_A_WORD + _ROWS_A_PAIR * length, _MOST_ROWS_A_WORD)
+            usual = min(_ROWS_A_WORD + _ROWS_A_PAIR * length, USUAL_ROWS_A_WORD)
             effort = min(_EFFORT[options.effort], max(_SHORT_EFFORT, length / _WORDS_AN_EFFORT))
             rows_a_word = round(max(usual * effort, 2 * options.n_best))
         self._rows = min(rows_a_word * length, _MOST_CELLS // len(set(problem.texts)))

@@ -43,10 +43,8 @@ class Surrogate:
         self._longest: list[int] = []  # each observation's longest context
         self._numbers: dict[Hashable, int] = {}
         contexts = [self.contexts.extend((EMPTY,), word) for word in range(words)]
-        filed = self._file(range(words), contexts, bigrams)
-        filed[range(words), range(words)] -= _DOUBLING_COST
-        self._priming = Priming(filed.copy())
-        self._file([()], [(EMPTY, SENTENCE_START)], opening)
+        self._priming = Priming(self._file(range(words), range(words), contexts, bigrams).copy())
+        self._file([()], [], [(EMPTY, SENTENCE_START)], opening)
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._numbers
@@ -63,21 +61,25 @@ class Surrogate:
         chances: ScoreRows,
     ) -> None:
         """File the probabilities after some prefixes, given their `words` and last `contexts`."""
-        first, filed = len(self._longest), self._file(keys, contexts, chances)
-        filed[range(len(words)), [each[-1] for each in words]] -= _DOUBLING_COST
-        self._priming.note(first, filed, words)
+        first, last_words = len(self._longest), [each[-1] for each in words]
+        self._priming.note(first, self._file(keys, last_words, contexts, chances), words)
 
     def _file(
-        self, keys: Sequence[Hashable], contexts: Sequence[tuple[int, ...]], chances: ScoreRows
+        self,
+        keys: Sequence[Hashable],
+        last_words: Sequence[int],
+        contexts: Sequence[tuple[int, ...]],
+        chances: ScoreRows,
     ) -> ScoreRows:
         first, stop = len(self._longest), len(self._longest) + len(keys)
         if stop > len(self._rows):
             more = np.empty((stop * 5 // 4 - first, self._rows.shape[1]), np.float32)
             self._rows = np.concatenate([self._rows[:first], more])
-        np.log(chances, out=self._rows[first:stop])
+        filed = np.log(chances, out=self._rows[first:stop])
+        filed[range(len(last_words)), last_words] -= _DOUBLING_COST
         self._numbers.update(zip(keys, range(first, stop), strict=True))
         self._longest += [each[-1] for each in contexts]
-        return self._rows[first:stop]
+        return filed
 
     def correct(self, key: Hashable, word: int, error: float, least: float) -> None:
         """Add `error` to a probability that was partly a guess, and is at least `least`."""
