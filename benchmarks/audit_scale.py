@@ -28,7 +28,7 @@ def write_index(data, size, folder):
     import scipy.sparse
     from sklearn.feature_extraction.text import CountVectorizer
 
-    from beamstar._support.files import read_lines
+    from beamstar.io.files import read_lines
 
     lines = islice(read_lines(data / "text/books-20m.txt.xz"), 100_000)
     words = re.findall(r"\w\w+", " ".join(lines).lower())

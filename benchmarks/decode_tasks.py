@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import beamstar
-from beamstar._support.files import read_lines
+from beamstar.io.files import read_lines
 
 T5, GPT2 = "google-t5/t5-small", "distilbert/distilgpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from beamstar import recover, recover_all
 from beamstar._support.bleu import corpus_bleu
-from beamstar._support.files import read_lines
+from beamstar.io.files import read_lines
 from beamstar.ngram.text import fold, split_words
 from beamstar.ngram.train.sentences import break_sentences
 from beamstar.recovery.evaluate import SourceText, options_for, run_trials

@@ -24,7 +24,7 @@ from recover_baseline import order_words
 
 from beamstar import NgramModel, recover_all
 from beamstar._support.bleu import corpus_bleu
-from beamstar._support.files import read_lines
+from beamstar.io.files import read_lines
 from beamstar.recovery.bounds.per_word import unigram
 from beamstar.recovery.cancellation import new_halt
 from beamstar.recovery.options import RecoveryOptions

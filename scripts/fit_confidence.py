@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from beamstar._support.files import read_lines
+from beamstar.io.files import read_lines
 from beamstar.ngram.default import default_model
 from beamstar.ngram.text import fold, split_words
 from beamstar.ngram.train.sentences import break_sentences

@@ -10,7 +10,7 @@ import random
 from itertools import islice
 from pathlib import Path
 
-from beamstar._support.files import read_lines
+from beamstar.io.files import read_lines
 from beamstar.ngram.default import default_model
 from beamstar.ngram.text import fold
 from beamstar.ngram.train.sentences import break_sentences

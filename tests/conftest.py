@@ -19,6 +19,13 @@ settings.register_profile("quick", settings.get_profile("seeded"), phases=[Phase
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """Test workers share the cores, and threads that wait for each other would spin."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of benchmark data. A test that needs it is skipped where it is absent."""

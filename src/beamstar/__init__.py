@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from beamstar.analysis.tune import tune as tune
     from beamstar.auditing.api import Audit as Audit
     from beamstar.auditing.api import audit as audit
+    from beamstar.auditing.records import AuditedDocument as AuditedDocument
+    from beamstar.auditing.records import AuditSummary as AuditSummary
+    from beamstar.drop_in.api import custom_generate as custom_generate
+    from beamstar.drop_in.api import generate as generate
     from beamstar.errors import BeamstarError as BeamstarError
     from beamstar.errors import BeamstarWarning as BeamstarWarning
     from beamstar.models import load_model as load_model
-    from beamstar.neural.generate.api import custom_generate as custom_generate
-    from beamstar.neural.generate.api import generate as generate
     from beamstar.neural.scorer import NeuralScorer as NeuralScorer
     from beamstar.ngram.model import NgramModel as NgramModel
     from beamstar.ngram.model import WordScore as WordScore
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
     from beamstar.recovery.bag.length import LengthEstimator as LengthEstimator
     from beamstar.recovery.result import Ordering as Ordering
     from beamstar.recovery.result import Recovery as Recovery
-    from beamstar.report.audit.records import AuditedDocument as AuditedDocument
-    from beamstar.report.audit.records import AuditSummary as AuditSummary
     from beamstar.report.trace import Trace as Trace
     from beamstar.search.astar.search import astar_search as astar_search
     from beamstar.search.beam.search import beam_search as beam_search
@@ -58,8 +58,8 @@ __version__ = "0.1.0"
 # Each public name and its module, which is imported on first use to keep start-up short.
 _HOMES = {
     "Audit": "auditing.api",
-    "AuditSummary": "report.audit.records",
-    "AuditedDocument": "report.audit.records",
+    "AuditSummary": "auditing.records",
+    "AuditedDocument": "auditing.records",
     "BeamstarError": "errors",
     "BeamstarWarning": "errors",
     "Choice": "steering.rank",
@@ -93,10 +93,10 @@ _HOMES = {
     "beam_search": "search.beam.search",
     "boost": "steering.boost",
     "constrain": "steering.constrain",
-    "custom_generate": "neural.generate.api",
+    "custom_generate": "drop_in.api",
     "diagnose": "analysis.diagnose",
     "fuse": "steering.fuse",
-    "generate": "neural.generate.api",
+    "generate": "drop_in.api",
     "load_model": "models",
     "rank": "steering.rank",
     "recover": "recovery.api",

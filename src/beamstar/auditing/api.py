@@ -8,7 +8,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
-from beamstar._support.files import FilePath, text_settings
 from beamstar._support.options import checks_names
 from beamstar._support.progress import Progress
 from beamstar.auditing import journal
@@ -21,9 +20,12 @@ from beamstar.auditing.options import (
     Vectorizer,
     WordsSource,
 )
+from beamstar.auditing.records import AuditedDocument, AuditSummary
+from beamstar.auditing.report.verdict import findings
 from beamstar.auditing.run import run_audit
 from beamstar.auditing.subject import AuditRequest
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, text_settings
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import LengthEstimator
 from beamstar.recovery.options import (
@@ -35,8 +37,6 @@ from beamstar.recovery.options import (
     RecoveryOptions,
     Search,
 )
-from beamstar.report.audit.records import AuditedDocument, AuditSummary
-from beamstar.report.audit.verdict import findings
 from beamstar.search.observer import Observer
 from beamstar.search.scorer import Scorer
 

@@ -9,10 +9,10 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from beamstar._support.files import write_atomically
 from beamstar.auditing.fingerprint import VERSION, Fingerprint, differences, is_same_method
+from beamstar.auditing.records import AuditedDocument, AuditSummary
 from beamstar.errors import BeamstarError
-from beamstar.report.audit.records import AuditedDocument, AuditSummary
+from beamstar.io.writing import write_atomically
 
 RUN, DOCUMENTS, SUMMARY, REPORT = "run.json", "documents.jsonl", "summary.json", "report.html"
 FIRST_PASS, NEURAL_PASS = "first-pass.jsonl", "neural-pass.jsonl"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Protocol, TypeAlias
 
-from beamstar._support.files import FilePath
 from beamstar._support.options import (
     Checked,
     check_callable,
@@ -18,6 +17,7 @@ from beamstar._support.parallel import count_jobs
 from beamstar._support.progress import Progress, no_progress
 from beamstar.auditing.readers import FORMATS
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath
 
 
 class Matrix(Protocol):

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from beamstar._support.files import TEXT_SETTINGS, FilePath, name_of, text_settings
-from beamstar._support.inputs.tables import cell_text
-from beamstar._support.inputs.texts import read_items, text_of
 from beamstar.auditing.analyzers.base import PIECE, UNSPACED, Analyzer, bare, without_accents
 from beamstar.auditing.index import Index, IndexedDocument, Tokenize, quote
 from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
+from beamstar.io.files import TEXT_SETTINGS, FilePath, name_of, text_settings
+from beamstar.io.inputs.tables import cell_text
+from beamstar.io.inputs.texts import read_items, text_of
 from beamstar.ngram.text import fold, split_words
 
 _SAMPLE = 200

@@ -13,6 +13,8 @@ from beamstar.auditing import journal
 from beamstar.auditing.fingerprint import VERSION
 from beamstar.auditing.measures import defences
 from beamstar.auditing.measures.summary import CAUTION, summarize
+from beamstar.auditing.records import AuditedDocument, AuditSummary, DefenceRow, DocumentTotals
+from beamstar.auditing.report.page import MostExposed, length_of, severity, write_report
 from beamstar.auditing.runners import processes
 from beamstar.auditing.runners.case import AuditCase, Runner
 from beamstar.auditing.runners.examiner import Examiner
@@ -21,8 +23,6 @@ from beamstar.errors import BeamstarWarning
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.stop_words import load_stop_words
 from beamstar.recovery.cancellation import map_cancellable
-from beamstar.report.audit.page import MostExposed, length_of, severity, write_report
-from beamstar.report.audit.records import AuditedDocument, AuditSummary, DefenceRow, DocumentTotals
 
 _log = logging.getLogger("beamstar")
 

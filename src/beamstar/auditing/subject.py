@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 
-from beamstar._support.files import FilePath, name_of
-from beamstar._support.inputs.lists import read_list
 from beamstar.auditing.exposure.detector import ExposureDetector
 from beamstar.auditing.exposure.names import name_lists
 from beamstar.auditing.fingerprint import Fingerprint, checksum, fingerprint, probe
@@ -20,6 +18,8 @@ from beamstar.auditing.readers.opening import open_index
 from beamstar.auditing.runners.case import AuditCase
 from beamstar.auditing.runners.examiner import Examiner, ExaminerSettings
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of
+from beamstar.io.inputs.lists import read_list
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import load_estimator

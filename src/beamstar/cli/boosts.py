@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from beamstar._support.inputs.weighted_lists import read_weighted_list
 from beamstar.cli import output
+from beamstar.io.inputs.weighted_lists import read_weighted_list
 
 _MOST_WEIGHT = 100
 """In a file. A greater number is a count or a year, and as a weight would drown all other words."""

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from beamstar._support.files import check_writable
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.flags import Flags
 from beamstar.errors import BeamstarError
+from beamstar.io.writing import check_writable
 from beamstar.search.options import AStarOptions, BeamOptions, Prune
 from beamstar.search.result import Result
 

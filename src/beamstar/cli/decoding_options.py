@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
-from beamstar._support.files import name_of, read_text
-from beamstar._support.inputs.lists import read_list
-from beamstar._support.inputs.texts import read_texts
 from beamstar.cli.boosts import read_boosts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
+from beamstar.io.files import name_of, read_text
+from beamstar.io.inputs.lists import read_list
+from beamstar.io.inputs.texts import read_texts
 from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
 from beamstar.steering.phrases import DEFAULT_WEIGHT
 

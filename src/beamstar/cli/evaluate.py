@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import name_of
-from beamstar._support.inputs.texts import read_texts
 from beamstar._support.options import check_whole
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
+from beamstar.io.files import name_of
+from beamstar.io.inputs.texts import read_texts
 from beamstar.recovery.options import MAX_WORDS
 
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import check_writable
-from beamstar._support.inputs.texts import read_texts
 from beamstar.cli import output
 from beamstar.cli.recovery_options import ModelFlag
+from beamstar.io.inputs.texts import read_texts
+from beamstar.io.writing import check_writable
 
 
 def register(app: typer.Typer) -> None:

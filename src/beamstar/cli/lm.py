@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from beamstar._support.files import open_bytes
-from beamstar._support.inputs.lists import read_list
-from beamstar._support.inputs.texts import read_text_blocks, read_texts
 from beamstar.cli import output
 from beamstar.errors import BeamstarError
+from beamstar.io.files import open_bytes
+from beamstar.io.inputs.lists import read_list
+from beamstar.io.inputs.texts import read_text_blocks, read_texts
 from beamstar.ngram.limits import MAX_DEFAULT_JOBS
 from beamstar.ngram.text import TOKENIZERS, TokenizerName, fold, normalize, split_whitespace
 from beamstar.ngram.train.options import DEFAULT_FACTOR, Smoothing, TrainingOptions
@@ -233,7 +233,7 @@ def convert(
     factor: Factor = None,
 ) -> None:
     """Write a model in another format, or cut it down to some words."""
-    from beamstar._support.files import write_atomically
+    from beamstar.io.writing import write_atomically
     from beamstar.ngram.formats import dispatch
     from beamstar.ngram.model import NgramModel
 

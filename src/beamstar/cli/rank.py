@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import name_of
-from beamstar._support.inputs.lists import read_list
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.decode import one_line
 from beamstar.cli.flags import with_flags
 from beamstar.errors import BeamstarError
+from beamstar.io.files import name_of
+from beamstar.io.inputs.lists import read_list
 from beamstar.search.options import SearchOptions
 
 

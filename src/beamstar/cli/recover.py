@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from beamstar._support.files import check_writable, name_of
-from beamstar._support.inputs.texts import read_bag_lines
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_known_text_options
 from beamstar.errors import BeamstarError
+from beamstar.io.files import name_of
+from beamstar.io.inputs.texts import read_bag_lines
+from beamstar.io.writing import check_writable
 
 if TYPE_CHECKING:
     from beamstar.recovery.cancellation import Halt

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import text_settings
+from beamstar.io.files import text_settings
 
 _READS_NO_TEXT = ("info",)
 _HELP = {

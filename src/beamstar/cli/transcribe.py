@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
-from beamstar._support.files import check_writable, name_of, write_atomically
 from beamstar.cli import output
 from beamstar.cli.boosts import read_boosts
 from beamstar.errors import BeamstarError
+from beamstar.io.files import name_of
+from beamstar.io.writing import check_writable, write_atomically
 from beamstar.speech.options import CTC_DEFAULTS, DEFAULT_MODEL, WHISPER_DEFAULTS, TranscribeOptions
 
 if TYPE_CHECKING:

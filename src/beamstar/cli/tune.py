@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from beamstar._support.files import check_writable
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.errors import BeamstarError
+from beamstar.io.writing import check_writable
 from beamstar.search.options import TUNING_ALPHAS, TUNING_WIDTHS, BeamOptions
 
 _WIDTHS, _ALPHAS = (",".join(f"{n:g}" for n in each) for each in (TUNING_WIDTHS, TUNING_ALPHAS))

@@ -2,8 +2,8 @@
 
 import os
 
-from beamstar._support.files import FilePath
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath
 from beamstar.ngram.default import default_model
 from beamstar.ngram.model import NgramModel
 

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import FilePath, write_atomically
 from beamstar._support.options import check_choice, check_flag, check_many, checks_names
 from beamstar._support.progress import Progress, no_progress
+from beamstar.io.files import FilePath
+from beamstar.io.writing import write_atomically
 from beamstar.ngram.formats import dispatch, store
 from beamstar.ngram.formats.mapping import mapping_of
 from beamstar.ngram.query.lookup import SKIPPED, NgramTokenizer

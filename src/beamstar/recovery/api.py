@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
-from beamstar._support.files import FilePath
 from beamstar._support.options import check_many, checks_names
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.index import Bag
 from beamstar.recovery.bag.length import LengthEstimator

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from beamstar._support.files import FilePath
 from beamstar._support.parallel import count_jobs
 from beamstar._support.progress import Progress, no_advance, no_progress
+from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.index import Bag

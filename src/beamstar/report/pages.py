@@ -2,7 +2,8 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from beamstar._support.files import FilePath, write_atomically
+from beamstar.io.files import FilePath
+from beamstar.io.writing import write_atomically
 
 ENVIRONMENT = Environment(
     loader=PackageLoader("beamstar.report"),

@@ -6,9 +6,9 @@ from html import escape
 from itertools import accumulate
 from typing import Literal
 
-from beamstar._support.files import FilePath
 from beamstar._support.options import checks_names
 from beamstar.analysis.forced_decoding import forced_log_probs, paired, reference_tokens
+from beamstar.io.files import FilePath
 from beamstar.report.pages import render, write_page
 from beamstar.report.tree import Branch, Drawing, draw, fall_off
 from beamstar.search.observer import Step

@@ -3,8 +3,8 @@
 import math
 import os
 
-from beamstar._support.files import FilePath
 from beamstar.analysis.tune import Trial, Tuning
+from beamstar.io.files import FilePath
 from beamstar.report.pages import write_page
 
 _MEASURES = {"bleu": "BLEU", "chrf": "chrF", "length_ratio": "Length ratio", "seconds": "Seconds"}

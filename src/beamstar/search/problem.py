@@ -13,7 +13,7 @@ from beamstar.search.constraint_progress import Guide
 from beamstar.search.observer import Prefix
 from beamstar.search.options import SearchOptions
 from beamstar.search.result import Hypothesis, Result
-from beamstar.search.scorer import Input, Scorer, State, progress_of
+from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import BadScore, Extra
 
 _LogProbs = TypeVar("_LogProbs", float, NDArray[np.float64])
@@ -72,7 +72,7 @@ class SearchProblem:
     ):
         self.scorer, self.input, self.index, self.start = scorer, input, index, start
         self.options = options
-        self.progress = progress_of(scorer)
+        self.progress = scorer.constraint_progress
         self.start_progress = progress = self.progress(start)
         self.is_constrained = bool(progress.descriptions) or not progress.complete
         self.is_guided = progress.guide is not None

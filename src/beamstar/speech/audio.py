@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamstar._support.files import FilePath, name_of
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of
 from beamstar.speech.truncation import is_cut_short
 
 if TYPE_CHECKING:

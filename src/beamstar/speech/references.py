@@ -13,9 +13,9 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 
-from beamstar._support.files import TEXT_SETTINGS, FilePath, name_of, read_lines
-from beamstar._support.inputs.texts import TEXT_FIELDS, plain_suffix, read_items, text_of
 from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.io.files import TEXT_SETTINGS, FilePath, name_of, read_lines
+from beamstar.io.inputs.texts import TEXT_FIELDS, plain_suffix, read_items, text_of
 
 _FIELDS = ("transcript", "transcription", "reference")  # Beside those that any text may have.
 _NAMED_LINE = re.compile(r'\s*"?(?P<name>[^\t|,;"]+?)"?\s*(?:[\t|,;]|:\s|$)(?P<text>.*)')

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, cast
 
 from numpy.typing import ArrayLike
 
-from beamstar._support.files import FilePath
 from beamstar._support.options import checks_names
 from beamstar._support.progress import Progress, no_progress
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath
 from beamstar.models import load_model
 from beamstar.neural.whisper import WhisperScorer
 from beamstar.ngram.loading import load_ngram

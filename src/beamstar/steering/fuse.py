@@ -10,7 +10,7 @@ from beamstar._support.options import check_number, checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import ConstraintProgress, combined
 from beamstar.search.problem import check_scorer
-from beamstar.search.scorer import Input, Limits, Scorer, State, progress_of, tokenizer_of
+from beamstar.search.scorer import Input, Limits, Scorer, State
 from beamstar.search.table import Table
 from beamstar.steering.wrapper import Wrapper, constrains
 
@@ -54,7 +54,7 @@ def fuse(
 
 
 def _over_tokens_of(main: Scorer, other: Scorer, unknown: float, word_bonus: float) -> Scorer:
-    ours, theirs = tokenizer_of(main), tokenizer_of(other)
+    ours, theirs = main.text_tokenizer, other.text_tokenizer
     if not (ours.has_vocabulary and theirs.has_vocabulary):  # Ids are taken to mean the same.
         return other
     if list(ours.pieces) == list(theirs.pieces):
@@ -78,7 +78,7 @@ class Fusion(Wrapper):
         self.continuous = all(member.continuous for member in self.members)
         self.stops_early = any(member.stops_early for member in self.members)
         self.has_rules = any(map(constrains, self.members))
-        self._progresses = [progress_of(member) for member in self.members]
+        self._progresses = [member.constraint_progress for member in self.members]
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         def inputs_of(member: Scorer) -> Sequence[Input]:

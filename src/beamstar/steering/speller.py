@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.search.scorer import Input, Scorer, tokenizer_of
+from beamstar.search.scorer import Input, Scorer
 from beamstar.search.tokenizer import AFTER_WORD, START, Phrase
 
 Phrases: TypeAlias = str | Iterable[Phrase]
@@ -61,7 +61,7 @@ class Speller:
     """
 
     def __init__(self, scorer: Scorer) -> None:
-        self.tokenizer, self.end_ids = tokenizer_of(scorer), scorer.end_ids
+        self.tokenizer, self.end_ids = scorer.text_tokenizer, scorer.end_ids
         self.usual_context = AFTER_WORD if scorer.continues_input else START
         self._preceding_text = scorer.preceding_text
 

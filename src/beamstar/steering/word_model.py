@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.byte_trie import ByteTrie, PackedStrings, build_trie, raise_to_descendants
 from beamstar.errors import BeamstarError
-from beamstar.search.scorer import Scorer, State, tokenizer_of
+from beamstar.search.scorer import Scorer, State
 
 JOINERS = frozenset("-‐‑_.@&·")
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
@@ -43,7 +43,7 @@ class WordModel:
     """Any Scorer whose tokens are words. An n-gram model has a quicker one, its `word_model`."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self.scorer, self.tokenizer = scorer, tokenizer_of(scorer)
+        self.scorer, self.tokenizer = scorer, scorer.text_tokenizer
 
     def start(self, texts: Sequence[str]) -> list[State]:
         """The state after each text."""

@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.byte_trie import OUTSIDE, ROOT, PackedStrings, child, walk
 from beamstar._support.jit import as_int, lean_kernel
-from beamstar.search.scorer import Input, Scorer, State, tokenizer_of
+from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.tokenizer import Tokenizer
 from beamstar.steering.word_model import (
     JOINERS,
@@ -97,7 +97,7 @@ class WordScorer(Scorer):
         self.model: WordModel = getattr(words, "word_model", None) or WordModel(words)
         self.unknown, self.word_bonus = min(float(unknown), 0.0), float(word_bonus)
         self.end_ids = subwords.end_ids
-        tokenizer = tokenizer_of(subwords)
+        tokenizer = subwords.text_tokenizer
         self._pieces, self._subwords = tokenizer.pieces, _subwords_of(tokenizer)
         self._word_starts = starts or self.model.word_starts
         self._first_payments = np.zeros(len(self._pieces), np.float32)

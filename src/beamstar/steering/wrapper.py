@@ -9,8 +9,6 @@ from beamstar.search.scorer import (
     Scorer,
     State,
     TableScorer,
-    progress_of,
-    tokenizer_of,
 )
 
 
@@ -29,7 +27,7 @@ class Wrapper(TableScorer):
         self.end_ids, self.max_log_prob = inner.end_ids, inner.max_log_prob
         self.continuous, self.continues_input = inner.continuous, inner.continues_input
         self.stops_early = inner.stops_early
-        self.text_tokenizer, self.inner_progress = tokenizer_of(inner), progress_of(inner)
+        self.text_tokenizer, self.inner_progress = inner.text_tokenizer, inner.constraint_progress
 
     def limits(self, state: State) -> Limits:
         return self.inner.limits(state[0])

@@ -16,8 +16,8 @@ from beamstar.auditing.exposure.finder import (
     find_details,
 )
 from beamstar.auditing.exposure.names import NameLists
+from beamstar.auditing.records import DetailKind, ExposedDetail
 from beamstar.ngram.model import NgramModel
-from beamstar.report.audit.records import DetailKind, ExposedDetail
 
 _LIKELY = 0.5  # Without originals, two words are taken to belong together from this confidence.
 _FILLERS = frozenset(["the", "of", "and", "for", "to", "in", "on", "at"])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from beamstar.auditing.analyzers.base import bare
 from beamstar.auditing.exposure.names import NameLists
-from beamstar.report.audit.records import DetailKind
+from beamstar.auditing.records import DetailKind
 
 _SURE_MONTH = "january|february|april|june|july|august|september|october|november|december"
 _MONTH = rf"(?:{_SURE_MONTH}|march|may|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b"

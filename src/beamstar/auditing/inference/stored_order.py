@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from beamstar.auditing.index import IndexedDocument
+from beamstar.auditing.records import OrderLeak
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.evidence.pair_scores import pair_scores
-from beamstar.report.audit.records import OrderLeak
 
 _ODDS = math.log(1e4)
 _DEVIATIONS = 4.0

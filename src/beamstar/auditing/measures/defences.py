@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from beamstar._support.progress import Advance
 from beamstar.auditing.measures.overlap import Tally
+from beamstar.auditing.records import AuditedDocument, DefenceRow
 from beamstar.auditing.runners.case import AuditCase
 from beamstar.ngram.text import fold
 from beamstar.recovery.evidence.facts import Evidence
 from beamstar.recovery.options import MAX_WORDS
-from beamstar.report.audit.records import AuditedDocument, DefenceRow
 
 RARE = 5
 """A word is rare if fewer documents have it."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from beamstar._support.options import check_choice
+from beamstar.auditing.records import AuditSummary, DetailKind, ExposureTotals
 from beamstar.errors import BeamstarError
-from beamstar.report.audit.records import AuditSummary, DetailKind, ExposureTotals
 
 _Reader = Callable[[AuditSummary], float | None]
 

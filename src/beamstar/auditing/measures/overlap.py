@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from beamstar._support.bleu import bleu_of
+from beamstar.auditing.records import DocumentMeasures, Figures, Overlap
 from beamstar.ngram.text import fold
-from beamstar.report.audit.records import DocumentMeasures, Figures, Overlap
 
 SHORTEST_RUN = 3
 """Matching runs of fewer words are not listed."""

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from beamstar.auditing.measures.overlap import Tally
-from beamstar.report.audit.page import length_of
-from beamstar.report.audit.records import (
+from beamstar.auditing.records import (
     AuditedDocument,
     ComparedFigures,
     DetailKind,
@@ -16,6 +15,7 @@ from beamstar.report.audit.records import (
     ExposureTotals,
     SkippedDocument,
 )
+from beamstar.auditing.report.page import length_of
 
 CAUTION = (
     "A failed recovery does not show that an index is safe: a better model, or knowledge of the "

@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from beamstar._support.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes, read_lines
 from beamstar.auditing.index import HashedColumns, Index
 from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.vocabulary import (
@@ -17,6 +16,7 @@ from beamstar.auditing.readers.vocabulary import (
     refuse_pickle,
 )
 from beamstar.errors import BeamstarError
+from beamstar.io.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes, read_lines
 
 REMARKS = ("#", "//", "```")
 """Lines that start so hold no data."""

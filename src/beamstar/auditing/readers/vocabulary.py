@@ -8,11 +8,11 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import TypeGuard, TypeVar
 
-from beamstar._support.files import FilePath, name_of, open_bytes, read_lines
-from beamstar._support.inputs.literals import parse_literal
-from beamstar._support.inputs.tables import cell_text
 from beamstar.auditing.index import quote, to_number, to_whole
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, open_bytes, read_lines
+from beamstar.io.inputs.literals import parse_literal
+from beamstar.io.inputs.tables import cell_text
 
 Word = TypeVar("Word")
 

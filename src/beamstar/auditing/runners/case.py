@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from beamstar.auditing.records import AuditedDocument
 from beamstar.recovery.evidence.facts import Evidence
-from beamstar.report.audit.records import AuditedDocument
 
 _BATCH_WORDS = 600  # Enough to outweigh the cost of a task, and little to lose with a worker.
 

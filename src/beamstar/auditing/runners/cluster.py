@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 import beamstar
+from beamstar.auditing.records import AuditedDocument
 from beamstar.auditing.runners.case import AuditCase, Runner, batches
 from beamstar.auditing.runners.examiner import Examiner
 from beamstar.errors import BeamstarError
-from beamstar.report.audit.records import AuditedDocument
 
 try:
     import distributed

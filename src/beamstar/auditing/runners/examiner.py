@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from beamstar.auditing.analyzers.base import Analyzer
 from beamstar.auditing.exposure.detector import ExposureDetector
 from beamstar.auditing.measures.overlap import measure
+from beamstar.auditing.records import AuditedDocument
 from beamstar.auditing.runners.case import AuditCase
 from beamstar.auditing.runners.searches import Recovered, Searches
 from beamstar.errors import BeamstarError
@@ -15,7 +16,6 @@ from beamstar.recovery import confidence
 from beamstar.recovery.cancellation import Halt, new_halt
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.result import Recovery
-from beamstar.report.audit.records import AuditedDocument
 
 _PLAIN = Analyzer()
 

@@ -16,11 +16,11 @@ from functools import partial
 from itertools import chain, islice
 from multiprocessing.connection import Connection, Pipe
 
+from beamstar.auditing.records import AuditedDocument
 from beamstar.auditing.runners.case import AuditCase, Runner, batches
 from beamstar.auditing.runners.examiner import Examiner
 from beamstar.errors import BeamstarError
 from beamstar.recovery.cancellation import Halt, map_cancellable
-from beamstar.report.audit.records import AuditedDocument
 
 # Chosen with benchmarks/audit_scale.py.
 _FEWEST_DOCUMENTS = 2_000  # Fewer are done before a worker would repay its start.

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import encoding_of
 from beamstar.errors import BeamstarError
+from beamstar.io.files import encoding_of
 from beamstar.ngram.arrays import Bytes, Ints
 from beamstar.ngram.formats.scanner import NgramRows, as_text, count_lines
 from beamstar.ngram.vocabulary import Vocabulary, WordTable, build_table

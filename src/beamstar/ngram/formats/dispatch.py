@@ -6,10 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeAlias, get_args
 
-from beamstar._support.files import COMPRESSED_SUFFIXES, FilePath, compressing, name_of, open_bytes
 from beamstar._support.options import check_choice
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError
+from beamstar.io.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes
+from beamstar.io.writing import compressing
 from beamstar.ngram.formats import mapping, store
 
 ModelFormat: TypeAlias = Literal["beamstar", "arpa"]

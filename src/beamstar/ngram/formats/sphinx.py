@@ -6,8 +6,8 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import read_up_to
 from beamstar.errors import BeamstarError
+from beamstar.io.files import read_up_to
 from beamstar.ngram.arrays import Floats, Ints
 from beamstar.ngram.formats.store import Contents, Traits, describe_words
 from beamstar.ngram.formats.trie_builder import NgramLists, backoff_trie, by_id, number_words

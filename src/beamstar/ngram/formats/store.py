@@ -13,8 +13,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import read_up_to
 from beamstar.errors import BeamstarError
+from beamstar.io.files import read_up_to
 from beamstar.ngram.arrays import Span
 from beamstar.ngram.limits import MAX_NODES, MAX_ORDER
 from beamstar.ngram.text import MARKERS, TOKENIZERS

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from beamstar._support.files import open_bytes
 from beamstar._support.options import check_positive
 from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar._support.progress import Advance, Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.io.files import open_bytes
 from beamstar.ngram.arrays import Floats, Ints
 from beamstar.ngram.formats.chunks import (
     Chunk,

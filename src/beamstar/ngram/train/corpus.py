@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beamstar._support.files import MAX_LINE
 from beamstar._support.progress import Advance
 from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.io.files import MAX_LINE
 from beamstar.ngram.arrays import Ints, spans
 from beamstar.ngram.text import MARKERS, encode, fold, normalize, split_words
 from beamstar.ngram.train.columns import ColumnStore, IntColumn

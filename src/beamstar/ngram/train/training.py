@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import FilePath, write_atomically
 from beamstar._support.parallel import count_jobs
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.io.files import FilePath
+from beamstar.io.writing import write_atomically
 from beamstar.ngram.arrays import Floats, Ints
 from beamstar.ngram.formats import dispatch, store
 from beamstar.ngram.formats.mapping import MappedFile

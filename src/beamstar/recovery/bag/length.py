@@ -14,9 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from beamstar._support.files import FilePath, name_of, read_text, write_atomically
 from beamstar._support.options import check_many, checks_names
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, read_text
+from beamstar.io.writing import write_atomically
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
 from beamstar.recovery.bag.lexicon import look_up

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from beamstar._support.files import read_lines
-from beamstar._support.inputs.lists import read_structured_list
 from beamstar.errors import BeamstarError
+from beamstar.io.files import read_lines
+from beamstar.io.inputs.lists import read_structured_list
 from beamstar.ngram.text import fold
 
 MAX_STOP_WORDS = 2_000

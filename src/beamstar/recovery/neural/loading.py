@@ -5,7 +5,7 @@ import os
 from beamstar.errors import BeamstarError
 from beamstar.models import is_ngram, load_model
 from beamstar.recovery.options import NeuralSource
-from beamstar.search.scorer import Scorer, tokenizer_of
+from beamstar.search.scorer import Scorer
 
 
 def load_causal(name: NeuralSource, threads: int | None) -> Scorer:
@@ -15,7 +15,7 @@ def load_causal(name: NeuralSource, threads: int | None) -> Scorer:
         scorer = name
     else:
         scorer = load_model(name, threads=threads) if is_named else load_model(name)
-    if not tokenizer_of(scorer).has_vocabulary:
+    if not scorer.text_tokenizer.has_vocabulary:
         raise BeamstarError("neural recovery needs a model whose tokens have text: a vocabulary")
     if not scorer.continues_input:
         raise BeamstarError("neural recovery needs a causal model, not an encoder-decoder")

@@ -22,7 +22,7 @@ from beamstar.recovery.neural.rows import RowCache, SubwordIds
 from beamstar.recovery.neural.surrogate import Surrogate
 from beamstar.recovery.neural.word_chances import Places, WordChances
 from beamstar.recovery.sampling.context_model import EMPTY, SENTENCE_START, ScoreRows
-from beamstar.search.scorer import Scorer, tokenizer_of
+from beamstar.search.scorer import Scorer
 from beamstar.search.tokenizer import START
 
 Sentence: TypeAlias = tuple[int, ...]
@@ -70,7 +70,7 @@ class Writer:
 
     def __init__(self, words: Sequence[str], scorer: Scorer, rows: int, *, rough: bool) -> None:
         """Expect about so many `rows`. They are `rough` as for `RowCache`."""
-        tokenizer = tokenizer_of(scorer)
+        tokenizer = scorer.text_tokenizer
         self._scorer, self._spelling = scorer, Orthography(words, tokenizer, scorer.end_ids)
         self.cache = RowCache(scorer, self._spelling.tokens(), rough=rough)
         neutral = () if tokenizer.has_whole_words else self._spelling.spell(_NEUTRAL, START)

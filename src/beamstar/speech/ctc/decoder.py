@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamstar._support.files import FilePath
 from beamstar._support.options import Checked, check_number, check_whole, checks_names
 from beamstar._support.parallel import count_jobs, ordered_map
+from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.query.word_scorer import start_context

@@ -12,8 +12,9 @@ import json
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, cast
 
-from beamstar._support.files import FilePath, read_lines, read_text, text_settings, write_atomically
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, read_lines, read_text, text_settings
+from beamstar.io.writing import write_atomically
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS, encode
 from beamstar.speech.ctc.alphabet import Alphabet

@@ -13,7 +13,6 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beamstar._support.files import FilePath
 from beamstar._support.options import (
     check_flag,
     check_many,
@@ -23,6 +22,7 @@ from beamstar._support.options import (
 )
 from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.query.word_scorer import empty_context, start_context

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from beamstar._support.files import read_text
 from beamstar.auditing.index import Index, IndexedDocument
 from beamstar.auditing.inference.weights import IDF_FORMULAS, Weighting
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import read_vocabulary
 from beamstar.errors import BeamstarError
+from beamstar.io.files import read_text
 
 _SETTINGS = "params.index.json"
 _MISFIT = (

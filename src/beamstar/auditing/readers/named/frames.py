@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.inputs.tables import Row, binary_format, cell_text, read_parquet
 from beamstar.auditing.index import Index, IndexedDocument, quote
 from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.named import long_tables
@@ -15,6 +14,7 @@ from beamstar.auditing.readers.named.tables import TABLE, IndexTable, read_table
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
+from beamstar.io.inputs.tables import Row, binary_format, cell_text, read_parquet
 
 if TYPE_CHECKING:
     import pandas

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from beamstar._support.files import FilePath
 from beamstar.auditing.index import Index, IndexedDocument
 from beamstar.auditing.readers.named.records import is_json, read_values
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath
 
 _TREEBANK = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from beamstar._support.inputs.tables import Row
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number, to_whole
 from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.named.columns import TOTALS, read_cell
 from beamstar.errors import BeamstarError
+from beamstar.io.inputs.tables import Row
 
 MOST_COLUMNS = 12
 

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from beamstar._support.files import FilePath, name_of
-from beamstar._support.inputs.tables import Row, cell_text
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, describe, find_roles
 from beamstar.auditing.readers.source import REMARKS, IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of
+from beamstar.io.inputs.tables import Row, cell_text
 
 Values = Callable[[], Iterator[tuple[str, object]]]
 """Gives each document's JSON value, and where it stands."""

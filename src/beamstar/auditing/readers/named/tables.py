@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, zip_longest
 
-from beamstar._support.files import FilePath, name_of, read_lines
-from beamstar._support.inputs.tables import Row, binary_format, delimited_rows, read_sheets
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
 from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers import FORMATS
@@ -22,6 +20,8 @@ from beamstar.auditing.readers.named.columns import (
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, read_lines
+from beamstar.io.inputs.tables import Row, binary_format, delimited_rows, read_sheets
 
 # A comma may stand within the cells of a higher rank, and a space within any.
 _DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}

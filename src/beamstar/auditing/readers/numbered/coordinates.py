@@ -6,7 +6,6 @@ from itertools import chain, groupby, islice, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
     Index,
     IndexedDocument,
@@ -18,6 +17,7 @@ from beamstar.auditing.index import (
 from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
 from beamstar.auditing.readers.vocabulary import check_size
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, read_lines
 
 _MOST_EMPTY = 10**7  # Documents that a header may claim beyond those that have entries.
 

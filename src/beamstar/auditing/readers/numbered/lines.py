@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from beamstar._support.files import FilePath, name_of, read_lines
 from beamstar.auditing.index import (
     HashedColumns,
     Index,
@@ -20,6 +19,7 @@ from beamstar.auditing.index import (
 from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, read_lines
 
 _ENTRY_LINE = re.compile(r"([-+\d.,eE]+\s+)?(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)")
 

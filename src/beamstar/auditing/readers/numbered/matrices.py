@@ -10,11 +10,11 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.files import FilePath, name_of, open_bytes, seekable
 from beamstar.auditing.index import Index, IndexedDocument, numbered_document
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import check_size, refuse_pickle
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, open_bytes, seekable
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

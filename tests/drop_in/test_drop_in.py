@@ -11,8 +11,8 @@ from unusual_models import with_adapter
 
 import beamstar
 from beamstar import BeamstarError, BeamstarWarning
-from beamstar.neural.generate import dispatch
-from beamstar.neural.generate.prepared import prepare
+from beamstar.drop_in import dispatch
+from beamstar.drop_in.prepared import prepare
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::beamstar.BeamstarWarning")]
 

@@ -7,9 +7,9 @@ from transformers import GenerationMixin
 from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import ModelOutput
 
+from beamstar.drop_in.prepared import PreparedModel
+from beamstar.drop_in.request import Request
 from beamstar.errors import BeamstarError
-from beamstar.neural.generate.prepared import PreparedModel
-from beamstar.neural.generate.request import Request
 from beamstar.neural.prefix_tree import PrefixNode
 
 

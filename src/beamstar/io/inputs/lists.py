@@ -3,11 +3,11 @@
 import os
 import re
 
-from beamstar._support.files import FilePath, name_of, read_lines, read_text
-from beamstar._support.inputs import tables
-from beamstar._support.inputs.literals import opens_literal, parse_literal
-from beamstar._support.inputs.texts import plain_suffix
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, read_lines, read_text
+from beamstar.io.inputs import tables
+from beamstar.io.inputs.literals import opens_literal, parse_literal
+from beamstar.io.inputs.texts import plain_suffix
 
 _HEADING = re.compile(
     r"(?i)(stop|watch)?[ _-]?(word|term|token|phrase|name|text|label|choice)s?|x|v1|0"

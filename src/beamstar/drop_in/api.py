@@ -37,8 +37,8 @@ def generate(
         What `model.generate` returns: the sequences, or with `return_dict_in_generate` its output
         class, in which only the cache of keys and values is None.
     """
-    from beamstar.neural.generate.dispatch import generate_alike, generate_in_transformers
-    from beamstar.neural.generate.request import NotAlike
+    from beamstar.drop_in.dispatch import generate_alike, generate_in_transformers
+    from beamstar.drop_in.request import NotAlike
 
     arguments = kwargs if inputs is None else {"inputs": inputs, **kwargs}
     try:
@@ -74,8 +74,8 @@ def custom_generate(
     Returns:
         What transformers' own decoding loop returns.
     """
-    from beamstar.neural.generate.dispatch import decode, decode_in_transformers
-    from beamstar.neural.generate.request import NotAlike, Request
+    from beamstar.drop_in.dispatch import decode, decode_in_transformers
+    from beamstar.drop_in.request import NotAlike, Request
 
     # transformers passes a custom loop neither of these. It has begun the stream, though, and
     # whoever reads that would wait for ever.

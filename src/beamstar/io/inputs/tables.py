@@ -9,8 +9,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from beamstar._support.files import MAX_LINE, FilePath, name_of, open_bytes, seekable
 from beamstar.errors import BeamstarError
+from beamstar.io.files import MAX_LINE, FilePath, name_of, open_bytes, seekable
 
 if TYPE_CHECKING:
     import pyarrow

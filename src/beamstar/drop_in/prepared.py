@@ -8,10 +8,10 @@ import torch
 import xxhash
 from transformers import PreTrainedModel
 
+from beamstar.drop_in.request import NotAlike
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.config import Unsupported
 from beamstar.neural.fast.engine import FastEngine
-from beamstar.neural.generate.request import NotAlike
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.neural.torch.engine import TorchEngine
 from beamstar.neural.torch.loading import describe

@@ -3,7 +3,7 @@
 import pytest
 
 from beamstar import BeamstarError
-from beamstar._support.inputs.weighted_lists import read_weighted_list
+from beamstar.io.inputs.weighted_lists import read_weighted_list
 
 WEIGHTS = {"Catelyn": 12, "Boeing 747": 7.5, "John 3:16": None}
 

@@ -10,11 +10,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from beamstar._support.files import FilePath, name_of, read_lines
-from beamstar._support.inputs import tables
-from beamstar._support.inputs.lists import read_list
-from beamstar._support.inputs.literals import opens_literal, parse_literal
 from beamstar.errors import BeamstarError
+from beamstar.io.files import FilePath, name_of, read_lines
+from beamstar.io.inputs import tables
+from beamstar.io.inputs.lists import read_list
+from beamstar.io.inputs.literals import opens_literal, parse_literal
 
 _PHRASE_HEADING = re.compile(r"(?i)((hot|key)[ _-]?)?(word|term|phrase|name|text)s?")
 _WEIGHT_HEADING = re.compile(r"(?i)(boost[ _-]?)?weights?|boosts?")

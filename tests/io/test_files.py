@@ -7,15 +7,9 @@ import tracemalloc
 import pytest
 
 from beamstar import BeamstarError
-from beamstar._support import files
-from beamstar._support.files import (
-    check_writable,
-    compressing,
-    read_blocks,
-    read_lines,
-    read_text,
-    write_atomically,
-)
+from beamstar.io import files
+from beamstar.io.files import read_blocks, read_lines, read_text
+from beamstar.io.writing import check_writable, compressing, write_atomically
 
 LINES = ["naïve a", "", "日本 \u2028 b"]
 

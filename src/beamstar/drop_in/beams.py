@@ -9,10 +9,10 @@ from transformers.generation import GenerateBeamDecoderOnlyOutput, GenerateBeamE
 from transformers.generation.configuration_utils import GenerationMode
 from transformers.utils import ModelOutput
 
+from beamstar.drop_in.prepared import PreparedModel
+from beamstar.drop_in.request import Request
+from beamstar.drop_in.request_scorer import RequestScorer, TokenOrigin
 from beamstar.errors import BeamstarError
-from beamstar.neural.generate.prepared import PreparedModel
-from beamstar.neural.generate.request import Request
-from beamstar.neural.generate.request_scorer import RequestScorer, TokenOrigin
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.search.beam.search import beam_results
 from beamstar.search.options import BeamOptions, Stop

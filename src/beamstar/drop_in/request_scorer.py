@@ -14,8 +14,8 @@ from typing import NamedTuple, cast
 
 import torch
 
-from beamstar.neural.generate.prepared import PreparedModel
-from beamstar.neural.generate.request import Request
+from beamstar.drop_in.prepared import PreparedModel
+from beamstar.drop_in.request import Request
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.neural.torch.device_table import DeviceTable
 from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress

@@ -1,6 +1,6 @@
 """An audit's findings in plain sentences. None of them may read as "safe"."""
 
-from beamstar.report.audit.records import AuditSummary, DetailKind
+from beamstar.auditing.records import AuditSummary, DetailKind
 
 DETAIL_NAMES: dict[DetailKind, tuple[str, str]] = {
     "watched": ("watched term", "watched terms"),

@@ -6,10 +6,10 @@ import zipfile
 import pytest
 
 from beamstar import BeamstarError
-from beamstar._support.files import read_lines, text_settings
-from beamstar._support.inputs.lists import read_list
-from beamstar._support.inputs.texts import read_bag_lines, read_text_blocks, read_texts
 from beamstar.cli.output import printable
+from beamstar.io.files import read_lines, text_settings
+from beamstar.io.inputs.lists import read_list
+from beamstar.io.inputs.texts import read_bag_lines, read_text_blocks, read_texts
 
 TEXTS = ["we met, at the café", "thank you"]
 RECORDS = [{"id": f"m{n}", "text": text} for n, text in enumerate(TEXTS)]

@@ -18,16 +18,16 @@ from transformers.generation.utils import GENERATION_MODES_MAPPING
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import ModelOutput
 
-from beamstar.errors import BeamstarError
-from beamstar.neural.generate.beams import (
+from beamstar.drop_in.beams import (
     is_plain_beam_search,
     plain_beam_search,
     restored_beam_search,
 )
-from beamstar.neural.generate.prepared import check_arithmetic, prepare
-from beamstar.neural.generate.request import NotAlike, Request
-from beamstar.neural.generate.stand_in import run_transformers_loop
-from beamstar.neural.generate.start_states import start_states
+from beamstar.drop_in.prepared import check_arithmetic, prepare
+from beamstar.drop_in.request import NotAlike, Request
+from beamstar.drop_in.stand_in import run_transformers_loop
+from beamstar.drop_in.start_states import start_states
+from beamstar.errors import BeamstarError
 from beamstar.neural.torch.engine import TorchEngine
 from beamstar.neural.torch.wrappers import unwrap
 

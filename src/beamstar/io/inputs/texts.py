@@ -9,7 +9,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from beamstar._support.files import (
+from beamstar.errors import BeamstarError
+from beamstar.io.files import (
     COMPRESSED_SUFFIXES,
     TEXT_SETTINGS,
     FilePath,
@@ -17,9 +18,8 @@ from beamstar._support.files import (
     read_blocks,
     read_lines,
 )
-from beamstar._support.inputs import tables
-from beamstar._support.inputs.literals import opens_literal, parse_literal
-from beamstar.errors import BeamstarError
+from beamstar.io.inputs import tables
+from beamstar.io.inputs.literals import opens_literal, parse_literal
 
 TEXT_FIELDS = (
     *("text", "body", "content", "contents", "page_content", "message", "sentence", "original"),

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers.utils import ModelOutput
 
-from beamstar.neural.generate.request import NotAlike, Request
+from beamstar.drop_in.request import NotAlike, Request
 from beamstar.neural.inputs import to_numpy
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput

@@ -8,8 +8,8 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from beamstar.report.audit import verdict
-from beamstar.report.audit.records import AuditedDocument, AuditSummary, ExposedDetail
+from beamstar.auditing.records import AuditedDocument, AuditSummary, ExposedDetail
+from beamstar.auditing.report import verdict
 from beamstar.report.pages import write_page
 
 _DOCUMENTS = 200  # The report shows the most exposed, up to this many,
