@@ -5,6 +5,7 @@ annotation would differ from one version of Python or NumPy to the next.
 """
 
 import ast
+import inspect
 from importlib import import_module
 from pathlib import Path
 
@@ -174,7 +175,9 @@ class _Reference:
 
     def _function(self, function, documented, name=None):
         parameters = [
-            p for p in function.parameters if p.name not in ("self", "cls") and p.name[0] != "_"
+            p
+            for p in self._parameters(function)
+            if p.name not in ("self", "cls") and p.name[0] != "_"
         ]
         meanings = {
             name.strip(" *"): item.description
@@ -197,6 +200,22 @@ class _Reference:
                 lead = " ".join(filter(None, [f"**{kind.value.title()}**", error]))
                 blocks.append(f"{lead}: {prose(item.description)}")
         return blocks
+
+    def _parameters(self, function):
+        """A function's parameters. Each key of `**options: Unpack[SomeTypedDict]` is one."""
+        for parameter in function.parameters:
+            if not str(parameter.annotation).startswith("Unpack["):
+                yield parameter
+                continue
+            keywords = _target(self.objects[parameter.annotation.slice.canonical_path])
+            live = inspect.signature(getattr(import_module(function.module.path), function.name))
+            for key in self._members(keywords):
+                yield griffe.Parameter(
+                    key.name,
+                    annotation=key.annotation,
+                    kind=griffe.ParameterKind.keyword_only,
+                    default=repr(live.parameters[key.name].default),
+                )
 
     def _signature(self, name, parameters, returns, with_types):
         """Types stand here only if no table of parameters will give them."""

@@ -2,59 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from typing import Unpack
 
-from beamstar._support.options import check_many, checks_names
+from beamstar._support.options import check_many
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.index import Bag
-from beamstar.recovery.bag.length import LengthEstimator
 from beamstar.recovery.cancellation import Halt, map_cancellable
-from beamstar.recovery.options import (
-    Breaks,
-    Effort,
-    HeuristicName,
-    Kind,
-    KnownWords,
-    NeuralSource,
-    PruneRule,
-    RecoveryOptions,
-    Search,
-    StopList,
-)
+from beamstar.recovery.options import RecoveryKeywords, RecoveryOptions, takes_options
 from beamstar.recovery.recoverer import Recoverer
 from beamstar.recovery.result import Recovery
-from beamstar.search.observer import Observer
 
 
-@checks_names
+@takes_options(RecoveryKeywords)
 def recover(
     bag: Bag,
     lm: NgramModel | FilePath | None = None,
     *,
-    kind: Kind = RecoveryOptions.kind,
-    length: int | None = None,
-    stop_words: StopList = RecoveryOptions.stop_words,
-    estimator: LengthEstimator | FilePath | None = None,
-    breaks: Breaks = RecoveryOptions.breaks,
-    search: Search = RecoveryOptions.search,
-    heuristic: HeuristicName | None = None,
-    prune: PruneRule = RecoveryOptions.prune,
-    beam_width: int | None = None,
-    max_states: int | None = None,
-    n_best: int = RecoveryOptions.n_best,
-    time_limit: float | None = None,
-    neural: "NeuralSource | None" = None,
-    ngram_weight: float = RecoveryOptions.ngram_weight,
-    observer: Observer | None = None,
-    effort: Effort = RecoveryOptions.effort,
-    starts_with: KnownWords | None = None,
-    ends_with: KnownWords | None = None,
-    keep: str | Iterable[KnownWords] | None = None,
-    chunks: str | None = None,
     progress: Progress | None = None,
     jobs: int | None = None,
+    **options: Unpack[RecoveryKeywords],
 ) -> Recovery:
     """Find the most probable document that has the index `bag`.
 
@@ -93,38 +62,19 @@ def recover(
             steps, and returns a context manager that gives a function to advance it.
         jobs: Cores to use; None is all. One bag uses several only with a neural model.
     """
-    options = RecoveryOptions.among(locals())
-    [result] = map_cancellable(partial(Recoverer(lm, options, jobs), progress=progress), [bag], 1)
+    recoverer = Recoverer(lm, RecoveryOptions.of(options), jobs)
+    [result] = map_cancellable(partial(recoverer, progress=progress), [bag], 1)
     return result
 
 
-@checks_names
+@takes_options(RecoveryKeywords)
 def recover_all(
     bags: Iterable[Bag],
     lm: NgramModel | FilePath | None = None,
     *,
-    kind: Kind = RecoveryOptions.kind,
-    length: int | None = None,
-    stop_words: StopList = RecoveryOptions.stop_words,
-    estimator: LengthEstimator | FilePath | None = None,
-    breaks: Breaks = RecoveryOptions.breaks,
-    search: Search = RecoveryOptions.search,
-    heuristic: HeuristicName | None = None,
-    prune: PruneRule = RecoveryOptions.prune,
-    beam_width: int | None = None,
-    max_states: int | None = None,
-    n_best: int = RecoveryOptions.n_best,
-    time_limit: float | None = None,
-    neural: "NeuralSource | None" = None,
-    ngram_weight: float = RecoveryOptions.ngram_weight,
-    observer: Observer | None = None,
-    effort: Effort = RecoveryOptions.effort,
-    starts_with: KnownWords | None = None,
-    ends_with: KnownWords | None = None,
-    keep: str | Iterable[KnownWords] | None = None,
-    chunks: str | None = None,
     progress: Progress | None = None,
     jobs: int | None = None,
+    **options: Unpack[RecoveryKeywords],
 ) -> Iterator[Recovery]:
     """Recover each bag, several at once, and yield the results in order.
 
@@ -136,11 +86,10 @@ def recover_all(
             different bags may come from different threads.
         jobs: Cores to use; None is all.
     """
-    options = RecoveryOptions.among(locals())
     check_many("bags", bags)
     if isinstance(bags, Mapping):  # Each of its keys would be a bag.
         raise BeamstarError("bags must be a list, not a mapping; for one bag, call recover")
-    recoverer = Recoverer(lm, options, jobs)
+    recoverer = Recoverer(lm, RecoveryOptions.of(options), jobs)
 
     def recover_one(numbered: tuple[int, Bag], halt: Halt) -> Recovery:
         return recoverer(numbered[1], halt, index=numbered[0], progress=progress)

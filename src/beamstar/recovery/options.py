@@ -1,24 +1,29 @@
 """The settings of a recovery, checked once."""
 
+import inspect
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, get_args
 
 from beamstar._support.options import (
     Checked,
+    Parameters,
+    Returned,
     check_callable,
     check_choice,
     check_many,
     check_number,
     check_positive,
     check_whole,
+    checks_names,
 )
 from beamstar.errors import BeamstarError
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
+    from beamstar.io.files import FilePath
     from beamstar.recovery.bag.length import LengthEstimator
     from beamstar.search.observer import Observer
     from beamstar.search.scorer import Scorer
@@ -32,12 +37,14 @@ Breaks = Literal["auto", "on", "off"]
 KnownWords: TypeAlias = str | Sequence[str]
 """Text, or its tokens."""
 StopList: TypeAlias = str | os.PathLike[str] | Iterable[str]
-EstimatorSource: TypeAlias = "LengthEstimator | str | os.PathLike[str]"
 NeuralSource: TypeAlias = "Scorer | PreTrainedModel | str | os.PathLike[str]"
 
 MAX_WORDS = 5_000
 MAX_PREFIXES = 200_000_000
 """The most prefixes that a search may hold: about 10 GB for A*."""
+
+WORK_FACTORS = {"low": 1 / 8, "normal": 1, "high": 8}
+"""What each `effort` multiplies the budgets of an n-gram search by."""
 
 # What applies where an option is None.
 BEAM_WIDTH, NEURAL_BEAM_WIDTH, MAX_STATES = 512, 32, 100_000
@@ -51,21 +58,51 @@ LONGEST_SENTENCE, LONGEST_NGRAM_SENTENCE = 39, 59
 """With `breaks="auto"`, a bag of more words is a document of several sentences. The second is for
 n-grams alone, which order a shorter paragraph about as well without breaks, and prove more."""
 SHORT_SENTENCES = 15
-"""A model whose sentences average fewer tokens takes the first: such a bag is three of them."""
+"""A model whose sentences average fewer tokens than this always uses `LONGEST_SENTENCE`."""
 
 _CHOICES = {"kind": Kind, "search": Search, "prune": PruneRule, "breaks": Breaks, "effort": Effort}
 _LIMITS = {"length": MAX_WORDS, "beam_width": 10_000_000, "max_states": MAX_PREFIXES}
 _MOST_ORDERINGS = 10_000
 
 
+class SearchKeywords(TypedDict, total=False):
+    """The keyword arguments that `recover`, `recover_all` and `audit` share."""
+
+    length: int | None
+    estimator: "LengthEstimator | FilePath | None"
+    breaks: Breaks
+    effort: Effort
+    search: Search
+    heuristic: HeuristicName | None
+    prune: PruneRule
+    beam_width: int | None
+    max_states: int | None
+    n_best: int
+    time_limit: float | None
+    neural: "NeuralSource | None"
+    ngram_weight: float
+    observer: "Observer | None"
+
+
+class RecoveryKeywords(SearchKeywords, total=False):
+    """Those, and what the caller knows about the index and the text."""
+
+    kind: Kind
+    stop_words: StopList
+    starts_with: KnownWords | None
+    ends_with: KnownWords | None
+    keep: str | Iterable[KnownWords] | None
+    chunks: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class RecoveryOptions(Checked):
-    """The keyword arguments of `recover`, which explains each. The flags have the same names."""
+    """`RecoveryKeywords` with their defaults and checks. `recover` explains each."""
 
     kind: Kind = "counts"
     length: int | None = None
     stop_words: StopList = "english"
-    estimator: "EstimatorSource | None" = None
+    estimator: "LengthEstimator | FilePath | None" = None
     breaks: Breaks = "auto"
     search: Search = "auto"
     heuristic: HeuristicName | None = None
@@ -128,3 +165,29 @@ class RecoveryOptions(Checked):
         if self.neural is not None and self.search == "beam":
             return self.heuristic or "lagrangian"
         return self.heuristic or DEFAULT_HEURISTICS[self.search]
+
+
+def takes_options(
+    keywords: type,
+) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
+    """Decorate a function that ends in `**options: Unpack[keywords]`.
+
+    Its signature then shows each option with its default, and it refuses any other keyword.
+    """
+    options = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=getattr(RecoveryOptions, name),
+            annotation=annotation,
+        )
+        for name, annotation in keywords.__annotations__.items()
+    ]
+
+    def decorate(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+        signature = inspect.signature(function)
+        *named, _ = signature.parameters.values()
+        function.__signature__ = signature.replace(parameters=named + options)  # type: ignore[attr-defined]
+        return checks_names(function)
+
+    return decorate

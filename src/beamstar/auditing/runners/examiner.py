@@ -9,11 +9,11 @@ from beamstar.auditing.exposure.detector import ExposureDetector
 from beamstar.auditing.measures.overlap import measure
 from beamstar.auditing.records import AuditedDocument
 from beamstar.auditing.runners.case import AuditCase
-from beamstar.auditing.runners.searches import Recovered, Searches
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery import confidence
 from beamstar.recovery.cancellation import Halt, new_halt
+from beamstar.recovery.evidence.recoverer import EvidenceRecoverer, Recovered
 from beamstar.recovery.options import RecoveryOptions
 from beamstar.recovery.result import Recovery
 
@@ -33,7 +33,7 @@ class Examiner:
 
     def __init__(self, settings: ExaminerSettings, jobs: int | None = None) -> None:
         self.settings, self.lm, self.options = settings, settings.lm, settings.options
-        self.searches = Searches(self.lm, self.options, jobs)
+        self.searches = EvidenceRecoverer(self.lm, self.options, jobs)
 
     def __reduce__(self) -> tuple[type["Examiner"], tuple[ExaminerSettings]]:
         return Examiner, (self.settings,)
@@ -74,7 +74,7 @@ class Examiner:
         if case.problem:
             return _skipped(case.problem)
         try:
-            found = self.searches(case, halt)
+            found = self._search(case, halt)
         except BeamstarError as error:
             return _skipped(str(error))
         except MemoryError:
@@ -84,21 +84,32 @@ class Examiner:
             return _skipped(result.reason or f"its search ended early ({result.stop_reason})")
         return found
 
+    def _search(self, case: AuditCase, halt: Halt) -> Recovered:
+        if case.is_sequence:
+            return self.searches.in_order(case.terms, case.evidence.alternatives, halt)
+        return self.searches(
+            case.evidence,
+            halt,
+            is_binary=case.is_binary,
+            drops_stop_words=case.drops_stop_words,
+            length=case.length or (self.options.length if case.is_analyzed else None),
+        )
+
     def _confidence(self, found: Recovered) -> list[float]:
         """For each joint; or for none, where the model cannot judge."""
-        if set(found.told) == {1}:
-            return [1.0] * len(found.told)
+        if set(found.adjacency_prior) == {1}:
+            return [1.0] * len(found.adjacency_prior)
         if not self.settings.estimates:
             return []
         best = found.result.hypotheses[0]
         chances = list(best.confidence) or confidence.estimate(self.lm, best, found.kind)
-        joints = zip_longest(chances, found.told, fillvalue=0.0)
+        joints = zip_longest(chances, found.adjacency_prior, fillvalue=0.0)
         return [round(1 - (1 - chance) * (1 - told), 3) for chance, told in joints]
 
 
 def _joined(found: Recovered, analyzer: Analyzer) -> Recovered:
     """The result with its subwords joined into words."""
-    hypotheses, told = [], found.told
+    hypotheses, told = [], found.adjacency_prior
     for best in found.result.hypotheses:
         words = analyzer.spell(best.tokens)
         if (tokens := tuple(word for _, word in words)) == best.tokens:

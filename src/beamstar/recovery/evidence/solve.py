@@ -126,15 +126,15 @@ def _spell(compiled: CompiledEvidence, moves: list[int]) -> list[OutputToken]:
     return tokens
 
 
-def held_joints(evidence: Evidence, path: Ngram) -> list[bool]:
-    """For each joint between entries, whether an n-gram of the index holds it."""
+def indexed_pairs(evidence: Evidence, path: Ngram) -> list[bool]:
+    """For each two adjacent entries of `path`, whether an n-gram of the index contains them."""
     pairs = evidence.pairs()
     return [pair in pairs for pair in pairwise(path)]
 
 
 def _certain_runs(evidence: Evidence, path: Ngram) -> tuple[tuple[int, int], ...]:
     """Runs of three or more words. Two pairs surely meet only in a word that occurs once."""
-    once, held, runs, start = Counter(path), held_joints(evidence, path), [], 0
+    once, held, runs, start = Counter(path), indexed_pairs(evidence, path), [], 0
     links = (
         before and after and once[entry] == evidence.words.get(entry) == 1
         for entry, (before, after) in zip(path[1:], pairwise(held), strict=False)

@@ -1,19 +1,19 @@
-"""Choosing the search for a document, by what its index tells.
+"""Recover a document from whatever an index keeps of it. This is the search that audits run.
 
-Words alone, or a whole set of pairs, go to `recover`'s own searches, which can prove their result.
-Anything more goes to the search under mixed evidence.
+Words alone, or all the word pairs of a text, go to `recover`'s own searches, which can prove their
+result. Any other evidence goes to the beam search of this package.
 """
 
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from beamstar._support.parallel import count_jobs
-from beamstar.auditing.runners.case import AuditCase
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import load_estimator
 from beamstar.recovery.bag.lexicon import look_up
@@ -21,27 +21,33 @@ from beamstar.recovery.bag.stop_words import load_stop_words
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.evidence.constraints import Gaps
 from beamstar.recovery.evidence.facts import Evidence, Ngram
-from beamstar.recovery.evidence.solve import held_joints, recover_from_evidence
+from beamstar.recovery.evidence.solve import indexed_pairs, recover_from_evidence
 from beamstar.recovery.options import MAX_WORDS, Kind, RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.search.scorer import Scorer
 
-_MOST_FILLERS = 100  # Of the stop words, the likeliest are guessed back.
-_STRETCH = 200  # Words of a text in known order whose forms are chosen at once.
-# How much of a joint's doubt a whole stored order removes: between two words that are stored side
-# by side, and elsewhere. Fitted, with the powers in `_told`, to 150 sentences of web text.
+_MOST_FILLERS = 100  # Only the most probable stop words may be inserted.
+_CHUNK_WORDS = 200  # In a text of known order, the forms of so many words are chosen at once.
+# The adjacency prior from an index that lists words in order of first occurrence: for two words
+# that it lists side by side, and for any other two. Fitted, with the exponents in
+# `_adjacency_prior`, to 150 sentences of web text.
 _STORED_TOGETHER, _STORED_APART = 0.97, 0.45
 
 
 class Recovered(NamedTuple):
+    """A result, and what is needed to estimate its confidence."""
+
     result: Recovery
-    kind: Kind  # Whose calibration its confidence follows.
-    told: list[float]  # For each joint, how surely the index itself tells it. Empty for none.
+    kind: Kind
+    """The kind of index whose confidence model applies."""
+    adjacency_prior: list[float]
+    """For each two neighbours in the best text, the probability that the index alone gives to
+    their being neighbours in the original. Empty if the index says nothing about order."""
 
 
-class Searches:
-    """A model and options. Call it on a case, from any thread."""
+class EvidenceRecoverer:
+    """A model and options, loaded once. Call it on a document's evidence, from any thread."""
 
     def __init__(self, lm: NgramModel, options: RecoveryOptions, jobs: int | None) -> None:
         self.lm, self.options, self._jobs = lm, options, jobs
@@ -63,28 +69,31 @@ class Searches:
                 self._recoverers[kind] = Recoverer(self.lm, options, self._jobs)
             return self._recoverers[kind]
 
-    def __call__(self, case: AuditCase, halt: Halt) -> Recovered:
-        evidence = case.evidence
-        kind: Kind = "indicator" if case.is_binary else "counts"
-        kind = "stopwords" if case.drops_stop_words else kind
-        length = case.length or (self.options.length if case.is_analyzed else None)
-        if case.is_sequence:
-            result = self._in_order(case, halt)
-            return Recovered(result, kind, [1.0] * (len(case.terms) - 1))
+    def __call__(
+        self,
+        evidence: Evidence,
+        halt: Halt,
+        *,
+        is_binary: bool,
+        drops_stop_words: bool,
+        length: int | None,
+    ) -> Recovered:
+        """Recover a document. A binary index lost its counts. A `length` of None is estimated."""
+        kind: Kind = "stopwords" if drops_stop_words else "indicator" if is_binary else "counts"
         is_bag = not (evidence.ngrams or evidence.order or evidence.alternatives)
-        if is_bag and not (case.is_binary and case.drops_stop_words and evidence.words):
+        if is_bag and not (is_binary and drops_stop_words and evidence.words):
             length = None if kind == "counts" else length
             return Recovered(self._recoverer(kind)(evidence.words, halt, length), kind, [])
         if kind == "counts" and _is_whole_pairs(evidence):
             pairs = {" ".join(pair): count for pair, count in evidence.ngrams.items()}
             result = self._recoverer("bigrams")(pairs, halt)
             return Recovered(result, kind, [1.0] * sum(pairs.values()))
-        gaps = self._gaps(case, length)
+        gaps = self._gaps(evidence, is_binary, self._fillers if drops_stop_words else [], length)
         options = self.options if self.neural is None else replace(self.options, beam_width=None)
         result, path = recover_from_evidence(self.lm, evidence, gaps, options, halt)
         if self.neural is not None:
-            return self._reorder(result, held_joints(evidence, path), kind, halt)
-        return Recovered(result, kind, [] if gaps.stop_words else _told(evidence, path))
+            return self._reorder(result, indexed_pairs(evidence, path), kind, halt)
+        return Recovered(result, kind, [] if gaps.stop_words else _adjacency_prior(evidence, path))
 
     @cached_property
     def _fillers(self) -> list[str]:
@@ -101,30 +110,32 @@ class Searches:
         stop_words = load_stop_words(self.options.stop_words)
         return load_estimator(self.options.estimator).ratio(self.lm, stop_words)
 
-    def _gaps(self, case: AuditCase, length: int | None) -> Gaps:
-        evidence, counts = case.evidence, case.evidence.counts()
-        fillers = self._fillers if case.drops_stop_words else []
-        if not (fillers or case.is_binary):
+    def _gaps(
+        self, evidence: Evidence, is_binary: bool, fillers: list[str], length: int | None
+    ) -> Gaps:
+        counts = evidence.counts()
+        if not (fillers or is_binary):
             return Gaps()
         if length is None:
             length = counts.total()
-            if (
-                case.is_binary and len(counts) > 1 and not evidence.ngrams
-            ):  # Pairs tell the repeats.
+            # With n-grams, `counts` already includes the repeats that they imply.
+            if is_binary and len(counts) > 1 and not evidence.ngrams:
                 words = [evidence.alternatives.get(entry, (entry,))[0] for entry in counts]
                 ids = [token.word for token in look_up(self.lm, words) if token.word >= 0]
                 estimate = load_estimator(self.options.estimator).from_presence(self.lm, ids)
                 length += estimate - len(ids)
             length = round(length * (self._stop_word_ratio if fillers else 1))
-        return Gaps(max(0, min(length, MAX_WORDS) - counts.total()), fillers, case.is_binary)
+        return Gaps(max(0, min(length, MAX_WORDS) - counts.total()), fillers, is_binary)
 
-    def _in_order(self, case: AuditCase, halt: Halt) -> Recovery:
-        """The text of an index that keeps positions. Only the forms of its words may be open."""
-        started, tokens, choices = time.perf_counter(), list(case.terms), case.evidence.alternatives
+    def in_order(
+        self, sequence: Sequence[str], choices: Mapping[str, tuple[str, ...]], halt: Halt
+    ) -> Recovered:
+        """The text of an index that keeps positions. `choices` are as `Evidence.alternatives`."""
+        started, tokens = time.perf_counter(), list(sequence)
         options, is_proved = RecoveryOptions(beam_width=32, breaks="on"), not choices
-        for start in range(0, len(tokens) if choices else 0, _STRETCH):
+        for start in range(0, len(tokens) if choices else 0, _CHUNK_WORDS):
             terms = {
-                str(place): term for place, term in enumerate(tokens[start : start + _STRETCH])
+                str(place): term for place, term in enumerate(tokens[start : start + _CHUNK_WORDS])
             }
             evidence = Evidence(
                 words=Counter(terms.keys()),
@@ -132,7 +143,7 @@ class Searches:
                 alternatives={place: choices.get(term, (term,)) for place, term in terms.items()},
             )
             found = recover_from_evidence(self.lm, evidence, Gaps(), options, halt)[0]
-            tokens[start : start + _STRETCH] = found.hypotheses[0].tokens
+            tokens[start : start + _CHUNK_WORDS] = found.hypotheses[0].tokens
         text = " ".join(tokens)
         score = self.lm.score(text)
         ordering = Ordering(
@@ -143,7 +154,7 @@ class Searches:
             sentences=(text,) if tokens else (),
             certain=((0, len(tokens)),) if is_proved and tokens else (),
         )
-        return Recovery(
+        result = Recovery(
             hypotheses=[ordering],
             optimal=is_proved,
             bound=score if is_proved else None,
@@ -151,12 +162,13 @@ class Searches:
             seconds=time.perf_counter() - started,
             stop_reason="proved" if is_proved else "finished",
         )
+        return Recovered(result, "counts", [1.0] * (len(sequence) - 1))
 
     def _reorder(self, draft: Recovery, held: list[bool], kind: Kind, halt: Halt) -> Recovered:
         """Let the neural model order the chosen words, around the runs that n-grams hold."""
         best, runs, start = draft.hypotheses[0], [], 0
-        for is_held, joints in groupby(held):
-            count = len(list(joints))
+        for is_held, pairs in groupby(held):
+            count = len(list(pairs))
             runs += [best.tokens[start : start + count + 1]] * is_held
             start += count
         words = Counter(t for place, t in enumerate(best.tokens) if place not in best.inserted)
@@ -164,13 +176,13 @@ class Searches:
         return Recovered(recoverer(words, halt, len(best.tokens), keep=runs), kind, [])
 
 
-def _told(evidence: Evidence, path: Ngram) -> list[float]:
+def _adjacency_prior(evidence: Evidence, path: Ngram) -> list[float]:
     share, together = len(evidence.order) / len(set(path)), set(pairwise(evidence.order))
     stored = (
-        _STORED_TOGETHER * share**0.7 if joint in together else _STORED_APART * share**2
-        for joint in pairwise(path)
+        _STORED_TOGETHER * share**0.7 if pair in together else _STORED_APART * share**2
+        for pair in pairwise(path)
     )
-    return list(map(max, stored, map(float, held_joints(evidence, path))))
+    return list(map(max, stored, map(float, indexed_pairs(evidence, path))))
 
 
 def _is_whole_pairs(evidence: Evidence) -> bool:
