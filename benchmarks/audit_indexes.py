@@ -21,7 +21,7 @@ import Stemmer
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 import beamstar
-from beamstar.auditing.measures.overlap import Tally
+from beamstar.auditing.measures.overlap import OverlapTotals
 
 WORDS = re.compile(r"\w\w+").findall
 
@@ -108,7 +108,7 @@ INDEXES = {
 
 
 def figures(found):
-    first, details = Tally(), 0
+    first, details = OverlapTotals(), 0
     for place, record in enumerate(found.documents()):
         details += record["details"]
         if place < 20 and (measures := record.get("measures")):

@@ -20,7 +20,7 @@ from sklearn.preprocessing import Binarizer, MaxAbsScaler
 
 import beamstar
 from beamstar import BeamstarError, BeamstarWarning
-from beamstar.auditing.inference.weights import Weighting
+from beamstar.auditing.weights import Weighting
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 

@@ -12,7 +12,12 @@ from hypothesis import strategies as st
 import beamstar
 from beamstar import BeamstarError
 from beamstar._support.bleu import corpus_bleu
-from beamstar.auditing.measures.overlap import Tally, compare, matching_lengths, matching_runs
+from beamstar.auditing.measures.overlap import (
+    OverlapTotals,
+    compare,
+    matching_lengths,
+    matching_runs,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 texts = st.lists(st.sampled_from("abc"), min_size=4, max_size=14)
@@ -20,7 +25,7 @@ texts = st.lists(st.sampled_from("abc"), min_size=4, max_size=14)
 
 @given(st.lists(st.tuples(texts, texts), min_size=1, max_size=4))
 def test_measures_equal_sacrebleus_and_difflibs(pairs):
-    tally = Tally()
+    tally = OverlapTotals()
     for tokens, original in pairs:
         lengths = matching_lengths(tokens, original)
         tally.add(found := compare(tokens, original, lengths), len(original))

@@ -17,8 +17,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import beamstar
 from beamstar import BeamstarError
-from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.opening import open_index
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.vocabulary import read_vocabulary
 
 ABC = ["a", "b", "c"]

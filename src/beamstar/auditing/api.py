@@ -6,14 +6,14 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Self, Unpack
 
-from beamstar._support.options import checks_names
 from beamstar._support.progress import Progress
-from beamstar.auditing import journal
+from beamstar.auditing import store
 from beamstar.auditing.measures.limits import MeasureLimit
-from beamstar.auditing.options import (
-    AuditOptions,
+from beamstar.auditing.options import AuditOptions
+from beamstar.auditing.preparation import AuditRequest
+from beamstar.auditing.readers.options import (
     IdfSource,
     IndexSource,
     ReadOptions,
@@ -23,22 +23,10 @@ from beamstar.auditing.options import (
 from beamstar.auditing.records import AuditedDocument, AuditSummary
 from beamstar.auditing.report.verdict import findings
 from beamstar.auditing.run import run_audit
-from beamstar.auditing.subject import AuditRequest
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath, text_settings
 from beamstar.ngram.model import NgramModel
-from beamstar.recovery.bag.length import LengthEstimator
-from beamstar.recovery.options import (
-    Breaks,
-    Effort,
-    HeuristicName,
-    Kind,
-    PruneRule,
-    RecoveryOptions,
-    Search,
-)
-from beamstar.search.observer import Observer
-from beamstar.search.scorer import Scorer
+from beamstar.recovery.options import Kind, RecoveryOptions, SearchKeywords, StopList, takes_options
 
 
 @dataclass(frozen=True)
@@ -53,18 +41,18 @@ class Audit:
     @classmethod
     def open(cls, folder: FilePath) -> Self:
         """The finished audit in `folder`, from any release. It needs no index."""
-        if (summary := journal.finished_summary(Path(folder))) is None:
+        if (summary := store.finished_summary(Path(folder))) is None:
             raise BeamstarError(f"{folder} holds no finished audit")
         return cls(Path(folder), summary)
 
     @property
     def report(self) -> Path:
         """The HTML page."""
-        return self.folder / journal.REPORT
+        return self.folder / store.REPORT
 
     def documents(self) -> Iterator[AuditedDocument]:
         """Each line of documents.jsonl."""
-        yield from journal.read_records(self.folder / journal.DOCUMENTS)
+        yield from store.read_records(self.folder / store.DOCUMENTS)
 
     def texts(self) -> list[str | None]:
         """Each document's recovered text; None for one that was skipped."""
@@ -72,7 +60,7 @@ class Audit:
         return [hypotheses[0]["text"] if hypotheses else None for hypotheses in found]
 
     def failures(self, *limits: str) -> list[str]:
-        """A sentence for each limit that the audit passes, such as `"exposed>0"` or `"bleu>30"`."""
+        """A sentence for each limit that is exceeded, such as `"exposed>0"` or `"bleu>30"`."""
         found = (MeasureLimit.parse(limit).failure(self.summary) for limit in limits)
         return list(filter(None, found))
 
@@ -80,7 +68,7 @@ class Audit:
         return "\n".join([*findings(self.summary), self.summary["caution"]])
 
 
-@checks_names
+@takes_options(SearchKeywords)
 def audit(
     matrix: IndexSource,
     vectorizer: Vectorizer | WordsSource | None = None,
@@ -110,25 +98,14 @@ def audit(
     cluster: str | None = None,
     progress: Progress | None = None,
     lm: FilePath | NgramModel | None = None,
-    neural: FilePath | Scorer | None = None,
     neural_budget: int = AuditOptions.neural_budget,
-    ngram_weight: float | None = None,
     kind: Kind | None = None,
-    length: int | None = None,
-    stop_words: FilePath | Iterable[str] | None = None,
-    estimator: FilePath | LengthEstimator | None = None,
-    breaks: Breaks | None = None,
-    effort: Effort | None = None,
-    search: Search | None = None,
-    heuristic: HeuristicName | None = None,
-    prune: PruneRule | None = None,
-    beam_width: int | None = None,
-    max_states: int | None = None,
-    n_best: int | None = None,
-    time_limit: float | None = None,
-    observer: Observer | None = None,
+    stop_words: StopList | None = None,
+    **options: Unpack[SearchKeywords],
 ) -> Audit:
     """Show how much text an index gives away. A failed recovery does not show that it is safe.
+
+    The options that are not explained here are those of `recover`.
 
     Args:
         matrix: The index: a matrix with a row for each document, a DataFrame, a file, or a
@@ -141,11 +118,11 @@ def audit(
         watch: Words or phrases to look for, beside names, numbers, dates and addresses: a list, or
             a file.
         text_field: The column or field of `originals` that holds the texts.
-        encoding: That of text files which are not UTF-8, such as "cp1252".
-        originals_encoding: That of `originals`, where it is not that of the other files.
+        encoding: The encoding of text files that are not UTF-8, such as "cp1252".
+        originals_encoding: The encoding of `originals`, if it differs from `encoding`.
         vocabulary: Another name for `vectorizer`.
         idf: Each word's inverse document frequency, where the index itself does not give it.
-        format: The file's format, where it is told wrongly from the content.
+        format: The file's format, if it is detected wrongly.
         first_id: The id of the first word in an svmlight or LDA-C file: 0 or 1.
         id_column: The column that names the documents, or "none".
         term_column: In a long table, the column of words.
@@ -155,7 +132,7 @@ def audit(
         table: The table of a database, or the sheet of a workbook, where there are several.
         stemmer: The Snowball algorithm that stemmed the words, or "none"; by default, inferred.
         dictionary: More words to try for hashes, stems and subwords: a list, or a file.
-        sample: Audit only so many documents, picked at random.
+        sample: Audit only this many documents, picked at random.
         seed: Which documents a sample picks.
         defence_sample: The most originals to try defences on; 0 for none.
         jobs: The cores to use; by default, all.
@@ -165,23 +142,12 @@ def audit(
         neural: A causal model, as `load_model` takes or returns it, to recover the most exposed
             documents again.
         neural_budget: The most words, in all, of the documents that the neural model gets.
-        ngram_weight: The n-gram score's weight beside the neural model's.
         kind: What the index keeps; by default, this is inferred.
         length: Every document's number of tokens, instead of an estimate.
         stop_words: The words that the index leaves out; by default, these are inferred.
-        estimator: A `LengthEstimator` or its file.
-        breaks: Whether a document may hold several sentences.
-        effort: How much work to spend on each document, as for `recover`.
-        search: The search, as for `recover`.
-        heuristic: The search's future cost.
-        prune: What A* drops when its queue is full.
-        beam_width: The beam's width.
-        max_states: The most prefixes that a search holds in memory.
-        n_best: How many orderings to keep for each document.
-        time_limit: Seconds a document. Results then depend on the machine.
-        observer: Called with each `Step` of each search.
+        time_limit: Seconds for each document. Results then depend on the machine.
     """
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {name: value for name, value in (locals() | options).items() if value is not None}
     if vectorizer is not None and given.setdefault("vocabulary", vectorizer) is not vectorizer:
         raise BeamstarError("give a vectorizer or a vocabulary, not both")
     recovery = {

@@ -1,14 +1,15 @@
-"""run.json: what tells one audit from another, in terms that outlast a release.
+"""run.json: the fingerprint that identifies an audit, and stays comparable between releases.
 
-A fingerprint rests only on values: the index's entries, the texts, the model's arrays and the
-options that the user gave. Where release 0.1.0 took the checksum of an object's repr, that text is
-spelled out here, so renaming a class or adding a field changes nothing.
+A fingerprint depends only on values: the index's entries, the texts, the model's arrays and the
+options. Stored folders hold checksums of the text that `_spelled` makes, so that text must not
+change when a class is renamed or gains a field.
 """
 
 import json
 import os
 import zlib
 from collections.abc import Collection, Mapping
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -25,27 +26,11 @@ Fingerprint: TypeAlias = dict[str, object]
 
 VERSION = 1
 """Of the folder's format. A new field needs no new version."""
-METHOD = 2
+METHOD = 3
 """Raise it when the same index and options give other records, so that no folder mixes the two."""
 
-_FIRST_DEFAULTS: dict[str, object] = {
-    "length": None,
-    "estimator": None,
-    "breaks": "auto",
-    "search": "auto",
-    "heuristic": None,
-    "prune": "shortest",
-    "beam_width": None,
-    "max_states": None,
-    "n_best": 1,
-    "time_limit": None,
-    "neural": None,
-    "ngram_weight": 0.4,
-    "observer": None,
-}
-"""Release 0.1.0 did not record which options were given: they are those that differ from these."""
-_PROBED, _PROBE_TOLERANCE = 8, 2e-3
-_AN_OBJECT = "an object"
+_OPTIONS = [field.name for field in fields(RecoveryOptions)]
+_SCORES, _SCORE_TOLERANCE = 8, 2e-3
 _INFERRED = ("kind", "stop_words")
 _TRAITS = (
     "smoothing",
@@ -62,7 +47,6 @@ def fingerprint(
     inputs: Mapping[str, object], lm: NgramModel, options: RecoveryOptions, given: Collection[str]
 ) -> Fingerprint:
     """`inputs` are the digests of what is audited, and of the audit's own options."""
-    names = dict.fromkeys([*_INFERRED, *_FIRST_DEFAULTS, *given])
     run = {
         "version": VERSION,
         "beamstar": beamstar.__version__,
@@ -70,14 +54,14 @@ def fingerprint(
         **inputs,
         "model": _model_checksum(lm),
         "given": sorted(given),
-        **{name: _plain(getattr(options, name)) for name in names},
+        **{name: _plain(getattr(options, name)) for name in _OPTIONS},
     }
     return json.loads(json.dumps(run))
 
 
 def is_same_method(earlier: Fingerprint, run: Fingerprint) -> bool:
     """Whether the code that wrote `earlier` gives the records that this code does."""
-    return earlier.get("beamstar") == run["beamstar"] and earlier.get("method", 1) == run["method"]
+    return earlier.get("beamstar") == run["beamstar"] and earlier.get("method") == run["method"]
 
 
 def differences(earlier: Fingerprint, run: Fingerprint) -> list[str]:
@@ -85,35 +69,34 @@ def differences(earlier: Fingerprint, run: Fingerprint) -> list[str]:
 
     What was left to beamstar, such as a default or the inferred kind, may differ between releases.
     """
-    changed = [name for name, value in _FIRST_DEFAULTS.items() if earlier.get(name) != value]
-    given = {*_items(earlier.get("given", changed)), *_items(run["given"])} - {"observer"}
+    # Where a folder does not list the options that the user gave, all that it records must match.
+    recorded = [name for name in _OPTIONS if name in earlier and name not in _INFERRED]
+    given = {*_items(earlier.get("given", recorded)), *_items(run["given"])} - {"observer"}
     compared = ["index", "originals", "model", "sample", "watch", "dictionary", "stemmer", *given]
     if is_same_method(earlier, run):
         compared += [*_INFERRED, "neural_budget"]
         if not _are_close(earlier.get("neural_model"), run["neural_model"]):
             compared.append("neural_model")
     else:
-        if earlier.get("neural") and run["neural"] == _AN_OBJECT:  # 0.1.0 named its class.
-            earlier = {**earlier, "neural": _AN_OBJECT}
-        # The index's entries come first, and then what was inferred from them.
+        # Compare the digest of the index's entries, but not what each release inferred from them.
         earlier, run = ({**each, "index": _items(each.get("index"))[:1]} for each in (earlier, run))
     names = [name for name in {**run, **earlier} if name in compared]
     return [name for name in names if earlier.get(name) != run.get(name)]
 
 
-def probe(scorer: Scorer) -> list[float]:
-    """Tells neural models apart by what they do: their best scores after a fixed text."""
+def sample_scores(scorer: Scorer) -> list[float]:
+    """Identifies a neural model by some of its scores after a fixed prompt."""
     states = scorer.start(["The"])
     scores = np.asarray(scorer.log_probs(states)[0], np.float64).clip(-1e4)
-    best = np.sort(scores)[-_PROBED:]
-    return [*best.round(4).tolist(), *scores[:: max(1, len(scores) // _PROBED)].round(4).tolist()]
+    best = np.sort(scores)[-_SCORES:]
+    return [*best.round(4).tolist(), *scores[:: max(1, len(scores) // _SCORES)].round(4).tolist()]
 
 
-def _are_close(earlier: object, probed: object) -> bool:
-    """Processors differ in their last digits."""
-    if not isinstance(earlier, list) or not isinstance(probed, list):
-        return earlier == probed
-    return len(earlier) == len(probed) and np.allclose(earlier, probed, 0, _PROBE_TOLERANCE)
+def _are_close(earlier: object, scores: object) -> bool:
+    """Scores are compared with a tolerance, because processors round differently."""
+    if not isinstance(earlier, list) or not isinstance(scores, list):
+        return earlier == scores
+    return len(earlier) == len(scores) and np.allclose(earlier, scores, 0, _SCORE_TOLERANCE)
 
 
 def _items(value: object) -> list[str]:
@@ -140,7 +123,7 @@ def _plain(option: object) -> object:
         return int(option) if isinstance(option, Integral) else float(option)
     if isinstance(option, list | tuple):
         return list(map(_plain, option))
-    return os.fspath(option) if isinstance(option, os.PathLike) else _AN_OBJECT
+    return os.fspath(option) if isinstance(option, os.PathLike) else "an object"
 
 
 def _model_checksum(lm: NgramModel) -> int:

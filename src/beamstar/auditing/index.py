@@ -1,4 +1,4 @@
-"""An index as any reader hands it over."""
+"""The form in which every reader returns an index."""
 
 import math
 import re
@@ -19,17 +19,17 @@ class IndexedDocument(NamedTuple):
     terms: Sequence[str] = ()
     values: Sequence[float] = ()
     problem: str | None = None  # Why it could not be read.
-    shuffled: bool = False  # Whether its entries stand out of their columns' order.
-    is_sequence: bool = False  # Whether `terms` are its tokens, each in its position.
-    length: int | None = None  # Its number of tokens, where the index stores that apart.
+    shuffled: bool = False  # Whether its entries are not sorted by column.
+    is_sequence: bool = False  # Whether `terms` are its tokens, in the order of the text.
+    length: int | None = None  # Its number of tokens, where the index stores it.
 
 
 class Hashing(NamedTuple):
-    """The settings of scikit-learn's `HashingVectorizer`. None stands for what must be inferred."""
+    """The settings of scikit-learn's `HashingVectorizer`. None means that one is inferred."""
 
     buckets: int
     lowercase: bool | None = None
-    longest: int | None = None  # Of its n-grams.
+    longest: int | None = None  # The most words in an n-gram.
     shortest: int = 1
 
 
@@ -63,12 +63,11 @@ class Index:
     holds_text: str | None = None  # Says where the file keeps the texts themselves, if it does.
     understated: list[str] = field(default_factory=list)  # What else a recipient may get from it.
     lacks_empty: bool = False  # Whether a document without words has no row.
-    listed: Sequence[str] = ()  # Its vocabulary, if that is stored out of the columns' order.
+    listed: Sequence[str] = ()  # The vocabulary in its stored order, if not sorted by column.
     idf: Mapping[str, float] | None = None
     is_sublinear: bool | None = None
     binary: bool | None = None
     has_pairs: bool | None = None
-    is_pruned: bool | None = None
     stop_words: frozenset[str] | None = None
     stemmer: str | None = None
     hashing: Hashing | None = None

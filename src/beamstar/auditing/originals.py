@@ -1,4 +1,4 @@
-"""The texts that an index was made from, cut into tokens as the index's maker cut them."""
+"""The texts that an index was made from, tokenized in the way that the index was."""
 
 import hashlib
 import os
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from beamstar.auditing.analyzers.base import PIECE, UNSPACED, Analyzer, bare, without_accents
+from beamstar.auditing.analyzers.base import PIECE, UNSPACED, Analyzer, caseless, without_accents
 from beamstar.auditing.index import Index, IndexedDocument, Tokenize, quote
 from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
@@ -17,7 +17,7 @@ from beamstar.io.inputs.texts import read_items, text_of
 from beamstar.ngram.text import fold, split_words
 
 _SAMPLE = 200
-_MOST_STEMS = 0.95  # Libraries' stemmers differ on a few words.
+_MIN_SHARE_OF_STEMS = 0.95  # Libraries' stemmers differ on a few words.
 _ID_FIELDS = ("id", "doc_id", "docid", "doc", "document_id", "rowid", "_id")
 _LONGEST_WORD = 8  # In a script without spaces.
 
@@ -34,7 +34,7 @@ _TOKENIZERS: list[Tokenize] = [
     re.compile(r"\w+").findall,
     re.compile(r"[^\W\d]{2,}").findall,  # gensim's
     re.compile(r"\w+|[^\w\s]").findall,
-    lambda text: re.sub(r"[^\w\s]", "", text).split(),  # That of R's tm
+    lambda text: re.sub(r"[^\w\s]", "", text).split(),  # R's tm
     lambda text: re.findall(r"[^\W_]+", without_accents(text)),  # SQLite's
     re.compile(r"\w+(?:['’]\w+)?").findall,
 ]
@@ -60,15 +60,15 @@ class Originals:
         self._held = [] if self._path is not None else _in_memory(source)
         if self._path is not None:
             check_is_file(self._path)
-        digest, lines, filled, last_filled = hashlib.sha256(), 0, 0, 0
+        digest, lines, nonempty, last_filled = hashlib.sha256(), 0, 0, 0
         for lines, text in enumerate(self._all(), 1):
             digest.update(ascii(text).encode())
             if text.strip():
-                filled, last_filled = filled + 1, lines
+                nonempty, last_filled = nonempty + 1, lines
         self.digest = digest.hexdigest()
         self._by_id, self._skips_blanks = self._match_ids(), False
         if self._by_id is None and not last_filled <= documents <= lines:
-            self._skips_blanks = filled == documents
+            self._skips_blanks = nonempty == documents
             if not self._skips_blanks:
                 self._by_id = self._match_numbers(lines)
         self._tokenize = self._choose_tokenizer()
@@ -119,11 +119,11 @@ class Originals:
         return islice(texts, self._documents)
 
     def tokens(self, text: str, terms: Sequence[str]) -> list[str]:
-        """`terms` are the document's in the index, by which a script without spaces is cut."""
-        return _cut(self._tokenize, text, terms)
+        """The text's tokens. A script without spaces is split at `terms`, the indexed words."""
+        return _tokens_of(self._tokenize, text, terms)
 
     def document_frequencies(self) -> Counter[str]:
-        """In how many texts each folded word stands."""
+        """The number of texts that contain each case-folded word."""
         rows = zip(self, map(self._terms_of, self._index.documents()), strict=False)
         return Counter(word for row in rows for word in set(map(fold, self.tokens(*row))))
 
@@ -133,7 +133,7 @@ class Originals:
         sample = list(islice((row for row in rows if row[0]), _SAMPLE))
 
         def fit(tokenize: Tokenize) -> tuple[float, int]:
-            tokens = [_cut(tokenize, text, terms) for terms, text in sample]
+            tokens = [_tokens_of(tokenize, text, terms) for terms, text in sample]
             shares = map(self._analyzer.share_explained, (terms for terms, _ in sample), tokens)
             explained, entries = map(sum, zip((0, 0), *shares, strict=True))
             return explained / max(1, entries), -sum(len(set(map(fold, each))) for each in tokens)
@@ -148,7 +148,7 @@ class Originals:
             )
         if not self._analyzer.description:
             self._note_missing(sample)
-        elif share < _MOST_STEMS and not self._analyzer.understates:
+        elif share < _MIN_SHARE_OF_STEMS and not self._analyzer.understates:
             self.notes.append(
                 f"the originals hold only {share:.0%} of their documents' stems, and the rest are "
                 "not searched for details; check that the texts are the index's own, and whole"
@@ -160,8 +160,9 @@ class Originals:
         missing = [
             word
             for terms, text in sample
-            for word in set(PIECE.findall(bare(" ".join(terms)))) - set(PIECE.findall(bare(text)))
-            if word not in "".join(PIECE.findall(bare(text)))
+            for word in set(PIECE.findall(caseless(" ".join(terms))))
+            - set(PIECE.findall(caseless(text)))
+            if word not in "".join(PIECE.findall(caseless(text)))
         ]
         if missing:
             self.notes.append(
@@ -180,7 +181,7 @@ def _in_memory(source: object) -> list[object]:
     return items
 
 
-def _cut(tokenize: Tokenize, text: str, terms: Sequence[str]) -> list[str]:
+def _tokens_of(tokenize: Tokenize, text: str, terms: Sequence[str]) -> list[str]:
     if not text.isascii() and UNSPACED.search(text):
         known = set(" ".join(terms).split())
         text = UNSPACED.sub(lambda run: f" {' '.join(_segment(run[0], known))} ", text)

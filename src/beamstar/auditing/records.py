@@ -20,7 +20,7 @@ class ExposedDetail(TypedDict):
 
 
 class ExposureTotals(TypedDict):
-    """Counts of details. One counts once for each document that shows it."""
+    """Counts of details. A detail counts once for each document that shows it."""
 
     documents: int
     shown: dict[DetailKind, int]
@@ -73,7 +73,7 @@ class AuditedDocument(TypedDict):
     notes: list[str]
     reason: NotRequired[str]
     exposed: NotRequired[list[ExposedDetail]]
-    """What the index shows of it. Release 0.1.0 did not record this."""
+    """The details that the index shows. A folder from an early release may lack this."""
     details: NotRequired[int]
     """How many details its original has, shown or not."""
     neural: NotRequired[bool]
@@ -84,11 +84,12 @@ class AuditedDocument(TypedDict):
     """The original, cut into tokens like the index's."""
     measures: NotRequired[DocumentMeasures]
     estimated_confidence: NotRequired[list[float]]
-    """Without originals, for each joint; empty where the model knows too few of the words."""
+    """Without originals, the probability that each two adjacent words were adjacent in the text.
+    It is empty if the model knows too few of the words."""
 
 
 class Figures(TypedDict, total=False):
-    """Measures over many documents. Without originals there is only the last."""
+    """Measures over many documents. Without originals, only `estimated_pairs_right` is set."""
 
     bleu: float
     exact: float
@@ -171,7 +172,7 @@ class AuditSummary(DocumentTotals):
     defences: list[DefenceRow]
     caution: str
     id_column: NotRequired[str | None]
-    """The column that names the documents. This field and the later ones are not in 0.1.0's."""
+    """The column that names the documents. An early release's folder may lack it and the rest."""
     left_out: NotRequired[list[str]]
     """The columns, tables and other parts of the file that were not read as words."""
     gives_text: NotRequired[bool]

@@ -1,4 +1,4 @@
-"""An audit from end to end: survey the index, recover its documents, and sum them up."""
+"""An audit from end to end: read the index, recover its documents, and sum them up."""
 
 import heapq
 import logging
@@ -9,16 +9,16 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from beamstar._support.parallel import count_jobs
-from beamstar.auditing import journal
+from beamstar.auditing import store
 from beamstar.auditing.fingerprint import VERSION
 from beamstar.auditing.measures import defences
 from beamstar.auditing.measures.summary import CAUTION, summarize
+from beamstar.auditing.preparation import AuditRequest, PreparedAudit
 from beamstar.auditing.records import AuditedDocument, AuditSummary, DefenceRow, DocumentTotals
 from beamstar.auditing.report.page import MostExposed, length_of, severity, write_report
 from beamstar.auditing.runners import processes
-from beamstar.auditing.runners.case import AuditCase, Runner
-from beamstar.auditing.runners.examiner import Examiner
-from beamstar.auditing.subject import AuditRequest, AuditSubject
+from beamstar.auditing.runners.auditor import DocumentAuditor
+from beamstar.auditing.tasks import DocumentTask, Runner
 from beamstar.errors import BeamstarWarning
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.stop_words import load_stop_words
@@ -29,130 +29,133 @@ _log = logging.getLogger("beamstar")
 
 def run_audit(request: AuditRequest, folder: Path) -> AuditSummary:
     """Write the audit's files to `folder`, or finish them. Returns the summary."""
-    subject = AuditSubject(request)
-    if summary := journal.finished_by_another_release(folder, subject.fingerprint):
+    audit = PreparedAudit(request)
+    if summary := store.finished_by_another_release(folder, audit.fingerprint):
         _warn(
             f"{folder} was finished by another release of beamstar, and is shown as it was; this "
             "one may find more, in another folder"
         )
-        if not (folder / journal.REPORT).exists():
-            records = journal.read_records(folder / journal.DOCUMENTS)
-            write_report(folder / journal.REPORT, summary, records)
+        if not (folder / store.REPORT).exists():
+            records = store.read_records(folder / store.DOCUMENTS)
+            write_report(folder / store.REPORT, summary, records)
         return summary
-    with _runner(subject) as examine, journal.holding(folder, subject.fingerprint):
-        _announce(subject)
-        name = journal.DOCUMENTS if subject.neural is None else journal.FIRST_PASS
-        again, worst = None, MostExposed()
+    with _runner(audit) as runner, store.locked(folder, audit.fingerprint):
+        _log_findings(audit)
+        name = store.DOCUMENTS if audit.neural is None else store.FIRST_PASS
+        second, most_exposed = None, MostExposed()
         with closing(
-            _recover(subject, examine, folder / name, subject.chosen, "Recovering")
+            _recover(audit, runner, folder / name, audit.chosen, "Recovering")
         ) as recovered:
             records = recovered
-            if subject.neural is not None:
-                again = _neural_pass(subject, subject.neural, recovered, folder)
-                records = journal.read_records(folder / journal.DOCUMENTS)
-            totals = summarize(worst.watch(records), subject.originals is not None)
-        summary = _summary(subject, totals, _try_defences(subject, examine), again)
-        journal.write_json(folder / journal.SUMMARY, summary)
-    write_report(folder / journal.REPORT, summary, worst)
+            if audit.neural is not None:
+                second = _neural_pass(audit, audit.neural, recovered, folder)
+                records = store.read_records(folder / store.DOCUMENTS)
+            totals = summarize(most_exposed.watch(records), audit.originals is not None)
+        summary = _summary(audit, totals, _try_defences(audit, runner), second)
+        store.write_json(folder / store.SUMMARY, summary)
+    write_report(folder / store.REPORT, summary, most_exposed)
     return summary
 
 
-def _runner(subject: AuditSubject) -> AbstractContextManager[Runner]:
-    examiner, options, survey = subject.examiner, subject.request.options, subject.survey
+def _runner(audit: PreparedAudit) -> AbstractContextManager[Runner]:
+    auditor, options, stats = audit.auditor, audit.request.options, audit.stats
     if options.cluster is not None:
         from beamstar.auditing.runners.cluster import on_cluster
 
-        return on_cluster(options.cluster, examiner)
+        return on_cluster(options.cluster, auditor)
     jobs = count_jobs(options.jobs)
-    if processes.are_worthwhile(examiner, jobs, subject.total, survey.entries / survey.filled):
-        return processes.in_processes(examiner, jobs)
-    return nullcontext(lambda cases: map_cancellable(examiner, cases, jobs))
+    if processes.are_worthwhile(auditor, jobs, audit.total, stats.entries / stats.nonempty):
+        return processes.in_processes(auditor, jobs)
+    return nullcontext(lambda tasks: map_cancellable(auditor, tasks, jobs))
 
 
 def _recover(
-    subject: AuditSubject, examine: Runner, path: Path, places: set[int] | None, label: str
+    audit: PreparedAudit, runner: Runner, path: Path, positions: set[int] | None, label: str
 ) -> Generator[AuditedDocument, None, None]:
-    """The records of the documents at `places`. Those that `path` lacks are appended to it."""
-    total = subject.survey.documents if places is None else len(places)
-    with journal.open_journal(path, subject.ids(places)) as book:
-        if book.done:
-            _log.info(f"resuming: {book.done:,} of {total:,} documents are done")
-            yield from journal.read_records(path)
-        with subject.request.options.progress(label, total - book.done) as advance:
-            for record in examine(subject.cases(places, book.done)):
-                book.append(record)
+    """The records of the documents at `positions`. Those that `path` lacks are appended to it."""
+    total = audit.stats.documents if positions is None else len(positions)
+    with store.open_log(path, audit.ids(positions)) as log:
+        if log.done:
+            _log.info(f"resuming: {log.done:,} of {total:,} documents are done")
+            yield from store.read_records(path)
+        with audit.request.options.progress(label, total - log.done) as advance:
+            for record in runner(audit.tasks(positions, log.done)):
+                log.append(record)
                 advance(1)
                 yield record
 
 
 def _neural_pass(
-    subject: AuditSubject, examiner: Examiner, first_pass: Iterable[AuditedDocument], folder: Path
+    audit: PreparedAudit,
+    auditor: DocumentAuditor,
+    first_pass: Iterable[AuditedDocument],
+    folder: Path,
 ) -> int:
     """Recover the most exposed documents again, and merge them in. Returns their number."""
-    budget, chosen = subject.request.options.neural_budget, set[int]()
-    rows = zip(first_pass, subject.places(), subject.cases(subject.chosen), strict=True)
+    budget, chosen = audit.request.options.neural_budget, set[int]()
+    rows = zip(first_pass, audit.positions(), audit.tasks(audit.chosen), strict=True)
     ranked = (
-        (severity(record), -place, length_of(record))
-        for record, place, case in rows
-        if length_of(record) > 2 and _is_open(case)
+        (severity(record), -position, length_of(record))
+        for record, position, task in rows
+        if length_of(record) > 2 and _has_unknown_order(task)
     )
-    for _, place, length in heapq.nlargest(budget, ranked):
+    for _, position, length in heapq.nlargest(budget, ranked):
         if length <= budget:
-            chosen.add(-place)
+            chosen.add(-position)
             budget -= length
 
-    def examine(cases: Iterable[AuditCase]) -> Iterator[AuditedDocument]:
-        return map_cancellable(examiner, cases, 1)  # The model spends the cores on one document.
+    def runner(tasks: Iterable[DocumentTask]) -> Iterator[AuditedDocument]:
+        return map_cancellable(auditor, tasks, 1)  # The model spends the cores on one document.
 
-    deque(_recover(subject, examine, folder / journal.NEURAL_PASS, chosen, "Neural model"), 0)
-    second_pass = journal.read_records(folder / journal.NEURAL_PASS)
+    deque(_recover(audit, runner, folder / store.NEURAL_PASS, chosen, "Neural model"), 0)
+    second_pass = store.read_records(folder / store.NEURAL_PASS)
 
     def merged() -> Iterator[AuditedDocument]:
-        records = journal.read_records(folder / journal.FIRST_PASS)
-        for place, record in zip(subject.places(), records, strict=True):
-            if place in chosen and (again := next(second_pass))["hypotheses"]:
-                record = again | {"neural": True}
+        records = store.read_records(folder / store.FIRST_PASS)
+        for position, record in zip(audit.positions(), records, strict=True):
+            if position in chosen and (second := next(second_pass))["hypotheses"]:
+                record = second | {"neural": True}
             yield record
 
-    journal.write_records(folder / journal.DOCUMENTS, merged())
+    store.write_records(folder / store.DOCUMENTS, merged())
     return len(chosen)
 
 
-def _is_open(case: AuditCase) -> bool:
+def _has_unknown_order(task: DocumentTask) -> bool:
     """Whether the index leaves enough of a document's order open for a neural model to help."""
-    counts = case.evidence.counts()
-    is_ordered = case.is_sequence or 2 * len(case.evidence.order) > len(counts)
-    return not is_ordered and case.evidence.pairs().total() < counts.total() - 1
+    counts = task.evidence.counts()
+    is_ordered = task.is_sequence or 2 * len(task.evidence.order) > len(counts)
+    return not is_ordered and task.evidence.pairs().total() < counts.total() - 1
 
 
-def _try_defences(subject: AuditSubject, examine: Runner) -> list[DefenceRow]:
-    options = subject.request.options
-    if not subject.originals or not options.defence_sample:
+def _try_defences(audit: PreparedAudit, runner: Runner) -> list[DefenceRow]:
+    options = audit.request.options
+    if not audit.originals or not options.defence_sample:
         return []
-    chance = subject.chance
-    places = chance.sample(subject.places(), min(subject.total, options.defence_sample))
-    sample = list(subject.cases(set(places)))
-    chance.shuffle(sample)
+    rng = audit.rng
+    positions = rng.sample(audit.positions(), min(audit.total, options.defence_sample))
+    sample = list(audit.tasks(set(positions)))
+    rng.shuffle(sample)
     trials = defences.make_trials(
         defences.limit_sample(sample, options.defence_sample),
-        load_stop_words(subject.examiner.options.stop_words).words,
-        subject.originals.document_frequencies(),
+        load_stop_words(audit.auditor.options.stop_words).words,
+        audit.originals.document_frequencies(),
     )
     with options.progress("Trying defences", len(trials)) as advance:
-        return defences.sum_up(examine(trials), advance)
+        return defences.summarize_trials(runner(trials), advance)
 
 
 def _summary(
-    subject: AuditSubject,
+    audit: PreparedAudit,
     totals: DocumentTotals,
     tried: list[DefenceRow],
     neural_documents: int | None,
 ) -> AuditSummary:
-    index, plan, lm = subject.index, subject.plan, subject.request.lm
-    understated = list(plan.understated)
+    index, profile, lm = audit.index, audit.profile, audit.request.lm
+    understated = list(profile.understated)
     if index.left_out:
         understated.append(
-            f"a recipient also gets {_left_out(subject)}, which the audit did not search"
+            f"a recipient also gets {_left_out(audit)}, which the audit did not search"
         )
     if totals["skipped"]:
         understated.append(f"skipped documents are not in the figures: {totals['skipped']:,}")
@@ -160,41 +163,41 @@ def _summary(
         "version": VERSION,
         "index": Path(index.name).name,
         "format": index.format,
-        "index_documents": subject.survey.documents,
+        "index_documents": audit.stats.documents,
         "id_column": index.id_column,
         "left_out": index.left_out,
-        "kind": plan.kind,
-        "kind_reason": plan.reason,
-        "gives_text": plan.has_positions or bool(index.holds_text),
+        "kind": profile.kind,
+        "kind_reason": profile.reason,
+        "gives_text": profile.has_positions or bool(index.holds_text),
         "model": "your own" if isinstance(lm, NgramModel) else Path(lm or "default").name,
         "neural_documents": neural_documents,
-        "notes": _notes(subject),
+        "notes": _notes(audit),
         "understated": understated,
         **totals,
-        "order_leak": plan.order and plan.order.leak,
+        "order_leak": profile.order and profile.order.leak,
         "defences": tried,
         "caution": CAUTION,
     }
 
 
-def _left_out(subject: AuditSubject) -> str:
-    parts = subject.index.left_out
+def _left_out(audit: PreparedAudit) -> str:
+    parts = audit.index.left_out
     return ", ".join(parts[:5]) + f", and {len(parts) - 5:,} more" * (len(parts) > 5)
 
 
-def _notes(subject: AuditSubject) -> list[str]:
-    named = [f"left out {_left_out(subject)}"] if subject.index.left_out else []
-    return [*subject.plan.notes, *named, *subject.plan.understated]
+def _notes(audit: PreparedAudit) -> list[str]:
+    named = [f"left out {_left_out(audit)}"] if audit.index.left_out else []
+    return [*audit.profile.notes, *named, *audit.profile.understated]
 
 
-def _announce(subject: AuditSubject) -> None:
-    index, plan = subject.index, subject.plan
+def _log_findings(audit: PreparedAudit) -> None:
+    index, profile = audit.index, audit.profile
     _log.info(
-        f"{index.name}: {index.format}, {subject.survey.documents:,} documents, named by "
+        f"{index.name}: {index.format}, {audit.stats.documents:,} documents, named by "
         f"{f'the column: {index.id_column}' if index.id_column else 'their place'}; its kind is "
-        f"{plan.kind}, for {plan.reason}"
+        f"{profile.kind}, for {profile.reason}"
     )
-    for note in _notes(subject):
+    for note in _notes(audit):
         _warn(note)
 
 

@@ -11,7 +11,7 @@ from beamstar.auditing.readers import FORMATS
 from beamstar.cli import output
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 
-LIMIT_PASSED = 3
+LIMIT_EXCEEDED = 3
 """The exit status under `--fail-if`."""
 
 
@@ -50,7 +50,7 @@ def audit(
     ] = None,
     originals_encoding: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Their encoding, if --encoding is not theirs."),
+        typer.Option(metavar="NAME", help="The originals' encoding, if it differs."),
     ] = None,
     watch: Annotated[
         str | None, typer.Option(metavar="FILE", help="Words or phrases to look for, one a line.")
@@ -59,14 +59,14 @@ def audit(
         list[str] | None,
         typer.Option(
             metavar="LIMIT",
-            help=f"End with status {LIMIT_PASSED} if a measure passes it, such as 'exposed>0' or "
+            help=f"End with status {LIMIT_EXCEEDED} if it is exceeded, such as 'exposed>0' or "
             f"'exact>5%'. Repeat it for more. The measures: {', '.join(MEASURES)}.",
         ),
     ] = None,
     neural_budget: Annotated[
         int,
         typer.Option(
-            metavar="WORDS", help="--neural gets the most exposed documents, up to so many words."
+            metavar="WORDS", help="--neural gets the most exposed documents, up to this many words."
         ),
     ] = AuditOptions.neural_budget,
     sample: Annotated[
@@ -81,7 +81,9 @@ def audit(
     ] = None,
     format: Annotated[
         str | None,
-        _about_file(f"Its format, if it is told wrongly: {', '.join(FORMATS)}.", metavar="NAME"),
+        _about_file(
+            f"Its format, if it is detected wrongly: {', '.join(FORMATS)}.", metavar="NAME"
+        ),
     ] = None,
     idf: Annotated[
         str | None,
@@ -102,7 +104,7 @@ def audit(
     ignore_columns: Annotated[
         list[str] | None,
         _about_file(
-            "A column that is no word. Repeat it for more.", "--ignore-column", metavar="NAME"
+            "A column that is not a word. Repeat it for more.", "--ignore-column", metavar="NAME"
         ),
     ] = None,
     transpose: Annotated[
@@ -166,4 +168,4 @@ def audit(
     if failures := found.failures(*fail_if or ()):
         for failure in failures:
             output.note(f"limit passed: {failure}")
-        raise typer.Exit(LIMIT_PASSED)
+        raise typer.Exit(LIMIT_EXCEEDED)

@@ -1,4 +1,4 @@
-"""The analyzer that changes nothing, and what the others override."""
+"""The base analyzer, for an index whose terms are plain words."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ PIECE = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 """A run of letters and digits, or one character of those scripts. Tokenizers differ on the rest."""
 
 
-def bare(text: str) -> str:
+def caseless(text: str) -> str:
     """`text` without case or accents, which an index may or may not keep."""
     return text.lower() if text.isascii() else fold(without_accents(text))
 
@@ -49,20 +49,20 @@ class Analyzer:
         return Evidence(words=words, ngrams=ngrams)
 
     def alternatives(self, entries: Iterable[str]) -> dict[str, tuple[str, ...]]:
-        """The words that entries may stand for, where they do not stand for themselves."""
+        """The candidate words of each entry that is not itself a word, such as a stem."""
         return {}
 
     def spell(self, tokens: Sequence[str]) -> list[tuple[int, str]]:
-        """The words of entries that are in order, each with the place of its first entry."""
+        """Join ordered entries into words, each with the position of its first entry."""
         return list(enumerate(tokens))
 
-    def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
-        """Tells whether a document with these terms shows a `bare` run of letters and digits."""
-        text = bare(" ".join(terms))
+    def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
+        """A test of whether these terms reveal a word, given as a `PIECE` of `caseless` text."""
+        text = caseless(" ".join(terms))
         return {*PIECE.findall(text), *re.sub(r"[^\w ]", "", text).split()}.__contains__
 
     def confirms(self, terms: Collection[str], tokens: Sequence[str]) -> set[str]:
-        """The `bare` runs of a text that its terms show only to one who guesses several words."""
+        """The words of `tokens` that the terms reveal only if a whole n-gram is guessed."""
         return set()
 
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Telling which analyzer made an index's terms."""
+"""Detecting which analyzer made an index's terms."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from beamstar.auditing.analyzers.dictionary import make_dictionary
 from beamstar.auditing.analyzers.stems import Stems, find_stemmer
 from beamstar.auditing.analyzers.subwords import Subwords, find_scheme
 from beamstar.auditing.index import Index
-from beamstar.auditing.inference.survey import IndexSurvey
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY
+from beamstar.auditing.statistics import IndexStatistics
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
 
 
 def choose_analyzer(
-    index: Index, survey: IndexSurvey, lm: NgramModel, extra_words: Sequence[str]
+    index: Index, stats: IndexStatistics, lm: NgramModel, extra_words: Sequence[str]
 ) -> Analyzer:
     """`extra_words` are tried beside the model's."""
     dictionary = partial(make_dictionary, lm, extra_words)
@@ -26,18 +26,18 @@ def choose_analyzer(
 
         tokenize = index.tokenize
         words = dictionary(lambda word: tokenize and tokenize(word) == [word])
-        is_told = index.hashing.longest is not None
-        if not is_told and not is_hashed(survey.frequencies, words, index.hashing.buckets):
+        has_settings = index.hashing.longest is not None
+        if not has_settings and not is_hashed(stats.frequencies, words, index.hashing.buckets):
             raise BeamstarError(f"{index.name}: {NO_VOCABULARY}")
         if tokenize and not tokenize("a"):
             words = [word for word in words if len(word) > 1]
-        return Hashes(index.hashing, survey.has_negatives, words, survey.frequencies)
-    entries = Counter(word for row in survey.first for term in row.terms for word in term.split())
+        return Hashes(index.hashing, stats.has_negatives, words, stats.frequencies)
+    entries = Counter(word for row in stats.first for term in row.terms for word in term.split())
     if mark := find_scheme(entries):
         return Subwords(mark, dictionary(bool))
     stemmer = index.stemmer or find_stemmer(lm, [fold(word) for word, _ in entries.most_common()])
     if stemmer in (None, "none"):
         return Analyzer()
     has_apostrophes = any("'" in entry for entry in entries)
-    stems = {word for term in survey.frequencies for word in term.split()}
+    stems = {word for term in stats.frequencies for word in term.split()}
     return Stems(str(stemmer), dictionary(lambda _: has_apostrophes), stems)

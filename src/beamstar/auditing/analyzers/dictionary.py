@@ -9,7 +9,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS, fold
 
 MOST_ALTERNATIVES = 8
-"""For one stem or hash. The rarer ones hardly ever win."""
+"""The most candidate words for one stem or hash. Rarer candidates are hardly ever chosen."""
 
 _MOST_WORDS = 500_000
 

@@ -11,14 +11,14 @@ from itertools import product
 
 from sklearn.utils import murmurhash3_32
 
-from beamstar.auditing.analyzers.base import PIECE, Analyzer, bare
+from beamstar.auditing.analyzers.base import PIECE, Analyzer, caseless
 from beamstar.auditing.analyzers.dictionary import MOST_ALTERNATIVES
 from beamstar.auditing.index import Hashing
 from beamstar.recovery.evidence.facts import Evidence
 
-_NUMBERS = 10_000  # Those below it are tried too.
-_LOOKED_AT = 200  # The commonest columns, in which the commonest words should land.
-_MOST_WORDS = 400  # Of a document, whose pairs are tried.
+_NUMBERS = 10_000  # The numbers below this are hashed too.
+_COMMONEST_COLUMNS = 200  # The commonest columns, in which the commonest words should land.
+_MOST_WORDS = 400  # The most words of a document whose pairs are hashed.
 _COMMON_NGRAMS = {2: ("of the", "in the", "to the", "on the"), 3: ("one of the", "as well as")}
 
 
@@ -31,10 +31,10 @@ def _column(text: str, buckets: int) -> str:
 
 
 def is_hashed(frequencies: Counter[str], dictionary: Sequence[str], buckets: int) -> bool:
-    """Whether common words land in the commonest columns four deviations more often than chance."""
+    """Whether common words hash to the commonest columns, 4 standard deviations above chance."""
     words = dictionary[: buckets // 20][:3_000]
     landed = {_column(word, buckets) for word in words}
-    commonest = [column for column, _ in frequencies.most_common(_LOOKED_AT)]
+    commonest = [column for column, _ in frequencies.most_common(_COMMONEST_COLUMNS)]
     expected = len(commonest) * len(landed) / buckets
     return len(landed.intersection(commonest)) > expected + 4 * expected**0.5 + 2
 
@@ -52,7 +52,7 @@ class Hashes(Analyzer):
         """`used` counts the documents of each column."""
         self._buckets, self._is_signed = hashing.buckets, is_signed
         self._shortest, self.longest = hashing.shortest, hashing.longest or 1
-        # Where the settings are not known, a column tells only if few are used by chance.
+        # A used column is evidence of its n-gram only if most columns are empty.
         is_sparse = 20 * len(used) < hashing.buckets
 
         def is_used(text: str) -> bool:
@@ -104,7 +104,7 @@ class Hashes(Analyzer):
     def _entries(self, word: str) -> set[str]:
         return set(map(self.entry, {word, word.lower(), word.capitalize(), word.upper()}))
 
-    def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
+    def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
         held = set(terms)
         return lambda word: not held.isdisjoint(self._entries(word))
 
@@ -113,7 +113,7 @@ class Hashes(Analyzer):
         starts = range(len(tokens) - size + 1 if size > 1 else 0)
         ngrams = (" ".join(tokens[start : start + size]) for start in starts)
         shown = (ngram for ngram in ngrams if not held.isdisjoint(self._entries(ngram)))
-        return set(PIECE.findall(bare(" ".join(shown))))
+        return set(PIECE.findall(caseless(" ".join(shown))))
 
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:
         words = [token.lower() for token in tokens]

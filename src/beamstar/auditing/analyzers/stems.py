@@ -1,4 +1,4 @@
-"""Stemmed indexes. Each word of the model is stemmed too, and the search chooses among a stem's."""
+"""Stemmed indexes. The search chooses among the model's words that have each stem."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -11,11 +11,11 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
 
 _COMMON = 5_000  # Words of the model whose stems are looked for.
-_SAMPLE = 2_000  # Of the index's commonest.
+_SAMPLE = 2_000  # The index's commonest words that are examined.
 
 
 def _stem(algorithm: str, words: Iterable[str]) -> list[str]:
-    return Stemmer.Stemmer(algorithm, 0).stemWords(list(words))  # One is not safe across threads.
+    return Stemmer.Stemmer(algorithm, 0).stemWords(list(words))  # A stemmer is not thread-safe.
 
 
 def find_stemmer(lm: NgramModel, words: Sequence[str]) -> str | None:
@@ -60,8 +60,8 @@ class Stems(Analyzer):
     def _forms(self, words: Collection[str]) -> set[str]:
         return set(words).union(*(_stem(algorithm, words) for algorithm in self._algorithms))
 
-    def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
-        holds = super().holder(terms)
+    def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
+        holds = super().word_test(terms)
         return lambda word: holds(word) or any(map(holds, self._forms([word])))
 
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:

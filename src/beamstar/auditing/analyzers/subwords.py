@@ -1,7 +1,7 @@
 """Indexes of subwords: WordPiece's `##son`, BPE's `Ġjohn` or `john@@`, and SentencePiece's `▁john`.
 
-Where the index tells their order, pieces are ordered first and joined afterwards. Otherwise they
-are joined first, into the dictionary's words that use up the most loose pieces.
+Where the index keeps their order, pieces are ordered first and joined afterwards. Otherwise they
+are joined first, into the dictionary's words that use up the most pieces.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from beamstar.auditing.analyzers.base import PIECE, Analyzer, bare
+from beamstar.auditing.analyzers.base import PIECE, Analyzer, caseless
 from beamstar.ngram.text import fold
 from beamstar.recovery.evidence.facts import Evidence
 
@@ -17,7 +17,8 @@ _SCHEMES = {"##": r"##\w", "Ġ": r"Ġ\w", "▁": r"▁\w", "@@": r"\w+@@$"}
 _SPECIAL = re.compile(r"\[(CLS|SEP|PAD|MASK)\]|</?s>|<pad>|<\|\w+\|>")
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
-    chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
+    chr(256 + position): byte
+    for position, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
 }
 """How byte-level BPE writes each byte."""
 
@@ -31,9 +32,9 @@ def find_scheme(words: Collection[str]) -> str | None:
 
 class _Piece(NamedTuple):
     text: str
-    starts: bool = True  # It can start a word,
-    follows: bool = False  # continue one,
-    ends: bool = True  # and end one.
+    starts: bool = True  # It can start a word.
+    follows: bool = False  # It can continue a word.
+    ends: bool = True  # It can end a word.
 
 
 class Subwords(Analyzer):
@@ -69,14 +70,14 @@ class Subwords(Analyzer):
     def spell(self, tokens: Sequence[str]) -> list[tuple[int, str]]:
         words: list[tuple[int, str]] = []
         before, mark = _Piece(""), "@@" if self._mark == "@@" else "##"
-        for place, token in enumerate(tokens):
+        for position, token in enumerate(tokens):
             piece = self._piece(token, mark)
             if not before.ends or (not piece.starts and before.text[-1:].isalnum()):
                 words[-1] = words[-1][0], words[-1][1] + piece.text
             else:
-                words.append((place, piece.text))
+                words.append((position, piece.text))
             before = piece
-        return [(place, word) for place, word in words if word]
+        return [(position, word) for position, word in words if word]
 
     def join(self, counts: Mapping[str, int]) -> Evidence:
         """The words of pieces whose order is not known."""
@@ -92,7 +93,7 @@ class Subwords(Analyzer):
             while left >= uses:
                 words["".join(piece.text for piece in pieces)] += 1
                 left -= uses
-        # A piece that is no word goes with the rarest head, which likeliest starts a name.
+        # Attach each leftover suffix to the rarest first piece, which probably starts a name.
         loose = [p for p in left.elements() if not p.starts and fold(p.text) not in self._ranks]
         for piece in sorted(left.elements(), key=lambda piece: -self._rank(piece.text)):
             if piece.starts and loose and piece.text.isalnum() and self._rank(piece.text) > 3_000:
@@ -108,7 +109,7 @@ class Subwords(Analyzer):
     def _spellings(
         self, pieces: tuple[_Piece, ...], tails: list[_Piece]
     ) -> Iterator[tuple[_Piece, ...]]:
-        """The dictionary's words that start with `pieces`, and that take in a loose piece."""
+        """The dictionary's words that are `pieces` followed by any of `tails`."""
         text = fold("".join(piece.text for piece in pieces))
         if len(pieces) > 1 and text in self._ranks and pieces[-1].ends:
             yield pieces
@@ -121,9 +122,9 @@ class Subwords(Analyzer):
         text = "".join(piece.text for piece in pieces)
         return -len(text), self._rank(text)
 
-    def holder(self, terms: Collection[str]) -> Callable[[str], bool]:
+    def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
         texts = (self._piece(part).text for term in terms for part in term.split())
-        pieces = set(PIECE.findall(bare(" ".join(texts))))
+        pieces = set(PIECE.findall(caseless(" ".join(texts))))
 
         def can_spell(word: str) -> bool:
             ends = {0}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import filterfalse, zip_longest
 
-from beamstar.auditing.analyzers.base import PIECE, bare
+from beamstar.auditing.analyzers.base import PIECE, caseless
 from beamstar.auditing.exposure.finder import (
     INTERNET_WORDS,
     MONTH_WORDS,
@@ -20,25 +20,25 @@ from beamstar.auditing.records import DetailKind, ExposedDetail
 from beamstar.ngram.model import NgramModel
 
 _LIKELY = 0.5  # Without originals, two words are taken to belong together from this confidence.
-_FILLERS = frozenset(["the", "of", "and", "for", "to", "in", "on", "at"])
+_FUNCTION_WORDS = frozenset(["the", "of", "and", "for", "to", "in", "on", "at"])
 _LARGE_VOCABULARY = 20_000
 
 
 def _pieces(text: str) -> list[str]:
-    return PIECE.findall(bare(text))
+    return PIECE.findall(caseless(text))
 
 
 def _spaced(pieces: Sequence[str]) -> str:
     return f" {' '.join(pieces)} "
 
 
-def _is_slight(piece: str) -> bool:
-    """Whether a detail is all there without it. Indexes drop single letters and stop words."""
-    return (len(piece) == 1 and piece.isascii()) or piece in _FILLERS
+def _is_ignorable(piece: str) -> bool:
+    """Whether a detail is complete without it. Indexes drop single letters and stop words."""
+    return (len(piece) == 1 and piece.isascii()) or piece in _FUNCTION_WORDS
 
 
 class ExposureDetector:
-    """It can be pickled."""
+    """Lists the details that a document exposes. It can be pickled."""
 
     def __init__(self, names: NameLists, watch: Sequence[str], knows_language: bool) -> None:
         self._names, self._knows_language = names, knows_language
@@ -56,7 +56,8 @@ class ExposureDetector:
         return [
             ("watched", term)
             for term, pieces in self._watch.items()
-            if has("".join(pieces)) or all(map(has, [*filterfalse(_is_slight, pieces)] or pieces))
+            if has("".join(pieces))
+            or all(map(has, [*filterfalse(_is_ignorable, pieces)] or pieces))
         ]
 
     def is_revealing(self, id: str) -> bool:
@@ -83,7 +84,7 @@ class ExposureDetector:
             ]
             details[:0] = watched
         details = list(dict.fromkeys(details))
-        return list(_judge(details, holds, recovered)) if details else [], len(details)
+        return list(_exposed(details, holds, recovered)) if details else [], len(details)
 
     def in_recovery(
         self,
@@ -94,30 +95,30 @@ class ExposureDetector:
     ) -> list[ExposedDetail]:
         """The details of a recovered text. Words that may not belong together are listed apart."""
         tokens = [re.sub(r"^#-?\d+$", "#", token) for token in tokens]  # Hashes of unknown words.
-        joints = zip_longest(tokens, confidence, fillvalue=0.0)
-        text = "".join(f"{token}{' ' if float(p) >= _LIKELY else ' | '}" for token, p in joints)
+        pairs = zip_longest(tokens, confidence, fillvalue=0.0)
+        text = "".join(f"{token}{' ' if float(p) >= _LIKELY else ' | '}" for token, p in pairs)
         found = find_details(text, self._names, self._unknown_to(lm))
         details = self._watched(holds) + [(kind, text[start:stop]) for start, stop, kind in found]
-        # An address or a date may have come apart.
+        # The words of an address or a date may not be adjacent in the recovered text.
         rest = set(_pieces(text)).difference(*(_pieces(each) for _, each in details))
         details += [("address", word) for word in sorted(rest & INTERNET_WORDS)[:1]]
         if any(kind == "number" for kind, _ in details):
             details += [("address", word) for word in sorted(rest & STREET_WORDS)]
             details += [("date", word) for word in sorted(rest & MONTH_WORDS)]
-        return list(_judge(list(dict.fromkeys(details)), holds, tokens))
+        return list(_exposed(list(dict.fromkeys(details)), holds, tokens))
 
 
-def _judge(
+def _exposed(
     details: list[tuple[DetailKind, str]], holds: Callable[[str], bool], recovered: Sequence[str]
 ) -> Iterator[ExposedDetail]:
     output = _pieces(" ".join(recovered))
     for kind, text in details:
         pieces = _pieces(text)
-        wanted, together = [p for p in pieces if not _is_slight(p)] or pieces, "".join(pieces)
+        wanted, together = [p for p in pieces if not _is_ignorable(p)] or pieces, "".join(pieces)
         if not all(map(holds, wanted)) and holds(together):
             wanted = [together]
         if held := list(filter(holds, wanted)):
-            kept = output if wanted is pieces else [p for p in output if not _is_slight(p)]
+            kept = output if wanted is pieces else [p for p in output if not _is_ignorable(p)]
             complete = len(held) == len(wanted)
             whole = complete and (_spaced(wanted) in _spaced(kept) or together in output)
             yield {"kind": kind, "text": text, "words": held, "complete": complete, "whole": whole}

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from beamstar.auditing.analyzers.base import bare
+from beamstar.auditing.analyzers.base import caseless
 from beamstar.auditing.exposure.names import NameLists
 from beamstar.auditing.records import DetailKind
 
@@ -18,7 +18,7 @@ _SURE_STREET = "street|road|avenue|boulevard|lane|terrace|crescent|highway|parkw
 _STREET = rf"{_SURE_STREET}|st|rd|ave|blvd|ln|dr|drive|way|close|court|ct|place|square|gardens|row"
 STREET_WORDS = frozenset([*_SURE_STREET.split("|"), "rd", "ave", "blvd"])
 MONTH_WORDS = frozenset(["march", "jan", "feb", "apr", "jul", "aug", "sept", "oct", "nov", "dec"])
-"""Those that are a date only in a text with a number."""
+"""Month names that count as a date only in a text that also has a number."""
 INTERNET_WORDS = frozenset(["com", "org", "edu", "gmail", "hotmail", "http", "https", "www"])
 _WORD = r"(?!(?:the|an?|of|to|in|on|at|by|for|and|this|that|my|our|your)\b)[^\W_][\w'’.-]{0,30}"
 
@@ -42,9 +42,9 @@ _DIGIT_PATTERNS, _WORD_PATTERNS = (
     [(kind, re.compile(pattern, re.IGNORECASE)) for kind, pattern in patterns]
     for patterns in (_WITH_DIGITS, _WITHOUT_DIGITS)
 )
-_TELLING_WORDS = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
+_STREET_OR_MONTH = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
 _LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,})*")
-_OPENERS = frozenset('.!?:\n"“')  # After one, a capital is no sign of a name.
+_SENTENCE_BREAKS = frozenset('.!?:\n"“')  # After these, a capital is no sign of a name.
 _TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir"])
 _WEEKDAYS = frozenset(
     f"{day}day" for day in ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
@@ -63,7 +63,7 @@ def find_details(text: str, names: NameLists, is_unknown: Callable[[str], bool])
     patterns: list[tuple[DetailKind, re.Pattern[str]]] = []
     patterns += [("address", _ADDRESSES)] if re.search(r"@|://|www\.", text) else []
     patterns += _DIGIT_PATTERNS if re.search(r"\d", text) else []
-    patterns += _WORD_PATTERNS if _TELLING_WORDS.search(text.lower()) else []
+    patterns += _WORD_PATTERNS if _STREET_OR_MONTH.search(text.lower()) else []
     for kind, pattern in patterns:
         spans = [Detail(*match.span(), kind) for match in pattern.finditer(text)]
         if spans:
@@ -78,10 +78,10 @@ def _names(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> It
     start = stop = end = 0
     is_name, before = False, ""
     for match in _LETTERS.finditer(text):
-        word, gap = bare(match[0]), text[end : match.start()]
+        word, gap = caseless(match[0]), text[end : match.start()]
         has_capital = has_case and match[0][0].isupper()
         is_titled = before in _TITLES and gap in (" ", ". ")
-        opens = not is_titled and (not end or not _OPENERS.isdisjoint(gap))
+        opens = not is_titled and (not end or not _SENTENCE_BREAKS.isdisjoint(gap))
         if word in _TITLES or word in _WEEKDAYS or len(word) < 2 or word in names.common:
             is_sure = is_possible = False
         else:

@@ -1,4 +1,4 @@
-"""Which words are people's names, where capitals do not tell.
+"""Which words are people's names, in text that has no capitals.
 
 Faker's lists of first and last names hold ordinary words too, such as "will" and "baker". The
 English model tells those apart: they are common, or they follow articles more than titles.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.auditing.analyzers.base import bare
+from beamstar.auditing.analyzers.base import caseless
 from beamstar.ngram.default import default_model
 from beamstar.ngram.model import NgramModel
 
@@ -25,7 +25,7 @@ _AFTER_NAMES, _AFTER_WORDS, _BEFORE_A_NAME = 0.02, 0.12, 0.1
 _FUNCTION_WORD, _UNCOMMON, _RARE, _VERY_RARE = -7.5, -9.7, -12.0, -13.0
 _LIKE_A_NAME = -14.0
 _INFLECTED = re.compile(r"'|(s|ed|ing|ly|ion|ment|ful|ble|ive|ous|ity|ism|ist|ize|ate|al|ic|ry)$")
-_STUMPS = frozenset(["don", "haven", "won"])  # What scikit-learn leaves of "don't".
+_CONTRACTION_STEMS = frozenset(["don", "haven", "won"])  # What scikit-learn leaves of "don't".
 
 
 class NameLists(NamedTuple):
@@ -33,13 +33,13 @@ class NameLists(NamedTuple):
 
     sure: frozenset[str]
     possible: frozenset[str]
-    """Names only beside another name, or after a title."""
+    """Words that are names only beside another name, or after a title."""
     likely: frozenset[str]
-    """Rare words that take no article and no English ending. Names, where no capital tells."""
+    """Rare words with no article or English suffix. They are names unless the case says not."""
     first: frozenset[str]
-    """First names. Before a possible name, one is sure."""
+    """First names. A possible name that follows one is a name."""
     common: frozenset[str]
-    """No name, even with a capital."""
+    """Words that are not names, even with a capital."""
 
 
 def _share_after(lm: NgramModel, words: str) -> NDArray[np.float64]:
@@ -55,11 +55,11 @@ def _share_after(lm: NgramModel, words: str) -> NDArray[np.float64]:
 def name_lists() -> NameLists:
     lm, listed = default_model(), set[str]()
     american = import_module("faker.providers.person.en_US").Provider
-    first = set(map(bare, american.first_names))
-    frequent = first.union(map(bare, american.last_names))
+    first = set(map(caseless, american.first_names))
+    frequent = first.union(map(caseless, american.last_names))
     for locale in _LOCALES:
         provider = import_module(f"faker.providers.person.{locale}").Provider
-        listed.update(bare(name) for name in (*provider.first_names, *provider.last_names))
+        listed.update(caseless(name) for name in (*provider.first_names, *provider.last_names))
     unigram, ids = lm.trie.log_prob[: len(lm.vocabulary)], np.arange(len(lm.vocabulary))
     found = {name: lm.vocabulary.find(name) for name in listed if name.isalpha() and len(name) > 2}
     is_listed = np.isin(ids, list(filter(None, found.values())))
@@ -80,7 +80,8 @@ def name_lists() -> NameLists:
         return frozenset(lm.vocabulary[id] for id in np.flatnonzero(chosen).tolist())
 
     return NameLists(
-        sure=words(is_sure).union(name for name, id in found.items() if id is None) - _STUMPS,
+        sure=words(is_sure).union(name for name, id in found.items() if id is None)
+        - _CONTRACTION_STEMS,
         possible=words(
             (is_listed | is_titled | is_rare & takes_no_article) & (unigram < _FUNCTION_WORD)
         ),

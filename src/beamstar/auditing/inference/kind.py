@@ -9,7 +9,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
 from beamstar.recovery.bag.stop_words import load_stop_words
 
-_CHANCE_OF_A_REPEAT = 0.006  # That two words of an English text are the same.
+_CHANCE_OF_A_REPEAT = 0.006  # The probability that two words of an English text are the same.
 _COMMONEST = frozenset(["the", "of", "and", "to", "in", "is", "that", "it", "was", "for"])
 
 
@@ -43,7 +43,7 @@ def joins_with_underscores(terms: Collection[str], lm: NgramModel) -> bool:
 
 
 def would_repeat(sizes: Sequence[int]) -> bool:
-    """Whether documents of so many distinct words would surely have had one twice."""
+    """Whether documents with these numbers of distinct words very probably repeat one."""
     return sum(math.comb(size, 2) for size in sizes) * _CHANCE_OF_A_REPEAT > 3
 
 
@@ -59,8 +59,8 @@ def missing_stop_words(lm: NgramModel, words: Sequence[str]) -> frozenset[str]:
         return frozenset()
     present, commonest = set(map(fold, words)), commonest_words(lm, 40)
     is_english = len(_COMMONEST.intersection(commonest)) > 5
-    telling = _COMMONEST if is_english else {word for word in commonest[:12] if word.isalpha()}
-    if len(present & telling) > (len(words) >= 200):
+    expected = _COMMONEST if is_english else {word for word in commonest[:12] if word.isalpha()}
+    if len(present & expected) > (len(words) >= 200):
         return frozenset()
     if not is_english:
         return frozenset(word for word in commonest if word.isalpha()) - present

@@ -43,10 +43,10 @@ class StoredOrder(NamedTuple):
 
     leak: OrderLeak
     direction: int
-    ranks: Mapping[str, int] | None = None  # Where it is the vocabulary that keeps the order.
+    ranks: Mapping[str, int] | None = None  # Set if the order is kept by the vocabulary.
 
-    def follow(self) -> Callable[[Sequence[str]], list[str]]:
-        """A function to call on each row's terms in turn. It gives those whose order is told."""
+    def tracker(self) -> Callable[[Sequence[str]], list[str]]:
+        """A function to call on each row's terms in turn. It gives those of known order."""
         seen: set[str] = set()
 
         def ordered(terms: Sequence[str]) -> list[str]:
@@ -113,9 +113,9 @@ def _new_words_if_in_corpus_order(rows: list[list[str]], shuffled: bool) -> list
             evidence += math.lgamma(len(row) + 1) - math.lgamma(len(new) + 1)
         else:
             broken += 1
-    telling = [new for new in new_words if len(new) > 2]
+    informative = [new for new in new_words if len(new) > 2]
     # gensim numbers words by document, but alphabetically within one, which tells nothing.
-    if broken > len(rows) // 20 or 2 * sum(map(_is_alphabetical, telling)) >= len(telling):
+    if broken > len(rows) // 20 or 2 * sum(map(_is_alphabetical, informative)) >= len(informative):
         return None
     return new_words if shuffled or evidence > _ODDS else None
 
@@ -128,7 +128,8 @@ def _reading_direction(rows: list[list[str]], lm: NgramModel) -> int:
     ids = lm.word_ids(word for pair in list(distinct)[:_PAIRS] for word in pair).reshape(-1, 2)
     left, right = ids[(ids > 0).all(axis=1)].T
     forward, backward = (pair_scores(lm, *pair)[1] > 1 for pair in ((left, right), (right, left)))
-    # A list by frequency puts the commoner word first, so each kind of pair must agree.
+    # Rows sorted by frequency also have a direction. To rule them out, pairs whose first word is
+    # the commoner and pairs whose first word is the rarer must agree.
     falls = lm.trie.log_prob[left] > lm.trie.log_prob[right]
     votes = [(forward.astype(int) - backward)[kind] for kind in (falls, ~falls)]
     lead = sum(int(kind.sum()) for kind in votes)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from beamstar._support.progress import Advance
-from beamstar.auditing.measures.overlap import Tally
+from beamstar.auditing.measures.overlap import OverlapTotals
 from beamstar.auditing.records import AuditedDocument, DefenceRow
-from beamstar.auditing.runners.case import AuditCase
+from beamstar.auditing.tasks import DocumentTask
 from beamstar.ngram.text import fold
 from beamstar.recovery.evidence.facts import Evidence
 from beamstar.recovery.options import MAX_WORDS
@@ -26,57 +26,57 @@ _LABELS = {
 }
 
 
-def limit_sample(cases: Iterable[AuditCase], size: int) -> list[AuditCase]:
-    """The first usable cases, for as long as the sample's words last."""
-    sample: list[AuditCase] = []
+def limit_sample(tasks: Iterable[DocumentTask], size: int) -> list[DocumentTask]:
+    """The first usable tasks, until they hold the words of `size` typical documents."""
+    sample: list[DocumentTask] = []
     words = 0
-    for case in cases:
-        if case.original and not case.problem and len(case.original) <= MAX_WORDS:
+    for task in tasks:
+        if task.original and not task.problem and len(task.original) <= MAX_WORDS:
             if len(sample) >= MERGED and words >= size * _WORDS_A_DOCUMENT:
                 break
-            sample.append(case)
-            words += len(case.original)
+            sample.append(task)
+            words += len(task.original)
     return sample
 
 
 def make_trials(
-    sample: list[AuditCase], stop_words: Iterable[str], frequencies: Mapping[str, int]
-) -> list[AuditCase]:
-    """The cases to recover. Each one's id names its defence, which is applied to plain counts."""
-    trials, stops = [case._replace(id="none") for case in sample], frozenset(stop_words)
-    for case in sample:
-        tokens = list(map(fold, case.original or []))
+    sample: list[DocumentTask], stop_words: Iterable[str], frequencies: Mapping[str, int]
+) -> list[DocumentTask]:
+    """The tasks to recover. Each one's id names its defence, which is applied to plain counts."""
+    trials, stops = [task._replace(id="none") for task in sample], frozenset(stop_words)
+    for task in sample:
+        tokens = list(map(fold, task.original or []))
         common = [token for token in tokens if frequencies[token] >= RARE]
         trials += [
-            _trial("counts", tokens, [case]),
-            _trial("stopwords", (t for t in tokens if t not in stops), [case]),
-            _trial("indicator", dict.fromkeys(tokens).keys(), [case]),
-            _trial("rare", common, [case]),
+            _trial("counts", tokens, [task]),
+            _trial("stopwords", (t for t in tokens if t not in stops), [task]),
+            _trial("indicator", dict.fromkeys(tokens).keys(), [task]),
+            _trial("rare", common, [task]),
         ]
     for start in range(0, max(len(sample) - MERGED + 1, len(sample) > 1), MERGED):
-        cases = sample[start : start + MERGED]
+        tasks = sample[start : start + MERGED]
         trials.append(
-            _trial("merged", (fold(t) for case in cases for t in case.original or []), cases)
+            _trial("merged", (fold(t) for task in tasks for t in task.original or []), tasks)
         )
     return trials
 
 
-def _trial(defence: str, words: Iterable[str], cases: list[AuditCase]) -> AuditCase:
+def _trial(defence: str, words: Iterable[str], tasks: list[DocumentTask]) -> DocumentTask:
     counts = Counter(words)
-    return AuditCase(
+    return DocumentTask(
         defence,
         Evidence(words=counts),
         list(counts),
-        "\n".join(case.text or "" for case in cases),
-        [token for case in cases for token in case.original or []],
+        "\n".join(task.text or "" for task in tasks),
+        [token for task in tasks for token in task.original or []],
         is_binary=defence == "indicator",
         drops_stop_words=defence == "stopwords",
         is_analyzed=False,
     )
 
 
-def sum_up(records: Iterator[AuditedDocument], advance: Advance) -> list[DefenceRow]:
-    tallies = {name: Tally() for name in _LABELS}
+def summarize_trials(records: Iterator[AuditedDocument], advance: Advance) -> list[DefenceRow]:
+    tallies = {name: OverlapTotals() for name in _LABELS}
     details, shown, whole = Counter[str](), Counter[str](), Counter[str]()
     for record in records:
         if measures := record.get("measures"):

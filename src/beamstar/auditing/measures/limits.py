@@ -71,7 +71,7 @@ class MeasureLimit(NamedTuple):
         return limit
 
     def check_available(self, has_originals: bool, has_watch: bool) -> None:
-        """Refuse, before the work, a limit that the audit could never pass."""
+        """Refuse, before the work, a limit on a measure that the audit will not have."""
         if self.measure in _WITH_ORIGINALS and not has_originals:
             raise BeamstarError(f"the limit {self.text} needs --originals")
         if self.measure == "estimated_pairs_right" and has_originals:

@@ -17,15 +17,15 @@ _ORDERS = range(1, 5)
 
 
 def matching_lengths(tokens: Sequence[str], original: Sequence[str]) -> list[int]:
-    """For each place, how many tokens from there on stand in a row in `original`."""
+    """For each position, the longest run of tokens from there that occurs in `original`."""
     if tokens == original:  # As a whole book is, where an index keeps positions.
         return list(range(len(tokens), 0, -1))
-    places = defaultdict(list)
-    for place, token in enumerate(original):
-        places[token].append(place)
+    positions = defaultdict(list)
+    for position, token in enumerate(original):
+        positions[token].append(position)
     lengths, after = [], dict[int, int]()
     for token in reversed(tokens):
-        after = {place: after.get(place + 1, 0) + 1 for place in places.get(token, ())}
+        after = {position: after.get(position + 1, 0) + 1 for position in positions.get(token, ())}
         lengths.append(max(after.values(), default=0))
     return lengths[::-1]
 
@@ -55,13 +55,14 @@ def compare(tokens: Sequence[str], original: Sequence[str], lengths: Sequence[in
 
 
 def matching_runs(lengths: list[int], original: Sequence[str]) -> list[list[int]]:
-    """The spans that stand in `original`, without overlap, from their `matching_lengths`."""
+    """The spans that occur in `original`, without overlap, from their `matching_lengths`."""
     runs, end = [], 0
     peak = lengths.index(max(lengths)) if lengths else 0
-    for place, length in enumerate(lengths):
-        length = min(length, peak - place) if place < peak else length  # The longest stays whole.
-        if place >= end and length >= min(SHORTEST_RUN, max(len(original), 1)):
-            runs.append([place, end := place + length])
+    for position, length in enumerate(lengths):
+        if position < peak:  # Do not cut into the longest run.
+            length = min(length, peak - position)
+        if position >= end and length >= min(SHORTEST_RUN, max(len(original), 1)):
+            runs.append([position, end := position + length])
     return runs
 
 
@@ -70,10 +71,10 @@ def measure(
 ) -> DocumentMeasures:
     """A recovery's measures, and as `baseline` those of the index's words in a random order."""
     tokens, original, guessed = list(map(fold, tokens)), list(map(fold, original)), set(inserted)
-    shuffled = sorted(token for place, token in enumerate(tokens) if place not in guessed)
+    shuffled = sorted(token for position, token in enumerate(tokens) if position not in guessed)
     random.Random(ascii(shuffled)).shuffle(shuffled)
     lengths = matching_lengths(tokens, original)
-    found, alone = compare(tokens, original, lengths), Tally()
+    found, alone = compare(tokens, original, lengths), OverlapTotals()
     alone.add(found, len(original))
     return {
         "bleu": alone.bleu(),
@@ -90,7 +91,7 @@ def _bleu(*sums: int) -> float:
 
 
 @dataclass
-class Tally:
+class OverlapTotals:
     """Sums of `compare`'s measures over documents."""
 
     documents: int = 0
@@ -107,9 +108,9 @@ class Tally:
         self.longest_run = max(self.longest_run, measures["longest_run"])
         self.sum_of_runs += measures["longest_run"]
         self.original_length += original_length
-        for place, matches in enumerate(measures["matches"]):
-            self.matches[place] += matches
-            self.ngrams[place] += max(0, measures["length"] - place)
+        for position, matches in enumerate(measures["matches"]):
+            self.matches[position] += matches
+            self.ngrams[position] += max(0, measures["length"] - position)
 
     def bleu(self) -> float:
         """sacrebleu's corpus BLEU, over as many orders as the texts are long enough for."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import get_args
 
-from beamstar.auditing.measures.overlap import Tally
+from beamstar.auditing.measures.overlap import OverlapTotals
 from beamstar.auditing.records import (
     AuditedDocument,
     ComparedFigures,
@@ -31,8 +31,8 @@ class _DocumentGroup:
     """Some documents, measured against their originals or else estimated."""
 
     documents: int = 0
-    recovered: Tally = field(default_factory=Tally)
-    baseline: Tally = field(default_factory=Tally)
+    recovered: OverlapTotals = field(default_factory=OverlapTotals)
+    baseline: OverlapTotals = field(default_factory=OverlapTotals)
     pairs: int = 0
     is_estimated: bool = True
     expected_right: float = 0.0
@@ -44,11 +44,11 @@ class _DocumentGroup:
             self.recovered.add(measures, measures["original_length"])
             self.baseline.add(measures["baseline"], measures["original_length"])
         else:
-            chances = record["estimated_confidence"]
-            self.is_estimated &= len(chances) == length_of(record) - 1
-            self.pairs += len(chances)
-            self.expected_right += sum(chances)
-            self.right_by_chance += len(chances) / (len(chances) + 1)
+            probabilities = record["estimated_confidence"]
+            self.is_estimated &= len(probabilities) == length_of(record) - 1
+            self.pairs += len(probabilities)
+            self.expected_right += sum(probabilities)
+            self.right_by_chance += len(probabilities) / (len(probabilities) + 1)
 
     def to_dict(self, measured: bool) -> ComparedFigures:
         if measured:
@@ -101,11 +101,11 @@ def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTot
         **whole.to_dict(measured),
         "by_length": [
             {
-                "shortest": (0, *_LENGTHS)[place] + 1,
-                "longest": (*_LENGTHS, None)[place],
+                "shortest": (0, *_LENGTHS)[position] + 1,
+                "longest": (*_LENGTHS, None)[position],
                 "documents": group.documents,
                 **group.to_dict(measured),
             }
-            for place, group in sorted(by_length.items())
+            for position, group in sorted(by_length.items())
         ],
     }

@@ -6,9 +6,9 @@ from dataclasses import fields
 from pkgutil import resolve_name
 
 from beamstar.auditing.index import HashedColumns, Hashing, Index
-from beamstar.auditing.options import IndexSource, ReadOptions
 from beamstar.auditing.readers import FORMATS
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
+from beamstar.auditing.readers.options import IndexSource, ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vectorizers import FittedSteps, is_vectorizer
 from beamstar.auditing.readers.vocabulary import (

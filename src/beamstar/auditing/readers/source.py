@@ -1,4 +1,4 @@
-"""An index's file as a reader meets it, and what a reader is."""
+"""The interface of an index reader, and the file that it is given."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from beamstar.auditing.index import HashedColumns, Index
-from beamstar.auditing.options import ReadOptions
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.vocabulary import (
     FEWEST_BUCKETS,
     NO_VOCABULARY,
@@ -18,8 +18,8 @@ from beamstar.auditing.readers.vocabulary import (
 from beamstar.errors import BeamstarError
 from beamstar.io.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes, read_lines
 
-REMARKS = ("#", "//", "```")
-"""Lines that start so hold no data."""
+COMMENT_PREFIXES = ("#", "//", "```")
+"""The prefixes of comment lines."""
 
 _FIRST_LINES = 200
 _LONGEST_LINE = 2**28  # pandas puts a whole table on one line of JSON.
@@ -44,8 +44,10 @@ class IndexFile:
 
     @cached_property
     def first_lines(self) -> list[str]:
-        """Its first lines that are not blank or remarks. There is at least one."""
-        lines = [line for _, line in islice(content_lines(self.path, REMARKS), _FIRST_LINES)]
+        """Its first lines that are not blank or comments. There is at least one."""
+        lines = [
+            line for _, line in islice(content_lines(self.path, COMMENT_PREFIXES), _FIRST_LINES)
+        ]
         if not lines:
             raise BeamstarError(f"{self.name}: the file is empty")
         return lines

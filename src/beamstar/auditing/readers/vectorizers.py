@@ -121,17 +121,15 @@ class FittedSteps:
         if not hasattr(counter, "analyzer"):  # A DictVectorizer knows only its columns.
             return
         index.binary = bool(self.is_binary)
-        index.is_pruned = bool(self.dropped or getattr(counter, "vocabulary", None) is not None)
         if hasattr(counter, "n_features"):
             sizes = (1, 1) if callable(counter.analyzer) else counter.ngram_range
             index.hashing = Hashing(counter.n_features, counter.lowercase, sizes[1], sizes[0])
-        elif index.is_pruned and not self.dropped:
+        elif counter.vocabulary is not None and not self.dropped:
             index.notes.append("the vocabulary is fixed, and words outside it are not guessed back")
         limits = [getattr(counter, name, 1) for name in ("min_df", "max_df")]
         if list(map(repr, limits)) not in (["1", "1.0"], ["1", "1"]) or _is_capped(counter):
-            index.is_pruned = True
             index.notes.append("the vectorizer drops rare or common words")
-        if not callable(counter.analyzer):  # One of the user's own ignores these settings.
+        if not callable(counter.analyzer):  # A custom analyzer ignores these settings.
             self._describe_analyzer(index, drops_common=limits[1] != 1 or bool(self.dropped))
 
     def _describe_analyzer(self, index: Index, drops_common: bool) -> None:
@@ -141,7 +139,7 @@ class FittedSteps:
         index.has_pairs = counter.ngram_range[1] > 1
         stop_words = frozenset(counter.get_stop_words() or ())
         is_own = counter.tokenizer is not None or counter.preprocessor is not None
-        if stop_words or not (drops_common or is_own):  # Else the index itself must tell.
+        if stop_words or not (drops_common or is_own):  # Otherwise they are inferred.
             index.stop_words = stop_words
         if not index.tokenize("a"):
             index.notes.append(

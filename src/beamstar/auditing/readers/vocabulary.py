@@ -30,7 +30,7 @@ _HEADINGS = ("word", "words", "term", "terms", "token", "feature", "vocabulary",
 _GENSIM = re.compile(r"(\d+)\t(.*)\t\d+")  # An id, a word and its document frequency.
 
 FEWEST_BUCKETS = 256
-"""An index without a vocabulary is tried as a hashed one if it has so many columns."""
+"""An index without a vocabulary is tried as a hashed one if it has at least this many columns."""
 NO_VOCABULARY = (
     "it holds word ids, not words, and they are not the hashes of scikit-learn's "
     "HashingVectorizer; give its vocabulary with --vocabulary. An index that is hashed in another "
@@ -39,7 +39,7 @@ NO_VOCABULARY = (
 
 
 class WordList(list[str]):
-    """A vocabulary. A file's may be read in other ways, and the matrix's width tells which."""
+    """A vocabulary. If its file is ambiguous, the matrix's width chooses among the readings."""
 
     other_readings: Sequence[list[str]] = ()
     listed: Sequence[str] = ()
@@ -113,15 +113,15 @@ def _by_id(pairs: Sequence[tuple[Word, object]], name: str) -> list[Word]:
 
 def _from_lines(lines: tuple[str, ...], name: str) -> WordList:
     """A word a line, perhaps beside its id or its count. One line of heading may precede ids."""
-    filled = [stripped for line in lines if (stripped := line.strip())]
-    if not filled:
+    nonempty = [stripped for line in lines if (stripped := line.strip())]
+    if not nonempty:
         raise BeamstarError(f"{name}: the file is empty")
-    for body in (filled, filled[1:]):
+    for body in (nonempty, nonempty[1:]):
         if body and all(found := [_GENSIM.fullmatch(line) for line in body]):
             return WordList(_by_id([(match[2], int(match[1])) for match in found if match], name))
-    if numbered := _from_columns(filled, name):
+    if numbered := _from_columns(nonempty, name):
         return WordList(numbered)
-    words = WordList(_unquoted(filled))
+    words = WordList(_unquoted(nonempty))
     whole = _unquoted([line.strip() for line in lines])  # A blank line may be a blank word.
     words.other_readings = [whole, whole[: len(whole) - (not whole[-1])]] + [words[1:]] * (
         words[0].lower() in _HEADINGS

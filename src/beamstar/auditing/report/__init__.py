@@ -1,1 +1,1 @@
-"""What an audit found: the records that its folder stores, and their wording and page."""
+"""An audit's findings, as sentences and as an HTML page."""

@@ -15,10 +15,10 @@ from beamstar.report.pages import write_page
 _DOCUMENTS = 200  # The report shows the most exposed, up to this many,
 _WORDS = 30_000  # and up to about this many words, so that it opens at once.
 _LONGEST = 5_000  # Words that are shown of one document.
-_DETAILS = 40  # That are listed for one document.
+_DETAILS = 40  # Details that are listed for one document.
 _LIKELY = 0.5  # Without originals, a run is made of pairs whose confidence is at least this,
-_SHORTEST_RUN = 3  # and has at least so many words.
-_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
+_SHORTEST_RUN = 3  # and has at least this many words.
+_BIDI_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def length_of(record: AuditedDocument) -> int:
@@ -31,8 +31,8 @@ def _runs_of(record: AuditedDocument) -> list[list[int]]:
     """The spans of recovered tokens that match the original, or else that are likely to."""
     if measures := record.get("measures"):
         return measures["runs"]
-    runs, start, chances = [], 0, record.get("estimated_confidence", [])
-    for is_likely, pairs in groupby(chance >= _LIKELY for chance in chances):
+    runs, start, probabilities = [], 0, record.get("estimated_confidence", [])
+    for is_likely, pairs in groupby(probability >= _LIKELY for probability in probabilities):
         count = len(list(pairs))
         if is_likely and count + 1 >= _SHORTEST_RUN:
             runs.append([start, start + count + 1])
@@ -44,7 +44,7 @@ class Severity(NamedTuple):
     """Orders documents from the least exposed to the most."""
 
     watched: int
-    details: int  # One of several words that comes back whole counts three times.
+    details: int  # A detail of several words counts three times if it comes back whole.
     longest_run: int
     score: float  # BLEU or else the mean confidence, from 0 to 100.
 
@@ -55,9 +55,11 @@ def severity(record: AuditedDocument) -> Severity:
     details = sum(3 if detail["whole"] and len(detail["words"]) > 1 else 1 for detail in exposed)
     if measures := record.get("measures"):
         return Severity(watched, details, measures["longest_run"], measures["bleu"])
-    chances = record.get("estimated_confidence", [])
+    probabilities = record.get("estimated_confidence", [])
     longest = max((stop - start for start, stop in _runs_of(record)), default=0)
-    return Severity(watched, details, longest, 100 * sum(chances) / max(1, len(chances)))
+    return Severity(
+        watched, details, longest, 100 * sum(probabilities) / max(1, len(probabilities))
+    )
 
 
 class MostExposed:
@@ -67,10 +69,10 @@ class MostExposed:
         self._heap: list[tuple[Severity, int, AuditedDocument]] = []
 
     def watch(self, records: Iterable[AuditedDocument]) -> Iterator[AuditedDocument]:
-        for place, record in enumerate(records):
+        for position, record in enumerate(records):
             if length_of(record) or record.get("exposed"):
                 push = heapq.heappush if len(self._heap) < _DOCUMENTS else heapq.heappushpop
-                push(self._heap, (severity(record), -place, record))
+                push(self._heap, (severity(record), -position, record))
             yield record
 
     def __iter__(self) -> Iterator[AuditedDocument]:
@@ -94,8 +96,8 @@ class _Shown(NamedTuple):
     is_neural: bool
 
 
-def _plain(text: str) -> str:
-    return _OVERRIDES.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+def _escape_bidi(text: str) -> str:
+    return _BIDI_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _segments(record: AuditedDocument) -> list[_Segment]:
@@ -104,12 +106,12 @@ def _segments(record: AuditedDocument) -> list[_Segment]:
         return []
     best, runs = record["hypotheses"][0], _runs_of(record)
     inserted, starts = set(best["inserted"]), {start for start, _ in runs}
-    places = {0, len(best["tokens"]), *(place for run in runs for place in run)}
-    cuts = sorted({min(place, _LONGEST) for place in places})
+    positions = {0, len(best["tokens"]), *(position for run in runs for position in run)}
+    cuts = sorted({min(position, _LONGEST) for position in positions})
     return [
         _Segment(
             start in starts,
-            [(_plain(best["tokens"][at]), at in inserted) for at in range(start, stop)],
+            [(_escape_bidi(best["tokens"][at]), at in inserted) for at in range(start, stop)],
         )
         for start, stop in pairwise(cuts)
     ]
@@ -118,11 +120,11 @@ def _segments(record: AuditedDocument) -> list[_Segment]:
 def _shown(record: AuditedDocument) -> _Shown:
     exposed = record.get("exposed", [])
     details = sorted(exposed, key=lambda d: (d["kind"] != "watched", not d["whole"]))[:_DETAILS]
-    details = [detail | {"text": _plain(detail["text"])} for detail in details]
-    original = _plain(record.get("original_text", record.get("original", ""))[: 8 * _LONGEST])
+    details = [detail | {"text": _escape_bidi(detail["text"])} for detail in details]
+    original = _escape_bidi(record.get("original_text", record.get("original", ""))[: 8 * _LONGEST])
     texts = sorted((re.escape(detail["text"]) for detail in details), key=len, reverse=True)
     return _Shown(
-        id=_plain(str(record["id"])),
+        id=_escape_bidi(str(record["id"])),
         length=length_of(record),
         severity=severity(record),
         details=details,

@@ -20,7 +20,7 @@ def _listed(parts: list[str]) -> str:
 
 
 def share(value: float) -> str:
-    """A percentage that rounds nothing to none or to all."""
+    """A percentage that is never rounded to 0% or 100%."""
     return "under 1%" if 0 < value < 0.005 else "over 99%" if 0.995 <= value < 1 else f"{value:.0%}"
 
 
@@ -83,7 +83,7 @@ def what_is_rebuilt(found: AuditSummary) -> list[str]:
 
 
 def findings(found: AuditSummary) -> list[str]:
-    """A summary in plain sentences, the gravest first."""
+    """A summary in plain sentences, the most serious first."""
     lines = [headline(found), *what_is_shown(found), *what_is_rebuilt(found)]
     if found["order_leak"]:
         lines.append("The index also gives away word order with no search at all.")

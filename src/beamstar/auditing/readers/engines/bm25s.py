@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from beamstar.auditing.index import Index, IndexedDocument
-from beamstar.auditing.inference.weights import IDF_FORMULAS, Weighting
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import read_vocabulary
+from beamstar.auditing.weights import IDF_FORMULAS, Weighting
 from beamstar.errors import BeamstarError
 from beamstar.io.files import read_text
 
 _SETTINGS = "params.index.json"
-_MISFIT = (
+_NO_COUNTS_NOTE = (
     "some documents' scores fit no counts, so only the presence of their words is used; whoever "
     "knows how they were made gets more text"
 )
@@ -47,8 +47,8 @@ def _read_folder(file: IndexFile) -> Index:
     def documents() -> Iterator[IndexedDocument]:
         for document in scored.documents():
             counts = weighting.counts(document.terms, document.values)
-            if counts is None and _MISFIT not in index.understated:
-                index.understated.append(_MISFIT)
+            if counts is None and _NO_COUNTS_NOTE not in index.understated:
+                index.understated.append(_NO_COUNTS_NOTE)
             yield document._replace(values=counts or [1] * len(document.terms))
 
     index = Index(file.name, "bm25s", documents, ["BM25 scores were turned back into counts"])

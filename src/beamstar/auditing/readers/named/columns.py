@@ -1,11 +1,11 @@
-"""Telling which columns of a table, or keys of JSON records, are not words."""
+"""Detecting which columns of a table, or keys of JSON records, are not words."""
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from beamstar.auditing.index import Index, quote, to_number
-from beamstar.auditing.options import ReadOptions
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.errors import BeamstarError
 
 SAMPLE = 200
@@ -19,14 +19,14 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 _ONLY_AN_ID = re.compile(r"(?i)|unnamed: 0|(doc|document|text|row|file)[ _.]?(id|name)")
 _AN_ID_OR_A_WORD = re.compile(r"(?i)[_.]?(id|name)|index|doc(ument)?")
-_SURELY_IDS = 12  # Rows in which counts would hardly all differ.
+_SURELY_IDS = 12  # In this many rows, a word's counts would hardly all differ.
 
 Column = TypeVar("Column", bound=Hashable)
 
 
 class ColumnRoles(NamedTuple, Generic[Column]):
     id: Column | None  # The column that names each document.
-    ignored: set[Column]  # It, and the other columns that are not counts.
+    ignored: set[Column]  # The id, and the other columns that are not counts.
     names: Mapping[Column, str]
     texts: list[Column]  # Those that hold sentences.
 
@@ -36,7 +36,7 @@ def read_cell(cell: str) -> float | str | None:
     text = cell.strip().lower()
     if text in _BLANKS:
         return None
-    if _GROUPED.fullmatch(text):  # A thousand, or one?
+    if _GROUPED.fullmatch(text):  # Ambiguous: the comma may group thousands or mark decimals.
         return cell
     number = _TRUTHS.get(text, to_number(text.replace(",", ".")))
     return cell.strip() if number is None else number

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.auditing.index import Index, IndexedDocument, quote
-from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import SAMPLE, describe, find_roles, read_cell
 from beamstar.auditing.readers.named.tables import TABLE, IndexTable, read_table
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
 from beamstar.io.inputs.tables import Row, binary_format, cell_text, read_parquet

@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number, to_whole
-from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers.named.columns import TOTALS, read_cell
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.errors import BeamstarError
 from beamstar.io.inputs.tables import Row
 
@@ -104,9 +104,9 @@ def read_long(
 
     def groups() -> Iterator[tuple[str, Iterator[Row]]]:
         body = (row for row in rows() if row[1] != layout.heading or not layout.has_heading)
-        filled = (row for row in body if sum(bool(cell.strip()) for cell in row[1]) > 1)
-        filled = (row for row in filled if not _is_total(row[1], layout))
-        return groupby(filled, lambda row: "".join(row[1][layout.document :][:1]).strip())
+        nonempty = (row for row in body if sum(bool(cell.strip()) for cell in row[1]) > 1)
+        nonempty = (row for row in nonempty if not _is_total(row[1], layout))
+        return groupby(nonempty, lambda row: "".join(row[1][layout.document :][:1]).strip())
 
     labels = [label for label, _ in groups()]
     held: dict[str, list[Row]] = {}
@@ -149,7 +149,7 @@ def _document(label: str, rows: list[Row], layout: LongLayout) -> IndexedDocumen
             entries.append((number or 0.0, cells[layout.term].strip()))
     if layout.position is None:
         return IndexedDocument(id, [term for _, term in entries], [value for value, _ in entries])
-    if len({place for place, _ in entries}) < len(entries):  # They count within each sentence.
+    if len(dict(entries)) < len(entries):  # The positions restart in each sentence.
         terms = [term for _, term in entries]
     else:
         terms = [term for _, term in sorted(entries)]

@@ -9,7 +9,7 @@ from itertools import islice
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, describe, find_roles
-from beamstar.auditing.readers.source import REMARKS, IndexFile, IndexReader, content_lines
+from beamstar.auditing.readers.source import COMMENT_PREFIXES, IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath, name_of
 from beamstar.io.inputs.tables import Row, cell_text
@@ -17,7 +17,7 @@ from beamstar.io.inputs.tables import Row, cell_text
 Values = Callable[[], Iterator[tuple[str, object]]]
 """Gives each document's JSON value, and where it stands."""
 
-_HOLDERS = ("counts", "terms", "tokens", "words", "bow", "vector")
+_COUNTS_KEYS = ("counts", "terms", "tokens", "words", "bow", "vector")
 _ROW_NAME = ""  # The key under which a table's row keeps its name, as in a CSV from pandas.
 
 
@@ -31,12 +31,14 @@ def _parse(text: str) -> object:
 
 def read_values(path: FilePath) -> Iterator[tuple[str, object]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
-    top = [_parse(line) for _, line in islice(content_lines(path, REMARKS), 3)]
+    top = [_parse(line) for _, line in islice(content_lines(path, COMMENT_PREFIXES), 3)]
     is_lines = len(top) > 1 and isinstance(top[0], list)
     if is_lines or isinstance(top[0], dict) or _is_lines_with_a_bad_first(top):
-        yield from ((f"line {n}", _parse(line)) for n, line in content_lines(path, REMARKS))
+        yield from (
+            (f"line {n}", _parse(line)) for n, line in content_lines(path, COMMENT_PREFIXES)
+        )
         return
-    whole = _parse("\n".join(line for _, line in content_lines(path, REMARKS)))
+    whole = _parse("\n".join(line for _, line in content_lines(path, COMMENT_PREFIXES)))
     if isinstance(whole, ValueError):
         raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {whole}")
     is_many = isinstance(whole, list) and not any(isinstance(item, str) for item in whole)
@@ -74,12 +76,12 @@ def _read_json(file: IndexFile) -> Index:
             return long_tables.read_long(
                 file.name, "long json", lambda: _rows(file.name, values, heading), layout
             )
-    holder, roles = _find_roles(file, records)
+    counts_key, roles = _find_roles(file, records)
 
     def documents() -> Iterator[IndexedDocument]:
-        for place, (where, value) in enumerate(values()):
-            record = {holder: value} if isinstance(value, list) else value
-            yield _read_record(place, where, record, holder, roles)
+        for position, (where, value) in enumerate(values()):
+            record = {counts_key: value} if isinstance(value, list) else value
+            yield _read_record(position, where, record, counts_key, roles)
 
     return describe(Index(file.name, "json", documents), roles)
 
@@ -150,46 +152,47 @@ def _find_roles(
 ) -> tuple[str | None, ColumnRoles[str]]:
     """The key that holds each record's counts, if one does, and the roles of the others."""
     reading, cells = file.reading, defaultdict[str, list[float | str]](list)
-    holders = Counter(k for record in records for k, v in record.items() if type(v) in (dict, list))
-    nested = {key for key, count in holders.items() if 2 * count > len(records)}
+    containers = Counter(
+        k for record in records for k, v in record.items() if type(v) in (dict, list)
+    )
+    nested = {key for key, count in containers.items() if 2 * count > len(records)}
     candidates = nested - set(reading.ignore_columns)
-    if len(candidates) > 1 and len(candidates := candidates & set(_HOLDERS)) != 1:
+    if len(candidates) > 1 and len(candidates := candidates & set(_COUNTS_KEYS)) != 1:
         raise BeamstarError(
             f"{file.name}: a record holds several objects or lists; name those that are not its "
             "counts with --ignore-column"
         )
-    holder = min(candidates, default=None)
+    counts_key = min(candidates, default=None)
     for record in records:
         for key, value in record.items():
-            if (
-                value is not None and value == value and key != holder
-            ):  # Whatever stands beside the counts is no word.
-                cells[key].append(str(value) if holder else _read_value(value))
+            if value is not None and value == value and key != counts_key:
+                # A field beside the counts is not a word.
+                cells[key].append(str(value) if counts_key else _read_value(value))
     # One odd value spoils its document, and does not make its word a column of text.
     common = {key: found for key, found in cells.items() if 2 * len(found) > len(records)}
     names = {key: key for key in (*cells, *reading.ignore_columns)}
-    return holder, find_roles(names, common, len(records), reading, file.name)
+    return counts_key, find_roles(names, common, len(records), reading, file.name)
 
 
 def _read_record(
-    place: int, where: str, record: object, holder: str | None, roles: ColumnRoles[str]
+    position: int, where: str, record: object, counts_key: str | None, roles: ColumnRoles[str]
 ) -> IndexedDocument:
     if not isinstance(record, dict):
         cause = f": {record}" if isinstance(record, ValueError) else ""
-        return IndexedDocument(place, problem=f"{where} is not a JSON object{cause}")
-    id = record.get(roles.id, place)
+        return IndexedDocument(position, problem=f"{where} is not a JSON object{cause}")
+    id = record.get(roles.id, position)
     id = id if type(id) is int else str(id)
-    counts = record.get(holder) if holder else record
+    counts = record.get(counts_key) if counts_key else record
     if isinstance(counts, list) and all(isinstance(token, str) for token in counts):
         return IndexedDocument(id, counts, [1.0] * len(counts))
     if isinstance(counts, list) and all(map(_is_pair, counts)):
         counts = dict(counts)
     if not isinstance(counts, dict):
-        return IndexedDocument(id, problem=f"{where} has no object {holder!r}")
+        return IndexedDocument(id, problem=f"{where} has no object {counts_key!r}")
     entries = {
         term: _read_value(value)
         for term, value in counts.items()
-        if value and value == value and (holder or term not in roles.ignored)
+        if value and value == value and (counts_key or term not in roles.ignored)
     }
     for term, value in entries.items():
         if isinstance(value, str):

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import islice, zip_longest
 
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
-from beamstar.auditing.options import ReadOptions
 from beamstar.auditing.readers import FORMATS
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import (
@@ -17,6 +16,7 @@ from beamstar.auditing.readers.named.columns import (
     find_roles,
     read_cell,
 )
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
@@ -147,14 +147,14 @@ def read_table(
         return row[1] != heading and (roles.id is None or any(map(str.strip, row[1])))
 
     def documents() -> Iterator[IndexedDocument]:
-        for place, (line, cells) in enumerate(filter(is_document, table.body())):
-            yield _read_document(place, line, cells, heading, roles, has_zeros)
+        for position, (line, cells) in enumerate(filter(is_document, table.body())):
+            yield _read_document(position, line, cells, heading, roles, has_zeros)
 
     return describe(Index(name, format, documents), roles)
 
 
 def _read_document(
-    place: int,
+    position: int,
     line: int,
     cells: list[str],
     heading: list[str],
@@ -162,7 +162,7 @@ def _read_document(
     is_full: bool,
 ) -> IndexedDocument:
     label = cells[roles.id].strip() if roles.id is not None and roles.id < len(cells) else ""
-    id = label if label and label != str(place) else place
+    id = label if label and label != str(position) else position
     if label.lower() in TOTALS:
         return IndexedDocument(id, problem=f"line {line} holds totals")
     if _filled(cells[len(heading) :]) or (is_full and any(heading[len(cells) :])):

@@ -16,7 +16,7 @@ from beamstar.auditing.index import (
     to_number,
     to_whole,
 )
-from beamstar.auditing.options import ReadOptions
+from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath, name_of, read_lines

@@ -2,7 +2,7 @@
 
 A weight is `scale × idf × f(count)`, where a norm makes the scale differ by document. The idf needs
 no file: it follows from how many rows use each column. So for the row (0.80, 0.27, 0.53) and the
-idf (1.5, 1, 2), the quotients 0.53, 0.27 and 0.27 stand as 2 : 1 : 1, and those are the counts.
+idf (1.5, 1, 2), the quotients 0.53, 0.27 and 0.27 are in the ratio 2:1:1, which gives the counts.
 Each common formula is tried on the first documents, and only the right one gives whole numbers.
 """
 
@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar.auditing.index import IndexedDocument
-from beamstar.recovery.graph.automaton import Float64s
 
+Float64s = NDArray[np.float64]
 Shape = Literal["linear", "sublinear", "log1p", "bm25"]
 
 IDF_FORMULAS: dict[str, Callable[[Float64s, int], Float64s]] = {
@@ -27,7 +28,7 @@ IDF_FORMULAS: dict[str, Callable[[Float64s, int], Float64s]] = {
     "bm25+": lambda df, n: np.log((n + 1) / df),
     "spark": lambda df, n: np.log((n + 1) / (df + 1)),
 }
-"""Of a word's document frequency, and the number of documents."""
+"""Each maps document frequencies and the number of documents to the idf."""
 
 _BM25_CEILINGS = (1.0, 2.2, 2.5, 1.9, 2.6, 3.0)  # Lucene's, and k1 + 1 for the usual values of k1.
 _RAREST = np.arange(1.0, 21.0)[:, np.newaxis]  # The counts that a document's rarest word may have.
@@ -50,7 +51,7 @@ class Weighting(NamedTuple):
         return self.fit(terms, weights)[0]
 
     def fit(self, terms: Sequence[str], weights: Sequence[float]) -> tuple[list[int] | None, int]:
-        """The counts, and the place in `_TOLERANCES` of the first that they meet."""
+        """The counts, and the index in `_TOLERANCES` of the tightest tolerance that they meet."""
         idf = np.array([self.idf.get(term, 0.0) for term in terms])
         known, counts = idf > 0, np.ones(len(terms), np.int64)  # An idf of 0 hides the count.
         if not known.any():
@@ -59,7 +60,7 @@ class Weighting(NamedTuple):
             values = np.abs(np.array(weights))[known] / idf[known]
             low = high = self._candidates(values, values)
             whole = np.rint(low)
-            if self.step:  # Each weight stands for a range, in which large counts would always fit.
+            if self.step:  # A rounded weight is a range. Large counts always fit, so try few.
                 below, above = (values + side * self.step / idf[known] for side in (-0.5, 0.5))
                 low, high = self._candidates(below, above)[:3], self._candidates(above, below)[:3]
                 whole = whole[:3]
@@ -73,7 +74,7 @@ class Weighting(NamedTuple):
         return None, len(_TOLERANCES)
 
     def _candidates(self, values: Float64s, units: Float64s) -> Float64s:
-        """The counts if there was no norm, and then for each count of the least of `units`."""
+        """Rows of possible counts: without a norm, then for each count of the rarest word."""
         if self.shape == "bm25":
             values, units = (
                 np.where(each < self.ceiling, each / (self.ceiling - each), np.nan)

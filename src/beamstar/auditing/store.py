@@ -57,8 +57,8 @@ def finished_summary(folder: Path) -> AuditSummary | None:
     return summary if is_whole else None
 
 
-class Journal:
-    """A file of records, open for the records after the first `done`."""
+class RecordLog:
+    """A JSON Lines file that is open for appending. It already holds `done` records."""
 
     def __init__(self, stream: BinaryIO, ids: Iterable[int | str]) -> None:
         self._stream, self.done = stream, 0
@@ -82,20 +82,20 @@ def _is_record_of(line: bytes, id: int | str) -> bool:
 
 
 @contextmanager
-def open_journal(path: Path, ids: Iterable[int | str]) -> Iterator[Journal]:
+def open_log(path: Path, ids: Iterable[int | str]) -> Iterator[RecordLog]:
     """Keep the records of `path` that are whole and in the order of `ids`, and append to them."""
     with open(path, "a+b") as stream:
-        yield Journal(stream, ids)
+        yield RecordLog(stream, ids)
         os.fsync(stream.fileno())
 
 
 @contextmanager
-def holding(folder: Path, run: Fingerprint) -> Iterator[None]:
+def locked(folder: Path, run: Fingerprint) -> Iterator[None]:
     """Start or resume the audit that `run` describes, and keep other processes out of it."""
-    with _explaining(folder):
+    with _reporting_errors(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)  # It will hold recovered text.
         with FileLock(folder / _LOCK, timeout=0):
-            if finished_by_another_release(folder, run):  # Since the caller looked.
+            if finished_by_another_release(folder, run):  # After the caller's own check.
                 raise BeamstarError(f"{folder}: another audit has just written to this folder")
             if not (folder / RUN).exists():
                 write_json(folder / RUN, run)
@@ -103,7 +103,7 @@ def holding(folder: Path, run: Fingerprint) -> Iterator[None]:
 
 
 @contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
+def _reporting_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except Timeout:
@@ -117,7 +117,7 @@ def finished_by_another_release(folder: Path, run: Fingerprint) -> AuditSummary 
 
     A folder that holds anything else is refused.
     """
-    with _explaining(folder):
+    with _reporting_errors(folder):
         earlier = _earlier_run(folder)
     if earlier is None:
         return None

@@ -8,26 +8,26 @@ from itertools import compress
 
 from beamstar.auditing.index import IndexedDocument
 
-# The first documents are kept for a closer look, up to so many, or so many entries.
+# The first documents are kept as a sample, until either limit is reached.
 _DOCUMENTS, _ENTRIES = 2_000, 100_000
 
 
 @dataclass
-class IndexSurvey:
+class IndexStatistics:
     documents: int = 0
-    filled: int = 0  # Documents that could be read and have an entry.
-    several: int = 0  # Of them, those with several entries,
-    fractional: int = 0  # those with a value that is not whole,
-    repeating: int = 0  # and those with a word twice.
+    nonempty: int = 0  # Documents that could be read and have an entry.
+    several: int = 0  # Documents with several entries.
+    fractional: int = 0  # Documents with a value that is not a whole number.
+    repeating: int = 0  # Documents that have a word twice.
     entries: int = 0
     has_negatives: bool = False
-    frequencies: Counter[str] = field(default_factory=Counter)  # The documents of each term.
+    frequencies: Counter[str] = field(default_factory=Counter)  # Each term's document frequency.
     digest: str = ""
     first: list[IndexedDocument] = field(default_factory=list)
 
 
-def survey(documents: Iterable[IndexedDocument]) -> IndexSurvey:
-    found, digest = IndexSurvey(), hashlib.sha256()
+def collect_statistics(documents: Iterable[IndexedDocument]) -> IndexStatistics:
+    found, digest = IndexStatistics(), hashlib.sha256()
     for document in documents:
         found.documents += 1
         content = document.id, list(document.terms), list(document.values), document.problem
@@ -36,7 +36,7 @@ def survey(documents: Iterable[IndexedDocument]) -> IndexSurvey:
             continue
         document = without_zeros(document)
         distinct = dict.fromkeys(document.terms).keys()
-        found.filled += 1
+        found.nonempty += 1
         found.several += len(distinct) > 1
         found.fractional += any(value % 1 for value in document.values)
         found.repeating += max(map(abs, document.values)) > 1 or len(distinct) < len(document.terms)

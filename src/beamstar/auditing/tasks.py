@@ -1,4 +1,4 @@
-"""A document that is ready to be recovered."""
+"""The work of auditing one document, in a form that can be sent to another process."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -6,15 +6,15 @@ from typing import NamedTuple
 from beamstar.auditing.records import AuditedDocument
 from beamstar.recovery.evidence.facts import Evidence
 
-_BATCH_WORDS = 600  # Enough to outweigh the cost of a task, and little to lose with a worker.
+_BATCH_WORDS = 600  # Enough to outweigh the cost of sending, and little to redo after a crash.
 
 
-class AuditCase(NamedTuple):
+class DocumentTask(NamedTuple):
     id: int | str
     evidence: Evidence
     terms: Sequence[str]  # As the index stores them.
-    text: str | None = None  # The original,
-    original: list[str] | None = None  # and its tokens.
+    text: str | None = None  # The original text.
+    original: list[str] | None = None  # The original's tokens.
     is_binary: bool = False
     drops_stop_words: bool = False
     length: int | None = None
@@ -23,16 +23,16 @@ class AuditCase(NamedTuple):
     problem: str | None = None  # Why it is skipped.
 
 
-Runner = Callable[[Iterable[AuditCase]], Iterator[AuditedDocument]]
-"""Gives the records of some cases, in order."""
+Runner = Callable[[Iterable[DocumentTask]], Iterator[AuditedDocument]]
+"""Gives the records of some tasks, in order."""
 
 
-def batches(cases: Iterable[AuditCase]) -> Iterator[list[AuditCase]]:
-    """The cases in lists that are worth sending to another process."""
+def batches(tasks: Iterable[DocumentTask]) -> Iterator[list[DocumentTask]]:
+    """The tasks in lists that are large enough to send to another process."""
     batch, words = [], 0
-    for case in cases:
-        batch.append(case)
-        words += 1 + len(case.terms)
+    for task in tasks:
+        batch.append(task)
+        words += 1 + len(task.terms)
         if words >= _BATCH_WORDS:
             yield batch
             batch, words = [], 0

@@ -11,57 +11,57 @@ from beamstar.auditing.analyzers.subwords import Subwords
 from beamstar.auditing.index import Index, IndexedDocument, quote
 from beamstar.auditing.inference import kind as signs
 from beamstar.auditing.inference.stored_order import StoredOrder, find_listed_order, find_order
-from beamstar.auditing.inference.survey import IndexSurvey, without_zeros
-from beamstar.auditing.inference.weights import IDF_FORMULAS, Weighting, find_weighting, idf_from
+from beamstar.auditing.statistics import IndexStatistics, without_zeros
+from beamstar.auditing.weights import IDF_FORMULAS, Weighting, find_weighting, idf_from
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.evidence.facts import Evidence, Ngram
 from beamstar.recovery.options import Kind
 
-_FEWEST_KNOWN = 0.75  # English news has 0.98 under the default model, and German about 0.5.
-_CLOSE_LOOK = 20_000  # Words
+_MIN_SHARE_KNOWN = 0.75  # English news has 0.98 under the default model, and German about 0.5.
+_SAMPLE_WORDS = 20_000  # Words
 
 
-class AuditPlan:
+class IndexProfile:
     """All that a recipient could work out about an index as a whole."""
 
     def __init__(
         self,
         index: Index,
-        survey: IndexSurvey,
+        stats: IndexStatistics,
         lm: NgramModel,
         kind: Kind | None = None,
         extra_words: Sequence[str] = (),
     ) -> None:
         """`kind` overrides what is inferred. `extra_words` are tried for stems and hashes."""
-        if not survey.filled:
+        if not stats.nonempty:
             problem = next((doc.problem for doc in index.documents() if doc.problem), None)
             raise BeamstarError(
                 f"{index.name}: no document has a word" + f" ({problem})" * bool(problem)
             )
-        self._index, self._survey = index, survey
+        self._index, self._stats = index, stats
         self.notes = list(index.notes)
         self.understated = [*filter(None, [index.holds_text]), *index.understated]
         """Why a recipient may get more than the audit does."""
-        if signs.has_letter_ngrams(survey.first):
+        if signs.has_letter_ngrams(stats.first):
             self.understated.append(
                 "its terms seem to be runs of letters, which the audit takes for words; a "
                 "recipient can chain them, and read most of the text"
             )
-        self.analyzer = choose_analyzer(index, survey, lm, extra_words)
+        self.analyzer = choose_analyzer(index, stats, lm, extra_words)
         self.notes += filter(None, [self.analyzer.description])
         self.understated += filter(None, [self.analyzer.understates])
-        self._joins = signs.joins_with_underscores(survey.frequencies, lm)
-        first = [self._spaced(document) for document in survey.first]
+        self._joins_with_underscores = signs.joins_with_underscores(stats.frequencies, lm)
+        first = [self._spaced(document) for document in stats.first]
         self.has_positions = first[0].is_sequence
         self.has_pairs = signs.has_ngrams(first) if index.has_pairs is None else index.has_pairs
         self.has_pairs |= getattr(self.analyzer, "longest", 1) > 1
-        # A norm gives a document of one word the weight 1.
-        self._is_weighted = 2 * survey.fractional > survey.several or index.idf is not None
+        # Documents of one word are not counted, because normalising gives them the weight 1.
+        self._is_weighted = 2 * stats.fractional > stats.several or index.idf is not None
         self._weighting = self._find_weighting() if self._is_weighted else None
         self.order: StoredOrder | None = None
         self._uses_pairs = self.has_pairs
-        words, sizes, repeats = self._look_closely()
+        words, sizes, repeats = self._sample_words()
         if not self.has_positions:
             self.order = find_order([self._likeliest(document) for document in first], lm)
             if self.order is None and index.listed:
@@ -78,7 +78,7 @@ class AuditPlan:
         self.kind, self.reason = self._choose_kind(kind)
 
     def _spaced(self, document: IndexedDocument) -> IndexedDocument:
-        if not self._joins:
+        if not self._joins_with_underscores:
             return document
         return document._replace(terms=[term.replace("_", " ") for term in document.terms])
 
@@ -88,11 +88,11 @@ class AuditPlan:
         return document._replace(terms=[words.get(term, (term,))[0] for term in document.terms])
 
     def _find_weighting(self) -> Weighting | None:
-        index, survey = self._index, self._survey
+        index, stats = self._index, self._stats
         if index.binary:
             return None
         if index.idf is not None:
-            found = find_weighting(survey.first, {"": index.idf}, index.is_sublinear)
+            found = find_weighting(stats.first, {"": index.idf}, index.is_sublinear)
             if found is None and index.is_sublinear is None:
                 raise BeamstarError(
                     f"{index.name}: the idf does not fit this index: its weights are not whole "
@@ -101,10 +101,10 @@ class AuditPlan:
             source = "with the idf"
         else:
             used = {
-                term: survey.frequencies[term] for row in survey.first[:200] for term in row.terms
+                term: stats.frequencies[term] for row in stats.first[:200] for term in row.terms
             }
-            idfs = {name: idf_from(used, survey.documents, name) for name in IDF_FORMULAS}
-            found, source = find_weighting(survey.first[:200], idfs), "with the index's own idf"
+            idfs = {name: idf_from(used, stats.documents, name) for name in IDF_FORMULAS}
+            found, source = find_weighting(stats.first[:200], idfs), "with the index's own idf"
         if found is None:
             self.understated.append(
                 "the values are weights of no known formula, so only the presence of words is "
@@ -119,8 +119,8 @@ class AuditPlan:
             else f"{what} were turned back into counts {source}"
         )
         if name:
-            weighting = weighting._replace(idf=idf_from(survey.frequencies, survey.documents, name))
-        counts = (weighting.counts(row.terms, row.values) for row in survey.first[:200])
+            weighting = weighting._replace(idf=idf_from(stats.frequencies, stats.documents, name))
+        counts = (weighting.counts(row.terms, row.values) for row in stats.first[:200])
         if weighting.step >= 0.01 or None in counts:
             self.understated.append(
                 "the weights are rounded, or not all of them fit one formula, so some counts may "
@@ -128,10 +128,10 @@ class AuditPlan:
             )
         return weighting
 
-    def _look_closely(self) -> tuple[list[str], list[int], bool]:
+    def _sample_words(self) -> tuple[list[str], list[int], bool]:
         """The first documents' words, their numbers of distinct words, and whether any repeats."""
-        words, sizes, repeats = [], [], bool(self._survey.repeating and not self._is_weighted)
-        for document in self._survey.first:
+        words, sizes, repeats = [], [], bool(self._stats.repeating and not self._is_weighted)
+        for document in self._stats.first:
             try:
                 evidence = self.evidence(document)
             except BeamstarError:
@@ -142,13 +142,13 @@ class AuditPlan:
             words += [evidence.alternatives.get(entry, (entry,))[0] for entry in entries]
             sizes.append(len(entries))
             repeats |= max([*evidence.words.values(), *evidence.ngrams.values()], default=0) > 1
-            if len(words) > _CLOSE_LOOK:
+            if len(words) > _SAMPLE_WORDS:
                 break
         return words, sizes, repeats
 
     def _check_language(self, lm: NgramModel, words: list[str]) -> None:
         known = signs.share_known(lm, words)
-        self.knows_language = known >= _FEWEST_KNOWN
+        self.knows_language = known >= _MIN_SHARE_KNOWN
         if not self.knows_language:
             self.understated.append(
                 f"the model knows only {known:.0%} of the index's words, so it recovers less than "
@@ -175,7 +175,7 @@ class AuditPlan:
             return inferred
         if given == "bigrams":
             raise BeamstarError(f"{self._index.name} holds no pairs, so its kind cannot be bigrams")
-        if self.has_pairs and all(" " in term for term in self._survey.frequencies):
+        if self.has_pairs and all(" " in term for term in self._stats.frequencies):
             raise BeamstarError(f"{self._index.name} holds no single words, so its kind is bigrams")
         self.is_binary, self._uses_pairs = given == "indicator", False
         self.drops_stop_words = given == "stopwords"
@@ -192,7 +192,7 @@ class AuditPlan:
         return [f"#-{term[1:]}" if value < 0 else term for term, value in entries]
 
     def evidence(self, document: IndexedDocument, ordered: Sequence[str] = ()) -> Evidence:
-        """`ordered` are those of its terms that are known to first occur in that order."""
+        """A row as evidence. `ordered` lists terms whose order of first occurrence is known."""
         counts = Counter[str]()
         for term, count in zip(self.terms(document), self._counts(document), strict=True):
             counts[term] += count
@@ -220,7 +220,7 @@ class AuditPlan:
     def _absent(self, evidence: Evidence, entries: list[str]) -> frozenset[Ngram]:
         if self._index.hashing or len(entries) > 1_000:
             return frozenset()
-        listed, joiner = self._survey.frequencies, "_" if self._joins else " "
+        listed, joiner = self._stats.frequencies, "_" if self._joins_with_underscores else " "
         pairs = (pair for pair in product(entries, repeat=2) if joiner.join(pair) in listed)
         return frozenset(pairs).difference(evidence.ngrams)
 
