@@ -1,4 +1,4 @@
-"""Audit folders that release 0.1.0 wrote: a finished one opens, and an unfinished one resumes."""
+"""Audit folders that a release wrote: a finished one opens, and an unfinished one resumes."""
 
 import json
 import re
@@ -10,39 +10,37 @@ from release.compare import differences
 
 import beamstar
 
-FINISHED = toy.FIXTURES / "audit-finished"
-RECORDS = [*map(json.loads, (FINISHED / "documents.jsonl").read_bytes().splitlines())]
-SUMMARY = json.loads((FINISHED / "summary.json").read_bytes())
+
+@pytest.fixture(params=["", "ec5b228"], ids=["f236ebe", "ec5b228"])
+def release(request):
+    return toy.FIXTURES / request.param
 
 
-def copy(name, tmp_path, version):
-    """The stored folder, as if this version of beamstar had written it."""
-    folder = shutil.copytree(toy.FIXTURES / name, tmp_path / "folder")
-    run = json.loads((folder / "run.json").read_bytes())
-    (folder / "run.json").write_text(json.dumps(run | {"beamstar": version}))
-    return folder
+def records(release):
+    lines = (release / "audit-finished/documents.jsonl").read_bytes().splitlines()
+    return [*map(json.loads, lines)]
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
-@pytest.mark.parametrize("version", ["0.1.0", "0.0.9"])
-def test_a_finished_folder_opens_whole(version, tmp_path):
-    folder = copy("audit-finished", tmp_path, version)
+def test_a_finished_folder_opens_whole(release, tmp_path):
+    folder = shutil.copytree(release / "audit-finished", tmp_path / "folder")
+    before = contents(folder)["documents.jsonl"]
     found = toy.audit(folder, defence_sample=0)
     # Each record has its timing, so none was recovered again.
-    assert (folder / "documents.jsonl").read_bytes() == (FINISHED / "documents.jsonl").read_bytes()
-    assert differences(RECORDS, list(found.documents())) == []
-    assert found.texts() == [record["hypotheses"][0]["text"] for record in RECORDS]
-    figures = {key: value for key, value in SUMMARY.items() if not isinstance(value, str)}
+    assert contents(folder)["documents.jsonl"] == before
+    assert differences(records(release), list(found.documents())) == []
+    assert found.texts() == [record["hypotheses"][0]["text"] for record in records(release)]
+    summary = toy.stored(release / "audit-finished/summary")
+    figures = {key: value for key, value in summary.items() if not isinstance(value, str)}
     assert differences(figures | {"kind": "counts"}, found.summary) == []
     assert "bird" in found.report.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("version", ["0.1.0", "0.0.9"])
-def test_an_unfinished_folder_resumes_or_says_why_not(version, tmp_path):
-    folder = copy("audit-unfinished", tmp_path, version)
+def test_an_unfinished_folder_resumes_or_says_why_not(release, tmp_path):
+    folder = shutil.copytree(release / "audit-unfinished", tmp_path / "folder")
     before = contents(folder)
     try:
         found = toy.audit(folder, defence_sample=0)
@@ -52,13 +50,13 @@ def test_an_unfinished_folder_resumes_or_says_why_not(version, tmp_path):
     else:
         done = before["documents.jsonl"].rpartition(b"\n")[0]
         assert (folder / "documents.jsonl").read_bytes().startswith(done)
-        assert found.texts() == [record["hypotheses"][0]["text"] for record in RECORDS]
+        assert found.texts() == [record["hypotheses"][0]["text"] for record in records(release)]
         assert found.report.exists()
 
 
 @pytest.mark.parametrize("name", ["audit-finished", "audit-unfinished"])
-def test_another_audits_folder_is_refused_and_left_alone(name, tmp_path):
-    folder = copy(name, tmp_path, "0.1.0")
+def test_another_audits_folder_is_refused_and_left_alone(release, name, tmp_path):
+    folder = shutil.copytree(release / name, tmp_path / "folder")
     before = contents(folder)
     with pytest.raises(beamstar.BeamstarError):
         toy.audit(folder, defence_sample=0, sample=2)
