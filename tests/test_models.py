@@ -38,5 +38,5 @@ def test_a_bad_call_is_refused_before_any_loading(name, options, cause):
 
 
 def test_the_neural_scorer_needs_neither_torch_nor_transformers():
-    code = "import sys, beamstar.neural.loading; print({'torch', 'transformers'} & {*sys.modules})"
+    code = "import sys, beamstar.speech.loading; print({'torch', 'transformers'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict, TypeVar, Unpack, overload
 
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
+from beamstar.neural.names import check_name, is_ngram
 from beamstar.neural.settings import Device, EngineName, Settings, TokenizerOrProcessor, WhisperTask
 from beamstar.search.scorer import Scorer
 
@@ -109,32 +110,15 @@ def load_model(
         _refuse_options(settings, "a Scorer that is loaded already")
         return name
     if isinstance(name, str | os.PathLike):
-        name = os.fspath(name)
+        check_name(name := os.fspath(name))
         if is_ngram(name):
-            return _load_ngram(name, settings)
-    from beamstar.neural.loading import load_neural
+            _refuse_options(settings, name)
+            from beamstar.ngram.loading import load_ngram
 
-    return load_neural(name, settings)
+            return load_ngram(name)
+    from beamstar.speech.loading import load_pretrained
 
-
-def is_ngram(name: str) -> bool:
-    """Whether a MODEL can only be an n-gram model."""
-    return name == "default" or not (name.startswith("hf:") or os.path.isdir(name))
-
-
-def _load_ngram(name: str, settings: Settings) -> NgramModel:
-    if name != "default" and not os.path.exists(name):
-        raise BeamstarError(
-            f"{name}: no such file or folder; for a model on the Hugging Face Hub, write hf:{name}"
-        )
-    if name.endswith((".safetensors", "config.json")):
-        raise BeamstarError(
-            f"{name}: for a Hugging Face model, give the folder that holds this file"
-        )
-    _refuse_options(settings, name)
-    from beamstar.ngram.loading import load_ngram
-
-    return load_ngram(name)
+    return load_pretrained(name, settings)
 
 
 def _refuse_options(settings: Settings, model: str) -> None:

@@ -14,7 +14,7 @@ from beamstar._support.jit import as_int, lean, lean_kernel
 
 ROOT = 0
 OUTSIDE = -1
-"""Where a string leads that starts none of the trie's."""
+"""The node of a string that is not a prefix of any string in the trie."""
 
 _SPREAD = 0x9E3779B1  # 2**32 over the golden ratio.
 

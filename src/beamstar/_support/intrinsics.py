@@ -55,7 +55,7 @@ def _prefetch(array: NDArray[np.generic], index: int | np.integer) -> None:
 
 @intrinsic(_prefetch)
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to bring `array[index]` into the cache. Any index is safe."""
+    """Prefetch `array[index]` into the cache. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -76,7 +76,7 @@ def _place_among(words: NDArray[np.uint32], start: int, size: int, word: int) ->
 
 @intrinsic(_place_among)
 def place_among(typing: Any, words: Any, start: Any, size: Any, word: Any) -> Any:
-    """Where `word` stands in the uint32 `words[start:start + size]`, from 0; else `WIDTH`."""
+    """The index of `word` in the uint32 `words[start:start + size]`, or `WIDTH` if absent."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         number, bits = ir.IntType(32), ir.IntType(WIDTH)

@@ -13,7 +13,6 @@ import numpy as np
 from numba import extending
 from numba.core import config, event
 
-from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,7 +41,6 @@ class _CompileNotice(event.Listener):
 
 
 event.register("numba:compile", _CompileNotice())
-redeliver_lost_interrupts()
 
 
 def kernel(function: Function, **options: object) -> Function:
@@ -57,7 +55,7 @@ def kernel(function: Function, **options: object) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A kernel that allocates and returns no array, and so counts no references.
+    """A kernel without Numba's reference counting. It must not allocate or return an array.
 
     Counting costs two atomic operations for each array of each tuple that a call passes on.
     """
@@ -65,20 +63,20 @@ def lean_kernel(function: Function) -> Function:
 
 
 def lean(function: Function) -> Function:
-    """A helper that allocates no array, and that only kernels call."""
+    """A helper without reference counting. It must not allocate, and only kernels may call it."""
     options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 
 def inline(function: Function) -> Function:
-    """A small helper of kernels, pasted into each caller. Python can call it too."""
+    """A small helper of kernels, inlined into each caller. Python can call it too."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def intrinsic(twin: Function) -> Callable[[Callable[..., Any]], Function]:
-    """Numba's `intrinsic`, for code written in LLVM's language. `twin` does the same in Python."""
+def intrinsic(fallback: Function) -> Callable[[Callable[..., Any]], Function]:
+    """Numba's `intrinsic`, for code written in LLVM IR. `fallback` runs if the JIT is off."""
 
     def decorate(definition: Callable[..., Any]) -> Function:
-        return twin if JIT_IS_OFF else cast(Function, extending.intrinsic(definition))
+        return fallback if JIT_IS_OFF else cast(Function, extending.intrinsic(definition))
 
     return decorate

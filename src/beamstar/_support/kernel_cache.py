@@ -1,6 +1,6 @@
 """Keeping kernels' machine code between runs.
 
-Numba's own cache looks only at the file that a kernel stands in. Machine code also holds the
+Numba's own cache looks only at the file that defines a kernel. Machine code also holds the
 helpers and constants that the kernel imports, so after an upgrade that changed only those, the old
 code would go on running. Numba also hands a damaged file to LLVM, which aborts the process.
 
@@ -72,7 +72,7 @@ class KernelCache(FunctionCache):
 
 
 class _KernelFiles:
-    """Stands in for Numba's index and data files."""
+    """Replaces Numba's index and data files."""
 
     def __init__(self, stem: Path, sources: str, settings: str) -> None:
         self._stem, self._sources, self._settings = stem, sources, settings

@@ -107,7 +107,7 @@ def checks_names(function: Callable[Parameters, Returned]) -> Callable[Parameter
 
 @dataclass(frozen=True, kw_only=True)
 class Checked:
-    """Options that travel together, and that check themselves in `__post_init__`.
+    """A group of options that are passed together, and checked in `__post_init__`.
 
     A default is written once, on the field. A public function repeats the name and the type, so
     that editors can check a call:

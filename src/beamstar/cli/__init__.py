@@ -16,7 +16,6 @@ from typing import Annotated, NoReturn
 import typer
 
 import beamstar
-from beamstar._support.interrupts import redeliver_lost_interrupts
 from beamstar._support.parallel import THREAD_NAME
 from beamstar.cli import output
 from beamstar.cli.text_flags import add_text_flags
@@ -69,7 +68,6 @@ def __getattr__(name: str) -> typer.Typer:
 def main() -> NoReturn:
     """Run the command line. Bad input or a failed write ends with status 2, and Ctrl-C with 130."""
     gc.set_threshold(50_000)  # Importing Numba makes many objects and no garbage.
-    redeliver_lost_interrupts()
     output.set_up()
     try:
         status = _run()

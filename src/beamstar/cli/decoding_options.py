@@ -137,7 +137,7 @@ def with_decoding_flags(search: Flags) -> Callable[[Callable[..., None]], Callab
 
 def options_of(kind: type[SearchOptions], model: str, flags: Given) -> Given:
     """The flags that are options of a search, checked before the model is loaded."""
-    from beamstar.models import is_ngram
+    from beamstar.neural.names import is_ngram
 
     options = {field.name: flags[field.name] for field in fields(kind) if field.name in flags}
     if is_ngram(model):  # It would often rather end the sentence than go on.

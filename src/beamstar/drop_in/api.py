@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 def generate(
     model: torch.nn.Module, inputs: torch.Tensor | None = None, **kwargs: object
 ) -> torch.Tensor | ModelOutput:
-    """Do what `model.generate(inputs, **kwargs)` does, sooner.
+    """Do what `model.generate(inputs, **kwargs)` does, faster.
 
     It also takes `force_words_ids`, and `num_beam_groups` with `diversity_penalty`. A call that
-    beamstar cannot compute alike goes to `model.generate`, with a `BeamstarWarning` that says why.
+    beamstar cannot reproduce goes to `model.generate`, with a `BeamstarWarning` that says why.
     The model is prepared at the first call, and again whenever its weights have changed.
 
     Args:
@@ -37,13 +37,13 @@ def generate(
         What `model.generate` returns: the sequences, or with `return_dict_in_generate` its output
         class, in which only the cache of keys and values is None.
     """
-    from beamstar.drop_in.dispatch import generate_alike, generate_in_transformers
-    from beamstar.drop_in.request import NotAlike
+    from beamstar.drop_in.dispatch import generate_in_transformers, generate_on_engine
+    from beamstar.drop_in.request import UnsupportedCall
 
     arguments = kwargs if inputs is None else {"inputs": inputs, **kwargs}
     try:
-        return generate_alike(model, arguments)
-    except NotAlike as reason:
+        return generate_on_engine(model, arguments)
+    except UnsupportedCall as reason:
         _note(reason)
     return generate_in_transformers(model, arguments)
 
@@ -75,10 +75,10 @@ def custom_generate(
         What transformers' own decoding loop returns.
     """
     from beamstar.drop_in.dispatch import decode, decode_in_transformers
-    from beamstar.drop_in.request import NotAlike, Request
+    from beamstar.drop_in.request import Request, UnsupportedCall
 
-    # transformers passes a custom loop neither of these. It has begun the stream, though, and
-    # whoever reads that would wait for ever.
+    # transformers passes neither the streamer nor the assistant to a custom loop, so read them from
+    # its frame. It has already begun the stream, whose reader would otherwise wait for ever.
     frame = inspect.currentframe()
     caller = frame.f_back.f_locals if frame and frame.f_back else {}
     request = Request(
@@ -94,7 +94,7 @@ def custom_generate(
     )
     try:
         return decode(request)
-    except NotAlike as reason:
+    except UnsupportedCall as reason:
         _note(reason)
     return decode_in_transformers(request)
 

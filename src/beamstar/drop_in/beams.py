@@ -24,7 +24,7 @@ _STOP_RULES: dict[object, Stop] = {False: "transformers", True: "first", "never"
 
 
 def is_plain_beam_search(request: Request) -> bool:
-    """Whether nothing can tell our beam search from transformers', in which no input ends early."""
+    """Whether an input can leave the batch when it ends, without the caller seeing a difference."""
     return (
         request.mode == GenerationMode.BEAM_SEARCH
         and request.config.early_stopping != "never"
@@ -50,7 +50,7 @@ def plain_beam_search(
     return _tensors(request, scorer, [h for result in results for h in result.hypotheses], fill)
 
 
-def restored_beam_search(
+def constrained_or_group_search(
     request: Request, prepared: PreparedModel, starts: Sequence[PrefixNode]
 ) -> torch.Tensor | ModelOutput:
     """With `force_words_ids`, beam groups or both."""

@@ -19,42 +19,46 @@ from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import ModelOutput
 
 from beamstar.drop_in.beams import (
+    constrained_or_group_search,
     is_plain_beam_search,
     plain_beam_search,
-    restored_beam_search,
 )
+from beamstar.drop_in.model_proxy import run_transformers_loop
 from beamstar.drop_in.prepared import check_arithmetic, prepare
-from beamstar.drop_in.request import NotAlike, Request
-from beamstar.drop_in.stand_in import run_transformers_loop
+from beamstar.drop_in.request import Request, UnsupportedCall
 from beamstar.drop_in.start_states import start_states
 from beamstar.errors import BeamstarError
 from beamstar.neural.torch.engine import TorchEngine
 from beamstar.neural.torch.wrappers import unwrap
 
-_LOST_TO_A_CUSTOM_LOOP = ("assistant_model", "custom_generate", "synced_gpus", "token_healing")
+_IGNORED_WITH_A_CUSTOM_LOOP = ("assistant_model", "custom_generate", "synced_gpus", "token_healing")
 
 
 def decode(request: Request, *, begin_stream: bool = False) -> torch.Tensor | ModelOutput:
-    """The result on our engine. `NotAlike` is raised before anything is drawn or streamed."""
+    """Decode on our engine. `UnsupportedCall` is raised before anything is sampled or streamed."""
     try:
         request.check_arguments()
-        if not request.is_restored:  # These have no result in transformers to differ from.
+        if (
+            not request.is_constrained_or_grouped
+        ):  # These have no result in transformers to differ from.
             check_arithmetic(request.model)
         prepared = prepare(request.model)
         starts = start_states(request, prepared.info)
-    except NotAlike as reason:
-        if request.is_restored:
+    except UnsupportedCall as reason:
+        if request.is_constrained_or_grouped:
             raise BeamstarError(
                 f"force_words_ids and beam groups cannot be used in this call, because {reason}"
             ) from None
         raise
     try:
-        if request.is_restored:
-            return restored_beam_search(request, prepared, starts)
+        if request.is_constrained_or_grouped:
+            return constrained_or_group_search(request, prepared, starts)
         if isinstance(prepared.engine, TorchEngine) and not prepared.engine.caches:
-            raise NotAlike(f"the cache of {type(request.model).__name__} is not keys and values")
+            raise UnsupportedCall(
+                f"the cache of {type(request.model).__name__} is not keys and values"
+            )
         if request.streamer is not None and request.config.num_beams > 1:
-            raise NotAlike("it streams a beam search")
+            raise UnsupportedCall("it streams a beam search")
         is_plain = is_plain_beam_search(request)
         if is_plain and (result := plain_beam_search(request, prepared, starts)) is not None:
             return result
@@ -92,20 +96,20 @@ def generate_in_transformers(
     return cast(GenerationMixin, model).generate(**arguments)
 
 
-def generate_alike(
+def generate_on_engine(
     model: torch.nn.Module, given: Mapping[str, object]
 ) -> torch.Tensor | ModelOutput:
-    """Call the model's `generate` with our loop, and carry across what it would lose on the way."""
+    """Call the model's `generate` with our loop, passing on what it withholds from custom loops."""
     plain = _plain_model(model)
     arguments = dict(given)
-    for name in _LOST_TO_A_CUSTOM_LOOP:
+    for name in _IGNORED_WITH_A_CUSTOM_LOOP:
         if _setting(plain, arguments, name):
-            raise NotAlike(f"it sets {name}")
+            raise UnsupportedCall(f"it sets {name}")
     if arguments.get("cache_implementation") == "paged":
-        raise NotAlike("it asks for continuous batching")
+        raise UnsupportedCall("it asks for continuous batching")
     streamer = cast(BaseStreamer | None, arguments.pop("streamer", None))
     _move_stop_strings(plain, arguments)
-    _leave_the_encoder_to_us(plain, arguments)
+    _skip_torch_encoder(plain, arguments)
 
     def loop(
         model: PreTrainedModel,
@@ -140,12 +144,12 @@ def _plain_model(model: torch.nn.Module) -> PreTrainedModel:
     try:
         plain = unwrap(model)
     except BeamstarError:
-        raise NotAlike("the model's adapter adds virtual tokens") from None
+        raise UnsupportedCall("the model's adapter adds virtual tokens") from None
     if not isinstance(plain, PreTrainedModel):
-        raise NotAlike(f"{type(plain).__name__} is not a torch model of transformers")
+        raise UnsupportedCall(f"{type(plain).__name__} is not a torch model of transformers")
     standard = getattr(plain.generate, "__func__", None) is GenerationMixin.generate
     if not standard and plain.config.model_type != "whisper":  # Whisper's calls the standard one.
-        raise NotAlike(f"{type(plain).__name__} has a generate of its own")
+        raise UnsupportedCall(f"{type(plain).__name__} has a generate of its own")
     return plain
 
 
@@ -169,7 +173,7 @@ def _move_stop_strings(model: PreTrainedModel, arguments: dict[str, object]) -> 
         arguments["stop_strings"] = None
 
 
-def _leave_the_encoder_to_us(model: PreTrainedModel, arguments: dict[str, object]) -> None:
+def _skip_torch_encoder(model: PreTrainedModel, arguments: dict[str, object]) -> None:
     """`generate` runs the encoder in torch unless it has an output, so give it an empty one."""
     if not model.config.is_encoder_decoder or model.main_input_name != "input_ids":
         return

@@ -8,7 +8,7 @@ import torch
 import xxhash
 from transformers import PreTrainedModel
 
-from beamstar.drop_in.request import NotAlike
+from beamstar.drop_in.request import UnsupportedCall
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.config import Unsupported
 from beamstar.neural.fast.engine import FastEngine
@@ -68,20 +68,20 @@ def prepare(model: PreTrainedModel) -> PreparedModel:
 
 
 def check_arithmetic(model: PreTrainedModel) -> None:
-    """Raise `NotAlike` where `generate`'s result depends on how it batches its own work."""
+    """Raise `UnsupportedCall` where `generate`'s result depends on how it batches its own work."""
     if model.dtype != torch.float32 or torch.is_autocast_enabled(model.device.type):
-        raise NotAlike(
+        raise UnsupportedCall(
             "the model does not run in float32, and other precisions round differently in every "
             "engine: load it with dtype=torch.float32, or call model.float()"
         )
     for module in model.modules():
         hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
         if any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks):
-            raise NotAlike(f"a hook watches the model's {type(module).__name__}")
+            raise UnsupportedCall(f"a hook watches the model's {type(module).__name__}")
         if "quantized" in type(module).__module__:
-            raise NotAlike("the model is quantized, and rounds a row by its batch")
+            raise UnsupportedCall("the model is quantized, and rounds a row by its batch")
         if module.training and _is_random(module):
-            raise NotAlike("the model is in training mode, with dropout: call model.eval()")
+            raise UnsupportedCall("the model is in training mode, with dropout: call model.eval()")
 
 
 def _is_random(module: torch.nn.Module) -> bool:
@@ -100,7 +100,7 @@ def _engine_for(model: PreTrainedModel) -> FastEngine | TorchEngine:
     try:
         engine = TorchEngine(model, warn=False)
     except BeamstarError:
-        raise NotAlike(f"only generate knows how to feed {type(model).__name__}") from None
+        raise UnsupportedCall(f"only generate knows how to feed {type(model).__name__}") from None
     engine.hold_model_weakly()
     return engine
 

@@ -1,4 +1,4 @@
-"""One call of `generate`, as transformers has prepared it, and whether we can compute it alike."""
+"""One call of `generate`, as transformers has prepared it, and whether we can reproduce it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _STANDARD_MODES = (
     *(GenerationMode.GREEDY_SEARCH, GenerationMode.SAMPLE),
     *(GenerationMode.BEAM_SEARCH, GenerationMode.BEAM_SAMPLE),
 )
-_RESTORED_MODES = (GenerationMode.CONSTRAINED_BEAM_SEARCH, GenerationMode.GROUP_BEAM_SEARCH)
+_DROPPED_MODES = (GenerationMode.CONSTRAINED_BEAM_SEARCH, GenerationMode.GROUP_BEAM_SEARCH)
 _LOOPS = ("_sample", "_beam_search")
 _CACHES = ("cache", "past_key_values", "cache_params")
 _UNDERSTOOD = (
@@ -38,7 +38,7 @@ _STATELESS_PROCESSORS = """
 """Processors of transformers that edit each row by itself, and remember nothing."""
 
 
-class NotAlike(Exception):
+class UnsupportedCall(Exception):
     """Our engine would not give `generate`'s result. The message follows "because"."""
 
 
@@ -61,9 +61,9 @@ class Request:
         return self.config.get_generation_mode(self.assistant)
 
     @property
-    def is_restored(self) -> bool:
-        """Whether it asks for a search that transformers has dropped."""
-        return self.mode in _RESTORED_MODES
+    def is_constrained_or_grouped(self) -> bool:
+        """Whether it asks for forced words or beam groups, which transformers has dropped."""
+        return self.mode in _DROPPED_MODES
 
     @property
     def copies(self) -> int:
@@ -103,26 +103,28 @@ class Request:
         return StoppingCriteriaList(each for each in self.criteria if not restates(each))
 
     def check_arguments(self) -> None:
-        """Raise `NotAlike` for what no engine of ours takes or gives."""
+        """Raise `UnsupportedCall` for what no engine of ours takes or gives."""
         config, kind = self.config, self.model.__class__
-        if self.mode not in _STANDARD_MODES + _RESTORED_MODES or config.constraints:
-            raise NotAlike(f"it asks for {self.mode.value.replace('_', ' ')}")
+        if self.mode not in _STANDARD_MODES + _DROPPED_MODES or config.constraints:
+            raise UnsupportedCall(f"it asks for {self.mode.value.replace('_', ' ')}")
         if config.return_dict_in_generate and (
             config.output_attentions or config.output_hidden_states
         ):
-            raise NotAlike("it asks for attentions or hidden states")
+            raise UnsupportedCall("it asks for attentions or hidden states")
         if config.cache_implementation == "quantized":
-            raise NotAlike("it asks for a quantized cache")
+            raise UnsupportedCall("it asks for a quantized cache")
         if config.prefill_chunk_size and self.model.config.is_encoder_decoder:
-            raise NotAlike("prefill_chunk_size changes what this decoder sees of its input")
+            raise UnsupportedCall("prefill_chunk_size changes what this decoder sees of its input")
         encoded = ("inputs_embeds",) if self.model.config.is_encoder_decoder else ()
         for name, value in self.model_kwargs.items():
             given = name not in _UNDERSTOOD + encoded or getattr(value, "_is_user_defined", False)
             if given and value is not None and not name.startswith("output_"):
-                raise NotAlike(f"it gives the model {name}")
+                raise UnsupportedCall(f"it gives the model {name}")
         if not self.input_ids.shape[1]:
-            raise NotAlike("it has no prompt in token ids")
+            raise UnsupportedCall("it has no prompt in token ids")
         if any(getattr(kind, loop) is not getattr(GenerationMixin, loop) for loop in _LOOPS):
-            raise NotAlike(f"{kind.__name__} has a decoding loop of its own")
+            raise UnsupportedCall(f"{kind.__name__} has a decoding loop of its own")
         if getattr(self.model.prepare_inputs_for_generation, "__self__", None) is not self.model:
-            raise NotAlike("an adapter or a patch changes what the model is given at each step")
+            raise UnsupportedCall(
+                "an adapter or a patch changes what the model is given at each step"
+            )

@@ -41,7 +41,7 @@ class TokenOrigin(NamedTuple):
 
 
 class RequestScorer(TableScorer):
-    """An input is its number in the batch. All must be searched in step, in one call a step."""
+    """An input is its number in the batch. All inputs must advance together, in one call."""
 
     max_log_prob = 1e9  # A processor may raise a score by any amount.
     continuous = False
@@ -73,7 +73,7 @@ class RequestScorer(TableScorer):
         """A search for forced words takes more care where something else may forbid tokens."""
         return _PROCESSED if self._request.processors else UNCONSTRAINED
 
-    def table(self, states: Sequence[RowState], room: Sequence[int]) -> Table:
+    def table(self, states: Sequence[RowState], tokens_left: Sequence[int]) -> Table:
         request, prefixes = self._request, [state.prefix for state in states]
         rows = self._rows(states)
         if not (request.processors or self._criteria or request.returns_every_row):

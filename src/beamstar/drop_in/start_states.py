@@ -2,7 +2,7 @@
 
 Our engines have no padding. Leaving it out is right only where the model would not have seen it:
 on the left of a prompt whose positions count from its first real token, or on the right of what an
-encoder reads. Anything else raises `NotAlike`.
+encoder reads. Anything else raises `UnsupportedCall`.
 """
 
 from typing import cast
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers.utils import ModelOutput
 
-from beamstar.drop_in.request import NotAlike, Request
+from beamstar.drop_in.request import Request, UnsupportedCall
 from beamstar.neural.inputs import to_numpy
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput
@@ -25,13 +25,21 @@ def start_states(request: Request, info: ModelInfo) -> list[PrefixNode]:
     """Each input's prompt, with what its encoder reads."""
     longest = request.criteria.max_length or request.config.max_length
     if info.context and longest - 1 > info.context:
-        raise NotAlike(f"{longest} tokens would be over the model's context of {info.context}")
-    if not request.is_restored and info.rope_switch and longest - 1 > info.rope_switch:
-        raise NotAlike(f"past {info.rope_switch} tokens, this model's rows affect each other")
+        raise UnsupportedCall(
+            f"{longest} tokens would be over the model's context of {info.context}"
+        )
+    if (
+        not request.is_constrained_or_grouped
+        and info.rope_switch
+        and longest - 1 > info.rope_switch
+    ):
+        raise UnsupportedCall(
+            f"past {info.rope_switch} tokens, this model's rows affect each other"
+        )
     ids = request.input_ids[:: request.copies]
     if info.is_encoder_decoder:
         if not _mask(request, "decoder_attention_mask", ids).all():
-            raise NotAlike("the decoder's prompts are padded")
+            raise UnsupportedCall("the decoder's prompts are padded")
         prompts = _within(ids.tolist(), info.vocab_size)
         sources = _sources(request, info, ids.shape[1])
     else:
@@ -51,37 +59,37 @@ def _mask(request: Request, name: str, like: torch.Tensor) -> torch.Tensor:
     if mask is None:
         return torch.ones(like.shape[:2], dtype=torch.bool, device=like.device)
     if mask.shape != like.shape[:2]:
-        raise NotAlike(f"the {name} does not have the shape of the tokens")
+        raise UnsupportedCall(f"the {name} does not have the shape of the tokens")
     return mask.to(like.device) != 0
 
 
 def _unpadded_prompts(request: Request, ids: torch.Tensor, info: ModelInfo) -> list[list[int]]:
     mask, positions = _mask(request, "attention_mask", ids), _per_input(request, "position_ids")
     if not mask[:, -1].all() or (mask[:, :-1] > mask[:, 1:]).any():
-        raise NotAlike("the prompts are not padded on the left: set padding_side='left'")
+        raise UnsupportedCall("the prompts are not padded on the left: set padding_side='left'")
     if positions is None:
         if not mask.all() and info.model_type not in _RELATIVE_POSITIONS:
-            raise NotAlike("padding moves this model's positions")
+            raise UnsupportedCall("padding moves this model's positions")
     elif positions.ndim != 2 or ((positions.to(ids.device) != mask.cumsum(1) - 1) & mask).any():
-        raise NotAlike("it gives the model position_ids")
+        raise UnsupportedCall("it gives the model position_ids")
     if not mask.all() and info.counts_padding:
-        raise NotAlike("padding changes this model's attention")
+        raise UnsupportedCall("padding changes this model's attention")
     return [row[kept].tolist() for row, kept in zip(ids, mask, strict=True)]
 
 
 def _sources(request: Request, info: ModelInfo, prompt_length: int) -> list[SharedInput]:
     hidden = cast(ModelOutput, request.model_kwargs["encoder_outputs"])[0][:: request.copies]
-    if not hidden.numel():  # `generate` was told to leave the encoder to us.
+    if not hidden.numel():  # `generate` skipped the encoder, so our engine runs it.
         return [SharedInput(text, prompt_length) for text in _unpadded_texts(request, info)]
     if info.main_input_name == "input_ids":
         mask = _mask(request, "attention_mask", hidden)
     else:
         given = _per_input(request, "attention_mask")
         if given is not None and not given.all() and info.model_type != "whisper":
-            raise NotAlike("the features are padded")  # Whisper reads its padding.
+            raise UnsupportedCall("the features are padded")  # Whisper reads its padding.
         mask = torch.ones(hidden.shape[:2], dtype=torch.bool, device=hidden.device)
     if not mask.any(1).all():
-        raise NotAlike("an input is empty")
+        raise UnsupportedCall("an input is empty")
     sources = []
     for states, kept in zip(hidden, mask, strict=True):
         output = to_numpy(states[kept]).astype(np.float32, copy=False)
@@ -96,13 +104,13 @@ def _unpadded_texts(request: Request, info: ModelInfo) -> list[list[int]]:
     texts = [row[kept].tolist() for row, kept in zip(request.main_input, mask, strict=True)]
     runs = mask[:, :1].sum(1) + (mask[:, 1:] > mask[:, :-1]).sum(1)
     if (runs != 1).any() or not (mask[:, 0].all() or info.model_type in _RELATIVE_POSITIONS):
-        raise NotAlike("the inputs are not padded on the right")
+        raise UnsupportedCall("the inputs are not padded on the right")
     if info.context and max(map(len, texts)) > info.context:
-        raise NotAlike(f"an input is over the model's context of {info.context}")
+        raise UnsupportedCall(f"an input is over the model's context of {info.context}")
     return _within(texts, info.input_vocab_size)
 
 
 def _within(rows: list[list[int]], vocab_size: int) -> list[list[int]]:
     if not all(0 <= min(row) <= max(row) < vocab_size for row in rows):
-        raise NotAlike(f"a token is outside the model's vocabulary of {vocab_size}")
+        raise UnsupportedCall(f"a token is outside the model's vocabulary of {vocab_size}")
     return rows

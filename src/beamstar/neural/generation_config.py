@@ -1,4 +1,4 @@
-"""A model's generation config: what beamstar applies, and what it only names."""
+"""A model's generation config: the settings that beamstar applies, and those that it warns of."""
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -121,15 +121,17 @@ class LogitsProcessors:
             np.int64,
         )
 
-    def limits(self, prompt_length: int, default: int, room: int | None) -> Limits:
+    def limits(self, prompt_length: int, default: int, tokens_left: int | None) -> Limits:
         """transformers counts the prompt in `min_length` and `max_length`; beamstar never does."""
         settings = self.settings
         least = settings.get("min_new_tokens", settings.get("min_length", 0) - prompt_length)
         most = settings.get("max_new_tokens", settings.get("max_length", 0) - prompt_length)
-        return Limits(max(least, 0), most if most > 0 else default, room)
+        return Limits(max(least, 0), most if most > 0 else default, tokens_left)
 
-    def apply(self, table: Table, prefixes: Sequence[PrefixNode], room: Sequence[int]) -> None:
-        """`room` is the number of tokens that each row may still generate."""
+    def apply(
+        self, table: Table, prefixes: Sequence[PrefixNode], tokens_left: Sequence[int]
+    ) -> None:
+        """`tokens_left` is the number of tokens that each row may still generate."""
         for row, prefix in enumerate(prefixes):
             if self._penalty != 1:
                 self._penalize_repeats(table, row, prefix.tokens())
@@ -138,7 +140,7 @@ class LogitsProcessors:
             table.ban(row, self._bad_tokens)
             if self.forced_bos and prefix.length == 1:
                 table.force(row, self.forced_bos)
-            if self._forced_eos and room[row] == 1:
+            if self._forced_eos and tokens_left[row] == 1:
                 table.force(row, self._forced_eos)
             table.ban(row, self._suppressed)
             if prefix.length == max(prefix.source.prompt_length, 2 if self.forced_bos else 1):

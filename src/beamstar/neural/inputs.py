@@ -59,7 +59,7 @@ def split_batch(
 ) -> list[NDArray[np.generic]]:
     """The inputs under `key`, each with that many dimensions, less what the mask hides."""
     if "role" in batch:
-        raise BeamstarError("a message must stand in a list of messages: write [[message]]")
+        raise BeamstarError("a message must be in a list of messages: write [[message]]")
     if key not in batch:
         raise BeamstarError(
             f"the model reads {key}, and the batch has {', '.join(batch) or 'none'}"

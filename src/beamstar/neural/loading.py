@@ -1,8 +1,10 @@
 """From a name, a folder or a loaded model to a Scorer with the right engine."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.features import FeatureScorer
@@ -11,80 +13,66 @@ from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.scorer import Engine, NeuralScorer
 from beamstar.neural.settings import Settings
 from beamstar.neural.text.pretrained import PretrainedTokenizer
-from beamstar.neural.whisper import WhisperScorer
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 
-def load_neural(name: object, settings: Settings) -> NeuralScorer:
-    """`name` is `hf:NAME`, a folder, or a loaded model, which is put in evaluation mode.
+class LoadedModel(NamedTuple):
+    """What a Scorer is made from."""
 
-    A name is read without torch if the fast engine can run it.
-    """
-    if isinstance(name, str):
-        if not (reason := _option_that_needs_torch(settings)):
-            from beamstar.neural.fast.config import Unreadable, Unsupported
-            from beamstar.neural.hub.model import read_model
+    info: ModelInfo
+    tokenizer: PretrainedTokenizer | None
+    engine: Engine
+    find_tokenizer: Callable[[], PretrainedTokenizer] | None = None
+    """Reads transformers' tokenizer, for users who ask for it. Ours has only what searches need."""
 
-            try:
-                return _from_files(name, *read_model(name, settings), settings)
-            except Unsupported as lack:
-                problem = f"the fast engine does not implement {lack}"
-                if settings.int8 and not isinstance(lack, Unreadable):
-                    raise BeamstarError(f"int8 needs the fast engine, and {problem}") from None
-                reason = f"{name}: {problem}, so this model"
-        _check_installed(reason)
-    else:
-        _check_installed("a model that is not a name or a path")
-    if _is_ctc(name):
-        from beamstar.neural.torch.ctc import load_ctc
 
-        return cast(NeuralScorer, load_ctc(name, settings))  # Only `transcribe` takes it.
+def load_without_torch(name: object, settings: Settings) -> LoadedModel | None:
+    """`hf:NAME` or a folder, on the fast engine. None if it needs torch and that is installed."""
+    if not isinstance(name, str):
+        reason = "a model that is not a name or a path"
+    elif not (reason := _option_that_needs_torch(settings)):
+        from beamstar.neural.fast.config import Unreadable, Unsupported
+        from beamstar.neural.hub.model import read_model
+
+        try:
+            info, tokenizer, engine = read_model(name, settings)
+        except Unsupported as lack:
+            problem = f"the fast engine does not implement {lack}"
+            if settings.int8 and not isinstance(lack, Unreadable):
+                raise BeamstarError(f"int8 needs the fast engine, and {problem}") from None
+            reason = f"{name}: {problem}, so this model"
+        else:
+            if tokenizer is None or not find_spec("transformers"):
+                return LoadedModel(info, tokenizer, engine)
+            return LoadedModel(info, tokenizer, engine, partial(_auto_tokenizer, name))
+    _check_installed(reason)
+    return None
+
+
+def load_with_torch(name: object, settings: Settings) -> LoadedModel:
+    """`name` is `hf:NAME`, a folder, or a loaded model, which is put in evaluation mode."""
     from beamstar.neural.torch.loading import describe, torch_model
 
     model, tokenizer = torch_model(name, settings)
-    return make_scorer(describe(model), tokenizer, engine_for(model, settings), settings)
+    return LoadedModel(describe(model), tokenizer, engine_for(model, settings))
 
 
-def _from_files(
-    name: str,
-    info: ModelInfo,
-    tokenizer: PretrainedTokenizer | None,
-    engine: Engine,
-    settings: Settings,
-) -> NeuralScorer:
-    """Our tokenizer has only what a search needs. Users who ask for it expect transformers'."""
+def _auto_tokenizer(name: str) -> PretrainedTokenizer:
+    from transformers import AutoTokenizer
 
-    def read_with_transformers() -> PretrainedTokenizer:
-        from transformers import AutoTokenizer
-
-        place, offline = name.removeprefix("hf:"), not name.startswith("hf:")
-        found = AutoTokenizer.from_pretrained(
-            place, local_files_only=offline, trust_remote_code=False
-        )
-        return cast(PretrainedTokenizer, found)
-
-    scorer = make_scorer(info, tokenizer, engine, settings)
-    if tokenizer is not None and find_spec("transformers"):
-        scorer.find_tokenizer = read_with_transformers
-    return scorer
+    place, offline = name.removeprefix("hf:"), not name.startswith("hf:")
+    found = AutoTokenizer.from_pretrained(place, local_files_only=offline, trust_remote_code=False)
+    return cast(PretrainedTokenizer, found)
 
 
-def _is_ctc(name: object) -> bool:
-    from beamstar.neural.hub.files import ModelFiles
-
-    if not isinstance(name, str):
-        return type(name).__name__.endswith("ForCTC")
-    return "ForCTC'" in str(ModelFiles(name).json("config.json").get("architectures"))
-
-
-def _option_that_needs_torch(settings: Settings) -> str | None:
+def _option_that_needs_torch(settings: Settings) -> str:
     if settings.engine == "torch":
         return "the torch engine"
     if settings.device is not None and str(settings.device) != "cpu":
         return f"the device {settings.device}"
-    return "returning attention" if settings.attention else None
+    return "returning attention" if settings.attention else ""
 
 
 def _check_installed(what: str) -> None:
@@ -96,25 +84,19 @@ def _check_installed(what: str) -> None:
 
 
 def make_scorer(
-    info: ModelInfo, tokenizer: PretrainedTokenizer | None, engine: Engine, settings: Settings
+    loaded: LoadedModel, settings: Settings, kind: type[NeuralScorer] | None = None
 ) -> NeuralScorer:
-    """The Scorer for a kind of model. `tokenizer` is the model's own, if `settings` has none."""
+    """A Scorer of the class `kind`, or else of the class for the model's inputs."""
+    info = loaded.info
     # What is given may be a processor, which holds a tokenizer.
-    given = tokenizer if settings.tokenizer is None else settings.tokenizer
+    given = loaded.tokenizer if settings.tokenizer is None else settings.tokenizer
     tokenizer = cast(PretrainedTokenizer | None, getattr(given, "tokenizer", given))
-    scorer: NeuralScorer
-    if info.model_type == "whisper":
-        scorer = WhisperScorer(info, tokenizer, engine, settings)
-    elif settings.language or settings.task:
-        raise BeamstarError(
-            "language and task are for Whisper models; a translation model takes source_language "
-            "and target_language"
-        )
-    elif info.main_input_name != "input_ids":
-        scorer = FeatureScorer(info, tokenizer, engine, settings)
+    kind = kind or (NeuralScorer if info.main_input_name == "input_ids" else FeatureScorer)
+    scorer = kind(info, tokenizer, loaded.engine, settings)
+    if isinstance(scorer, FeatureScorer):
         scorer.image_processor = getattr(given, "image_processor", None)
-    else:
-        scorer = NeuralScorer(info, tokenizer, engine, settings)
+    if loaded.find_tokenizer:
+        scorer.find_tokenizer = loaded.find_tokenizer
     replaced = [] if settings.repetition_penalty is None else ["repetition_penalty"]
     warn_of_ignored(info.generation_config, [*scorer.also_honoured, *replaced])
     return scorer

@@ -47,7 +47,7 @@ class ModelInfo:
     def counts_padding(self) -> bool:
         """Whether attention goes by a token's column, not its position, as Llama 4's does.
 
-        That shows only after thousands of tokens, so no quick trial of the model would find it.
+        That shows only after thousands of tokens, so no quick test of the model would find it.
         """
         return any(map(self._decoder.get, ("attention_chunk_size", "attn_temperature_tuning")))
 

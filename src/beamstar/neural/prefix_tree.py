@@ -74,7 +74,7 @@ class ForwardPlan(NamedTuple):
     """What one model call must run."""
 
     paths: dict[PrefixNode, NDArray[np.int32]]
-    """Each token to run, parents first, with its slots: the asked-for and their unrun ancestors."""
+    """Each token to run, with its slots: those asked for, after any ancestors not yet run."""
     sources: dict[SharedInput, NDArray[np.int32]]
     """Each input to encode, with the slots for its output."""
 
@@ -89,7 +89,7 @@ def planned(
     source_slots: Slots,
     source_length: Callable[[Content], int] = len,
 ) -> Iterator[ForwardPlan]:
-    """Give out the slots for scoring `prefixes`. They count as filled only if the block ends well.
+    """Allocate the slots for scoring `prefixes`. They count as filled unless the block raises.
 
     A prefix that was scored before runs its last token again, into the same slot.
     """

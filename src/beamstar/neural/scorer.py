@@ -73,7 +73,9 @@ class NeuralScorer(TableScorer):
         self.vocab_size, self.context = info.vocab_size, info.context
         self.continuous, self.continues_input = engine.continuous, not info.is_encoder_decoder
         if settings.wants_chat:
-            ChatTemplate(tokenizer, settings.system).render("Hello")  # refused now, if ever
+            ChatTemplate(tokenizer, settings.system).render(
+                "Hello"
+            )  # A bad template fails at load.
         languages = Languages(info, tokenizer, settings)
         config = {**info.generation_config, **languages.generation_config}
         self.processors = LogitsProcessors(config, info.vocab_size, settings.repetition_penalty)
@@ -127,32 +129,32 @@ class NeuralScorer(TableScorer):
             )
         switch = self.info.rope_switch
         return [
-            # Past the switch, no key that was computed before it holds.
+            # Past this length LongRoPE changes frequencies, so cached keys are stale.
             chain(state.source, [*state.tokens(), int(token)])
             if state.length == switch
             else PrefixNode(state.source, state, int(token))
             for state, token in zip(states, tokens, strict=True)
         ]
 
-    def table(self, states: Sequence[PrefixNode], room: Sequence[int]) -> Table:
+    def table(self, states: Sequence[PrefixNode], tokens_left: Sequence[int]) -> Table:
         if not len(states):
             return Table(np.empty((0, self.vocab_size), np.float32))
         if self.context and (longest := max(state.length for state in states)) > self.context:
             raise BeamstarError(f"{longest} tokens are over the model's context of {self.context}")
         with self._lock:
             table = self.engine.run(states)
-        self.processors.apply(table, states, room)
+        self.processors.apply(table, states, tokens_left)
         return table
 
     def limits(self, state: PrefixNode) -> Limits:
-        # Far past an answer's natural length, a loop of sure tokens can get the best mean score.
+        # With too high a limit, repeating likely tokens can get the best mean score.
         source = state.source.content
         default = max(_DEFAULT_MAX_LENGTH, 0 if source is None else 2 * len(source))
         if isinstance(state.source, _Conversation):
             default = _DEFAULT_REPLY_LENGTH
         # The last token generated is never read, so it needs no position.
-        room = self.context - state.length + 1 if self.context else None
-        return self.processors.limits(state.length, default, room)
+        tokens_left = self.context - state.length + 1 if self.context else None
+        return self.processors.limits(state.length, default, tokens_left)
 
     def size(self, input: object) -> int:
         return len(self._input_ids(input))

@@ -10,7 +10,7 @@ Ints: TypeAlias = NDArray[np.integer]
 Floats: TypeAlias = NDArray[np.floating]
 Bytes: TypeAlias = NDArray[np.uint8]
 Span: TypeAlias = tuple[int, int]
-"""From a start up to a stop."""
+"""A half-open range: (start, stop)."""
 
 unsigned = cast(Callable[[object], int], np.uint64)
 """Marks an index in a kernel as never negative, which spares Numba a check on every access."""

@@ -218,8 +218,8 @@ class NgramModel(Scorer):
     def check_unchanged(self) -> None:
         """Raise if the model reads a file that has since been overwritten.
 
-        Nearly every model is safe from that (see `formats/mapping.py`). For the rest, scoring
-        calls this before and after it reads the arrays.
+        Only a memory-mapped model can be affected. Scoring calls this before and after it reads
+        the arrays.
         """
         if self._mapped_file is not None:
             self._mapped_file.check_unchanged()
@@ -254,7 +254,7 @@ class NgramModel(Scorer):
         return float(self._score_sentence(text).totals()[0])
 
     def score_batch(self, sentences: Iterable[str]) -> NDArray[np.float64]:
-        """`score` of each sentence, many times sooner."""
+        """`score` of each sentence, many times faster."""
         return np.concatenate([[], *(scores.totals() for scores in self.scan(sentences))])
 
     def word_scores(self, text: str) -> list[WordScore]:
@@ -295,7 +295,7 @@ class NgramModel(Scorer):
     def word_model(self) -> "NgramWordModel":
         from beamstar.ngram.query.word_model import NgramWordModel
 
-        return NgramWordModel(self)
+        return NgramWordModel(self, lambda: self.contents)
 
     @cached_property
     def _batch_scorer(self) -> "BatchScorer":
@@ -338,10 +338,10 @@ class NgramModel(Scorer):
         rows[:, [UNKNOWN, START]] = -np.inf
         return rows
 
-    def table(self, states: Sequence[History], room: Sequence[int]) -> Table:
+    def table(self, states: Sequence[History], tokens_left: Sequence[int]) -> Table:
         is_overridden = type(self).log_probs is not NgramModel.log_probs
         if len(self.vocabulary) <= _FEW_WORDS or is_overridden:
-            return super().table(states, room)
+            return super().table(states, tokens_left)
         from beamstar.ngram.query.likely_words import LikelyWords
 
         dense = partial(self.log_probs, states)

@@ -14,7 +14,7 @@ UNKNOWN, START, END = 0, 1, 2
 class Trie(NamedTuple):
     """A forward trie: a node is an n-gram, and a child adds the word after it.
 
-    Nodes are numbered level by level, and siblings stand together, sorted by word. A unigram's
+    Nodes are numbered level by level, and siblings are adjacent, sorted by word. A unigram's
     node is its word id. Every prefix of an n-gram is a node; its suffixes need not be.
     The bigram model of "a b" and "a":
 

@@ -60,11 +60,11 @@ def build_table(words: Sequence[bytes]) -> WordTable:
     lengths = np.fromiter(map(len, words), np.int64, size)
     text, offsets = b"".join(words), np.concatenate([[0], np.cumsum(lengths)])
     hashes = _hash_words(text, offsets)
-    homes = (hashes >> np.uint64(shift)).astype(np.int64)
-    ids = np.argsort(homes, kind="stable")
-    # Filled in order of home, each word takes its home or the slot after the previous word's.
+    first_slots = (hashes >> np.uint64(shift)).astype(np.int64)
+    ids = np.argsort(first_slots, kind="stable")
+    # Linear probing: in hash order, each word takes its own slot or the next free one.
     ranks = np.arange(size)
-    places = np.maximum.accumulate(homes[ids] - ranks) + ranks
+    places = np.maximum.accumulate(first_slots[ids] - ranks) + ranks
     slots = np.zeros((max(1 << 64 - shift, places[-1] + 1), 2), np.uint64)
     slots[places, 0] = hashes[ids]
     slots[places, 1] = lengths[ids] << 32 | ids

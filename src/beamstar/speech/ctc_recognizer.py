@@ -12,7 +12,7 @@ from beamstar.speech.transcript import Segment
 from beamstar.speech.windows import Heard, Window
 
 if TYPE_CHECKING:
-    from beamstar.neural.torch.ctc import CtcModel
+    from beamstar.speech.ctc.model import CtcModel
 
 _PAUSE_SECONDS = 0.6  # Between words, it ends a segment.
 _LONGEST_SECONDS = 7.0

@@ -5,14 +5,21 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
-
-from beamstar.speech.transcript import Segment
+from typing import NamedTuple
 
 LINE_LENGTH = 42
 """The usual limit of broadcasters. A cue has up to two lines."""
 
 
-def srt(segments: Iterable[Segment]) -> str:
+class Cue(NamedTuple):
+    """The text that is on screen at one time."""
+
+    start: float
+    end: float
+    text: str
+
+
+def srt(segments: Iterable[tuple[float, float, str]]) -> str:
     """SRT has no escapes, so a zero-width space keeps a player from reading text as markup."""
     return "\n".join(
         f"{number}\n{_span(cue, ',')}\n{_without_markup(cue.text)}\n"
@@ -20,22 +27,22 @@ def srt(segments: Iterable[Segment]) -> str:
     )
 
 
-def vtt(segments: Iterable[Segment]) -> str:
+def vtt(segments: Iterable[tuple[float, float, str]]) -> str:
     blocks = (
         f"{_span(cue, '.')}\n{html.escape(cue.text, quote=False)}\n" for cue in cues(segments)
     )
     return "\n".join(["WEBVTT\n", *blocks])
 
 
-def cues(segments: Iterable[Segment]) -> Iterator[Segment]:
-    """Segments in pieces of two even lines at most. They share the time by their length."""
+def cues(segments: Iterable[tuple[float, float, str]]) -> Iterator[Cue]:
+    """Split each segment into cues of up to two lines, with times in proportion to their length."""
     for start, end, text in segments:
         lines = _even_lines(" ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split()))
         total = sum(map(len, lines))
         for first in range(0, len(lines), 2):
             before, upto = (sum(map(len, lines[:count])) / total for count in (first, first + 2))
             times = (start + share * (end - start) for share in (before, upto))
-            yield Segment(next(times), next(times), "\n".join(lines[first : first + 2]))
+            yield Cue(next(times), next(times), "\n".join(lines[first : first + 2]))
 
 
 def _even_lines(text: str) -> list[str]:
@@ -53,7 +60,7 @@ def _without_markup(text: str) -> str:
     return re.sub(r"<(?=\S)|\{(?=\\)|--(?=>)", "\\g<0>\u200b", text)
 
 
-def _span(cue: Segment, point: str) -> str:
+def _span(cue: Cue, point: str) -> str:
     return f"{_clock(cue.start, point)} --> {_clock(cue.end, point)}"
 
 

@@ -11,21 +11,23 @@ from beamstar._support.options import checks_names
 from beamstar._support.progress import Progress, no_progress
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
-from beamstar.models import load_model
-from beamstar.neural.whisper import WhisperScorer
+from beamstar.neural.names import check_name, is_ngram
+from beamstar.neural.settings import Settings
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.search.scorer import Scorer
 from beamstar.speech.audio import AudioCutShort, Samples, blocks_of, seconds_of
 from beamstar.speech.ctc_recognizer import CtcRecognizer, gather_words
+from beamstar.speech.loading import load_pretrained
 from beamstar.speech.options import DEFAULT_MODEL, TranscribeOptions
 from beamstar.speech.transcript import Transcript
 from beamstar.speech.whisper.recognizer import WhisperRecognizer
+from beamstar.speech.whisper.scorer import WhisperScorer
 from beamstar.speech.windows import Heard, Window, hear_all
 from beamstar.steering.phrases import BoostedPhrases
 
 if TYPE_CHECKING:
-    from beamstar.neural.torch.ctc import CtcModel
+    from beamstar.speech.ctc.model import CtcModel
 
 
 class TranscriptCutShort(BeamstarError):
@@ -77,6 +79,14 @@ def transcribe(
     return Transcriber(model, lm, options)(audio, progress)
 
 
+def _load(model: FilePath | Scorer) -> Scorer | None:
+    """None for the name of an n-gram model."""
+    if isinstance(model, str | os.PathLike):
+        check_name(name := os.fspath(model))
+        return None if is_ngram(name) else load_pretrained(name, Settings())
+    return model if isinstance(model, Scorer) else load_pretrained(model, Settings())
+
+
 class Transcriber:
     """A model and its settings, ready for any number of recordings."""
 
@@ -86,7 +96,7 @@ class Transcriber:
         if lm is None and options.lm_weight is not None:
             raise BeamstarError("a weight is given for a language model, but no model")
         ngrams = None if lm is None else load_ngram(lm)
-        scorer = load_model(model)
+        scorer = _load(model)
         self._recognizer: WhisperRecognizer | CtcRecognizer
         if isinstance(scorer, WhisperScorer):
             self._recognizer = WhisperRecognizer(scorer, ngrams, options)

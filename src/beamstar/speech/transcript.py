@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from beamstar.speech.subtitles import srt, vtt
+
 
 class Segment(NamedTuple):
     """A phrase or a sentence, and when it was said."""
@@ -46,12 +48,8 @@ class Transcript:
 
     def to_srt(self) -> str:
         """SubRip subtitles."""
-        from beamstar.speech.subtitles import srt
-
         return srt(self.segments)
 
     def to_vtt(self) -> str:
         """WebVTT subtitles."""
-        from beamstar.speech.subtitles import vtt
-
         return vtt(self.segments)

@@ -125,6 +125,8 @@ def test_scores_are_natural_logs_and_an_unknown_word_has_kenlms_floor(load):
             "line 16: the header promises 4 2-grams, but their section holds 3",
         ),
         ("ngram 1=4", "ngram 1=3", "line 11: the header promises 3 1-grams"),
+        ("ngram 1=4", "ngram 1=3.0", "line 11: the header promises 3 1-grams"),
+        ("ngram 1=4", "ngram 1=4.5", "line 2: expected 'ngram 1=COUNT'"),
         ("ngram 2=3", "ngram 3=3", "line 3: expected 'ngram 2=COUNT'"),
         ("ngram 2=3\n", "", "line 10: expected \\end\\, found \\2-grams:"),
         ("\\end\\\n", "", "line 15: the file is cut short: it ends before \\end\\"),
@@ -145,6 +147,12 @@ def test_scores_are_natural_logs_and_an_unknown_word_has_kenlms_floor(load):
 def test_a_bad_file_gives_the_line_and_the_cause(load, old, new, message):
     with pytest.raises(BeamstarError, match=re.escape(message)):
         load(SMALL.replace(old, new))
+
+
+@pytest.mark.parametrize("count", ["4.0", "4.", "4.000000", "4e0", "0.4E+01"])
+def test_a_count_may_be_written_as_a_float(load, count):
+    model = load(SMALL.replace("ngram 1=4", f"ngram 1={count}"))
+    assert (model.ngram_counts, model.score("a")) == ([5, 3], load(SMALL).score("a"))
 
 
 def test_a_huge_packed_line_is_refused(tmp_path):

@@ -81,7 +81,7 @@ class Config:
         return size
 
     def share(self, width_key: str, heads_key: str) -> int:
-        """The size of a head, where the heads must divide the width among them."""
+        """The width divided by the number of heads, which must leave no remainder."""
         width, n_heads = self.size(width_key), self.size(heads_key)
         if width % n_heads:
             raise Unsupported(f"{n_heads} heads in a width of {width}")

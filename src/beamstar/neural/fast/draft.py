@@ -1,4 +1,4 @@
-"""A cheap, rough twin of a loaded model, for searches that rescore their best drafts exactly."""
+"""A quick, approximate copy of a loaded model, for searches that rescore their best results."""
 
 from collections.abc import Sequence
 

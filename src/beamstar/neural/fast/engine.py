@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 _ROWS_PER_PASS = 512
-"""More rows make products no faster, and their activations take memory."""
+"""More rows make matrix products no faster, and their activations take memory."""
 _MOST_THREADS = 16
-"""By default. A beam's products are too small to be shared among more."""
+"""The default's upper limit. A beam's matrix products are too small to split further."""
 
 
 class FastEngine:
@@ -136,7 +136,7 @@ def _batches(sources: dict[SharedInput, NDArray[np.int32]]) -> Iterator[list[Sha
 def _rows_of(
     prefixes: Sequence[PrefixNode], nodes: list[PrefixNode]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
-    """The prefixes' rows in rising order, and the way back to their own order if it is another."""
+    """The prefixes' rows in rising order, and the permutation that restores their order, if any."""
     if nodes == list(prefixes):
         return np.arange(len(nodes)), None
     row_of = {node: row for row, node in enumerate(nodes)}

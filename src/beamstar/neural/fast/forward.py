@@ -71,7 +71,7 @@ class Context:
 
 
 def lay_out(paths: list[NDArray[np.int32]]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The slots and spans of rows that each see one path, and stand at the end of it."""
+    """The slots and spans of rows that each attend to one path, as its last token."""
     spans, start = list[int](), 0
     for count in map(len, paths):
         spans += start, count, count - 1
@@ -93,7 +93,7 @@ class Pass:
         return Activations(self.graph.buffer(name, width), rows, width)
 
     def stage(self, x: Activations, *, mostly_zero: bool = False, exact: bool = False) -> Stage:
-        """`x` in the form that `matmul` takes. It lasts until the next call.
+        """Copy `x` into the tiled layout that `matmul` reads. The next call overwrites the copy.
 
         If `exact`, its products are in float32 even in an int8 model.
         """
@@ -224,17 +224,17 @@ class StackPass(Pass):
         """Queries, keys and values. The keys and values also go to the cache."""
         normed = self.sublayer_input(x, attention.norm)
         qkv = self.matmul(self.stage(normed), attention.projection, "qkv")
-        n_heads, turned = attention.n_heads, attention.n_heads + attention.n_kv_heads
+        n_heads, rotated = attention.n_heads, attention.n_heads + attention.n_kv_heads
         if attention.query_norm:
             self.normalize(qkv, attention.query_norm, qkv, heads=range(n_heads))
         if attention.key_norm:
-            self.normalize(qkv, attention.key_norm, qkv, heads=range(n_heads, turned))
+            self.normalize(qkv, attention.key_norm, qkv, heads=range(n_heads, rotated))
         if rotary := attention.rotary:
             table, pairs = self._cos_sin.setdefault(rotary, Variable()), len(rotary.frequencies)
             operation = Rope(
-                x.rows, qkv.address, qkv.width, turned, attention.head_dim, table, pairs
+                x.rows, qkv.address, qkv.width, rotated, attention.head_dim, table, pairs
             )
-            self.graph.add(operation, turned * pairs * ELEMENT_WORK)
+            self.graph.add(operation, rotated * pairs * ELEMENT_WORK)
         self.store(qkv, attention, cache, self.slots)
         return qkv
 

@@ -45,9 +45,9 @@ def aligned(shape: tuple[int, ...], dtype: type[Element]) -> NDArray[Element]:
 
 
 class Recycler:
-    """Gives out arrays in the same memory, whenever the last one and its views are gone.
+    """Reuses one buffer for new arrays, once the previous array and its views are gone.
 
-    The system would take a large array back, and clear fresh pages for the next one.
+    Otherwise the allocator would unmap each large array, and zero new pages for the next.
     """
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ Float32s: TypeAlias = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class Rotary:
-    """RoPE (Su et al. 2021): each pair of a head's dimensions turns by position × its frequency."""
+    """RoPE (Su et al. 2021): each pair of a head's dimensions rotates by position × frequency."""
 
     frequencies: Float32s
     scale: float = 1.0
@@ -80,7 +80,7 @@ def rope_settings(config: Config, **defaults: object) -> Config:
 def rotary(
     config: Config, rope: Config, head_dim: int, *, partial: bool = False, kind: str | None = None
 ) -> Rotary:
-    """`partial` says whether the family can leave a part of each head unturned."""
+    """`partial` says whether the family can leave a part of each head unrotated."""
     stated = rope.get("rope_type", rope.get("type", "default"))
     if (kind := kind or stated) not in _SCALINGS:  # The rest vary with the length of the batch.
         raise Unsupported(f"rope_type {kind!r}")
@@ -109,8 +109,8 @@ def _linear(rope: Config, periods: Float32s, trained: int, stretch: float) -> Ro
 
 def _llama3(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rotary:
     low, high = rope.required("low_freq_factor", float), rope.required("high_freq_factor", float)
-    turns = trained / (2 * math.pi * periods)
-    kept = np.clip((turns - low) / (high - low), 0, 1) if high > low else turns > high
+    rotations = trained / (2 * math.pi * periods)
+    kept = np.clip((rotations - low) / (high - low), 0, 1) if high > low else rotations > high
     return Rotary(_blend(periods, kept, rope.required("factor", float)))
 
 
@@ -118,14 +118,14 @@ def _yarn(rope: Config, periods: Float32s, trained: int, stretch: float) -> Rota
     """Peng et al. 2023."""
     factor, theta = rope.get("factor", stretch), rope.get("rope_theta", 10000.0)
 
-    def pair_that_turns(times: float) -> float:
+    def pair_that_rotates(times: float) -> float:
         return len(periods) * math.log(trained / (2 * math.pi * times)) / math.log(theta)
 
     def gain(weight: float) -> float:
         return 1 + 0.1 * weight * math.log(max(factor, 1))
 
-    low = pair_that_turns(rope.get("beta_fast", 0.0) or 32)
-    high = pair_that_turns(rope.get("beta_slow", 0.0) or 1)
+    low = pair_that_rotates(rope.get("beta_fast", 0.0) or 32)
+    high = pair_that_rotates(rope.get("beta_slow", 0.0) or 1)
     if rope.get("truncate", True):
         low, high = math.floor(low), math.ceil(high)
     low, high = max(low, 0), min(high, 2 * len(periods) - 1)
@@ -146,7 +146,7 @@ def _longrope(rope: Config, periods: Float32s, trained: int, stretch: float) -> 
 
 
 def _blend(periods: Float32s, kept: NDArray[np.generic], factor: float) -> Float32s:
-    """Slow each frequency down by `factor`, apart from the share of it that is `kept`."""
+    """Slow each frequency down by `factor`, except for the fraction of it that is `kept`."""
     share = kept.astype(np.float32)
     return (share / periods + (1 - share) / periods / factor).astype(np.float32)
 

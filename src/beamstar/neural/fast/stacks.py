@@ -111,7 +111,7 @@ class Encoder:
         self._pass = forward = StackPass(stack, weights, threads)
         self._spans, x = Variable(), forward.x
         for layer, block in enumerate(stack.blocks):
-            # Whisper's convolutions and first attention would give up to half of int8's error.
+            # Whisper's convolutions and first attention would cause up to half of int8's error.
             exact = self._reads_audio and layer == 0
             forward.attend_within_input(x, block.attention, self._spans, exact=exact)
             normed = forward.sublayer_input(x, block.feed_forward.norm)
@@ -191,7 +191,7 @@ class Decoder:
         for layer, block in enumerate(stack.blocks):
             qkv = forward.project(x, block.attention, self.caches[layer])
             if layer == len(stack.blocks) - 1:
-                # The other tokens have left all that later ones need of them.
+                # The other rows are done: later tokens need only their keys and values.
                 x = forward.gather(x, self._wanted, self._n_wanted, "wanted")
                 qkv = forward.gather(qkv, self._wanted, self._n_wanted, "wanted qkv")
                 own, source = self._wanted_own, self._wanted_source

@@ -31,7 +31,7 @@ _QWEN_WORDS = (
 
 @dataclass(kw_only=True)
 class Steps:
-    """What surrounds the vocabulary."""
+    """A tokenizer's steps before and after the vocabulary lookup."""
 
     normalizer: normalizers.Normalizer | None = None
     pre_tokenizer: pre_tokenizers.PreTokenizer | None

@@ -73,7 +73,7 @@ class ModelFiles:
         return converted if converted.revision else None
 
     def note_if_out_of_reach(self, file: str) -> None:
-        """For a file that a model need not have, and that the cache knows nothing about."""
+        """Warn if the Hub is unreachable, and the cache cannot tell if an optional file exists."""
         if self.find(file) or not self._only_cached:
             return
         from huggingface_hub import try_to_load_from_cache
@@ -92,7 +92,7 @@ class ModelFiles:
         raise self.missing(file)
 
     def check_reachable(self, file: str) -> None:
-        """A file that was not found may only have been out of reach."""
+        """Raise if the Hub is unreachable, since a file that was not found may then still exist."""
         if self._only_cached:
             raise self.missing(file)
 

@@ -20,7 +20,7 @@ _PIECES = "sentencepiece.bpe.model"
 
 
 class Spelling(NamedTuple):
-    """How the source or the target is spelled."""
+    """How one side, the source or the target, is tokenized."""
 
     pieces: "SentencePieceProcessor"
     ids: dict[str, int]

@@ -1,4 +1,4 @@
-"""Multilingual translation models, which are told each language by a token.
+"""Multilingual translation models, which take each language as a special token.
 
 NLLB        eng_Latn Hello </s>    →    </s> deu_Latn Hallo
 M2M100      __en__ Hello </s>      →    </s> __de__ Hallo

@@ -3,7 +3,7 @@
 Decoding a token gives them, unless it is only a part of a character. Each kind of vocabulary names
 such a part in its own way. Here is the last byte of "ā", 0x81:
 
-    byte-level BPE (GPT-2)          ģ         a printable stand-in for each byte
+    byte-level BPE (GPT-2)          ģ         a printable character for each byte
     SentencePiece (Llama 2)         <0x81>
     one token a byte (ByT5)         U+0081    the character with the byte's number
 """

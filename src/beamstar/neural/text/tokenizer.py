@@ -14,7 +14,7 @@ _HOW_TO_KEEP = "set keep_special_tokens (--keep-special-tokens) to see them"
 
 
 class HuggingFaceTokenizer(SubwordTokenizer):
-    """Spells a model's outputs.
+    """Converts between a model's output tokens and text.
 
     Args:
         pretrained: The model's own tokenizer.
@@ -23,7 +23,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
         opening: The tokens that the model is made to put before every output.
         framing: The other special tokens that carry no meaning, such as padding.
         keep_special_tokens: Whether a text shows special tokens by their names.
-        multilingual: Whether the model is told its languages by tokens.
+        multilingual: Whether the model takes its languages as special tokens.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class HuggingFaceTokenizer(SubwordTokenizer):
         self._keep_special_tokens = keep_special_tokens
         self._missed_if_left_out = self._names.keys() - {*opening, *framing}
         # Marian spells its two languages with different models. A multilingual tokenizer has one
-        # for all, and fails on the target side unless it has been told a language.
+        # for all, and fails on the target side unless a language has been set.
         self._has_target_side = not continues_input and not multilingual
 
     def encode(self, text: str) -> list[int]:

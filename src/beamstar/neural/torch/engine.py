@@ -33,7 +33,7 @@ class _Row(NamedTuple):
 
 
 class TorchEngine:
-    """Rows of like shape share a forward pass. Without a usable cache, it rereads each prefix."""
+    """Rows of one shape share a forward pass. Without a usable cache, it rereads each prefix."""
 
     name = "torch"
     continuous = False  # Most decoders take one position for the whole batch.
@@ -200,7 +200,7 @@ class TorchEngine:
         paths: NDArray[np.int32],
         is_first: bool,
     ) -> dict[str, object]:
-        """The encoder's output, or once the cache has it, a stand-in that no model may read."""
+        """The encoder's output or, once its keys and values are cached, an unread placeholder."""
         if is_first or not self._cross_kv:
             hidden = pad_sequence([self._encoded[source] for source in sources], batch_first=True)
         else:
@@ -248,7 +248,7 @@ class TorchEngine:
         self._source_slots = cross_kv.slots if cross_kv else Slots()
 
     def _match_generate(self) -> None:
-        """Give up padding, then the cache, and then the model, until our scores are generate's."""
+        """Turn off padding, then the cache, until scores match `generate`'s; else refuse."""
         sample = GenerateSample.of(self.model)
         while sample and (difference := sample.difference(self.logits)):
             if self._left_pads:

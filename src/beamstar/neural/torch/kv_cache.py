@@ -93,7 +93,7 @@ class KVPool:
 
 
 def pool_like(cache: object) -> KVPool | None:
-    """A pool for a cache of one key and one value a token, shaped alike in every layer.
+    """A pool for a cache of one key and one value a token, of the same shape in every layer.
 
     `cache` is what the model made of a single token. Any other kind of cache gives None.
     """

@@ -1,4 +1,4 @@
-"""Steers torch past a slow path of its matrix library, without touching the model."""
+"""Avoids a slow path of torch's matrix library, without changing the model."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext

@@ -38,10 +38,10 @@ def without_wrapped_layers(model: Model) -> Model:
     if not any(_is_adapter(module) or _is_compiled(module) for module in model.modules()):
         return model
     shared = [*model.parameters(), *model.buffers()]
-    twin = copy.deepcopy(model, {id(tensor): tensor for tensor in shared})
+    copied = copy.deepcopy(model, {id(tensor): tensor for tensor in shared})
     with torch.no_grad():
-        _replace_layers(twin)
-    return twin
+        _replace_layers(copied)
+    return copied
 
 
 def _is_adapter(module: torch.nn.Module) -> bool:

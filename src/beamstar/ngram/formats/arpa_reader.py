@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from fractions import Fraction
 
 import numpy as np
 
@@ -33,7 +34,7 @@ MISSING_LOG10 = -100
 """The score of a marker that the file lacks. It is KenLM's for `<unk>`."""
 
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_COUNT = re.compile(rb"ngram ?(\d{1,3}) ?= ?(\d{1,30})", re.IGNORECASE)
+_COUNT = re.compile(rb"ngram ?(\d{1,3}) ?= ?(\d{1,30}(\.\d{0,30})?(e\+?\d\d?)?)", re.IGNORECASE)
 _LARGEST = 1e30
 _PREAMBLE = 2**20  # Bytes of other text that may come before \data\.
 
@@ -121,12 +122,13 @@ def _read_header(sections: _Sections, name: str) -> list[int]:
     for chunk in sections.section():
         for line, fields in chunk.fields():
             found = _COUNT.fullmatch(text := b" ".join(fields))
-            if not found or int(found[1]) != len(counts) + 1:
+            # Scripts that edit a header often write the count as a float, such as 5.0.
+            if not found or int(found[1]) != len(counts) + 1 or Fraction(found[2].decode()) % 1:
                 wanted = f"ngram {len(counts) + 1}=COUNT"
                 raise chunk.error(line, f"expected {wanted!r}, found {quote(text)}")
             if len(counts) == MAX_ORDER:
                 raise chunk.error(line, f"the highest order that beamstar reads is {MAX_ORDER}")
-            counts.append(int(found[2]))
+            counts.append(int(Fraction(found[2].decode())))
     if not counts or not counts[0]:
         raise sections.error("the header lists no 1-grams")
     return counts

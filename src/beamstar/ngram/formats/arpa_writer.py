@@ -45,8 +45,8 @@ def write_arpa(stream: BinaryIO, contents: Contents, progress: Progress) -> None
         if length < len(sizes):
             values.append(trie.backoff[nodes].astype(np.float64) + trie.log_factor)
         logs = np.nan_to_num(np.array(values, np.float64) / math.log(10)).clip(-_LIMIT, _LIMIT)
-        room = word_bytes[ngrams].sum() + (stop - start) * (length + 2 * _NUMBER_BYTES + 2)
-        text = np.empty(room, np.uint8)
+        capacity = word_bytes[ngrams].sum() + (stop - start) * (length + 2 * _NUMBER_BYTES + 2)
+        text = np.empty(capacity, np.uint8)
         scaled = np.rint(logs * 10**_DECIMALS).astype(np.int64)
         return text[: _format_lines(table, ngrams, scaled, text)]
 

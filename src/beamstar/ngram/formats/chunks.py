@@ -22,7 +22,7 @@ MIN_KERNEL_BYTES = 2**16
 """A shorter chunk is read in Python."""
 
 _FIELD = re.compile(rb"[^ \t]+")  # As in KenLM, a word may hold a form feed or a vertical tab.
-_LAST_LINE_COUNTS = (b"<unk>", b"<UNK>")  # In KenLM. For any other word, the first does.
+_LAST_LINE_COUNTS = (b"<unk>", b"<UNK>")  # If listed twice. KenLM takes others' first line.
 
 Values = TypeVar("Values", bound=float | tuple[float, float])
 Scalar = TypeVar("Scalar", bound=np.number)
@@ -55,7 +55,7 @@ def quote(field: bytes) -> str:
 def read_chunks(stream: io.BufferedReader, name: str) -> Iterator[Chunk]:
     """A text file in chunks. Bytes that are not UTF-8 pass through."""
     encoding = encoding_of(stream)
-    # Latin-1 hands UTF-8's bytes on as they are, several times sooner than decoding them does.
+    # Latin-1 passes UTF-8's bytes through, several times faster than decoding them.
     read_as, passed_as = ("latin-1", "latin-1") if encoding == "utf-8-sig" else (encoding, "utf-8")
     reader, line = io.TextIOWrapper(stream, read_as), 1
     try:
@@ -79,8 +79,8 @@ def read_chunks(stream: io.BufferedReader, name: str) -> Iterator[Chunk]:
 
 
 class RowReader:
-    """Reads chunks with a kernel. Its twin in Python takes whatever the kernel finds unusual,
-    and words the errors.
+    """Reads chunks with a kernel. A slower reader in Python takes any chunk that the kernel
+    cannot parse, and writes the error messages.
     """
 
     def __init__(
@@ -97,11 +97,11 @@ class RowReader:
 
     def read(self, chunk: Chunk, length: int) -> NgramRows:
         """The chunk's n-grams. One with an unknown word is an error if the reader is strict."""
-        room = count_lines(chunk.text)
+        capacity = count_lines(chunk.text)
         rows = NgramRows(
-            np.empty((length, room), np.uint32),
-            np.empty((self._numbers, room)),
-            np.empty(room, np.int64),
+            np.empty((length, capacity), np.uint32),
+            np.empty((self._numbers, capacity)),
+            np.empty(capacity, np.int64),
         )
         count = -1
         if len(chunk.text) >= MIN_KERNEL_BYTES:

@@ -102,7 +102,7 @@ def _find(table: WordTable, text: Bytes, start: int, stop: int, hashed: np.uint6
 
 
 class TokenSpans(NamedTuple):
-    """Room for the pieces of a text between spaces, and for each line's two markers."""
+    """Buffers for the pieces of a text between spaces, and for each line's two markers."""
 
     ids: Ints  # int64
     starts: Ints  # int64
@@ -151,7 +151,7 @@ def read_sentences(
 
 @lean
 def _digits(text: Bytes, place: int, value: int) -> tuple[int, int, int]:
-    """Append digits to `value`. Returns it, where they end, and how many it had room for."""
+    """Append digits to `value`. Returns it, where they end, and how many of them fitted."""
     used = 0
     while _ZERO <= text[_u(place)] <= _ZERO + 9:
         if value < 10**17:

@@ -45,7 +45,7 @@ class _SphinxReader:
 
 
 def read_sphinx(stream: BinaryIO, name: str) -> Contents:
-    """`stream` stands after the file's first words, "Trie Language Model"."""
+    """`stream` is positioned after the file's first words, "Trie Language Model"."""
     reader = _SphinxReader(stream, name)
     order = int(reader.take(np.uint8, 1)[0])
     if not 1 <= order <= MAX_ORDER:

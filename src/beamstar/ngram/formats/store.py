@@ -43,7 +43,7 @@ class Traits:
     smoothing: str  # stupid-backoff, kneser-ney, or backoff for a model made elsewhere
     tokenizer: str
     casing: str  # Of the vocabulary: lower, upper or mixed.
-    folds: bool  # Whether a token that is not found as typed is looked up folded.
+    folds: bool  # Whether a token that is not found as typed is looked up case-folded.
     knows_punctuation: bool
     total_count: int | None = None
     log_factor: float = 0.0
@@ -147,7 +147,7 @@ def _array_bytes(model: StreamedModel) -> Iterator[bytes | memoryview]:
 
 
 def _in_steps(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
-    """The same bytes, `_STEP` at a time. Written so, Linux can cache and map them in huge pages."""
+    """The same bytes, `_STEP` at a time. Large writes let Linux cache them in huge pages."""
     step, filled = np.empty(_STEP, np.uint8).data, 0
     for whole in parts:
         part = memoryview(whole)
@@ -160,7 +160,7 @@ def _in_steps(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
 
 
 def read_stream(stream: BinaryIO, name: str) -> memoryview:
-    """The bytes of a packed or piped model: no more than its header promises, and one over."""
+    """The bytes of a compressed or piped model, up to one byte past the size in its header."""
     data = read_up_to(stream, _PAGE)
     _, size = _read_header(memoryview(bytes(data)), name).layout()
     while block := stream.read(min(_STEP, size + 1 - len(data))):

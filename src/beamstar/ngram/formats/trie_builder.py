@@ -25,7 +25,7 @@ class SortedLevel(NamedTuple):
     """The nodes of one level: the n-grams that were listed, and the prefixes of longer ones."""
 
     keys: Ints  # Rising: the parent's number in its own level << 32 | the last word
-    rows: Ints  # Where each stood in its list, or -1.
+    rows: Ints  # The index of each in its list, or -1.
 
     @classmethod
     def of(cls, parents: Ints, words: Ints) -> "SortedLevel":
@@ -46,7 +46,7 @@ class SortedLevel(NamedTuple):
 
 
 OnRepeats = Callable[[int, Ints], None]
-"""Told the length and the rows of n-grams that were listed before. Unless it raises, they go."""
+"""Called with the length and rows of duplicate n-grams. Unless it raises, they are dropped."""
 
 
 def _find(keys: Ints, parents: Ints, words: Ints) -> Ints:
@@ -70,16 +70,16 @@ def _find(keys: Ints, parents: Ints, words: Ints) -> Ints:
 def sort_levels(words: int, ngrams: list[Ints], on_repeats: OnRepeats) -> list[SortedLevel]:
     """Sort the lists of bigrams, trigrams and so on, each [length, rows] of uint32 word ids.
 
-    The lists are used up: row 0 of each follows the prefix that has been found so far.
+    The lists are overwritten: row 0 of each tracks the node of the prefix found so far.
     """
     levels = [SortedLevel(np.arange(words, dtype=np.uint64), np.arange(words))]
     while ngrams:
         last = len(levels)
         keys, rows = sort_keys(ngrams[0][0], ngrams[0][last])
         del ngrams[0]
-        if len(twins := np.flatnonzero(keys[1:] == keys[:-1])):
-            on_repeats(last + 1, rows[twins + 1])
-            keys, rows = np.delete(keys, twins + 1), np.delete(rows, twins + 1)
+        if len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
+            on_repeats(last + 1, rows[repeats + 1])
+            keys, rows = np.delete(keys, repeats + 1), np.delete(rows, repeats + 1)
         found = [_find(keys, longer[0], longer[last]) for longer in ngrams]
         absent = [
             make_keys(longer[0][lost], longer[last][lost])
@@ -152,7 +152,7 @@ def build_trie(
 
 
 class NgramLists(NamedTuple):
-    """A backoff model as a file lists it, a level an entry. Unigrams stand in order of id."""
+    """A backoff model as a file lists it, with one entry for each order. Unigrams are by id."""
 
     ngrams: list[Ints]  # From bigrams up: [length, rows]
     log_probs: list[Floats]
@@ -160,7 +160,7 @@ class NgramLists(NamedTuple):
 
 
 def backoff_trie(listing: NgramLists, on_repeats: OnRepeats) -> Trie:
-    """The trie of a listing, which is used up."""
+    """The trie of a listing, whose arrays are overwritten."""
     ngrams, log_probs, backoffs = listing
     levels = sort_levels(len(log_probs[0]), ngrams, on_repeats)
     for depth, level in enumerate(levels):

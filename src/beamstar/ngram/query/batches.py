@@ -23,7 +23,7 @@ def in_batches(sentences: Iterable[str]) -> Iterator[list[str]]:
 
 
 class BatchScorer:
-    """A kernel finds the pieces between spaces that are words as they stand; `lookup`, the rest."""
+    """A kernel looks up each space-separated piece as it is spelled. `lookup` handles the rest."""
 
     def __init__(self, contents: Contents, lookup: WordLookup) -> None:
         tokenize = TOKENIZERS[contents.traits.tokenizer]

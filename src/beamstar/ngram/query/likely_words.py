@@ -2,7 +2,7 @@
 
 After a history, a word scores by the longest n-gram that ends in it. So the candidates are the
 children of the history's suffixes, which are few, and then the unigrams in order of falling score,
-of which only the first can matter. The bar that a candidate must reach rises as rows are read.
+of which only the first can matter. The threshold for a candidate rises as rows are read.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from beamstar.search.table import Candidates, Table, Tokens
 
 _BLOCK = 32
 _LOWEST = -1e37  # Below any real score, and within float32.
-_MOST_BANS = 8  # In a row. More than these make the table dense.
+_MOST_BANS = 8  # Banned words in one row. With more, the whole table is computed.
 
 
 class _Rows(NamedTuple):
@@ -95,17 +95,21 @@ class LikelyWords(Table):
             return super().top_above(first, totals, count, floor)
         return self._top(first, totals, count, float(np.nextafter(floor, np.inf)))
 
-    def _top(self, first: int, totals: NDArray[np.float64], count: int, bar: float) -> Candidates:
+    def _top(
+        self, first: int, totals: NDArray[np.float64], count: int, threshold: float
+    ) -> Candidates:
         count, chosen = min(count, len(totals) * self.width), slice(first, first + len(totals))
         rows = _Rows(self._contexts[chosen], self._banned[chosen], totals)
-        room = 2 * count + self.width  # One more row always fits.
-        found = _Found(np.empty(room), np.empty(room), np.empty(room, np.int64))
+        capacity = 2 * count + self.width  # One more row always fits.
+        found = _Found(np.empty(capacity), np.empty(capacity), np.empty(capacity, np.int64))
         row, size = 0, 0
         while row < len(totals):
-            row, size = _collect(self._trie, self._by_score, rows, row, bar, count, found, size)
+            row, size = _collect(
+                self._trie, self._by_score, rows, row, threshold, count, found, size
+            )
             if size > count:
-                bar = float(np.partition(found.keys[:size], -count)[-count])
-                size = _keep(found, size, bar, count)
+                threshold = float(np.partition(found.keys[:size], -count)[-count])
+                size = _keep(found, size, threshold, count)
         best = np.lexsort((found.cells[:size], -found.keys[:size]))
         row_of, words = np.divmod(found.cells[best], self.width)
         return Candidates(row_of, words, np.minimum(found.log_probs[best], self.ceiling))
@@ -118,10 +122,10 @@ class LikelyWords(Table):
         return scores
 
 
-def _keep(found: _Found, size: int, bar: float, count: int) -> int:
-    """Keep the best `count`, whose last has the key `bar`. Ties go to the lower cell."""
+def _keep(found: _Found, size: int, threshold: float, count: int) -> int:
+    """Keep the best `count`, whose last has the key `threshold`. Ties go to the lower cell."""
     keys = found.keys[:size]
-    above, tied = np.flatnonzero(keys > bar), np.flatnonzero(keys == bar)
+    above, tied = np.flatnonzero(keys > threshold), np.flatnonzero(keys == threshold)
     kept = np.append(above, tied[np.argsort(found.cells[tied])[: count - len(above)]])
     for column in found:
         column[:count] = column[kept]
@@ -168,12 +172,12 @@ def _collect(
     by_score: Ints,
     rows: _Rows,
     row: int,
-    bar: float,
+    threshold: float,
     count: int,
     found: _Found,
     size: int,
 ) -> tuple[int, int]:
-    """Add the candidates that reach `bar`, from `row` on, until there are twice `count`.
+    """Add the candidates that reach `threshold`, from `row` on, until there are twice `count`.
 
     Returns the next row and the new size.
     """
@@ -183,18 +187,20 @@ def _collect(
             node = rows.contexts[row, length]
             if node != NO_NODE:
                 start, stop = children(trie, node)
-                least = np.float32(bar - total - backoff - 1e-3 * (1 + abs(bar)))
+                least = np.float32(threshold - total - backoff - 1e-3 * (1 + abs(threshold)))
                 for block in range(start, stop, _BLOCK):
                     if block + _BLOCK > stop or _any_reaches(trie.log_prob, block, least):
                         for ngram in range(block, min(block + _BLOCK, stop)):
-                            size = _offer(trie, rows, row, length, ngram, backoff, bar, found, size)
+                            size = _offer(
+                                trie, rows, row, length, ngram, backoff, threshold, found, size
+                            )
                 backoff += float(trie.backoff[node])
             backoff += trie.log_factor
         enough = size + count
         for word in by_score:
-            if size == enough or total + (float(trie.log_prob[word]) + backoff) < bar:
+            if size == enough or total + (float(trie.log_prob[word]) + backoff) < threshold:
                 break
-            size = _offer(trie, rows, row, as_int(0), word, backoff, bar, found, size)
+            size = _offer(trie, rows, row, as_int(0), word, backoff, threshold, found, size)
         row += 1
     return row, size
 
@@ -215,14 +221,18 @@ def _offer(
     length: int,
     ngram: int,
     backoff: float,
-    bar: float,
+    threshold: float,
     found: _Found,
     size: int,
 ) -> int:
     """Add an n-gram's last word if it is a candidate, and return the new size."""
     log_prob, word = float(trie.log_prob[ngram]) + backoff, as_int(trie.word[ngram])
     key = rows.totals[row] + log_prob
-    if not key >= bar or size == len(found.keys) or not _counts_here(trie, rows, row, length, word):
+    if (
+        not key >= threshold
+        or size == len(found.keys)
+        or not _counts_here(trie, rows, row, length, word)
+    ):
         return size
     found.keys[size], found.log_probs[size] = key, log_prob
     found.cells[size] = row * trie.level_start[1] + word

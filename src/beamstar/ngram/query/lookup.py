@@ -55,7 +55,7 @@ class WordLookup(dict[str, int]):
 
 
 class NgramTokenizer(Tokenizer):
-    """An n-gram model's way between text and word ids. A word that it lacks is `<unk>`."""
+    """Converts between text and an n-gram model's word ids. A word that it lacks is `<unk>`."""
 
     def __init__(self, traits: Traits, vocabulary: Vocabulary) -> None:
         self.lookup = WordLookup(traits, vocabulary)

@@ -32,7 +32,7 @@ class NextWord:
     def highest_score(self) -> float:
         """An upper bound, never below 0, on any word's score after any history.
 
-        Only a history with a positive backoff can lift a word above its best n-gram.
+        Only a history with a positive backoff can raise a word above its best n-gram.
         """
         trie = self._trie
         best = float(trie.log_prob.max(initial=0))

@@ -28,7 +28,7 @@ class _ChildSearches(NamedTuple):
     """The n-grams that start in a chunk and are still being extended. Arrays are [searches]."""
 
     node: Ints  # The n-gram so far.
-    place: Ints  # Where the next word stands in the text.
+    place: Ints  # The next word's index in the text.
     word: Ints
     low: Ints  # The search has narrowed to `size` nodes from `low` on.
     size: Ints
@@ -72,7 +72,7 @@ def _score(trie: Trie, scores: ScoredBatch, matches: Ints, searches: _ChildSearc
 
 @lean
 def _prefetch_step(trie: Trie, low: int, size: int) -> None:
-    """Ask for the words that a search reads next: its quartiles, or all if they are few."""
+    """Prefetch the words that a search reads next: its quartiles, or all if they are few."""
     is_wide = size > WIDTH
     step = size >> 1 + is_wide
     for probe in range(3):

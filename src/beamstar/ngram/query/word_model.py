@@ -1,24 +1,26 @@
-"""An n-gram model as fusion asks it, on the compiled word scorer."""
+"""An n-gram model behind the `WordModel` interface that fusion uses, on the compiled scorer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.ngram.arrays import Ints, spans
+from beamstar.ngram.formats.store import Contents
+from beamstar.ngram.query.lookup import NgramTokenizer
 from beamstar.ngram.query.word_scorer import start_context, step
 from beamstar.ngram.text import split_words
 from beamstar.ngram.trie import END, UNKNOWN
+from beamstar.ngram.vocabulary import Vocabulary
+from beamstar.search.scorer import Scorer
 from beamstar.steering.word_model import WordModel, WordStarts, folded
 
-if TYPE_CHECKING:
-    from beamstar.ngram.model import NgramModel
-
 _SENTENCE_ENDS = ".?!。？！"
-_USUAL_LIFT = 3.0  # Of a word's score, by its context. Tuned on spoken sentences of held-out books.
+_USUAL_CONTEXT_GAIN = 3.0
+"""How far a context usually raises a word above its unigram score. It was tuned on spoken sentences
+of held-out books."""
 
 
 class NgramWordModel(WordModel):
@@ -28,17 +30,22 @@ class NgramWordModel(WordModel):
     the first word after one is scored as the start of another sentence.
     """
 
-    def __init__(self, model: "NgramModel") -> None:
+    tokenizer: NgramTokenizer
+
+    def __init__(self, model: Scorer, contents: Callable[[], Contents]) -> None:
+        """`contents` gives the model's arrays, and raises if their file has been overwritten."""
         super().__init__(model)
-        self._model, self._start = model, start_context(model.trie)
-        marks = map(model.vocabulary.find, _SENTENCE_ENDS) if model.tokenizer == "words" else ()
+        traits, table, trie = contents()
+        self._contents, self._vocabulary = contents, Vocabulary(table)
+        self._start, self._order = start_context(trie), len(trie.level_start) - 1
+        marks = map(self._vocabulary.find, _SENTENCE_ENDS) if traits.tokenizer == "words" else ()
         self._sentence_ends = set(marks) - {None}
 
     def start(self, texts: Sequence[str]) -> list[tuple[Ints, bool]]:
         states = []
         for text in texts:
             state = self._start, False
-            for word in self._model.encode(text)[-2 * self._model.order :]:
+            for word in self.tokenizer.encode(text)[-2 * self._order :]:
                 state = self.score(state, word)[1]
             states.append(state)
         return states
@@ -48,29 +55,29 @@ class NgramWordModel(WordModel):
         if has_ended and (word is None or self._words[word][:1].isalnum()):
             context, has_ended, log_prob = self._start, False, self.end(state)
         after = np.empty_like(context)
-        log_prob += step(self._model.trie, context, word or UNKNOWN, after)
+        log_prob += step(self._contents().trie, context, word or UNKNOWN, after)
         return log_prob if word else -math.inf, (after, has_ended or word in self._sentence_ends)
 
     def end(self, state: tuple[Ints, bool]) -> float:
-        return step(self._model.trie, state[0], END, np.empty_like(state[0]))
+        return step(self._contents().trie, state[0], END, np.empty_like(state[0]))
 
     @cached_property
     def likely_word_starts(self) -> WordStarts:
-        """With scores that few words pass. Nearly every rare word is sure in some one context, so
-        `word_starts` lures a narrow beam into them."""
-        unigrams = self._model.trie.log_prob[: len(self._words)]
-        return self._starts_under(np.minimum(self._best_scores(), unigrams + _USUAL_LIFT))
+        """Look-ahead scores that few words exceed. The true upper bounds of `word_starts` would
+        mislead a narrow beam, since nearly every rare word is very likely in some one context."""
+        unigrams = self._contents().trie.log_prob[: len(self._words)]
+        return self._starts_under(np.minimum(self._best_scores(), unigrams + _USUAL_CONTEXT_GAIN))
 
     def _split(self, text: str) -> list[str]:
-        return [text] if self._model.vocabulary.find(text) else split_words(text)
+        return [text] if self._vocabulary.find(text) else split_words(text)
 
     def _find(self, token: str) -> int | None:
-        word = self._model.text_tokenizer.lookup[token]
+        word = self.tokenizer.lookup[token]
         return word if word > END else self._by_folded.get(folded(token))
 
     def _best_scores(self) -> NDArray[np.floating]:
-        """The score of each word's best n-gram. A positive backoff can pass it, which is rare."""
-        trie = self._model.trie
+        """The score of each word's best n-gram. A positive backoff can exceed it, which is rare."""
+        trie = self._contents().trie
         best = np.full(len(self._words), -np.inf, np.float32)
         for start, stop in spans(len(trie.word), 2**22):
             words = np.minimum(trie.word[start:stop], len(best) - 1)

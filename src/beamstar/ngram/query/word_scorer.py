@@ -8,7 +8,7 @@ has neither children nor a backoff. For a trigram model after "... of the":
 
 Entry 0 is the history's length, up to `order - 1`. Only stupid backoff depends on it, so in other
 models it never changes. Contexts are thus minimal: two histories with equal rows score every
-continuation alike, and a search may merge them.
+continuation equally, and a search may merge them.
 """
 
 import numpy as np

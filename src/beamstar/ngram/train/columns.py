@@ -22,7 +22,7 @@ Outcome = TypeVar("Outcome")
 
 @dataclass
 class ColumnStore:
-    """How much is worked on at once, and where the rest waits."""
+    """The block size and memory budget of some columns, and the folder that they spill to."""
 
     block: int  # Elements in one thread's piece of work.
     window: int  # Elements of an array that is read or written at random.
@@ -53,7 +53,7 @@ class ColumnStore:
 class Column(Generic[Number]):
     """An array that one thread appends to and any reads.
 
-    Blocks stay in memory while the workspace has room. The others go to a file that has no name,
+    Blocks stay in memory while the budget allows. The others go to an unnamed temporary file,
     so that nothing is left behind however the process ends.
     """
 
@@ -157,7 +157,7 @@ def take(workspace: ColumnStore, values: Column[Number], indexes: IntColumn) -> 
 def bincount(
     workspace: ColumnStore, indexes: IntColumn, length: int
 ) -> Iterator[NDArray[np.uint32]]:
-    """How often each number below `length` stands in `indexes`, a block at a time."""
+    """How often each number below `length` occurs in `indexes`, a block at a time."""
     for first, last in spans(length, workspace.window):
         counts = np.zeros(last - first, np.uint32)
         for block in indexes.blocks():

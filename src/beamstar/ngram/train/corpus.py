@@ -38,7 +38,7 @@ class Corpus(NamedTuple):
     words: list[bytes]  # The markers, then the words from the commonest down.
     counts: Ints  # [words]
     tokens: IntColumn  # Each sentence between its markers.
-    first_seen: Ints  # [words] rises with the place where the word first stands.
+    first_seen: Ints  # [words] Sorts the words by their first occurrence.
 
 
 class _CorpusReader:
@@ -189,7 +189,7 @@ def _mark_sentences(block: Ints, last: int) -> Ints:
 
 
 def _rank_words(workspace: ColumnStore, corpus: Corpus, options: TrainingOptions) -> Corpus:
-    """Number the words by falling count, and turn those that miss the cut into `<unk>`."""
+    """Number the words by falling count, and turn those beyond the limit into `<unk>`."""
     markers = len(MARKERS)
     ranked = markers + np.argsort(-corpus.counts[markers:], kind="stable")
     ranked = ranked[corpus.counts[ranked] > options.threshold(1)][: options.max_vocabulary]

@@ -97,7 +97,7 @@ class TrainingOptions(Checked):
         return parse_size(self.memory) - _INTERPRETER - words * _BYTES_A_WORD
 
     def check_vocabulary(self, words: int) -> None:
-        """Refuse a vocabulary that leaves too little memory: it is all that cannot go to disk."""
+        """Refuse a vocabulary that leaves too little memory: it alone cannot spill to disk."""
         if self.spare_memory(words) < self.spare_memory() // 4:
             raise BeamstarError(
                 f"the text has over {words:,} distinct words, too many for {self.memory} of "

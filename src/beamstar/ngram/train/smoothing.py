@@ -96,7 +96,7 @@ def find_discounts(weights: IntColumn, counts: IntColumn, last: int | None) -> F
     """What is taken off counts of 0, 1, 2 and more, or None where the data cannot tell.
 
     lmplz tallies its `last` n-gram by the plain count, not the adjusted one. That moves a discount
-    by a hair, and we follow it, so that a model from either tool can stand in for the other's.
+    very slightly, and we do the same, so that both tools give the same model.
     """
     seen = np.zeros(6, np.int64)  # How many n-grams have each count.
     for block in weights.blocks():

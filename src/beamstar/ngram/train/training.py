@@ -37,7 +37,7 @@ _BYTES_A_CUT = 100  # Of the tables that say where the merge cuts the runs.
 
 
 class _SmoothedLevel(NamedTuple):
-    """A level whose n-grams are written if they occur over `threshold` counts."""
+    """A level whose n-grams are written if they occur more than `threshold` times."""
 
     word: IntColumn
     counts: IntColumn

@@ -3,7 +3,8 @@
 import os
 
 from beamstar.errors import BeamstarError
-from beamstar.models import is_ngram, load_model
+from beamstar.models import load_model
+from beamstar.neural.names import is_ngram
 from beamstar.recovery.options import NeuralSource
 from beamstar.search.scorer import Scorer
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.neural.whisper import Listening, WhisperScorer
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS
 from beamstar.search.beam.search import beam_search
@@ -16,6 +15,7 @@ from beamstar.speech.options import WHISPER_DEFAULTS, TranscribeOptions
 from beamstar.speech.transcript import Segment
 from beamstar.speech.whisper.features import HOP, log_mel
 from beamstar.speech.whisper.loops import EndsLoops, loop_start
+from beamstar.speech.whisper.scorer import Listening, WhisperScorer
 from beamstar.speech.whisper.timestamps import time_tokens
 from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window, frame_at, pauses_in
 from beamstar.steering.boost import boost

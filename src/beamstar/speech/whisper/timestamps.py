@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.neural.prefix_tree import PrefixNode
-from beamstar.neural.whisper import WhisperScorer
+from beamstar.speech.whisper.scorer import WhisperScorer
 
 TICKS_A_SECOND = 50
 _LOOK_AHEAD = 32  # Tokens, and so the most in a segment: about ten seconds of speech.

@@ -48,7 +48,7 @@ class BartParts:
         self.width = config.size("d_model")
         self.context = config.size("max_position_embeddings", 1024)
         self.tied = config.get("tie_word_embeddings", True)
-        # One class once served all these families, and these keys chose among them.
+        # Older configs have these keys, which transformers no longer reads.
         config.ignore("add_bias_logits", "add_final_layer_norm", "normalize_before")
         config.ignore("normalize_embedding", "static_position_embeddings", "extra_pos_embeddings")
         config.ignore("num_hidden_layers", "do_blenderbot_90_layernorm")

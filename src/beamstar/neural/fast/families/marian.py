@@ -23,7 +23,7 @@ def marian(config: Config) -> Network:
     encoder, decoder = (
         replace(
             parts.stack(side),
-            # Some checkpoints hold the table, and then it counts.
+            # A checkpoint that holds its own table overrides this one.
             positions=Weight(f"{side}.embed_positions.weight", shape, default=fixed_table),
             post_norm=True,
         )

@@ -1,4 +1,4 @@
-"""T5 and Flan-T5: no biases, RMSNorm, and attention that is told the distance to each key."""
+"""T5 and Flan-T5: no biases, RMSNorm, and a relative position bias in attention."""
 
 from dataclasses import replace
 

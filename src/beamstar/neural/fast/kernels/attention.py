@@ -104,7 +104,7 @@ def store_keys_values(op: StoreKeysValues, part: int, parts: int, _: FloatPointe
 
 @lean
 def softmax(scores: FloatPointer, count: int, scale: float) -> float:
-    """Turn scores into unnormalised weights, and return their sum. Needs a vector more room."""
+    """Turn scores, padded by one vector, into unnormalised weights, and return their sum."""
     last = (count - 1) & -LANES
     high = tail = first_lanes(load(scores, last), count - last, -np.inf)
     store(scores, last, tail)
@@ -169,7 +169,7 @@ def _common_and_longest(op: Attend, first: int, rows: int) -> tuple[int, int]:
 def _attend_tile(
     op: Attend, head: int, kv_head: int, ahead: int, first: int, rows: int, scores: FloatPointer
 ) -> None:
-    """Meanwhile, fetch the same slots' keys from `ahead` floats on."""
+    """Attention for one tile of rows. It also prefetches the keys that lie `ahead` floats on."""
     size, to_values = op.head_dim, op.n_kv_heads * op.capacity * op.head_dim
     keys, width = advance(op.kv_cache, kv_head * op.capacity * size), op.n_heads * size
     queries = advance(op.queries, first * op.width + head * size)
@@ -177,10 +177,10 @@ def _attend_tile(
     common, longest = _common_and_longest(op, first, rows)
     pitch = (longest + KEYS + LANES - 1) & -LANES  # The last float of a row keeps its sum.
     # Each of the next two loops takes the whole tile first, and then one query at a time.
-    for turn in range(rows + 1):
-        row, some = max(turn - 1, 0), 1 if turn else rows
+    for phase in range(rows + 1):
+        row, some = max(phase - 1, 0), 1 if phase else rows
         slots, count = _visible(op, first + row)
-        low, high = (common, count) if turn else (0, common)
+        low, high = (common, count) if phase else (0, common)
         target, query = advance(scores, row * pitch + low), advance(queries, row * op.width)
         slots = advance(slots, low)
         score_keys(some, target, pitch, query, op.width, keys, size, to_values, slots, high - low)
@@ -192,10 +192,10 @@ def _attend_tile(
         weights[pitch - 1] = 1 / softmax(weights, count, 1.0 if op.cap else op.scale)
         for at in range(0, size, LANES):
             store(out, row * width + at, splat(0))
-    for turn in range(rows + 1):
-        row, some = max(turn - 1, 0), 1 if turn else rows
+    for phase in range(rows + 1):
+        row, some = max(phase - 1, 0), 1 if phase else rows
         slots, count = _visible(op, first + row)
-        low, high = (common, count) if turn else (0, common)
+        low, high = (common, count) if phase else (0, common)
         if high > low:
             target, weights = advance(out, row * width), advance(scores, row * pitch + low)
             slots, later = advance(slots, low), ahead - to_values

@@ -75,7 +75,7 @@ _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 # Work is counted in multiply-adds, of which a core does about 40,000 in a microsecond. The first
 # two were chosen by timing t5-small and SmolLM2 on two threads.
 _LEAST_WORK = 100_000
-"""A smaller part would not repay the moving of its data between cores."""
+"""For a smaller part, moving its data between cores costs more than another thread saves."""
 _PARTS_PER_THREAD = 8
 """With several parts each, a slow thread leaves some of its share to the others."""
 _WORK_BETWEEN_RETURNS = 10_000_000_000
@@ -129,7 +129,7 @@ def _peek(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
 
 @llvm_function(types.int64, types.int64)
 def _spin(builder: ir.IRBuilder, spins: ir.Value) -> ir.Value:
-    """Tell the processor that this is a waiting loop, and count one more turn of it."""
+    """Tell the processor that this is a waiting loop, and count one more iteration."""
     if _IS_X86:
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
     return builder.add(spins, LONG(1))

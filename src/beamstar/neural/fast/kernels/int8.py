@@ -1,12 +1,12 @@
-"""Products of bytes: rounding weights and activations, and summing their products exactly.
+"""int8 matrix products: quantising weights and activations, and summing their products exactly.
 
-Both are first turned by the same random Hadamard rotation, which keeps every dot product but
+Both first go through the same random Hadamard rotation, which preserves every dot product but
 spreads out the few huge activations that would otherwise set the scale (Ashkboos et al. 2024).
 Each row then gets a scale of its own. Activations become signed bytes `a`, and weights unsigned
 ones, `w + 128`.
 
 VNNI adds four such products to a 32-bit sum in one instruction. AVX2 adds two to a 16-bit sum, and
-widening that sum costs as much again. So it is widened only once a turn, after 16 products:
+widening that sum costs as much again. So it is widened only after every 16 products:
 
     sum = -128 * (a0 + … + a15) + a0 * (w0 + 128) + … + a15 * (w15 + 128)     modulo 2**16
 
@@ -52,11 +52,11 @@ from beamstar.neural.fast.kernels.simd import (
     total,
 )
 
-TURN = 8
-"""The steps in a turn, each of four inputs."""
-TURN_INPUTS = 4 * TURN
-TURN_WORDS = TURN + 1
-"""A staged row's words for one turn: its bytes, and the term that undoes the weights' 128."""
+UNROLL = 8
+"""The steps in one iteration of the unrolled inner loop. Each step takes four inputs."""
+UNROLL_INPUTS = 4 * UNROLL
+UNROLL_WORDS = UNROLL + 1
+"""A staged row's words for one iteration: its bytes, and the term that cancels the weights' 128."""
 
 # Their product is under 2**15. For normally distributed numbers, either limits the scale about as
 # much as the range of a byte does.
@@ -74,8 +74,8 @@ _GAPS = [gap for gap in (1, 2, 4, 8) if gap < LANES]
 
 
 def padded(width: int) -> int:
-    """The number of inputs, in whole turns."""
-    return -(-width // TURN_INPUTS) * TURN_INPUTS
+    """The number of inputs, rounded up to whole iterations."""
+    return -(-width // UNROLL_INPUTS) * UNROLL_INPUTS
 
 
 class Sums:
@@ -88,7 +88,7 @@ class Sums:
         for place in range(count if _SUMS_IN_16_BITS else 0):  # No registers are left for these.
             emit_store(builder, out, LANES * place, INTS(None))
 
-    def start_turn(self, first_term: ir.Value, *places: int) -> None:
+    def start_iteration(self, first_term: ir.Value, *places: int) -> None:
         builder = self._builder
         for cell in (self._cells[place] for place in places):
             if _SUMS_IN_16_BITS:
@@ -117,7 +117,7 @@ class Sums:
                 sums = builder.add(sums, builder.shuffle_vector(products, products, picks))
         builder.store(sums, self._cells[place])
 
-    def end_turn(self, *places: int) -> None:
+    def end_iteration(self, *places: int) -> None:
         builder = self._builder
         for place in places if _SUMS_IN_16_BITS else ():
             shorts, ones = builder.load(self._cells[place]), _SHORTS([1] * 2 * LANES)
@@ -170,8 +170,8 @@ def _store_first_term(builder: ir.IRBuilder, out: ir.Value, levels: ir.Value) ->
 
 @lean
 def _rotate(x: FloatPointer, width: int, out: FloatPointer) -> int:
-    """Turn a row, padded to whole turns. Returns the factor by which its squared length grew."""
-    size = -(-width // TURN_INPUTS) * TURN_INPUTS
+    """Pad a row and rotate it. Returns the factor by which its squared length grew."""
+    size = -(-width // UNROLL_INPUTS) * UNROLL_INPUTS
     for at in range(0, size, LANES):
         prefetch(x, width + at)  # the next row
         store(out, at, _rotate_lanes(load(x, at), at) if at < width else splat(0))
@@ -201,14 +201,14 @@ def _scale(row: FloatPointer, width: int, length: int, in_pairs: bool) -> float:
     With `in_pairs`, two neighbours together fit too: AVX2 saturates their sum at 255 × 128.
     """
     reach = squares = energy = splat(0)
-    for start in range(0, width, TURN_INPUTS):
-        turn = splat(0)
-        for at in range(start, start + TURN_INPUTS, LANES):
+    for start in range(0, width, UNROLL_INPUTS):
+        group_squares = splat(0)
+        for at in range(start, start + UNROLL_INPUTS, LANES):
             x = load(row, at)
-            reach, turn = maximum(reach, absolute(x)), fma(x, x, turn)
+            reach, group_squares = maximum(reach, absolute(x)), fma(x, x, group_squares)
             if in_pairs:
                 reach = maximum(reach, absolute(x + _neighbours(x)))
-        squares, energy = maximum(squares, _by_group(turn)), energy + turn
+        squares, energy = maximum(squares, _by_group(group_squares)), energy + group_squares
     # Rounding adds at most 1 to a pair, and 2 to a group's length.
     by_length = np.sqrt(largest(squares)) / np.float32(length - 2)
     nan_if_any = total(energy) * np.float32(0)  # A byte cannot hold NaN, so the scale does.
@@ -219,7 +219,7 @@ def _scale(row: FloatPointer, width: int, length: int, in_pairs: bool) -> float:
 def quantize_weights(row: FloatPointer, width: int) -> float:
     """Replace an output's weights with bytes. Returns their scale."""
     growth = _rotate(row, width, row)
-    size = -(-width // TURN_INPUTS) * TURN_INPUTS
+    size = -(-width // UNROLL_INPUTS) * UNROLL_INPUTS
     scale = _scale(row, size, _WEIGHT_LENGTH, False)
     inverse = 1 / max(scale, 1e-30)
     for at in range(0, size, LANES):
@@ -231,17 +231,17 @@ def quantize_weights(row: FloatPointer, width: int) -> float:
 def quantize_activations(
     x: FloatPointer, width: int, out: FloatPointer, pitch: int, scratch: FloatPointer
 ) -> float:
-    """Stage a row, with its turns `pitch` words apart. Returns its scale."""
+    """Stage a row, with its iterations `pitch` words apart. Returns its scale."""
     _rotate(x, width, scratch)
-    size = -(-width // TURN_INPUTS) * TURN_INPUTS
+    size = -(-width // UNROLL_INPUTS) * UNROLL_INPUTS
     scale = _scale(scratch, size, _ACTIVATION_LENGTH, True)
     inverse = 1 / max(scale, 1e-30)
-    for start in range(0, size, TURN_INPUTS):
+    for start in range(0, size, UNROLL_INPUTS):
         sums = splat(0)
-        for at in range(0, TURN_INPUTS, LANES):
+        for at in range(0, UNROLL_INPUTS, LANES):
             levels = rint(load(scratch, start + at) * inverse)
             store_bytes(out, at, levels)
             sums = sums + levels
-        _store_first_term(advance(out, TURN), sums)
+        _store_first_term(advance(out, UNROLL), sums)
         out = advance(out, pitch)
     return scale

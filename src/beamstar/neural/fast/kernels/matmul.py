@@ -12,9 +12,14 @@ from numba import types
 
 from beamstar._support.intrinsics import trailing_zeros
 from beamstar._support.jit import lean
-from beamstar.neural.fast.kernels.int8 import TURN_INPUTS, TURN_WORDS, padded, quantize_activations
+from beamstar.neural.fast.kernels.int8 import (
+    UNROLL_INPUTS,
+    UNROLL_WORDS,
+    padded,
+    quantize_activations,
+)
 from beamstar.neural.fast.kernels.microkernel import (
-    FLOAT_TURN,
+    FLOAT_UNROLL,
     INT8,
     LINE,
     PANEL,
@@ -58,13 +63,13 @@ _BLOCK_WORDS = 64 << 10
 _LOOK_AHEAD_WORDS = 512
 """How far ahead a single tile fetches weights, in each plane."""
 _SPARSE_SHARE = 8
-"""A sparse row is taken to fill this small a part of its room."""
+"""The factor by which a sparse row is assumed to be smaller than the space reserved for it."""
 
 
 def staged_words(layout: int, width: int) -> int:
-    """The room that a staged row needs."""
+    """The number of 32-bit words that a staged row needs."""
     if layout == BYTES:
-        return padded(width) // TURN_INPUTS * TURN_WORDS
+        return padded(width) // UNROLL_INPUTS * UNROLL_WORDS
     return 2 * width + LANES if layout == SPARSE else width
 
 
@@ -101,8 +106,8 @@ class MatMul(NamedTuple):
 
 
 @llvm_function(types.void, FLOAT_POINTER, FLOAT_POINTER)
-def _copy_turn(builder: ir.IRBuilder, source: ir.Value, target: ir.Value) -> None:
-    emit_store(builder, target, 0, emit_load(builder, source, 0, ir.VectorType(INT, FLOAT_TURN)))
+def _copy_unrolled(builder: ir.IRBuilder, source: ir.Value, target: ir.Value) -> None:
+    emit_store(builder, target, 0, emit_load(builder, source, 0, ir.VectorType(INT, FLOAT_UNROLL)))
 
 
 @lean
@@ -151,14 +156,14 @@ def stage(op: Stage, part: int, parts: int, scratch: FloatPointer) -> None:
             _stage_sparse(x, rows, op.width, out)
         elif op.layout == BYTES:
             for row in range(rows):
-                source, target = advance(x, row * op.width), advance(out, row * TURN_WORDS)
-                scale = quantize_activations(source, op.width, target, rows * TURN_WORDS, scratch)
+                source, target = advance(x, row * op.width), advance(out, row * UNROLL_WORDS)
+                scale = quantize_activations(source, op.width, target, rows * UNROLL_WORDS, scratch)
                 op.scales[first + row] = scale
         else:
-            for at in range(0, op.width, FLOAT_TURN):
+            for at in range(0, op.width, FLOAT_UNROLL):
                 for row in range(rows):
-                    target = advance(out, at * rows + row * FLOAT_TURN)
-                    _copy_turn(advance(x, row * op.width + at), target)
+                    target = advance(out, at * rows + row * FLOAT_UNROLL)
+                    _copy_unrolled(advance(x, row * op.width + at), target)
 
 
 @lean
@@ -211,7 +216,7 @@ def _epilogue(op: MatMul, sums: FloatPointer, first: int, rows: int, column: int
 
 @lean
 def _fetch_outputs(op: MatMul, first: int, rows: int, column: int) -> None:
-    """A tile's outputs lie a row apart, and the processor does not foresee so many runs."""
+    """A tile's outputs lie a row apart, which is too many streams for the hardware prefetcher."""
     for row in range(first, first + rows):
         for at in range(LINE - 1, PANEL, LINE):
             prefetch(op.out, row * op.width + column + at)
@@ -230,7 +235,7 @@ def _write_ragged(values: FloatPointer, out: FloatPointer, count: int, mode: int
 def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
     """One part of the pairs of a block of rows and a panel."""
     tiles, panels = -(-op.rows // TILE_ROWS), -(-op.width // PANEL)
-    turns = op.row_words // (TURN_WORDS if op.layout == BYTES else FLOAT_TURN)
+    iterations = op.row_words // (UNROLL_WORDS if op.layout == BYTES else FLOAT_UNROLL)
     read_words = op.row_words // _SPARSE_SHARE if op.layout == SPARSE else op.row_words
     blocks = -(-tiles // max(_BLOCK_WORDS // (read_words * TILE_ROWS), 4))
     pair, last_pair = share(blocks * panels, part, parts)
@@ -238,7 +243,7 @@ def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
         block, first_panel = divmod(pair, panels)
         low, high = share(tiles, block, blocks)
         least_rows, extra_rows = divmod(op.rows, tiles)
-        stride = op.panel_words // ((high - low) * turns)
+        stride = op.panel_words // ((high - low) * iterations)
         for panel in range(first_panel, min(panels, first_panel + last_pair - pair)):
             weights = advance(op.panels, panel * op.panel_words)
             # While the tiles work on this panel, each fetches its share of the next.
@@ -250,7 +255,7 @@ def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
                 if op.layout == SPARSE:
                     sparse_tile(op.format, rows, inputs, weights, plane, op.panel_words, sums)
                 else:
-                    tile(op.format, rows, inputs, weights, plane, turns, ahead, stride, sums)
-                    ahead = advance(ahead, stride * turns)
+                    tile(op.format, rows, inputs, weights, plane, iterations, ahead, stride, sums)
+                    ahead = advance(ahead, stride * iterations)
                 _epilogue(op, sums, first, rows, panel * PANEL)
         pair += panels - first_panel

@@ -10,7 +10,7 @@ row: one float32, or four bytes. In Python:
 Each output is summed in order of steps in a register of its own, whatever the number of rows. In
 float32, the register joins the total and starts again every `_RUN` steps.
 
-With few rows the loop waits on memory, and one core reads several runs of addresses faster than it
+With few rows the loop waits on memory, and one core reads several sequential streams faster than it
 reads one. So a matrix is stored as `STREAMS` planes, and step `s` lies in plane `s % STREAMS`.
 """
 
@@ -45,15 +45,16 @@ FLOAT32, BFLOAT16, FLOAT16, INT8 = range(4)
 FORMATS = (FLOAT32, BFLOAT16, INT8, *[FLOAT16] * HAS_FLOAT16)
 PANEL = 2 * LANES
 TILE_ROWS = 12 if LANES == 16 or IS_ARM else 6
-"""Two sums a row fill three quarters of the vector registers."""
+"""Two accumulators for each row fill three quarters of the vector registers."""
 STREAMS = 4
 """On an EPYC, one stream gives 14 GB/s, two give 18, and four give 22."""
-FLOAT_TURN = STREAMS
-"""The steps in one turn of the loop. Inputs are staged as [turns, rows, the words of a turn]."""
+FLOAT_UNROLL = STREAMS
+"""The steps in one iteration of the unrolled loop. Inputs are staged [iterations, rows, words]."""
 LINE = 16
 """The words in a cache line."""
 _RUN = 192
-"""Short runs round less. Pythia's logits are near 800, and one long run is off by 2e-3 there."""
+"""The steps between additions to the total. Short runs accumulate less rounding error:
+Pythia's logits are near 800, and one long run is off by 2e-3 there."""
 
 
 def step_words(format: int) -> int:
@@ -75,21 +76,21 @@ def _read_step(builder: ir.IRBuilder, format: int, step: ir.Value) -> list[ir.Va
 
 
 @contextmanager
-def _turns(
-    builder: ir.IRBuilder, turns: ir.Value, sums: "int8.Sums | _FloatSums"
+def _unrolled_loop(
+    builder: ir.IRBuilder, iterations: ir.Value, sums: "int8.Sums | _FloatSums"
 ) -> Iterator[ir.Value]:
-    """Emit a loop over the turns, and the writing of their sums."""
+    """Emit the unrolled loop, and the writing of its sums."""
     if isinstance(sums, int8.Sums):
-        with cgutils.for_range(builder, turns) as turn:
-            yield turn.index
+        with cgutils.for_range(builder, iterations) as iteration:
+            yield iteration.index
         sums.write()
         return
-    run = LONG(_RUN // FLOAT_TURN)
-    with cgutils.for_range_slice(builder, LONG(0), turns, run) as (first, _):
+    run = LONG(_RUN // FLOAT_UNROLL)
+    with cgutils.for_range_slice(builder, LONG(0), iterations, run) as (first, _):
         stop = builder.add(first, run)
-        stop = builder.select(builder.icmp_signed("<", stop, turns), stop, turns)
-        with cgutils.for_range(builder, stop, start=first) as turn:
-            yield turn.index
+        stop = builder.select(builder.icmp_signed("<", stop, iterations), stop, iterations)
+        with cgutils.for_range(builder, stop, start=first) as iteration:
+            yield iteration.index
         with builder.if_then(builder.icmp_signed(">", first, LONG(0))):
             sums.add_written()
         sums.write()
@@ -97,16 +98,18 @@ def _turns(
 
 
 def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
-    inputs, panel, plane, turns, ahead, stride, out = arguments
-    steps, row_words = (int8.TURN, int8.TURN_WORDS) if format == INT8 else (FLOAT_TURN, FLOAT_TURN)
+    inputs, panel, plane, iterations, ahead, stride, out = arguments
+    steps, row_words = (
+        (int8.UNROLL, int8.UNROLL_WORDS) if format == INT8 else (FLOAT_UNROLL, FLOAT_UNROLL)
+    )
     size = step_words(format)
     sums = (
         int8.Sums(builder, out, 2 * rows) if format == INT8 else _FloatSums(builder, out, 2 * rows)
     )
-    with _turns(builder, turns, sums) as turn:
-        x = builder.gep(inputs, [builder.mul(turn, LONG(row_words * rows))])
-        weights = builder.gep(panel, [builder.mul(turn, LONG(steps // STREAMS * size))])
-        later = builder.gep(ahead, [builder.mul(turn, stride)])
+    with _unrolled_loop(builder, iterations, sums) as iteration:
+        x = builder.gep(inputs, [builder.mul(iteration, LONG(row_words * rows))])
+        weights = builder.gep(panel, [builder.mul(iteration, LONG(steps // STREAMS * size))])
+        later = builder.gep(ahead, [builder.mul(iteration, stride)])
 
         def word(row: int, place: int, x: ir.Value = x) -> ir.Value:
             return broadcast(
@@ -121,12 +124,12 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
             halves = _read_step(builder, format, builder.gep(weights, [offset]))
             for row in range(rows):
                 if isinstance(sums, int8.Sums) and step == 0:
-                    sums.start_turn(word(row, steps), 2 * row, 2 * row + 1)
+                    sums.start_iteration(word(row, steps), 2 * row, 2 * row + 1)
                 each = word(row, step)
                 for half, vector in enumerate(halves):
                     sums.add(2 * row + half, each, vector)
                 if isinstance(sums, int8.Sums) and step == steps - 1:
-                    sums.end_turn(2 * row, 2 * row + 1)
+                    sums.end_iteration(2 * row, 2 * row + 1)
 
 
 def _emit_sparse_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
@@ -199,13 +202,13 @@ class _FloatSums:
 @llvm_function(
     types.void,
     *(types.int64, types.int64),  # format, rows
-    *(FLOAT_POINTER, FLOAT_POINTER, types.int64, types.int64),  # inputs, panel, plane, turns
+    *(FLOAT_POINTER, FLOAT_POINTER, types.int64, types.int64),  # inputs, panel, plane, iterations
     *(FLOAT_POINTER, types.int64, FLOAT_POINTER),  # ahead, stride, out
 )
 def tile(builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir.Value) -> None:
     """Write `rows` × `PANEL` sums at `out`. The planes are `plane` words apart.
 
-    Meanwhile, in each plane, fetch `stride` words a turn from `ahead` on.
+    Meanwhile, in each plane, fetch `stride` words an iteration from `ahead` on.
     """
     _emit_each_case(builder, _emit_tile, FORMATS, format, rows, arguments)
 

@@ -1,7 +1,7 @@
 """From a weight matrix as files store it to the panels that the microkernel reads.
 
 With panels of 2 outputs, the rows `a b c` become `a0 b0 a1 b1 a2 b2 …` and `c0 0 c1 0 c2 0 …`, and
-then each panel's steps (`a0 b0`, `a1 b1`, …) are dealt to the planes.
+then each panel's steps (`a0 b0`, `a1 b1`, …) go to the planes round-robin.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from beamstar._support.jit import lean, lean_kernel
-from beamstar.neural.fast.kernels.int8 import TURN, TURN_INPUTS, quantize_weights
+from beamstar.neural.fast.kernels.int8 import UNROLL, UNROLL_INPUTS, quantize_weights
 from beamstar.neural.fast.kernels.microkernel import (
     BFLOAT16,
     FLOAT16,
@@ -43,7 +43,7 @@ from beamstar.neural.fast.kernels.simd import (
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _HALF_WORD = INTS([16] * LANES)
 _PADDING = 16
-"""After each row of scratch: room for a last turn of int8, and other cache sets for the next."""
+"""Follows each row of scratch. It holds int8's padding, and keeps rows in different cache sets."""
 
 
 def _widened(builder: ir.IRBuilder, format: ir.Value, bits: ir.Value) -> ir.Value:
@@ -85,7 +85,7 @@ def _pair_16(builder: ir.IRBuilder, format: ir.Value, low: ir.Value, high: ir.Va
 
 @llvm_function(types.void, FLOAT_POINTER, types.int64, FLOAT_POINTER, types.int64, types.int64)
 def _transpose_block(builder: ir.IRBuilder, source: ir.Value, *arguments: ir.Value) -> None:
-    """`LANES` rows × `LANES` steps. The steps are dealt to the planes in turn."""
+    """`LANES` rows × `LANES` steps. The steps go to the planes round-robin."""
     pitch, out, step_words, plane = arguments
     rows = [emit_load(builder, source, builder.mul(pitch, LONG(i)), INTS) for i in range(LANES)]
     gap = LANES
@@ -135,7 +135,7 @@ def pack(
     """
     (outputs, inputs), rows = shape, floats_at(scratch.ctypes.data)
     pitch, plane = inputs + _PADDING, panels.shape[1]
-    steps = -(-inputs // TURN_INPUTS) * TURN if format == INT8 else inputs
+    steps = -(-inputs // UNROLL_INPUTS) * UNROLL if format == INT8 else inputs
     step_words = PANEL if format in (FLOAT32, INT8) else LANES
     for panel in range(len(terms)):
         for place in range(PANEL):
@@ -154,7 +154,7 @@ def pack(
             _transpose(rows, pitch, PANEL, steps, out, plane)
             continue
         for place in range(LANES):
-            # A shift and a mask part the halves of bfloat16's words; float16 is read in order.
+            # A shift and a mask split the halves of bfloat16's words; float16 is read in order.
             low, high = (place, place + LANES) if format == BFLOAT16 else (2 * place, 2 * place + 1)
             for at in range(0, inputs, LANES):
                 a, b = load(rows, low * pitch + at), load(rows, high * pitch + at)

@@ -14,7 +14,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def check_fits(name: str, network: Network, weights: Weights | None, int8: bool) -> None:
-    """Without `weights`, the model gets the benefit of the doubt: 16 bits for each number."""
+    """Refuse a model that is too large. Without `weights`, assume 16 bits for each number."""
     if packed_bytes(network, weights, int8) > free_bytes():
         raise too_large(name, network, weights, int8)
 

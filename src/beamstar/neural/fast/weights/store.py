@@ -95,15 +95,15 @@ class Weights:
 
     def in_int8(self) -> "Weights":
         """The same weights, rounded. Each matrix is rounded once, however often this is called."""
-        twin = copy.copy(self)
-        twin.int8 = True
-        return twin
+        copied = copy.copy(self)
+        copied.int8 = True
+        return copied
 
     def with_outputs(self, layer: Linear, outputs: NDArray[np.int64]) -> tuple[Linear, "Weights"]:
         """A layer with only some outputs of an int8 `layer`, and weights that include it."""
-        cut, twin = replace(layer, outputs=len(outputs), weights=(), biases=()), copy.copy(self)
-        twin._cut = {cut: self.linear(layer, int8=True).select(outputs)}
-        return cut, twin
+        cut, copied = replace(layer, outputs=len(outputs), weights=(), biases=()), copy.copy(self)
+        copied._cut = {cut: self.linear(layer, int8=True).select(outputs)}
+        return cut, copied
 
     def _matrix(self, weights: tuple[Weight, ...], int8: bool) -> Packed:
         key = tuple((self._names[weight], weight.view) for weight in weights)

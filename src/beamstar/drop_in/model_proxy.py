@@ -1,4 +1,4 @@
-"""transformers' own decoding loop, with our engine standing in for the model."""
+"""transformers' own decoding loop, with our engine in place of the model."""
 
 from collections.abc import Sequence
 
@@ -16,11 +16,11 @@ from beamstar.neural.prefix_tree import PrefixNode
 def run_transformers_loop(
     request: Request, prepared: PreparedModel, starts: Sequence[PrefixNode]
 ) -> torch.Tensor | ModelOutput:
-    stand_in = _StandIn(request, prepared, starts)
+    proxy = _ModelProxy(request, prepared, starts)
     loop = vars(GenerationMixin)["_beam_search" if request.config.num_beams > 1 else "_sample"]
     streaming = {} if request.streamer is None else {"streamer": request.streamer}
     return loop(
-        stand_in,
+        proxy,
         request.input_ids,
         logits_processor=request.processors,
         stopping_criteria=request.criteria,
@@ -30,8 +30,8 @@ def run_transformers_loop(
     )
 
 
-class _StandIn:
-    """To the loop, a model with no cache, which is given every row whole at each step.
+class _ModelProxy:
+    """Looks to the loop like a model with no cache, so it gets every row whole at each step.
 
     It finds each row's parent among the last step's prefixes, so the engine reads only the new
     token. Rows that are the same, as all of an input's are at first, are computed once.

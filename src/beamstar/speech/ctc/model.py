@@ -32,7 +32,7 @@ class CtcModel(Scorer):
         if self._features is None or tokenizer is None:
             raise BeamstarError("a loaded CTC model needs its processor: pass it as tokenizer=")
         if (rate := self._features.sampling_rate) != SAMPLE_RATE:
-            raise BeamstarError(f"the model hears {rate:,} samples a second, not {SAMPLE_RATE:,}")
+            raise BeamstarError(f"the model takes {rate:,} samples a second, not {SAMPLE_RATE:,}")
         names = {id: label for label, id in tokenizer.get_vocab().items()}
         names[model.config.pad_token_id] = "<pad>"
         names[getattr(tokenizer, "word_delimiter_token_id", None)] = "|"

@@ -1,0 +1,52 @@
+# The public names. Type checkers read this file, and so does lazy_loader when beamstar is imported.
+
+from . import classic as classic
+from . import ctc as ctc
+from .analysis.diagnose import DiagnosedInput as DiagnosedInput
+from .analysis.diagnose import Diagnosis as Diagnosis
+from .analysis.diagnose import diagnose as diagnose
+from .analysis.tune import Trial as Trial
+from .analysis.tune import Tuning as Tuning
+from .analysis.tune import tune as tune
+from .auditing.api import Audit as Audit
+from .auditing.api import audit as audit
+from .auditing.records import AuditedDocument as AuditedDocument
+from .auditing.records import AuditSummary as AuditSummary
+from .drop_in.api import custom_generate as custom_generate
+from .drop_in.api import generate as generate
+from .errors import BeamstarError as BeamstarError
+from .errors import BeamstarWarning as BeamstarWarning
+from .models import load_model as load_model
+from .neural.scorer import NeuralScorer as NeuralScorer
+from .ngram.model import NgramModel as NgramModel
+from .ngram.model import WordScore as WordScore
+from .ngram.query.scores import ScoredBatch as ScoredBatch
+from .recovery.api import recover as recover
+from .recovery.api import recover_all as recover_all
+from .recovery.bag.length import LengthEstimator as LengthEstimator
+from .recovery.result import Ordering as Ordering
+from .recovery.result import Recovery as Recovery
+from .report.trace import Trace as Trace
+from .search.astar.search import astar_search as astar_search
+from .search.beam.search import beam_search as beam_search
+from .search.constraint_progress import ConstraintProgress as ConstraintProgress
+from .search.observer import Prefix as Prefix
+from .search.observer import Step as Step
+from .search.result import Hypothesis as Hypothesis
+from .search.result import Result as Result
+from .search.scorer import FunctionScorer as FunctionScorer
+from .search.scorer import Scorer as Scorer
+from .search.tokenizer import Tokenizer as Tokenizer
+from .search.tokenizer import WordTokenizer as WordTokenizer
+from .speech.transcribe import TranscriptCutShort as TranscriptCutShort
+from .speech.transcribe import transcribe as transcribe
+from .speech.transcript import Segment as Segment
+from .speech.transcript import Transcript as Transcript
+from .steering.boost import boost as boost
+from .steering.constrain import constrain as constrain
+from .steering.fuse import fuse as fuse
+from .steering.rank import Choice as Choice
+from .steering.rank import rank as rank
+from .steering.rules.base import Rule as Rule
+
+__version__: str
