@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar._support.scripts import UNSPACED_CHARACTERS
 from beamstar.errors import BeamstarError
 
 if TYPE_CHECKING:
@@ -31,13 +32,12 @@ START = ""
 AFTER_WORD = "a"
 """The context after any word."""
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
+LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED_CHARACTERS}]]"
 """A pattern for part of a word, in a script that puts spaces between words."""
 
 _CLINGING = tuple(".,;:!?)]}…”。，、；：！？）」』")
 _TAKES_NO_SPACE_AFTER = (
-    rf"(?:[\s\p{{Ps}}{_UNSPACED}\u3000-\u303f\uff00-\uff65“‘¿¡]"
+    rf"(?:[\s\p{{Ps}}{UNSPACED_CHARACTERS}\u3000-\u303f\uff00-\uff65“‘¿¡]"
     r"""|(?<=^|[\s\p{Ps}:=])["'])\Z"""  # a quotation mark that opens
 )
 

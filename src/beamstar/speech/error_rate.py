@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from beamstar._support.scripts import UNSPACED_CHARACTERS
 from beamstar.errors import BeamstarError
 from beamstar.ngram.text import fold
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_LETTER = rf"(?:(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}])"
+_LETTER = rf"(?:(?![{UNSPACED_CHARACTERS}])[\p{{L}}\p{{N}}\p{{M}}])"
 _WORD = rf"{_LETTER}+(?:'{_LETTER}+)*|[\p{{L}}\p{{N}}]\p{{M}}*"
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from beamstar._support.scripts import UNSPACED_LANGUAGES
 from beamstar.speech.subtitles import srt, vtt
 
 
@@ -34,7 +35,7 @@ class Transcript:
     @property
     def text(self) -> str:
         """All that was said."""
-        is_unspaced = self.language in ("zh", "yue", "ja", "th", "lo", "my")
+        is_unspaced = self.language in UNSPACED_LANGUAGES
         return ("" if is_unspaced else " ").join(segment.text for segment in self.segments)
 
     def to_dict(self) -> dict[str, object]:

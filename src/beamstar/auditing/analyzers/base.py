@@ -5,13 +5,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+from beamstar._support.scripts import UNSPACED_CHARACTERS
 from beamstar.ngram.text import fold
 from beamstar.recovery.evidence.facts import Evidence
 
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-UNSPACED = re.compile(rf"[{_UNSPACED}]+")
-"""Thai, Japanese and Chinese, which put no spaces between words."""
-PIECE = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+UNSPACED = re.compile(rf"[{UNSPACED_CHARACTERS}]+")
+"""A run in a script that puts no spaces between words."""
+PIECE = re.compile(rf"[{UNSPACED_CHARACTERS}]|[^\W_{UNSPACED_CHARACTERS}]+")
 """A run of letters and digits, or one character of those scripts. Tokenizers differ on the rest."""
 
 
