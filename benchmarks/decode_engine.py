@@ -72,7 +72,7 @@ def growth(data):
     del model.transformer.h[2:]
     model.config.n_layer = 2
     scorer = beamstar.load_model(model, tokenizer=tokenizer, int8=True, threads=1)
-    tokens = scorer.encode(" ".join(tasks.news(data)))
+    tokens = scorer.text_tokenizer.encode(" ".join(tasks.news(data)))
     for first in range(0, 1000, 100):
         prompts = [tokens[40 * i : 40 * i + 200] for i in range(first, first + 100)]
         beamstar.beam_search(scorer, prompts, beam_width=32, max_length=2, batch_size=1)

@@ -43,10 +43,9 @@ def steered(scorer, data, lines):
     """Each line requires two words of its reference, drawn at random."""
     inputs, references = tasks.translation(data, lines).inputs, tasks.news(data, "de")[:lines]
     draw, unknown, words = random.Random(0), scorer.tokenizer.unk_token_id, {}
+    encode = scorer.text_tokenizer.encode
     for input, reference in zip(inputs, references, strict=True):
-        choices = sorted(
-            {w for w in re.findall(r"\w+", reference) if unknown not in scorer.encode(w)}
-        )
+        choices = sorted({w for w in re.findall(r"\w+", reference) if unknown not in encode(w)})
         words[input] = draw.sample(choices, min(2, len(choices)))
     return inputs, references, words, beamstar.constrain(scorer, require=words.get)
 

@@ -36,7 +36,7 @@ def by_generate(inputs, prefixes, scorer):
     ordered = sorted(inputs, key=len)
     for first in range(0, len(ordered), 16):
         batch = ordered[first : first + 16]
-        forced = [scorer.encode(prefixes.get(input, "")) for input in batch]
+        forced = [scorer.text_tokenizer.encode(prefixes.get(input, "")) for input in batch]
 
         def allowed(row, ids, forced=forced):
             return forced[row][len(ids) - 1 : len(ids)] or everything

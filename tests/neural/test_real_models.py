@@ -63,7 +63,8 @@ def test_text_constraints_on_bytes(gpt2):
 @pytest.mark.parametrize("name", ["t5", "gpt2"])
 def test_pieces_spell_the_text(name, request):
     scorer, text = request.getfixturevalue(name), " Grüße, „Xylophon“ 2031!"
-    assert b"".join(scorer.pieces()[token] for token in scorer.encode(text)).decode() == text
+    tokenizer = scorer.text_tokenizer
+    assert b"".join(tokenizer.pieces[token] for token in tokenizer.encode(text)).decode() == text
 
 
 def test_the_default_word_model_fuses_with_gpt2(gpt2):

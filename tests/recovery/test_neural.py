@@ -27,10 +27,10 @@ def by_transformers(model):
     peer = AutoModelForCausalLM.from_pretrained(NAME.removeprefix("hf:"))
 
     def score(text):
-        ids = torch.tensor([model.tokenizer.bos_token_id, *model.encode(text)])
+        ids = torch.tensor([model.tokenizer.bos_token_id, *model.text_tokenizer.encode(text)])
         with torch.no_grad():
             rows = peer(ids[None]).logits[0].log_softmax(-1)
-        ending = rows[-1, [model.encode(mark)[0] for mark in ".?!"]].logsumexp(0)
+        ending = rows[-1, [model.text_tokenizer.encode(mark)[0] for mark in ".?!"]].logsumexp(0)
         return float(rows[:-1].gather(1, ids[1:, None]).sum() + ending)
 
     return score

@@ -1,4 +1,4 @@
-"""Calls as a user of release 0.1.0 wrote them. `results.json` holds what the release answered."""
+"""Calls as a user of the last release wrote them. `results.json` holds what it answered."""
 
 from functools import partial
 
@@ -49,7 +49,7 @@ def tuning():
 
 def classic_nodes():
     def generate(X, Y_tm1, state_tm1):
-        return state_tm1 + 1, toy.CHANCES[Y_tm1], Y_tm1
+        return state_tm1 + 1, toy.PROBABILITIES[Y_tm1], Y_tm1
 
     nodes = classic.beam_search(lambda X: np.zeros((1, 1)), generate, [1, 2], 0, 0, 4, 2, 6)
     return [

@@ -1,54 +1,41 @@
-"""How to reach each public thing of release 0.1.0, so that its names can be listed or used."""
+"""The names that a checkout's reference pages show.
 
-import inspect
-from functools import reduce
-from importlib import import_module
+The pages are generated from the source, and `tests/manual` fails while they are out of date.
+"""
 
-import numpy as np
-from release import toy
-
-import beamstar
-from beamstar import classic
+import re
 
 
-def find(name):
-    """The object behind a name such as `beamstar.search.table:Table.top`."""
-    module, _, path = name.partition(":")
-    return reduce(getattr, path.split("."), import_module(module))
+def _sections(checkout, page):
+    text = (checkout / "docs" / "reference" / page).read_text(encoding="utf-8")
+    parts = re.split(r"^#{2,4} (.*)\n", text, flags=re.MULTILINE)
+    return zip(parts[1::2], parts[2::2], strict=True)
 
 
-def positional(function):
-    parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name != "self"]
+def python_names(checkout):
+    """For each function, class and method: its positional parameters, and every other name."""
+    found = {}
+    for heading, body in _sections(checkout, "python.md"):
+        if not re.fullmatch(r"(class )?[\w.]+", heading) or heading == "Contents":
+            continue
+        signature = re.match(r"\s*```text\n[\w.]+\((.*?)\)( -> [^`]*)?\n```", body, re.DOTALL)
+        parameters = re.findall(r"(?:^|,)\s*(\*|\w+)", _unnested(signature[1])) if signature else []
+        positional = parameters[: [*parameters, "*"].index("*")]
+        others = {*parameters, *re.findall(r"^\| `(\w+)` \|", body, re.MULTILINE)}
+        found[heading] = {"positional": positional, "names": sorted(others - {"*", *positional})}
+    return found
 
 
-def instances():
-    """One of each kind of object that a user is handed."""
-    scorer, steps = toy.scorer(), []
-    (result,) = beamstar.beam_search(scorer, [None], observer=steps.append, max_length=6)
-    recovery = beamstar.recover("sang a bird", toy.ngram())
-    diagnosis = beamstar.diagnose(scorer, [None], ["a dog"], max_length=6)
-    tuning = beamstar.tune(scorer, [None], ["a dog"], widths=[1], alphas=[0], max_length=6)
-    (node,) = classic.beam_search(
-        lambda X: np.zeros((1, 1)), lambda X, Y, state: (state, toy.CHANCES[Y], None), [1], 0, 0
-    )
+def _unnested(parameters):
+    """Without what stands in brackets, so that every comma ends a parameter."""
+    shorter = re.sub(r"[(\[][^()\[\]]*[)\]]", "", parameters)
+    return parameters if shorter == parameters else _unnested(shorter)
+
+
+def flags(checkout):
+    """Each command's flags."""
     return {
-        "FunctionScorer": scorer,
-        "Table": scorer.table(scorer.start([None]), [1]),
-        "Limits": scorer.limits(scorer.start([None])[0]),
-        "Result": result,
-        "Hypothesis": result.hypotheses[0],
-        "Step": steps[0],
-        "Step.kept": steps[0].kept[0],
-        "recover": recovery,
-        "recover.hypotheses": recovery.hypotheses[0],
-        "diagnose": diagnosis,
-        "diagnose.cases": diagnosis.cases[0],
-        "tune": tuning,
-        "tune.trials": tuning.trials[0],
-        "classic": node,
-        "NgramModel": toy.ngram(),
-        "LengthEstimator": beamstar.LengthEstimator.load(toy.ESTIMATOR),
-        "Trace": beamstar.Trace(),
-        "audit": toy.audit(None, defence_sample=0),
+        heading.removeprefix("beamstar "): re.findall(r"(?<=[` ])--?[a-z][\w-]*", " ".join(cells))
+        for heading, body in _sections(checkout, "command-line.md")
+        if (cells := re.findall(r"^\| (`-.*?) \|", body, re.MULTILINE))
     }

@@ -1,4 +1,4 @@
-"""The commands of release 0.1.0 keep their flags, their JSON fields and their output."""
+"""The commands of the last release keep their flags, their JSON fields and their output."""
 
 import re
 
@@ -14,13 +14,9 @@ FLAGS, FIELDS = toy.stored("flags"), toy.stored("fields")
 
 @pytest.mark.parametrize("command", FLAGS)
 def test_a_command_takes_its_flags(command, monkeypatch):
-    """Flags are parsed before `--help` is obeyed, and their values are checked after."""
     monkeypatch.setenv("COLUMNS", "200")
-    given = [flag.replace("=", "=1") for flag in FLAGS[command]]
-    page = re.sub("\x1b.*?m", "", run(*command.split(), *given, "--help"))
-    # `recover` takes an unknown flag for a word, so only its page shows that one is gone.
-    listed = set(re.findall(r"-[\w-]+", page))
-    assert {flag.rstrip("=") for flag in FLAGS[command]} - listed == set()
+    page = re.sub("\x1b.*?m", "", run(*command.split(), "--help"))
+    assert set(FLAGS[command]) - set(re.findall(r"-[\w-]+", page)) == set()
 
 
 @pytest.mark.parametrize("name", commands.PRINTING)

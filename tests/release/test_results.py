@@ -1,4 +1,4 @@
-"""The calls of release 0.1.0 give the answers that they gave then."""
+"""The calls of the last release give the answers that they gave then."""
 
 import pytest
 from release import toy

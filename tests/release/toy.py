@@ -1,4 +1,4 @@
-"""The small models and inputs that the tests of release 0.1.0 share."""
+"""The small models and inputs that the tests of compatibility share."""
 
 import json
 from functools import cache
@@ -21,7 +21,7 @@ LINES = [
     "a bird sang",
 ]
 WORDS = ["<end>", "the", "a", "cat", "dog", "sleeps"]
-CHANCES = np.array(  # of each word, after each word; the first row starts a sentence
+PROBABILITIES = np.array(  # of each word, after each word; the first row starts a sentence
     [
         [0.011, 0.520, 0.430, 0.012, 0.013, 0.014],
         [0.015, 0.007, 0.008, 0.490, 0.471, 0.009],
@@ -34,7 +34,7 @@ CHANCES = np.array(  # of each word, after each word; the first row starts a sen
 
 
 def next_log_probs(inputs, prefixes):
-    return np.log(CHANCES[[prefix[-1] if prefix else 0 for prefix in prefixes]])
+    return np.log(PROBABILITIES[[prefix[-1] if prefix else 0 for prefix in prefixes]])
 
 
 def scorer():

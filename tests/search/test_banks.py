@@ -9,7 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import SEEDS, WORDS, outcome
 
-from beamstar import FunctionScorer, Scorer, astar_search, beam_search, constrain, tune
+from beamstar import (
+    ConstraintProgress,
+    FunctionScorer,
+    Scorer,
+    astar_search,
+    beam_search,
+    constrain,
+    tune,
+)
 
 
 def scripted(choices):
@@ -107,11 +115,9 @@ def test_a_scorer_of_ones_own_needs_only_owed_and_wanted():
             end = [-0.7 if 3 in state else -np.inf for state in states]
             return np.array([[score, -1.4, -1.4, -9] for score in end])
 
-        def owed(self, state):
-            return int(3 not in state)
-
-        def wanted(self, state):
-            return [3] * self.owed(state)
+        def constraint_progress(self, state):
+            lacks = 3 not in state
+            return ConstraintProgress(not lacks, int(lacks), next_tokens=[3] * lacks)
 
     (result,) = beam_search(HoldsThree(), [0], beam_width=1, max_length=5)
     assert result.hypotheses[0].tokens == (3, 0)

@@ -136,7 +136,7 @@ def test_states_advance_without_being_scored():
 def test_words_token_ids_and_constraints():
     words = NgramModel.train(["we go home"] * 9 + ["we go to paris"], 3)
     assert beam_search(words, ["we go"])[0].text == "home"
-    for phrases in (["To Paris"], [words.encode("to paris")]):
+    for phrases in (["To Paris"], [words.text_tokenizer.encode("to paris")]):
         assert beam_search(boost(words, phrases, 60), ["we go"], alpha=1)[0].text == "to paris"
     banned = constrain(boost(words, ["paris"]), ban=["paris"])
     assert beam_search(banned, ["we go"])[0].text == "home"

@@ -11,6 +11,7 @@ from toys import LATTICE, M3, SEEDS, WORDS, outcome, texts
 from beamstar import (
     BeamstarError,
     FunctionScorer,
+    Tokenizer,
     astar_search,
     beam_search,
     fuse,
@@ -138,22 +139,22 @@ def test_each_input_can_have_its_own_constraints():
     assert [result.text for result in beam_search(some, [M3, toys.M2])] == ["a d", "a b"]
 
 
-class Subwords(FunctionScorer):
-    """A random model over pieces that can spell one word in several ways."""
+class CatTokenizer(Tokenizer):
+    pieces = (b"", b" cat", b" c", b"at", b"s", b".", b" \xc3", b"\xa9", b"\xe2\x80\x9ccat")
 
-    PIECES = (b"", b" cat", b" c", b"at", b"s", b".", b" \xc3", b"\xa9", b"\xe2\x80\x9ccat")
-
-    def __init__(self):
-        super().__init__(toys.random_model(len(self.PIECES)).next_log_probs, 0)
-
-    def pieces(self):
-        return self.PIECES
-
-    def text(self, tokens):
-        return b"".join(self.PIECES[token] for token in tokens).decode(errors="replace")
+    def decode(self, tokens):
+        return b"".join(self.pieces[token] for token in tokens).decode(errors="replace")
 
     def encode(self, text):
         return {" cat": [1], " é": [6, 7], " cats": [1, 4], " cat é": [1, 6, 7]}.get(text, [0])
+
+
+class Subwords(FunctionScorer):
+    """A random model over pieces that can spell one word in several ways."""
+
+    def __init__(self):
+        super().__init__(toys.random_model(len(CatTokenizer.pieces)).next_log_probs, 0)
+        self.text_tokenizer = CatTokenizer()
 
 
 def every_text(scorer, max_length=4):

@@ -6,7 +6,7 @@ import toys
 from hypothesis import given
 from toys import SEEDS
 
-from beamstar import BeamstarError, FunctionScorer, astar_search, beam_search, load_model
+from beamstar import BeamstarError, FunctionScorer, Tokenizer, astar_search, beam_search, load_model
 from beamstar.steering.constrain import constrain
 from beamstar.steering.fuse import fuse
 
@@ -34,9 +34,8 @@ class Even(FunctionScorer):
 
     def __init__(self):
         super().__init__(lambda _, prefixes: np.full((len(prefixes), 4), math.log(0.25)), 0)
-
-    def pieces(self):
-        return self.PIECES
+        self.text_tokenizer = Tokenizer()
+        self.text_tokenizer.pieces = self.PIECES
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +60,7 @@ def test_fusion_is_the_weighted_sum(seed):
 
 
 def test_an_arpa_model_and_a_natural_log_one_meet_in_natural_logs(arpa):
-    size = len(arpa.pieces())
+    size = len(arpa.text_tokenizer.pieces)
     even = FunctionScorer(lambda _, ps: np.full((len(ps), size), -math.log(size)), arpa.end_ids)
     (result,) = beam_search(constrain(fuse([(arpa, 1), (even, 1)]), allowed=["cat"]), [""])
     assert result.hypotheses[0].log_prob == pytest.approx(math.log(0.1 * 0.1 / size**2))

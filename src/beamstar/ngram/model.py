@@ -205,7 +205,7 @@ class NgramModel(Scorer):
         from beamstar.ngram.restriction import restrict
 
         check_many("words", words)
-        return type(self)(restrict(self.contents, self.encode(" ".join(words))))
+        return type(self)(restrict(self.contents, self.text_tokenizer.encode(" ".join(words))))
 
     def with_tokenizer(self, tokenizer: TokenizerName) -> Self:
         """The same n-grams, for text that is split and looked up another way."""
@@ -312,7 +312,7 @@ class NgramModel(Scorer):
     def _score_sentence(self, text: str) -> ScoredBatch:
         from beamstar.ngram.query.scoring import score_ids
 
-        trie, ids = self.trie, np.array([START, *self.encode(text), END])
+        trie, ids = self.trie, np.array([START, *self.text_tokenizer.encode(text), END])
         scores = score_ids(trie, ids, np.array([0, len(ids)]))
         self.check_unchanged()
         return scores
@@ -328,7 +328,7 @@ class NgramModel(Scorer):
 
     def start(self, inputs: Sequence[str]) -> list[History]:
         self.check_unchanged()
-        return [self._history((START, *self.encode(text))) for text in inputs]
+        return [self._history((START, *self.text_tokenizer.encode(text))) for text in inputs]
 
     def advance(self, states: Sequence[History], tokens: Sequence[int]) -> list[History]:
         return [self._history((*s, int(token))) for s, token in zip(states, tokens, strict=True)]

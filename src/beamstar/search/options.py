@@ -189,7 +189,3 @@ def translates_generate(search: Callable[Parameters, Returned]) -> Callable[Para
         return search(*arguments, **keywords)
 
     return checked
-
-
-Options = SearchOptions
-"""The name that the first release gave it."""

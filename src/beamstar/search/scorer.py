@@ -1,6 +1,6 @@
 """The one protocol between models and searches."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -9,9 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
-from beamstar.search.compat import ReleasedMembers
-from beamstar.search.compat import progress_of as progress_of
-from beamstar.search.compat import tokenizer_of as tokenizer_of
 from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress
 from beamstar.search.table import Extra, Table
 from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer, WordTokenizer
@@ -35,7 +32,7 @@ class Limits(NamedTuple):
     """What the context can still hold. No option goes past it."""
 
 
-class Scorer(ReleasedMembers):
+class Scorer(ABC):
     """A next-token model: set `end_ids`, and write `start`, `log_probs` and `advance`.
 
     Every method leaves its states usable, so a search can return to any state that it still holds.

@@ -79,7 +79,7 @@ def test_a_model_is_a_scorer():
     assert result.hypotheses[0].text == "b c"
     assert result.hypotheses[0].log_prob == pytest.approx(model.score("a b c"))
     assert np.isneginf(model.log_probs(model.start([""]))[0, :2]).all()
-    assert model.pieces()[2:4] == [b"", b" a"]
+    assert model.text_tokenizer.pieces[2:4] == [b"", b" a"]
 
 
 @pytest.mark.parametrize("model", MODELS)

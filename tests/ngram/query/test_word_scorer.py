@@ -26,7 +26,9 @@ def test_word_by_word_equals_the_sentence_kernel(lines, order, smoothing, text):
     model = NgramModel.train(lines, order, smoothing, prune=[0, 1][:order])
     for sentence in (text, lines[0]):
         expected = [score.log_prob for score in model.word_scores(sentence)]
-        assert walk(model, [*model.encode(sentence), END])[0] == pytest.approx(expected)
+        assert walk(model, [*model.text_tokenizer.encode(sentence), END])[0] == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize("smoothing", ["stupid-backoff", "kneser-ney"])
@@ -34,7 +36,7 @@ def test_histories_that_score_alike_share_a_context(smoothing):
     model = NgramModel.train(["a b c", "b c a", "c c"], 3, smoothing)
     rows = {}
     for history in itertools.product(["a", "b", "c", "zz"], repeat=3):
-        context = walk(model, model.encode(" ".join(history)))[1]
+        context = walk(model, model.text_tokenizer.encode(" ".join(history)))[1]
         row = model.next_log_probs(" ".join(history))
         assert rows.setdefault(context, row) == pytest.approx(row)
     assert len(rows) == 8  # Of 64: none, a, b, c, and the four pairs that the text goes on from.
