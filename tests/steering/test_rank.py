@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from toys import LATTICE, M3, SEEDS
 
 from beamstar import BeamstarError, BeamstarWarning, rank
+from beamstar.search.scorer import Limits
 
 CHOICES = st.lists(st.lists(st.integers(2, 4), max_size=4), min_size=1, max_size=8)
 
@@ -55,3 +56,13 @@ def test_each_input_can_have_its_own_choices():
 def test_bad_choices_are_named(choices, cause):
     with pytest.raises(BeamstarError, match=cause):
         rank(LATTICE, [M3], choices)
+
+
+@pytest.mark.parametrize(("end", "most"), [(True, 3), (False, 4)])
+def test_a_choice_past_the_context_is_named_before_any_model_call(end, most):
+    model = toys.random_model(5)
+    model.limits = lambda state: Limits(room=4)
+    assert rank(model, [0], [[2] * most], end=end)[0][0].probability == 1
+    model.next_log_probs = lambda *_: pytest.fail("the model was called")
+    with pytest.raises(BeamstarError, match=rf"choice 2, \[3, .* {most + 1} tokens.* holds {most}"):
+        rank(model, [0], [[2], [3] * (most + 1)], end=end)

@@ -18,7 +18,7 @@ gains nothing if it has just been written: a model is quick to repeat itself wit
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -38,6 +38,7 @@ from beamstar.steering.phrases import (
     weights_of,
 )
 from beamstar.steering.speller import Speller, token_ids
+from beamstar.steering.token_trie import TokenTrie
 from beamstar.steering.wrapper import Wrapper
 
 _NO_SPACE = "("  # Stands for every context after which a word takes no space.
@@ -75,22 +76,22 @@ def boost(
     return Boosted(scorer, texts, ids)
 
 
-@dataclass(eq=False)
-class _PhraseNode:
-    """A node of a trie of the phrases' tokens."""
+class _PhraseNode(TokenTrie[tuple[float, bool]]):
+    """A value is a phrase's weight, and whether a word must end where the phrase does."""
 
-    children: dict[int, "_PhraseNode"] = field(default_factory=dict)
-    weight: float = 0.0  # Of the phrase that ends here.
-    best_weight: float = 0.0  # Of the phrases that end here or below.
-    needs_word_end: bool = True
+    @cached_property
+    def weight(self) -> float:
+        """The weight of the phrase that ends here, or 0."""
+        return max((weight for weight, _ in self.ending), default=0.0)
 
-    def add(self, tokens: Sequence[int], weight: float, needs_word_end: bool) -> None:
-        node = self
-        for token in tokens:
-            node = node.children.get(token) or node.children.setdefault(token, _PhraseNode())
-            node.best_weight = max(node.best_weight, weight)
-        if node is not self:
-            node.weight, node.needs_word_end = max(node.weight, weight), needs_word_end
+    @cached_property
+    def best_weight(self) -> float:
+        """The highest weight of the phrases that end here or below."""
+        return max(weight for _, (weight, _) in self.entries)
+
+    @cached_property
+    def needs_word_end(self) -> bool:
+        return all(needed for _, needed in self.ending)
 
     def places(self, tokens: Iterable[int]) -> NDArray[np.intp]:
         """Where those of some tokens that lead on from here stand in `self.tokens`."""
@@ -255,13 +256,13 @@ class Boosted(Wrapper):
         if context not in self._tries:
             if context not in self._spellings:
                 self._spellings[context] = self._spell(context)
-            root = _PhraseNode()
-            for each in dict.fromkeys([AFTER_WORD, context]):
-                for form, tokens in self._spellings[each].items():
-                    root.add(tokens, self._forms[form], is_letter(form[-1]))
-            for ids, weight in self._ids.items():
-                root.add(ids, weight, needs_word_end=False)
-            self._tries[context] = root
+            entries: list[tuple[Sequence[int], tuple[float, bool]]] = [
+                (tokens, (self._forms[form], is_letter(form[-1])))
+                for each in dict.fromkeys([AFTER_WORD, context])
+                for form, tokens in self._spellings[each].items()
+            ]
+            entries += [(ids, (weight, False)) for ids, weight in self._ids.items()]
+            self._tries[context] = _PhraseNode(entries)
         return self._tries[context]
 
     def _spell(self, after: str) -> dict[str, list[int]]:

@@ -15,11 +15,11 @@ from beamstar.search.result import Json
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import Phrase
-from beamstar.steering.speller import Speller, note_left_out, token_ids, unspellable
-from beamstar.steering.token_trie import TokenTrie
+from beamstar.steering.speller import Speller
+from beamstar.steering.token_trie import OutputList, TokenTrie
 
 Choices: TypeAlias = Iterable[Phrase] | Callable[[Input], Iterable[Phrase]]
-_ENDLESS_ROOM = 2**30  # No choice is cut, so no model must force its end.
+_NO_LIMIT = 2**30  # As the number of tokens left, it keeps a model from forcing its end token.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +66,9 @@ def rank(
 
     Returns:
         For each input, every choice, best first. Ties keep your order.
+
+    Raises:
+        BeamstarError: An input and a choice together do not fit in the model's context.
     """
     check_flag("end", end)
     check_whole("batch_size", batch_size, 1)
@@ -83,18 +86,18 @@ def rankings(
 ) -> Iterator[list[Choice]]:
     """`rank`, yielding each input's list as soon as its batch is done."""
     inputs, speller = check_arguments(scorer, inputs), Speller(scorer)
-    fixed = None if callable(choices) else _ChoiceList(choices, speller)
+    fixed = None if callable(choices) else _choice_list(choices, speller)
     end_ids = scorer.end_ids if end else ()
     for first in range(0, len(inputs), batch_size):
         batch = inputs[first : first + batch_size]
-        lists = [fixed or _ChoiceList(choices(input), speller) for input in batch]  # type: ignore[operator]
+        lists = [fixed or _choice_list(choices(input), speller) for input in batch]  # type: ignore[operator]
         scores = [[-math.inf] * len(each.phrases) for each in lists]
-        roots = [
-            _Visit(each.trie(input), state, None, 0.0, log_probs)
-            for each, input, state, log_probs in zip(
-                lists, batch, scorer.start(batch), scores, strict=True
-            )
-        ]
+        roots = []
+        for place, state in enumerate(scorer.start(batch)):
+            trie = lists[place].trie(speller.context(batch[place]))
+            if (room := scorer.limits(state).room) is not None:
+                _check_fit(lists[place], trie, room - bool(end_ids), first + place)
+            roots.append(_Visit(trie, state, None, 0.0, scores[place]))
         _score_tries(scorer, roots, end_ids, max_rows)
         for each, log_probs in zip(lists, scores, strict=True):
             yield _ranked(
@@ -102,35 +105,29 @@ def rankings(
             )
 
 
-class _ChoiceList:
-    """Some choices, spelled once for each context."""
+def _choice_list(choices: Iterable[Phrase], speller: Speller) -> OutputList:
+    check_many("choices", choices)
+    outputs = OutputList(choices, speller, "choices")
+    if not outputs.phrases:
+        raise BeamstarError("there are no choices")
+    return outputs
 
-    def __init__(self, choices: Iterable[Phrase], speller: Speller) -> None:
-        check_many("choices", choices)
-        self.phrases = [each if isinstance(each, str) else token_ids(each) for each in choices]
-        if not self.phrases:
-            raise BeamstarError("there are no choices")
-        self._speller = speller
-        self._tries: dict[str, TokenTrie] = {}
 
-    def trie(self, input: Input) -> TokenTrie:
-        after = self._speller.context(input)
-        if after not in self._tries:
-            spellings = self._speller.outputs(self.phrases, after)
-            left_out = [p for p, s in zip(self.phrases, spellings, strict=True) if s is None]
-            if len(left_out) == len(spellings):
-                raise unspellable(left_out)
-            if left_out and not self._tries:
-                note_left_out(left_out, "choices")
-            self._tries[after] = TokenTrie.of(spellings)
-        return self._tries[after]
+def _check_fit(choices: OutputList, trie: TokenTrie[int], most: int, input_index: int) -> None:
+    """Refuse a choice of over `most` tokens, before the model spends time on its start."""
+    for tokens, index in trie.entries:
+        if len(tokens) > most:
+            raise BeamstarError(
+                f"choice {index + 1}, {choices.phrases[index]!r:.40}..., has {len(tokens):,} "
+                f"tokens, and the model's context holds {most:,} after input {input_index + 1}"
+            )
 
 
 class _Visit(NamedTuple):
     """A node that waits to be scored."""
 
-    node: TokenTrie
-    state: State  # The state before `token`, so that a waiting node costs the model nothing.
+    node: TokenTrie[int]
+    state: State  # The parent's. It is advanced by `token` only when the node is scored.
     token: int | None
     log_prob: float
     scores: list[float]  # where its input's results go
@@ -139,7 +136,7 @@ class _Visit(NamedTuple):
 def _score_tries(
     scorer: Scorer, roots: list[_Visit], end_ids: Sequence[int], max_rows: int
 ) -> None:
-    """Walk depth first, a call's worth of nodes at a time, so that few states are held."""
+    """Score up to `max_rows` nodes in each model call. Going depth first keeps few states alive."""
     stack = roots[::-1]
     while stack:
         batch = [stack.pop()]
@@ -149,7 +146,7 @@ def _score_tries(
         states = [visit.state for visit in batch]
         if depth:
             states = scorer.advance(states, [visit.token or 0 for visit in batch])
-        table = scorer.table(states, [_ENDLESS_ROOM] * len(states))
+        table = scorer.table(states, [_NO_LIMIT] * len(states))
         for row in reversed(range(len(batch))):
             stack += _read(table, row, batch[row], states[row], end_ids)
 

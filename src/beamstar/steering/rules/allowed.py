@@ -6,19 +6,11 @@ from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import Phrase
 from beamstar.steering.rules.base import Rule
-from beamstar.steering.speller import (
-    Phrases,
-    Speller,
-    note_left_out,
-    phrase_list,
-    token_ids,
-    unspellable,
-)
-from beamstar.steering.token_trie import TokenTrie
+from beamstar.steering.speller import Phrases, Speller, phrase_list
+from beamstar.steering.token_trie import OutputList, TokenTrie
 
-_SPELLED_AT_ONCE = (
-    1000  # A longer list waits for an input, so as to be spelled in one context only.
-)
+# A longer list is slow to spell, so it is not checked until an input gives its context.
+_MOST_CHECKED_EARLY = 1000
 
 
 def build(outputs: Phrases, speller: Speller) -> list[Rule]:
@@ -30,36 +22,25 @@ class AllowedOutputs(Rule):
     """The state is a node in a trie of the outputs, as they are spelled after the input."""
 
     def __init__(self, outputs: Sequence[Phrase], speller: Speller) -> None:
-        self.outputs = [each if isinstance(each, str) else token_ids(each) for each in outputs]
+        self.outputs = OutputList(outputs, speller, "allowed outputs")
         self.speller, self.description = speller, f"is among the {len(outputs):,} allowed"
-        self._tries: dict[str, TokenTrie] = {}  # by context
-        if len(outputs) <= _SPELLED_AT_ONCE:
-            self._trie(speller.usual_context)
+        if len(outputs) <= _MOST_CHECKED_EARLY:
+            self.outputs.trie(speller.usual_context)
 
-    def start(self, input: Input) -> TokenTrie:
-        return self._trie(self.speller.context(input))
+    def start(self, input: Input) -> TokenTrie[int]:
+        return self.outputs.trie(self.speller.context(input))
 
-    def _trie(self, after: str) -> TokenTrie:
-        if after not in self._tries:
-            spellings = self.speller.outputs(self.outputs, after)
-            left_out = [o for o, s in zip(self.outputs, spellings, strict=True) if s is None]
-            if left_out and len(left_out) == len(spellings):
-                raise unspellable(left_out)
-            if left_out and not self._tries:
-                note_left_out(left_out, "allowed outputs")
-            self._tries[after] = TokenTrie.of(spellings)
-        return self._tries[after]
+    def advance(self, state: TokenTrie[int], token: int) -> TokenTrie[int]:
+        return state.children.get(token) or TokenTrie([])
 
-    def advance(self, state: TokenTrie, token: int) -> TokenTrie:
-        return state.children.get(token) or TokenTrie.of([])
-
-    def restrict(self, state: TokenTrie, table: Table, row: int) -> None:
+    def restrict(self, state: TokenTrie[int], table: Table, row: int) -> None:
         table.allow(row, [*state.children, *(self.speller.end_ids if state.ending else ())])
 
-    def complete(self, state: TokenTrie) -> bool:
+    def complete(self, state: TokenTrie[int]) -> bool:
         return bool(state.ending)
 
-    def text(self, start: TokenTrie, tokens: Sequence[int]) -> str | None:
+    def text(self, start: TokenTrie[int], tokens: Sequence[int]) -> str | None:
         for token in tokens:
             start = self.advance(start, token)
-        return next((o for i in start.ending if isinstance(o := self.outputs[i], str)), None)
+        phrases = (self.outputs.phrases[index] for index in start.ending)
+        return next((phrase for phrase in phrases if isinstance(phrase, str)), None)
