@@ -1,15 +1,23 @@
-"""A model's chat template: a Jinja program that turns messages into a prompt."""
+"""A model's chat template: a Jinja program that turns messages into a prompt.
+
+A template comes with a model, so it is untrusted. It runs in Jinja's sandbox, with three more
+restrictions that transformers also has: it gets plain data only, it cannot reach the type `dict`,
+and it cannot give a namespace private attributes.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from datetime import datetime
 from functools import cache
 from typing import NoReturn
 
+import numpy as np
 from jinja2 import Template, TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.utils import Namespace
 
 _END_MARK = "END_OF_THE_LAST_MESSAGE"
 
@@ -23,6 +31,7 @@ def render(
     continue_final_message: bool,
 ) -> str:
     """With `continue_final_message`, the prompt stops where the last message's text does."""
+    messages, special_tokens = json.loads(json.dumps([messages, special_tokens], default=_as_data))
     if continue_final_message:
         # The space after the mark shows whether the template trims a message.
         last = {**messages[-1], "content": _extended(messages[-1].get("content"), f"{_END_MARK} ")}
@@ -40,6 +49,17 @@ def render(
     if not mark:
         raise TemplateError("it leaves out the last message, so that cannot be continued")
     return before if after.startswith(" ") else before.rstrip()
+
+
+def _as_data(value: object) -> object:
+    """What stands for an object that is not JSON. Its methods could write files, as `tofile` does."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value.model_dump() if hasattr(value, "model_dump") else f"<{type(value).__name__}>"
 
 
 def _extended(content: object, ending: str) -> object:
@@ -64,6 +84,27 @@ class _GenerationBlock(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
 
 
+class _DictMaker:
+    """Makes dicts without being their type, whose unbound methods would change any dict."""
+
+    __call__ = staticmethod(dict)
+    fromkeys = staticmethod(dict.fromkeys)
+
+
+class _PublicNamespace(Namespace):
+    """Python itself looks up names such as `__class__` on a namespace, so none may be set."""
+
+    def __init__(self, /, *items: Mapping[str, object], **named: object) -> None:
+        super().__init__()
+        for name, value in dict(*items, **named).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: object) -> None:
+        if str(name).startswith("_"):
+            raise SecurityError(f"a namespace cannot have the private attribute {name!r}")
+        super().__setitem__(name, value)
+
+
 def _raise_exception(message: str) -> NoReturn:
     raise TemplateError(message)
 
@@ -83,11 +124,12 @@ def _to_json(
 
 @cache
 def _compiled(template: str) -> Template:
-    """In a sandbox, since it came with the model, and with what transformers offers a template."""
+    """With the filters and functions that transformers offers a template."""
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationBlock, loopcontrols]
     )
     environment.filters["tojson"] = _to_json
+    environment.globals.update(dict=_DictMaker(), namespace=_PublicNamespace)
     environment.globals["raise_exception"] = _raise_exception
     environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
     return environment.from_string(template)
