@@ -52,7 +52,7 @@ def render(
 
 
 def _as_data(value: object) -> object:
-    """What stands for an object that is not JSON. Its methods could write files, as `tofile` does."""
+    """Data in place of an object, whose methods could write files, as an array's `tofile` does."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.generic):
