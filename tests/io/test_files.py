@@ -7,9 +7,9 @@ import tracemalloc
 import pytest
 
 from beamstar import BeamstarError
-from beamstar.io import files
+from beamstar.io import files, writing
 from beamstar.io.files import read_blocks, read_lines, read_text
-from beamstar.io.writing import check_writable, compressing, write_atomically
+from beamstar.io.writing import check_output, compressing, write_atomically
 
 LINES = ["naïve a", "", "日本 \u2028 b"]
 
@@ -70,7 +70,7 @@ def test_a_huge_packed_line_is_refused_in_little_memory(tmp_path, read):
 @pytest.mark.parametrize("nameless", [True, False])
 def test_a_file_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch, nameless):
     if not nameless:
-        monkeypatch.setattr(files, "_open_nameless", lambda _: None)
+        monkeypatch.setattr(writing, "_open_nameless", lambda *_: None)
     path = tmp_path / "file"
     path.write_text("old")
     path.chmod(0o600)
@@ -101,11 +101,27 @@ def test_a_name_asks_for_compression(tmp_path, name, unpack):
 
 def test_a_path_is_checked_without_a_trace(tmp_path):
     (tmp_path / "old").write_text("old")
-    check_writable(tmp_path / "old")
-    check_writable(tmp_path / "new")
+    check_output(tmp_path / "old", [])
+    check_output(tmp_path / "new", [tmp_path / "old", None, "hf:name"])
     assert os.listdir(tmp_path) == ["old"] and (tmp_path / "old").read_text() == "old"
     with pytest.raises(BeamstarError, match=r"cannot write .*No such"):
-        check_writable(tmp_path / "no" / "file")
+        check_output(tmp_path / "no" / "file", [])
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_an_input_is_no_output_under_any_name(tmp_path, link):
+    (tmp_path / "input").write_text("words")
+    link(tmp_path / "input", tmp_path / "other")
+    with pytest.raises(BeamstarError, match="is an input"):
+        check_output(tmp_path / "other", [tmp_path / "input"])
+
+
+def test_a_private_file_replaces_a_public_one(tmp_path):
+    (tmp_path / "file").write_text("old")
+    (tmp_path / "file").chmod(0o644)
+    with write_atomically(tmp_path / "file", private=True) as stream:
+        stream.write(b"new")
+    assert (tmp_path / "file").stat().st_mode & 0o777 == 0o600
 
 
 def test_the_work_is_kept_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):

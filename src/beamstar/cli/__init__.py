@@ -18,7 +18,6 @@ import typer
 import beamstar
 from beamstar._support.parallel import THREAD_NAME
 from beamstar.cli import output
-from beamstar.cli.text_flags import add_text_flags
 from beamstar.errors import BeamstarError
 
 _COMMANDS = (
@@ -54,7 +53,6 @@ def _app_of(commands: Iterable[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, callback=_beamstar)
     for command in commands:
         import_module(f"{__name__}.{command.replace('-', '_')}").register(app)
-    add_text_flags(app)
     return app
 
 

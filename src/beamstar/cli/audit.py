@@ -9,7 +9,9 @@ from beamstar.auditing.measures.limits import MEASURES, MeasureLimit
 from beamstar.auditing.options import AuditOptions
 from beamstar.auditing.readers import FORMATS
 from beamstar.cli import output
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
+from beamstar.io.formats import FileOptions
 
 LIMIT_EXCEEDED = 3
 """The exit status under `--fail-if`."""
@@ -23,8 +25,10 @@ def _about_file(text: str, *names: str, metavar: str | None = None) -> OptionInf
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="The index's file")
 
 
+@with_file_flags
 @with_recovery_options
 def audit(
+    file_options: FileOptions,
     settings: RecoveryFlags,
     index: Annotated[
         str,
@@ -139,6 +143,8 @@ def audit(
         output=folder,
         lm=settings.lm,
         jobs=settings.jobs,
+        encoding=file_options.encoding,
+        text_field=file_options.text_field,
         originals_encoding=originals_encoding,
         watch=watch,
         neural_budget=neural_budget,

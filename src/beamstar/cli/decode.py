@@ -9,9 +9,11 @@ import typer
 
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.flags import Flags
 from beamstar.errors import BeamstarError
-from beamstar.io.writing import check_writable
+from beamstar.io.formats import FileOptions
+from beamstar.io.writing import check_output
 from beamstar.search.options import AStarOptions, BeamOptions, Prune
 from beamstar.search.result import Result
 
@@ -39,7 +41,7 @@ _OWN: Flags = {
     ),
     "n_best": (int | None, f"Outputs for each input, separated by tabs ({BeamOptions.n_best})."),
 }
-_BATCHES_SORTED = 16
+_BATCHES_SORTED = 2
 """Lines are sorted by length within this many batches, so that output keeps coming."""
 _BLANK = Result(
     hypotheses=[], optimal=False, bound=None, expanded=0, seconds=0, stop_reason="blank"
@@ -51,8 +53,10 @@ def register(app: typer.Typer) -> None:
     app.command()(decode)
 
 
+@with_file_flags
 @shared.with_decoding_flags(_OWN | shared.BEAM | _BEAM_ONLY | _ASTAR_ONLY)
 def decode(
+    file_options: FileOptions,
     flags: shared.Given,
     model: shared.Model,
     text: shared.Text = None,
@@ -76,9 +80,11 @@ def decode(
         raise BeamstarError("--reference is for --trace; to score references, use diagnose")
     options = _options(model, flags)
     if trace is not None:
-        check_writable(trace)
-    count, numbered = shared.numbered_inputs(text, source)
-    scorer = shared.load_scorer(model, flags)
+        check_output(
+            trace, [None if text is not None else source or "-", *shared.files_of(model, flags)]
+        )
+    count, numbered = shared.numbered_inputs(text, source, file_options)
+    scorer = shared.load_scorer(model, flags, file_options)
     inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
     tracer = None
     if trace is not None:

@@ -1,6 +1,5 @@
 """The flags that `decode`, `diagnose` and `tune` share, and what they make."""
 
-import json
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -12,8 +11,10 @@ from beamstar.cli.boosts import read_boosts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
 from beamstar.io.files import name_of, read_text
-from beamstar.io.inputs.lists import read_list
-from beamstar.io.inputs.texts import read_texts
+from beamstar.io.formats import FileOptions
+from beamstar.io.lists import read_list
+from beamstar.io.texts import read_texts
+from beamstar.io.values import parse_json
 from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
 from beamstar.steering.phrases import DEFAULT_WEIGHT
 
@@ -146,7 +147,13 @@ def options_of(kind: type[SearchOptions], model: str, flags: Given) -> Given:
     return options
 
 
-def load_scorer(name: str, flags: Given) -> "Scorer":
+def files_of(model: str, flags: Given) -> list[str | None]:
+    """The files that the model and the flags may name."""
+    named = map(flags.get, ("allowed", "grammar", "json_schema", "boost_file"))
+    return [model, *flags.get("fuse", []), *named]
+
+
+def load_scorer(name: str, flags: Given, file_options: FileOptions) -> "Scorer":
     """The model, fused and constrained as the flags say."""
     from beamstar.models import load_model
     from beamstar.steering.constrain import constrain
@@ -156,8 +163,8 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
     weights = flags.get("fuse_weight", [_FUSE_WEIGHT] * len(others))
     if len(weights) != len(others):
         raise BeamstarError(f"{len(others)} --fuse and {len(weights)} --fuse-weight: give one each")
-    constraints = _constraints(flags)
-    boosted = read_boosts(flags.get("boost", []), flags.get("boost_file"))
+    constraints = _constraints(flags, file_options)
+    boosted = read_boosts(flags.get("boost", []), flags.get("boost_file"), file_options)
     if "boost_weight" in flags and not flags.keys() & {"boost", "boost_file"}:
         raise BeamstarError("--boost-weight does nothing without --boost or --boost-file")
     settings = {key: flags[key] for key in MODEL if key in flags and key not in _NOT_SETTINGS}
@@ -177,7 +184,7 @@ def load_scorer(name: str, flags: Given) -> "Scorer":
     return constrain(scorer, **constraints)
 
 
-def _constraints(flags: Given) -> Given:
+def _constraints(flags: Given, file_options: FileOptions) -> Given:
     """The arguments of `constrain`, with the files that flags name read."""
     constraints = {key: flags[key] for key in CONSTRAINTS if key in flags}
     if "one_of" in constraints:
@@ -188,40 +195,37 @@ def _constraints(flags: Given) -> Given:
             dict.fromkeys([*typed, *(t.replace("\\n", "\n").replace("\\t", "\t") for t in typed)])
         )
     if "allowed" in constraints:
-        constraints["allowed"] = read_list(flags["allowed"])
+        constraints["allowed"] = read_list(flags["allowed"], file_options)
     if "grammar" in constraints:
-        constraints["grammar"] = read_text(flags["grammar"])
+        constraints["grammar"] = read_text(flags["grammar"], encoding=file_options.encoding)
     if "json_schema" in constraints:
-        constraints["json_schema"] = _read_schema(flags["json_schema"])
+        constraints["json_schema"] = _read_schema(flags["json_schema"], file_options.encoding)
     return constraints
 
 
-def _read_schema(source: str) -> str:
+def _read_schema(source: str, encoding: str | None) -> str:
     if source.lstrip().startswith("{"):
         raise BeamstarError("--json-schema takes the name of a file, not the schema itself")
-    try:
-        json.loads(text := read_text(source))
-    except json.JSONDecodeError as error:
-        raise BeamstarError(
-            f"{name_of(source)}, line {error.lineno}: not JSON: {error.msg}"
-        ) from None
+    parse_json(text := read_text(source, encoding=encoding), name_of(source))
     return text
 
 
-def numbered_inputs(text: str | None, source: str | None) -> tuple[int, dict[int, str]]:
+def numbered_inputs(
+    text: str | None, source: str | None, file_options: FileOptions
+) -> tuple[int, dict[int, str]]:
     """The number of lines, and those that are not blank by their number."""
     if text is not None and source is not None:
         raise BeamstarError("give either TEXT or -i FILE, not both")
     if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
         return 1, {1: text}
-    lines = read_inputs(source)
+    lines = read_inputs(source, file_options)
     return len(lines), {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
 
 
-def read_inputs(source: str | None) -> list[str]:
+def read_inputs(source: str | None, file_options: FileOptions) -> list[str]:
     if source is None and sys.stdin.isatty():
         raise BeamstarError("no input: give -i FILE, or pipe lines in")
-    return list(read_texts(source or "-"))
+    return list(read_texts(source or "-", file_options))
 
 
 def prompted(
@@ -239,12 +243,12 @@ def prompted(
 
 
 def development_set(
-    model: str, source: str | None, references: str, flags: Given
+    model: str, source: str | None, references: str, flags: Given, file_options: FileOptions
 ) -> tuple["Scorer", dict[int, str], list[str]]:
     """The scorer, the inputs by line number, and their references. Blank inputs are left out."""
-    lines, answers = read_inputs(source), list(read_texts(references))
+    lines, answers = read_inputs(source, file_options), list(read_texts(references, file_options))
     pairs = _paired(lines, answers, source or "-", references)
-    scorer = load_scorer(model, flags)
+    scorer = load_scorer(model, flags, file_options)
     inputs = prompted(scorer, {n: line for n, (line, _) in pairs.items()}, source or "-", flags)
     return scorer, dict(zip(pairs, inputs, strict=True)), [answer for _, answer in pairs.values()]
 

@@ -8,6 +8,8 @@ import typer
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.decode import one_line
+from beamstar.cli.file_flags import with_file_flags
+from beamstar.io.formats import FileOptions
 from beamstar.search.options import DIAGNOSIS_BUDGET, BeamOptions
 
 _NAMES = {
@@ -26,8 +28,10 @@ def register(app: typer.Typer) -> None:
     app.command()(diagnose)
 
 
+@with_file_flags
 @shared.with_decoding_flags(shared.BEAM)
 def diagnose(
+    file_options: FileOptions,
     flags: shared.Given,
     model: shared.Model,
     references: shared.References,
@@ -43,7 +47,7 @@ def diagnose(
     from beamstar.analysis import diagnose as diagnosis
 
     options = shared.options_of(BeamOptions, model, flags)
-    scorer, inputs, answers = shared.development_set(model, source, references, flags)
+    scorer, inputs, answers = shared.development_set(model, source, references, flags, file_options)
     with output.progress("Diagnosing", len(inputs)) as advance:
         options |= {"max_expanded": max_expanded, "progress": advance}
         found = diagnosis.diagnose(scorer, list(inputs.values()), answers, **options)

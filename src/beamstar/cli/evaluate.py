@@ -7,10 +7,12 @@ import typer
 
 from beamstar._support.options import check_whole
 from beamstar.cli import output
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.recovery_options import RecoveryFlags, with_recovery_options
 from beamstar.errors import BeamstarError
 from beamstar.io.files import name_of
-from beamstar.io.inputs.texts import read_texts
+from beamstar.io.formats import FileOptions
+from beamstar.io.texts import read_texts
 from beamstar.recovery.options import MAX_WORDS
 
 
@@ -19,8 +21,10 @@ def register(app: typer.Typer) -> None:
     app.command()(evaluate)
 
 
+@with_file_flags
 @with_recovery_options
 def evaluate(
+    file_options: FileOptions,
     settings: RecoveryFlags,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="A sentence on each line, or -.")],
     sentences: Annotated[int, typer.Option(help="Join this many lines into each document.")] = 1,
@@ -37,11 +41,15 @@ def evaluate(
     from beamstar.recovery.recoverer import Recoverer
 
     check_whole("sentences", sentences, 1, MAX_WORDS)
-    documents = list(evaluation.documents_of(read_texts(text), sentences, name_of(text)))
+    documents = list(
+        evaluation.documents_of(read_texts(text, file_options), sentences, name_of(text))
+    )
     if not documents:
         raise BeamstarError(f"{name_of(text)}: there is no text to evaluate")
     recoverer = Recoverer(
-        settings.lm, evaluation.options_for(settings.options, sentences), settings.jobs
+        settings.lm,
+        evaluation.options_for(settings.read_options(file_options), sentences),
+        settings.jobs,
     )
     with output.progress("Recovering", len(documents)) as advance:
         trials = evaluation.run_trials(documents, recoverer, true_length=true_length)

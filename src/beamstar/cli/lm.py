@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from beamstar.cli import output
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.errors import BeamstarError
 from beamstar.io.files import open_bytes
-from beamstar.io.inputs.lists import read_list
-from beamstar.io.inputs.texts import read_text_blocks, read_texts
+from beamstar.io.formats import FileOptions
+from beamstar.io.lists import read_list
+from beamstar.io.texts import read_text_blocks, read_texts
+from beamstar.io.writing import check_output, write_atomically
 from beamstar.ngram.limits import MAX_DEFAULT_JOBS
 from beamstar.ngram.text import TOKENIZERS, TokenizerName, fold, normalize, split_whitespace
 from beamstar.ngram.train.options import DEFAULT_FACTOR, Smoothing, TrainingOptions
@@ -48,7 +51,9 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="lm")
 
 
+@with_file_flags
 def train(
+    file_options: FileOptions,
     corpora: Annotated[
         list[str] | None,
         typer.Argument(
@@ -107,13 +112,14 @@ def train(
     if not re.fullmatch(r"\d{1,18}([, ]+\d{1,18})*", prune.strip()):
         raise BeamstarError(f"--prune takes counts such as 0,0,1, not {prune!r}")
     for corpus in corpora or ():
-        _check_corpus(corpus, target)
+        _check_corpus(corpus)
+    check_output(target, [*(corpora or ["-"]), abbreviations])
     options = TrainingOptions(
         order=order,
         smoothing=smoothing,
         tokenizer=tokenizer,
         lowercase=lowercase,
-        abbreviations=read_list(abbreviations) if abbreviations else (),
+        abbreviations=read_list(abbreviations, file_options) if abbreviations else (),
         factor=factor,
         prune=[int(count) for count in re.findall(r"\d+", prune)],
         max_vocabulary=max_vocabulary,
@@ -123,14 +129,12 @@ def train(
     from beamstar.ngram.model import NgramModel
     from beamstar.ngram.train import training
 
-    blocks = chain.from_iterable(map(read_text_blocks, corpora or ["-"]))
+    blocks = chain.from_iterable(read_text_blocks(each, file_options) for each in corpora or ["-"])
     _note_written(NgramModel(training.train(blocks, options, target, output.progress)), target)
 
 
-def _check_corpus(corpus: str, target: str) -> None:
+def _check_corpus(corpus: str) -> None:
     """Find a mistyped name before the long work starts. A pipe can be opened only once."""
-    if os.path.isfile(corpus) and os.path.exists(target) and os.path.samefile(corpus, target):
-        raise BeamstarError(f"{target} is text to train on; write the model to another file")
     if corpus != "-" and (not os.path.exists(corpus) or os.path.isdir(corpus)):
         with open_bytes(corpus):
             pass
@@ -152,7 +156,9 @@ def _open(name: str, verify: bool | None = None) -> "NgramModel":
     return NgramModel.load(name, verify=verify, progress=output.progress)
 
 
+@with_file_flags
 def score(
+    file_options: FileOptions,
     name: Model,
     source: Annotated[
         str,
@@ -174,7 +180,7 @@ def score(
 
     model, totals = _open(name), PerplexityTotals()
     is_typed = source == "-" and sys.stdin.isatty()
-    for lines in _batches(read_texts(source), 1 if is_typed else BATCH):
+    for lines in _batches(read_texts(source, file_options), 1 if is_typed else BATCH):
         for scores in model.scan(lines):
             totals.add(scores)
             output.print_line("\n".join(_describe(lines, scores, as_json)))
@@ -215,7 +221,9 @@ def _describe(lines: list[str], scores: "ScoredBatch", as_json: bool) -> Iterato
             yield f"{log_prob:.6f}" if line.strip() else ""
 
 
+@with_file_flags
 def convert(
+    file_options: FileOptions,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_MODEL, show_default=False)],
     target: Annotated[str, typer.Argument(metavar="TARGET", help=_TARGET, show_default=False)],
     format: Annotated[
@@ -233,7 +241,6 @@ def convert(
     factor: Factor = None,
 ) -> None:
     """Write a model in another format, or cut it down to some words."""
-    from beamstar.io.writing import write_atomically
     from beamstar.ngram.formats import dispatch
     from beamstar.ngram.model import NgramModel
 
@@ -242,8 +249,9 @@ def convert(
         raise BeamstarError("--factor is for a folder of counts; a model has its scores already")
     if tokenizer is not None and format == "arpa":
         raise BeamstarError("an ARPA file cannot record a --tokenizer")
+    check_output(target, [source, keep_words])
     split = TOKENIZERS[tokenizer or "whitespace"]
-    text = None if keep_words is None else "\n".join(read_list(keep_words))
+    text = None if keep_words is None else "\n".join(read_list(keep_words, file_options))
     if text is not None and not text.strip():
         raise BeamstarError(f"{keep_words}: it has no words to keep")
     with write_atomically(target) as stream:

@@ -7,10 +7,12 @@ import typer
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.decode import one_line
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.flags import with_flags
 from beamstar.errors import BeamstarError
 from beamstar.io.files import name_of
-from beamstar.io.inputs.lists import read_list
+from beamstar.io.formats import FileOptions
+from beamstar.io.lists import read_list
 from beamstar.search.options import SearchOptions
 
 
@@ -18,8 +20,10 @@ def register(app: typer.Typer) -> None:
     app.command()(rank)
 
 
+@with_file_flags
 @with_flags({"The model": shared.MODEL})
 def rank(
+    file_options: FileOptions,
     flags: shared.Given,
     model: shared.Model,
     text: shared.Text = None,
@@ -63,11 +67,11 @@ def rank(
         raise BeamstarError("give either --choice TEXT for each choice, or --choices FILE")
     if choices == "-" and text is None and source in (None, "-"):
         raise BeamstarError("the inputs and the choices cannot both come from standard input")
-    entries = choice or read_list(choices or "-")
+    entries = choice or read_list(choices or "-", file_options)
     if not entries:
         raise BeamstarError(f"{name_of(choices or '-')}: there are no choices")
-    count, numbered = shared.numbered_inputs(text, source)
-    scorer = shared.load_scorer(model, flags)
+    count, numbered = shared.numbered_inputs(text, source, file_options)
+    scorer = shared.load_scorer(model, flags, file_options)
     inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
     results = rankings(scorer, inputs, entries, end, batch_size, max_rows)
     with output.progress("Ranking", count) as advance:

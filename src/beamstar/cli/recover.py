@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from beamstar.cli import output
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.recovery_options import RecoveryFlags, with_known_text_options
 from beamstar.errors import BeamstarError
+from beamstar.io.bags import read_bag_lines
 from beamstar.io.files import name_of
-from beamstar.io.inputs.texts import read_bag_lines
-from beamstar.io.writing import check_writable
+from beamstar.io.formats import FileOptions
+from beamstar.io.writing import check_output
 
 if TYPE_CHECKING:
     from beamstar.recovery.cancellation import Halt
@@ -29,8 +31,10 @@ def register(app: typer.Typer) -> None:
     app.command(context_settings={"ignore_unknown_options": True})(recover)
 
 
+@with_file_flags
 @with_known_text_options
 def recover(
+    file_options: FileOptions,
     settings: RecoveryFlags,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[WORD]...", help="One bag.", show_default=False)
@@ -64,14 +68,14 @@ def recover(
 
     A failed recovery does not show that an index is safe.
     """
-    lines = _lines(words, source)
+    lines = _lines(words, source, file_options)
     if page is not None:
-        check_writable(page)
+        check_output(page, [None if words else source or "-", *settings.files()])
     from beamstar.recovery.bag.index import parse_line
     from beamstar.recovery.cancellation import map_cancellable
     from beamstar.recovery.recoverer import Recoverer
 
-    recoverer = Recoverer(settings.lm, settings.options, settings.jobs)
+    recoverer = Recoverer(settings.lm, settings.read_options(file_options), settings.jobs)
     traces = _traces(page, reference or [])
 
     def attempt(numbered: tuple[int, str], halt: "Halt") -> tuple[str, "Recovery"]:
@@ -103,7 +107,7 @@ def recover(
             print(shown, flush=True)
             if _DOUBT in shown and not is_explained:
                 output.note(
-                    f"note: {_DOUBT_MARK} marks a joint that is more likely wrong than right"
+                    f"note: {_DOUBT_MARK} stands between words that are probably not neighbours"
                 )
                 is_explained = True
         else:
@@ -127,11 +131,11 @@ def _traces(page: str | None, references: list[str]) -> list["Trace"]:
     return [Trace(reference=words, ranked_by="score") for words in originals[:MAX_INPUTS]]
 
 
-def _lines(words: list[str] | None, source: str | None) -> Iterable[str]:
+def _lines(words: list[str] | None, source: str | None, file_options: FileOptions) -> Iterable[str]:
     if not words:
         if source is None and sys.stdin.isatty():
             output.note("type a bag of words on each line; end with Ctrl-D")
-        return read_bag_lines(source or "-")
+        return read_bag_lines(source or "-", file_options)
     if flag := next((word for word in words if re.match("--[a-z]", word)), None):
         raise BeamstarError(f"no such option: {flag}")
     if source is not None:
@@ -140,7 +144,7 @@ def _lines(words: list[str] | None, source: str | None) -> Iterable[str]:
 
 
 def _styled(ordering: "Ordering", written: bool) -> str:
-    """Inserted words are dim and in brackets, certain runs bold, and doubtful joints marked."""
+    """Inserted words are dim and in brackets, certain runs bold, and doubtful neighbours marked."""
     if written:
         return output.printable(ordering.written)
     tokens = [output.printable(token) for token in ordering.tokens]
@@ -148,5 +152,5 @@ def _styled(ordering: "Ordering", written: bool) -> str:
         tokens[position] = f"{_DIM}[{tokens[position]}]{_PLAIN}"
     for position in {position for run in ordering.certain for position in range(*run)}:
         tokens[position] = f"{_BOLD}{tokens[position]}{_PLAIN}"
-    joints = ["", *(" " if chance >= 0.5 else _DOUBT for chance in ordering.confidence)]
-    return "".join(joint + token for joint, token in zip(joints, tokens, strict=False))
+    gaps = ["", *(" " if confidence >= 0.5 else _DOUBT for confidence in ordering.confidence)]
+    return "".join(gap + token for gap, token in zip(gaps, tokens, strict=False))

@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import typer
 
 from beamstar.cli.flags import Flags, with_flags
+from beamstar.io.formats import FileOptions
 from beamstar.recovery.options import (
     BEAM_WIDTH,
     DEFAULT_HEURISTICS,
@@ -109,6 +110,23 @@ class RecoveryFlags:
     options: RecoveryOptions
     given: frozenset[str]
     """The names of the flags that the user set."""
+
+    def files(self) -> list[str]:
+        """What may be the paths of files that a run reads."""
+        named = (self.lm, self.options.neural, self.options.estimator, self.options.stop_words)
+        return [
+            part for name in named if isinstance(name, str) for part in {name, *name.split("+")}
+        ]
+
+    def read_options(self, file_options: FileOptions) -> RecoveryOptions:
+        """The options, with a file of stop words read as the flags say."""
+        if "stop_words" not in self.given:
+            return self.options
+        from beamstar.recovery.bag.stop_words import load_stop_words
+
+        return replace(
+            self.options, stop_words=load_stop_words(self.options.stop_words, file_options)
+        )
 
 
 def with_recovery_options(

@@ -11,9 +11,12 @@ import typer
 
 from beamstar.cli import output
 from beamstar.cli.boosts import read_boosts
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.errors import BeamstarError
 from beamstar.io.files import name_of
-from beamstar.io.writing import check_writable, write_atomically
+from beamstar.io.formats import FileOptions
+from beamstar.io.references import read_references
+from beamstar.io.writing import check_output, write_atomically
 from beamstar.speech.options import CTC_DEFAULTS, DEFAULT_MODEL, WHISPER_DEFAULTS, TranscribeOptions
 
 if TYPE_CHECKING:
@@ -37,7 +40,9 @@ def register(app: typer.Typer) -> None:
     app.command()(transcribe)
 
 
+@with_file_flags
 def transcribe(
+    file_options: FileOptions,
     files: Annotated[
         list[str],
         typer.Argument(
@@ -123,10 +128,10 @@ def transcribe(
     format = "json" if as_json else format or "text"
     targets = _targets(files, format, folder)
     _prepare(targets, [*files, references, boost_file, lm])
-    truths = None if references is None else _read_references(references, files)
+    truths = None if references is None else _read_references(references, files, file_options)
     options = TranscribeOptions(
         beam_width=beam_width,
-        boost=read_boosts(boost or [], boost_file),
+        boost=read_boosts(boost or [], boost_file, file_options),
         boost_weight=boost_weight,
         lm_weight=lm_weight,
         language=language,
@@ -176,21 +181,15 @@ def _targets(files: list[str], format: TranscriptFormat, folder: str | None) -> 
 
 def _prepare(targets: list[Path | None], inputs: list[str | None]) -> None:
     """Make sure that each file can be written, and that none of `inputs` would be lost."""
-    read = {os.path.realpath(path) for path in inputs if path}
     for target in filter(None, targets):
-        if os.path.realpath(target) in read:
-            raise BeamstarError(
-                f"{target} is an input, and would be overwritten; change --output-dir"
-            )
         target.parent.mkdir(parents=True, exist_ok=True)
-        check_writable(target)
+        check_output(target, inputs)
 
 
-def _read_references(path: str, files: list[str]) -> list[str]:
+def _read_references(path: str, files: list[str], options: FileOptions) -> list[str]:
     from beamstar.speech.error_rate import word_error_rate
-    from beamstar.speech.references import read_references
 
-    texts = read_references(path, files)
+    texts = read_references(path, files, options)
     word_error_rate(texts, texts)  # Any fault shows before the work.
     return texts
 
@@ -200,9 +199,7 @@ def _attempt(
 ) -> tuple["Transcript | None", str | None]:
     """As much of a file as can be read, and what is wrong with it."""
     try:
-        return transcriber(
-            file, lambda _, total: output.progress(output.printable(label), total)
-        ), None
+        return transcriber(file, lambda _, total: output.progress(label, total)), None
     except BeamstarError as error:
         output.note(f"error: {error}")
         return getattr(error, "transcript", None), str(error)

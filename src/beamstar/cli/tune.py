@@ -7,8 +7,10 @@ import typer
 
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
+from beamstar.cli.file_flags import with_file_flags
 from beamstar.errors import BeamstarError
-from beamstar.io.writing import check_writable
+from beamstar.io.formats import FileOptions
+from beamstar.io.writing import check_output
 from beamstar.search.options import TUNING_ALPHAS, TUNING_WIDTHS, BeamOptions
 
 _WIDTHS, _ALPHAS = (",".join(f"{n:g}" for n in each) for each in (TUNING_WIDTHS, TUNING_ALPHAS))
@@ -18,8 +20,10 @@ def register(app: typer.Typer) -> None:
     app.command()(tune)
 
 
+@with_file_flags
 @shared.with_decoding_flags({})
 def tune(
+    file_options: FileOptions,
     flags: shared.Given,
     model: shared.Model,
     references: shared.References,
@@ -43,8 +47,8 @@ def tune(
     if plot is not None:
         if plot.lower().endswith((".png", ".jpg", ".jpeg", ".pdf")):
             raise BeamstarError(f"--plot writes SVG or HTML: end {plot} in .svg or .html")
-        check_writable(plot)
-    scorer, inputs, answers = shared.development_set(model, source, references, flags)
+        check_output(plot, [source or "-", references, *shared.files_of(model, flags)])
+    scorer, inputs, answers = shared.development_set(model, source, references, flags, file_options)
     with output.progress("Tuning", len(inputs)) as advance:
         found = tuning.tune(scorer, list(inputs.values()), answers, progress=advance, **options)
     if as_json:

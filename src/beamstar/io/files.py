@@ -1,25 +1,24 @@
-"""Reading files as people save them, and writing files whole or not at all."""
+"""Opening users' files as bytes or as text. Every failure is a `BeamstarError`."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
+import json
 import os
 import re
 import shutil
 import sys
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from types import ModuleType
-from typing import BinaryIO, NamedTuple, TypeAlias, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias, cast
 
 from beamstar.errors import BeamstarError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 FilePath: TypeAlias = str | os.PathLike[str]
 """A path, or `-` for standard input."""
@@ -27,22 +26,9 @@ FilePath: TypeAlias = str | os.PathLike[str]
 MAX_LINE = 2**24
 """The most characters in a line that is read whole: a CSV heading of two million words fits."""
 
-_BLOCK = 2**19
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
-COMPRESSED_SUFFIXES: dict[str, Callable[[BinaryIO], io.BufferedIOBase]] = {
-    ".gz": lambda stream: gzip.GzipFile("", "wb", 4, stream, mtime=0),
-    ".bz2": lambda stream: bz2.BZ2File(stream, "wb"),
-    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=1),  # noqa: SIM115
-}
-_COMPRESSIONS: list[tuple[bytes, ModuleType]] = [
-    (rb"\x1f\x8b", gzip),
-    (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2),
-    (rb"\xfd7zXZ\x00", lzma),
-]
-_MARKS = [  # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-]
+_BLOCK = 2**19
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
 
 
@@ -81,39 +67,71 @@ def name_of(source: FilePath) -> str:
     return "standard input" if source == "-" else os.fspath(source)
 
 
+def plain_suffix(source: FilePath) -> str:
+    """A file's suffix in lower case, once it is unpacked: `.csv` for `a.csv.gz`."""
+    path = Path(source)
+    if _is_zip(source):
+        with _named_errors(source), zipfile.ZipFile(source) as archive:
+            path = Path(_only_member(archive))
+    elif path.suffix.lower() in COMPRESSED_SUFFIXES:
+        path = Path(path.stem)
+    return path.suffix.lower()
+
+
 @contextmanager
 def open_bytes(source: FilePath) -> Iterator[io.BufferedReader]:
-    """Open `source`, undoing gzip, bzip2, xz or a zip of one file. Failure is a `BeamstarError`."""
+    """Open `source`, undoing gzip, bzip2, xz, Zstandard, or a `.zip` of one file."""
+    from xopen import xopen
+
+    with _named_errors(source), ExitStack() as stack:
+        file = sys.stdin.buffer if source == "-" else stack.enter_context(open(source, "rb"))
+        if _is_zip(source):
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            unpacked = cast(BinaryIO, archive.open(_only_member(archive)))
+        else:
+            unpacked = xopen(file, "rb", threads=0)
+        if unpacked is not file:
+            file = stack.enter_context(io.BufferedReader(_Unpacked(unpacked)))
+        yield cast(io.BufferedReader, file)
+
+
+class _Unpacked(io.RawIOBase):
+    """Turns the errors of each decompressor, which have no common type, into `OSError`."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = cast(io.BufferedIOBase, stream)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        try:
+            return self._stream.readinto1(buffer)
+        except Exception as error:
+            raise OSError(f"damaged or cut short ({error})") from error
+
+
+@contextmanager
+def _named_errors(source: FilePath) -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            if source == "-":
-                stream = cast(io.BufferedReader, sys.stdin.buffer)
-            else:
-                stream = stack.enter_context(open(source, "rb"))
-            head = stream.peek(10)
-            for magic, module in _COMPRESSIONS:
-                if re.match(magic, head):
-                    stream = stack.enter_context(io.BufferedReader(module.open(stream)))
-            if head.startswith(b"PK\x03\x04") and stream.seekable():
-                stream = stack.enter_context(_only_member(stream))
-            yield stream
-    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        yield
+    except (zipfile.BadZipFile, NotImplementedError) as error:
         raise BeamstarError(f"{name_of(source)}: damaged or cut short ({error})") from error
     except OSError as error:
         raise BeamstarError(f"{name_of(source)}: {error.strerror or error}") from error
 
 
-def _only_member(stream: io.BufferedReader) -> io.BufferedReader:
-    """The file in a zip archive of one. Another, such as a workbook, is left as it is."""
-    archive = zipfile.ZipFile(stream)
+def _is_zip(source: FilePath) -> bool:
+    return Path(source).suffix.lower() == ".zip"
+
+
+def _only_member(archive: zipfile.ZipFile) -> str:
     names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", n)]
     if len(names) != 1:
-        stream.seek(0)
-        return stream
-    try:
-        return io.BufferedReader(cast(io.RawIOBase, archive.open(names[0])))
-    except RuntimeError as error:  # It has a password, or a method that Python lacks.
-        raise OSError(f"cannot unpack it ({error})") from error
+        raise OSError(f"it holds {len(names)} files; unpack it, and give one of them")
+    if archive.getinfo(names[0]).flag_bits & 1:
+        raise OSError("it has a password; unpack it first")
+    return names[0]
 
 
 @contextmanager
@@ -128,10 +146,17 @@ def seekable(stream: io.BufferedReader) -> Iterator[BinaryIO]:
         yield copy
 
 
-def encoding_of(stream: io.BufferedReader) -> str:
-    """The encoding that the stream's byte-order mark names; UTF-8 without one."""
-    head = stream.peek(4)
-    return next((name for marks, name in _MARKS if head.startswith(marks)), "utf-8-sig")
+def encoding_of(stream: io.BufferedReader, given: str | None = None) -> str:
+    """The encoding that the stream's byte-order mark names, or else `given`, or else UTF-8."""
+    found = json.detect_encoding(stream.peek(4))
+    return found if found in ("utf-8-sig", "utf-16", "utf-32") else given or "utf-8-sig"
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
+    except (LookupError, TypeError, ValueError):
+        raise BeamstarError(f"{encoding!r} is not an encoding, such as cp1252 or gbk") from None
 
 
 def read_up_to(stream: BinaryIO, size: int) -> bytearray:
@@ -142,12 +167,11 @@ def read_up_to(stream: BinaryIO, size: int) -> bytearray:
     return data
 
 
-def read_lines(source: FilePath, max_line: int = MAX_LINE) -> Iterator[str]:
+def read_lines(
+    source: FilePath, max_line: int = MAX_LINE, *, encoding: str | None = None
+) -> Iterator[str]:
     """Yield each line of a text file without its line end, blank lines included."""
-    return _read_lines(source, max_line, TEXT_SETTINGS.get().encoding)
-
-
-def _read_lines(source: FilePath, max_line: int, encoding: str | None) -> Iterator[str]:
+    encoding = encoding or TEXT_SETTINGS.get().encoding
     with _open_text(source, encoding) as text:
         for number, line in enumerate(iter(partial(text.readline, max_line + 1), ""), 1):
             _check_text(line, source, number, encoding)
@@ -160,15 +184,11 @@ def _read_lines(source: FilePath, max_line: int, encoding: str | None) -> Iterat
             yield line.removeprefix("\ufeff")  # Joined files keep their byte-order marks.
 
 
-def read_blocks(source: FilePath) -> Iterator[str]:
+def read_blocks(source: FilePath, *, encoding: str | None = None) -> Iterator[str]:
     """Yield a text file in blocks of bounded size, however long its lines are.
 
     Every line ends in `\\n`, the last one too. Only a very long line is split between blocks.
     """
-    return _read_blocks(source, TEXT_SETTINGS.get().encoding)
-
-
-def _read_blocks(source: FilePath, encoding: str | None) -> Iterator[str]:
     number, starts_line = 1, True
     with _open_text(source, encoding) as text:
         while block := text.read(_BLOCK):
@@ -180,10 +200,10 @@ def _read_blocks(source: FilePath, encoding: str | None) -> Iterator[str]:
         yield "\n"
 
 
-def read_text(source: FilePath, max_size: int = MAX_LINE) -> str:
+def read_text(source: FilePath, max_size: int = MAX_LINE, *, encoding: str | None = None) -> str:
     """A whole text file of at most `max_size` characters, for formats such as JSON."""
     blocks, size = [], 0
-    for block in read_blocks(source):
+    for block in read_blocks(source, encoding=encoding):
         blocks.append(block)
         size += len(block)
         if size > max_size + 1:  # The last line end may be ours.
@@ -195,10 +215,9 @@ def read_text(source: FilePath, max_size: int = MAX_LINE) -> str:
 
 @contextmanager
 def _open_text(source: FilePath, given: str | None) -> Iterator[io.TextIOWrapper]:
+    check_encoding(given)
     with open_bytes(source) as stream:
-        encoding = encoding_of(stream)
-        if given and encoding == "utf-8-sig" and not stream.peek(3).startswith(codecs.BOM_UTF8):
-            encoding = given
+        encoding = encoding_of(stream, given)
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
         try:
             yield text

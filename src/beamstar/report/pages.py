@@ -19,8 +19,8 @@ def render(template: str, **values: object) -> str:
     return ENVIRONMENT.get_template(template).render(**values)
 
 
-def write_page(path: FilePath, template: str, **values: object) -> None:
-    """Write a filled-in template, whole or not at all."""
+def write_page(path: FilePath, template: str, *, private: bool = True, **values: object) -> None:
+    """Write a filled-in template, whole or not at all. A page that shows texts is `private`."""
     page = render(template, **values)
-    with write_atomically(path) as stream:
+    with write_atomically(path, private=private) as stream:
         stream.write(page.encode(errors="backslashreplace"))

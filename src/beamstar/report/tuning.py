@@ -18,7 +18,7 @@ def write_tuning(path: FilePath, tuning: Tuning) -> None:
     colours = {alpha: _COLOURS[i % len(_COLOURS)] for i, alpha in enumerate(alphas)}
     template = "tuning.svg" if os.fspath(path).lower().endswith(".svg") else "tuning.html"
     panels = [_panel(tuning.trials, measure) for measure in _MEASURES]
-    write_page(path, template, tuning=tuning, panels=panels, colours=colours)
+    write_page(path, template, private=False, tuning=tuning, panels=panels, colours=colours)
 
 
 def _panel(trials: list[Trial], measure: str) -> dict[str, object]:

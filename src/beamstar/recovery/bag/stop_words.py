@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from beamstar.errors import BeamstarError
-from beamstar.io.files import read_lines
-from beamstar.io.inputs.lists import read_structured_list
+from beamstar.io.formats import BY_NAME, FileOptions
+from beamstar.io.lists import read_word_list
 from beamstar.ngram.text import fold
 
 MAX_STOP_WORDS = 2_000
@@ -30,7 +30,9 @@ class StopWords(NamedTuple):
     own: tuple[str, ...] = ()
 
 
-def load_stop_words(source: str | os.PathLike[str] | Iterable[str]) -> StopWords:
+def load_stop_words(
+    source: str | os.PathLike[str] | Iterable[str] | StopWords, options: FileOptions = BY_NAME
+) -> StopWords:
     """A list by name, from a file, or as given. Join several names or files with `+`."""
     if isinstance(source, StopWords):
         return source
@@ -39,7 +41,9 @@ def load_stop_words(source: str | os.PathLike[str] | Iterable[str]) -> StopWords
         names = [name] if os.path.isfile(name) else name.split("+")
         lists = {part: _built_in(part) for part in names}
         built_in = {word for listed in lists.values() for word in listed or ()}
-        words = [word for part, listed in lists.items() if not listed for word in _read(part)]
+        words = [
+            word for part, listed in lists.items() if not listed for word in _read(part, options)
+        ]
     else:
         words, built_in = list(source), set()
     for word in words:
@@ -62,18 +66,11 @@ def _built_in(name: str) -> list[str] | None:
     return {"english": _ENGLISH.split(), "one-letter": ["a", "i"]}.get(name)
 
 
-def _read(path: str) -> list[str]:
-    """Words stand on their own lines, or between spaces or commas. `#` and `|` start comments."""
+def _read(path: str, options: FileOptions) -> list[str]:
     if not os.path.exists(path):
         raise BeamstarError(
             f"{path}: no such file; the built-in stop lists are english, sklearn and one-letter"
         )
-    if (entries := read_structured_list(path)) is not None:
-        words = [word for entry in entries for word in entry.split()]
-    else:
-        lines = (line.partition("#")[0].partition("|")[0] for line in read_lines(path))
-        fields = (field for line in lines for field in line.replace(",", " ").split())
-        words = [word for field in fields if (word := field.strip('";'))]
-    if not words:
+    if not (words := read_word_list(path, options)):
         raise BeamstarError(f"{path}: this stop list holds no words")
     return words

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias, cast
 
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, read_lines, read_text, text_settings
+from beamstar.io.files import FilePath, read_lines, read_text
 from beamstar.io.writing import write_atomically
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS, encode
@@ -62,8 +62,7 @@ def read_folder(path: FilePath, encoding: str | None) -> tuple[Alphabet, SavedLa
     if not folder.exists():
         return alphabet, None
     settings = cast(LmSettings, _read_fields(folder / _SETTINGS, *_SETTING_NAMES))
-    with text_settings(encoding):
-        known = list(read_lines(folder / _WORDS))
+    known = list(read_lines(folder / _WORDS, encoding=encoding))
     models = [
         file
         for file in sorted(folder.iterdir(), key=lambda file: ".arpa" not in file.suffixes)

@@ -3,10 +3,12 @@
 import pytest
 
 from beamstar import BeamstarError, BeamstarWarning
+from beamstar.io.references import read_references
 from beamstar.speech.error_rate import words_of
-from beamstar.speech.references import read_references
 from beamstar.speech.subtitles import srt, vtt
 from beamstar.speech.transcript import Segment
+
+pytestmark = pytest.mark.usefixtures("notes")
 
 FILES = ["audio/talk-1.wav", "audio/talk-2.mp3"]
 
@@ -53,9 +55,18 @@ def test_a_recording_that_is_not_named_is_refused(read):
         read("a\nb\nc\n")
 
 
+def test_a_line_that_starts_like_the_recording_is_still_speech(read):
+    assert read("You came.\nQ3 was strong.", ["Q3.wav"]) == ["you came q3 was strong"]
+
+
+def test_recordings_of_one_name_are_told_apart_by_their_folders(read):
+    content = "file,text\ntue/talk.wav,later\nmon/talk.wav,first\n"
+    assert read(content, ["mon/talk.wav", "tue/talk.wav"], "a.csv") == ["first", "later"]
+
+
 def test_a_first_word_is_no_name(read):
     assert read("hello, world\nagain", ["hello.wav"]) == ["hello world again"]
-    with pytest.warns(BeamstarWarning, match="put a tab"):
+    with pytest.warns(BeamstarWarning, match="add a tab"):
         assert read("yes please\nno thanks", ["yes.wav", "no.wav"]) == ["yes please", "no thanks"]
     assert read("no\tthanks\nyes\tplease", ["yes.wav", "no.wav"]) == ["please", "thanks"]
 
