@@ -318,6 +318,20 @@ def test_a_bad_grammar_is_refused_before_the_search(rules, cause):
         constrain(subword_model(SMALL), **rules)
 
 
+@pytest.mark.parametrize("depth", [124, 125, 128, 600, 5000])
+def test_a_deep_schema_works_or_is_refused_with_the_limit(depth):
+    schema = {"const": 1}
+    for _ in range(depth - 1):
+        schema = {"type": "array", "items": schema}
+    if depth == 124:
+        assert rank(constrain(subword_model(LARGE), json_schema=schema), [0], ["[]"])[0][
+            0
+        ].probability
+        return
+    with pytest.raises(BeamstarError, match="over 124 levels deep"):
+        constrain(subword_model(LARGE), json_schema=schema)
+
+
 def test_a_loop_does_not_win_by_diluting_what_the_grammar_forces():
     def next_log_probs(_, prefixes):
         chances = {3: [0.6, 0.39, 0.01]}

@@ -49,6 +49,9 @@ class ConstraintProgress(NamedTuple):
     may_look_ahead: bool = True
     """Whether a state may be advanced by a token before it is known to be allowed. Read from start
     states only."""
+    exhaustive: bool = True
+    """False if the constraint may forbid an output that the user described, so that nothing can be
+    proved. Read from start states only."""
 
     @property
     def wanted(self) -> list[int]:
@@ -77,6 +80,7 @@ def combined(parts: Iterable[ConstraintProgress]) -> ConstraintProgress:
                 max(total.fewest_tokens, part.fewest_tokens),
                 total.guide or part.guide,
                 total.may_look_ahead and part.may_look_ahead,
+                total.exhaustive and part.exhaustive,
             )
     return total
 

@@ -159,6 +159,8 @@ class SearchProblem:
 
     def result(self, hypotheses: list[Hypothesis], unseen: float, stop_reason: str) -> Result:
         """`unseen` bounds the score of every finished sequence that the search did not weigh."""
+        if not self.start_progress.exhaustive:
+            unseen, stop_reason = math.inf, "exhausted" if stop_reason == "proved" else stop_reason
         best = hypotheses[0].score if hypotheses else -math.inf
         bound = max(best, unseen)
         reason = None

@@ -1,4 +1,4 @@
-"""A proved least length of an output that holds some phrases.
+"""A lower bound on the number of tokens in an output that contains some phrases.
 
 Phrases may overlap, so their lengths do not add up. But different words cannot overlap, and a token
 starts only so many words. "New York", "York City" and "cat" hold four different words: with at most
@@ -29,7 +29,7 @@ def fewest_tokens(
 
 
 def _fewest_units(phrases: Iterable[tuple[Iterable[Hashable], int]]) -> int:
-    """The different units that an output must have, counting for each set only new ones."""
+    """A lower bound on the distinct words or tokens. A set counts those in no earlier set."""
     alternatives: dict[int, list[set[Hashable]]] = defaultdict(list)
     for units, sets in phrases:
         distinct = set(units)

@@ -35,21 +35,21 @@ def token_ids(phrase: Iterable[int]) -> list[int]:
     return [int(token) for token in tokens if token is not None]
 
 
-def listed(phrases: Sequence[Phrase], joint: str) -> str:
+def listed(phrases: Sequence[Phrase], conjunction: str) -> str:
     """The first few phrases, for a message."""
     shown = [repr(p if isinstance(p, str) else list(p)) for p in phrases[:_PHRASES_SHOWN]]
     if len(phrases) > _PHRASES_SHOWN:
         shown.append(f"{len(phrases) - _PHRASES_SHOWN:,} more")
-    return f" {joint} ".join(shown)
+    return f" {conjunction} ".join(shown)
 
 
 def unspellable(phrases: Sequence[Phrase]) -> BeamstarError:
-    """The error for phrases that the search cannot do without."""
+    """The error for unspellable phrases, when the search cannot go on without them."""
     return BeamstarError(f"the model's vocabulary cannot spell {listed(phrases, 'or')}")
 
 
 def note_left_out(phrases: Sequence[Phrase], of: str) -> None:
-    """The warning for phrases that it can."""
+    """Warn of unspellable phrases, when the search can go on without them."""
     message = f"{len(phrases):,} of the {of} left out: {unspellable(phrases)}"
     warnings.warn(message, BeamstarWarning, stacklevel=2)
 
@@ -66,7 +66,7 @@ class Speller:
         self._preceding_text = scorer.preceding_text
 
     def context(self, input: Input) -> str:
-        """What an input's output is spelled after. Many inputs share one."""
+        """A short text after which words are tokenized as they are after this input."""
         return self.tokenizer.boundary(self._preceding_text(input))
 
     @cached_property
@@ -88,13 +88,13 @@ class Speller:
         return isinstance(phrase, str) and not self.special_tokens_in(phrase)
 
     def readings(self, phrase: str) -> set[str]:
-        """A phrase as it is written, and as the model folds it."""
+        """A phrase as given, and as the tokenizer normalises it, for example to lower case."""
         (tokens,) = self._spell([phrase.strip()], AFTER_WORD)
         folded = b"".join(self.tokenizer.pieces[token] for token in tokens or ())
         return {phrase.strip(), folded.decode(errors="replace").strip()} - {""}
 
     def reference(self, phrase: Phrase, input: Input) -> list[int]:
-        """A whole output, with its end token, and with unknown tokens where it must have them."""
+        """The tokens of a whole output, with its end token. Unknown words get the unknown token."""
         if isinstance(phrase, str):
             tokens = self._as_output(self.tokenizer.spell(phrase, self.context(input)))
         else:

@@ -20,6 +20,12 @@ class HasJsonSchema(Protocol):
 
 JsonSchema: TypeAlias = Mapping[str, Json] | str | bool | HasJsonSchema
 
+_DEEPEST = 124  # llguidance reads JSON up to 127 levels deep, and wraps a schema in three.
+_TOO_DEEP = (
+    f"cannot use the JSON schema: its JSON is nested over {_DEEPEST} levels deep; "
+    "move inner parts into $defs, and refer to them with $ref"
+)
+
 
 def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     from llguidance import LLMatcher  # `constrain` imports this file for its types.
@@ -29,6 +35,7 @@ def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     from beamstar.steering.structured.rule import GrammarRule
 
     own_copy = json.loads(_text_of(schema))
+    _check_depth(own_copy)
     patterns = (each.get("pattern") for each in subschemas(own_copy))
     literals = [text for each in patterns if isinstance(each, str) for text in literals_of(each)]
     make_enforceable(own_copy)
@@ -46,6 +53,15 @@ def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     return [rule]
 
 
+def _check_depth(schema: dict[str, Json]) -> None:
+    level: list[dict[str, Json] | list[Json]] = [schema]
+    for _ in range(_DEEPEST):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    if level:
+        raise BeamstarError(_TOO_DEEP)
+
+
 def _text_of(schema: object) -> str:
     if isinstance(schema, HasJsonSchema):
         schema = schema.model_json_schema()
@@ -59,5 +75,7 @@ def _text_of(schema: object) -> str:
         return json.dumps({} if schema is True else dict(schema), allow_nan=False)
     except BeamstarError:
         raise
-    except (TypeError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise BeamstarError(_TOO_DEEP) from None
+    except (TypeError, ValueError) as error:
         raise BeamstarError(f"the JSON schema is not JSON: {error}") from None

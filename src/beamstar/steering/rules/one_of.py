@@ -1,8 +1,8 @@
 """`one_of`: the output holds a phrase from each of some sets.
 
-Two things are followed at once. The output's *characters* say which sets are met, so that any
-spelling counts. Its *tokens* say how far the tokenizer's own spelling of a phrase has come, which
-leads a beam there. With the sets {"New York"} and {"cat", "dog"}:
+The state tracks two things. The output's *characters* say which sets are met, so that any split
+into tokens counts. Its *tokens* say how much of the tokenizer's own split of a phrase is written,
+so that beam search can offer the next token of it. With the sets {"New York"} and {"cat", "dog"}:
 
     output              open    unmet   tokens_left   next_tokens   first_tokens
     "I saw"             0, 1    0, 1    3                           " New" " cat" " dog"
@@ -11,8 +11,8 @@ leads a beam there. With the sets {"New York"} and {"cat", "dog"}:
     "I saw New York,"   1       1       1                           " cat" " dog"
 
 In the third row set 0 is met if the output stops, but stays open, since "Yorkshire" would undo it.
-Sets of sets are bit masks, and phrases are looked up by their starts, so that a step's cost barely
-grows with their number.
+`open` and `unmet` are bit masks, and phrases are looked up by prefix, so that the cost of a step
+barely grows with the number of phrases.
 """
 
 import codecs
@@ -42,7 +42,7 @@ from beamstar.steering.speller import (
 )
 
 _SETS_DESCRIBED = 5
-_FEW_SETS = 3  # A search for so few fails quickly enough by itself.
+_FEW_SETS = 3  # With so few, an impossible search fails quickly without a bound on its length.
 _CACHED = 4096  # states and transitions that are remembered
 
 
@@ -62,7 +62,7 @@ class _TextTail(NamedTuple):
 
 
 class _RequiredState(NamedTuple):
-    open: int  # the sets that are not met for good
+    open: int  # the sets that are unmet, or that the next token could make unmet again
     tokens: tuple[int, ...]  # the longest end of the output with which a spelling starts
     tail: _TextTail
     progress: ConstraintProgress
@@ -88,9 +88,9 @@ class RequiredPhrases(Rule):
         for index, each in enumerate(inner):
             for tokens in each:
                 self._index_spelling(index, tokens)
-        # A negative token for each context. It stands before the first token, so that the spelling
-        # that a phrase has only there, such as one without a space, is tied to that place.
-        self._openers: dict[str, int] = {}
+        # A made-up negative token id for each context, put before an output's first token. A phrase
+        # may be spelled differently there, say without a space, and this anchors that spelling.
+        self._start_markers: dict[str, int] = {}
         self._lock = threading.Lock()
         self._text_starts = {t[:count] for t in self._sets_of_text for count in range(len(t) + 1)}
         self._has_subwords = not (self._sets_of_text and speller.tokenizer.has_whole_words)
@@ -125,20 +125,20 @@ class RequiredPhrases(Rule):
         for count in range(1, len(tokens)):
             self._spellings_after.setdefault(tokens[:count], []).append((index, tokens))
 
-    def _opener(self, after: str) -> int:
+    def _start_marker(self, after: str) -> int:
         with self._lock:
-            if after not in self._openers:
-                self._openers[after] = opener = -1 - len(self._openers)
+            if after not in self._start_markers:
+                self._start_markers[after] = marker = -1 - len(self._start_markers)
                 texts = [text for _, text in self._texts]
                 spellings = self.speller.outputs(texts, after)
                 for (index, text), tokens in zip(self._texts, spellings, strict=True):
                     if tokens and tokens != self.speller.within(text):
-                        self._index_spelling(index, (opener, *tokens))
-            return self._openers[after]
+                        self._index_spelling(index, (marker, *tokens))
+            return self._start_markers[after]
 
     def start(self, input: Input) -> _RequiredState:
-        opener = self._opener(self.speller.context(input) if self._texts else "")
-        state = self._state((1 << self.count) - 1, (opener,), _TextTail())
+        marker = self._start_marker(self.speller.context(input) if self._texts else "")
+        state = self._state((1 << self.count) - 1, (marker,), _TextTail())
         return state._replace(progress=state.progress._replace(fewest_tokens=self._fewest_tokens))
 
     def advance(self, state: _RequiredState, token: int) -> _RequiredState:
@@ -173,7 +173,7 @@ class RequiredPhrases(Rule):
         return self._is_letter(text[place - 1]) and self._is_letter(text[place])
 
     def _read_token(self, tail: _TextTail, token: int) -> tuple[int, _TextTail]:
-        """The sets that a token's text meets for good, and the tail after it."""
+        """The sets that a token's text meets whatever follows, and the tail after it."""
         data = tail.undecoded + self.speller.tokenizer.pieces[token]
         added, used = codecs.utf_8_decode(data, "replace", False)
         text, met, ending = tail.text + added, 0, 0

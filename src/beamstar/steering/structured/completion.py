@@ -1,7 +1,8 @@
-"""A short text that completes a match, so that an output can be closed before room runs out.
+"""Finds a short text that completes a match, so that an output can end within `max_length`.
 
-A matcher does not show its automaton, so the shortest completion cannot be searched for. This walks
-one path, and knows a state by the bytes that it allows. After `{"name": "Jo`:
+llguidance does not expose its automaton, so the shortest completion cannot be searched for. This
+adds bytes greedily instead, and takes two states to be the same if they allow the same next bytes.
+After `{"name": "Jo`:
 
     allowed          takes
     nearly all       "      the first byte, in order of preference, that leads somewhere new
@@ -23,8 +24,8 @@ from beamstar.steering.structured.matcher import ByteMatcher
 _PREFERRED = ('"0' + string.ascii_letters + "123456789,.;:!?@-_/')]}>\n =+*#$%&|~^`\t<([{").encode()
 _LONGEST = 4096  # bytes
 _FREE_TEXT = 64  # Where more bytes than this are allowed, a bracket is only a character.
-_MOST_LITERALS, _MOST_JOINED = 8, 3  # 584 trials
-_LONGEST_STAY = 64  # bytes that change nothing, besides those that the grammar counts
+_MOST_LITERALS, _MOST_JOINED = 8, 3  # 8 + 8² + 8³ = 584 trials
+_MOST_UNCHANGED = 64  # bytes in a row that leave the state as it is, beyond counts such as {50}
 _COUNTS = re.compile(r'(?:minLength": ?|[{~])(\d{1,9})')
 _SYNTAX = re.compile(r"\[(?:\\.|[^]])*\]|\{[\d,]*\}|\(\?[a-z]*:?|\\[dwsDWS]|(?<!\\)[()|*+?.^$]")
 
@@ -40,18 +41,20 @@ class Completer:
 
     Args:
         matcher: The grammar.
-        closers: The bytes that bring an end nearer wherever they may come, best first.
+        closing_bytes: Bytes such as `}`, which are taken wherever allowed. Best first.
         literals: Texts that the grammar names. They end patterns such as `.*END`, in which no
             single byte shows progress.
     """
 
-    def __init__(self, matcher: ByteMatcher, closers: bytes, literals: Sequence[bytes]) -> None:
+    def __init__(
+        self, matcher: ByteMatcher, closing_bytes: bytes, literals: Sequence[bytes]
+    ) -> None:
         self._matcher = matcher
         self._literals = list(dict.fromkeys(literals))[-_MOST_LITERALS:]
         counts = _COUNTS.findall(matcher.grammar.definition)
-        self._longest_stay = _LONGEST_STAY + 2 * sum(map(int, counts))
+        self._most_unchanged = _MOST_UNCHANGED + 2 * sum(map(int, counts))
         self._methods: list[Callable[[bytes], bytes | None]] = [
-            lambda text: self._walk(text, closers),
+            lambda text: self._walk(text, closing_bytes),
             lambda text: self._walk(text, b""),
             self._join_literals,
         ]
@@ -60,30 +63,32 @@ class Completer:
             del self._methods[0]
 
     def complete(self, text: bytes) -> bytes | None:
-        """What makes a whole match of a text that starts one, or None if nothing was found."""
+        """The bytes that turn `text` into a whole match, or None if none were found."""
         completions = (method(text) for method in self._methods)
         return next((found for found in completions if found is not None), None)
 
-    def _walk(self, start: bytes, closers: bytes) -> bytes | None:
-        text, visits, stays = start, Counter[bytes](), 0
+    def _walk(self, start: bytes, closing_bytes: bytes) -> bytes | None:
+        text, visits, unchanged = start, Counter[bytes](), 0
         while not self._matcher.accepts(text):
             allowed = self._matcher.next_bytes(text)
-            if not allowed or len(text) - len(start) > _LONGEST or stays > self._longest_stay:
+            if not allowed or len(text) - len(start) > _LONGEST or unchanged > self._most_unchanged:
                 return None
             visits[allowed] += 1
             if len(allowed) == 1:
                 text += allowed
-            elif len(allowed) <= _FREE_TEXT and (closing := [c for c in closers if c in allowed]):
+            elif len(allowed) <= _FREE_TEXT and (
+                closing := [c for c in closing_bytes if c in allowed]
+            ):
                 text += bytes(closing[:1])
             else:
                 choices = [byte for byte in _PREFERRED if byte in allowed] or list(allowed[:1])
                 # Inside a counted run, such as \w{50}, looking at every choice at every byte is
                 # slow. After 1, 2, 4, ... bytes of it is enough.
-                if stays & (stays - 1) == 0 or visits[allowed] == 1:
+                if unchanged & (unchanged - 1) == 0 or visits[allowed] == 1:
                     text += self._least_visited(text, choices, visits)
                 else:
                     text += bytes(choices[:1])
-                stays = stays + 1 if self._matcher.next_bytes(text) == allowed else 0
+                unchanged = unchanged + 1 if self._matcher.next_bytes(text) == allowed else 0
         return text[len(start) :]
 
     def _least_visited(self, text: bytes, choices: list[int], visits: Counter[bytes]) -> bytes:

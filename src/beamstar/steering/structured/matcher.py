@@ -1,8 +1,9 @@
 """llguidance's matcher, asked about any text in any order.
 
-A search jumps between prefixes, and a matcher holds one. It moves by rolling back to the start that
-two texts share, which is cheaper than a copy and keeps the automaton that it has built so far. It
-reads a text through 256 tokens of one byte each, which stand after the model's own.
+A search jumps between prefixes, but an llguidance matcher is at one text at a time. To move it, we
+roll it back to the prefix that the two texts share, and feed it the rest. That is cheaper than a
+copy, and keeps the automaton that it has built so far. Text is fed as 256 extra tokens of one byte
+each, whose ids follow the model's own.
 """
 
 import json
@@ -20,6 +21,14 @@ from beamstar.errors import BeamstarError, BeamstarWarning
 
 _NO_TEXT = b"\xff"  # llguidance's mark of a special token. No UTF-8 holds this byte.
 _LIMITS = LLParserLimits(verbose_errors=False)
+# A rewritten grammar may have a lexeme for each character, which exceeds the default limits.
+_HIGH_LIMITS = LLParserLimits(
+    max_items_in_row=10**6,
+    step_max_items=10**8,
+    initial_lexer_fuel=10**8,
+    step_lexer_fuel=10**8,
+    verbose_errors=False,
+)
 
 
 class Grammar(NamedTuple):
@@ -27,6 +36,15 @@ class Grammar(NamedTuple):
 
     definition: str
     name: str
+    limits: LLParserLimits = _LIMITS
+    exhaustive: bool = True
+    """Whether llguidance is known to allow every text that the user described."""
+
+    @classmethod
+    def from_lark(cls, source: str) -> "Grammar":
+        """A grammar in llguidance's dialect of Lark."""
+        definition = json.dumps({"grammars": [{"lark_grammar": source}]})
+        return cls(definition, "the grammar", _HIGH_LIMITS)
 
 
 class TokenSet:
@@ -82,7 +100,7 @@ class Matcher:
     def _restart(self) -> None:
         self._text = b""
         self._matcher = LLMatcher(
-            self._tokens.indexed, self._definition, log_level=0, limits=_LIMITS
+            self._tokens.indexed, self._definition, log_level=0, limits=self.grammar.limits
         )
         if self._matcher.is_error():
             raise self._refusal()
@@ -137,6 +155,11 @@ class ByteMatcher(Matcher):
                 break
             forced += byte
         return forced
+
+
+def check_syntax(grammar: Grammar) -> None:
+    """Raise a `BeamstarError`, with the line and the cause, if llguidance cannot compile it."""
+    Matcher(grammar, TokenSet([], reused=False))
 
 
 def _shared_length(first: bytes, second: bytes) -> int:

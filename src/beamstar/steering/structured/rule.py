@@ -28,13 +28,13 @@ _DEFAULT_LENGTH = 128  # tokens for what a grammar leaves to the model, unless `
 
 
 class GrammarRule(Rule):
-    """`closers` and `literals` are those of `Completer`."""
+    """Masks tokens by a grammar. `closing_bytes` and `literals` are passed to `Completer`."""
 
     def __init__(
         self,
         grammar: Grammar,
         speller: Speller,
-        closers: bytes = b"}])",
+        closing_bytes: bytes = b"}])",
         literals: Sequence[bytes] = (),
     ) -> None:
         self.speller, self.description = speller, f"matches {grammar.name}"
@@ -44,7 +44,7 @@ class GrammarRule(Rule):
             raise BeamstarError(f"cannot use {grammar.name}: the model has no vocabulary")
         self.vocabulary = vocabulary_of(speller.tokenizer)
         self.token_matcher = Matcher(grammar, self.vocabulary.tokens)
-        self.completer = Completer(self.byte_matcher, closers, literals)
+        self.completer = Completer(self.byte_matcher, closing_bytes, literals)
 
     def start(self, input: Input) -> "GrammarState":
         after, tokenizer = self.speller.context(input), self.speller.tokenizer
@@ -94,7 +94,8 @@ class GrammarRule(Rule):
         return state.complete
 
     def progress(self, state: "GrammarState") -> ConstraintProgress:
-        return ConstraintProgress(complete=state.complete, guide=state)
+        exhaustive = self.byte_matcher.grammar.exhaustive
+        return ConstraintProgress(complete=state.complete, guide=state, exhaustive=exhaustive)
 
     def text(self, start: "GrammarState", tokens: Sequence[int]) -> str:
         data = self.vocabulary.joined(tokens[len(start.opening) :])
@@ -143,7 +144,7 @@ class GrammarState:
             data = rule.byte_matcher.forced_bytes(text, _LONGEST_FORCED)
             tokens = self._spell(data)
             rest = data[len(self._text_of(tokens)) :]
-            tokens = rule.vocabulary.settled(
+            tokens = rule.vocabulary.stable_prefix(
                 tokens, rest, rule.byte_matcher.next_bytes(text + data)
             )
             known[self.text] = tokens
@@ -164,7 +165,7 @@ class GrammarState:
         return None if tokens is None or len(tokens) > room else [*self.opening, *tokens]
 
     def _inherited(self) -> list[int] | None:
-        """The completion of the state before, if it serves. That spares most searches."""
+        """The previous state's completion, if it still works, which saves most searches."""
         if self.complete:
             return []
         tokens, rule = self.output.completions.get(self._previous_text), self.output.rule

@@ -32,9 +32,10 @@ class GrammarVocabulary:
         return b"".join([self.pieces[token] for token in tokens])
 
     def spell(self, data: bytes, first_after: str | None = None) -> list[int]:
-        """The tokenizer's spelling of some bytes, or else the fewest tokens for most of them.
+        """The tokenizer's tokens for some bytes, if they give exactly those bytes back.
 
-        With `first_after`, they start an output in that context, and may be given a space.
+        Otherwise, the fewest tokens for the longest start of `data` that can be spelled. With
+        `first_after`, the bytes start an output after that context, and may get a leading space.
         """
         try:
             if first_after is None:
@@ -63,11 +64,11 @@ class GrammarVocabulary:
                     best[stop] = [*best[start], token]
         return best[max(best)]
 
-    def settled(self, tokens: list[int], rest: bytes, next_bytes: bytes) -> list[int]:
-        """`tokens`, less the last few if a longer token could take their place.
+    def stable_prefix(self, tokens: list[int], rest: bytes, next_bytes: bytes) -> list[int]:
+        """`tokens`, without the last few if a longer token could take their place.
 
-        They are followed by `rest`, and then by one of `next_bytes`. Of `{"name": "` only `{"`,
-        `name` and `":` are settled, since the model may want ` "$` as one token.
+        They are followed by `rest`, and then by one of `next_bytes`. Of `{"name": "`, only `{"`,
+        `name` and `":` are kept, since the model may prefer ` "$` as one token.
         """
         kept = len(tokens)
         for count in reversed(range(len(tokens))):

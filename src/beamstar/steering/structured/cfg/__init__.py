@@ -1,0 +1,1 @@
+"""Context-free grammars: reading GBNF and Lark, and rewriting them for llguidance."""
