@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 import typer
@@ -17,6 +18,14 @@ def test_the_command_line_starts_without_heavy_imports():
     code = "import sys; from beamstar.cli import app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "torch", "scipy", "sklearn"} & set(loaded)
+
+
+def test_no_module_imports_itself_however_indirectly():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    graph = pytest.importorskip("grimp").build_graph("beamstar", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert "beamstar.errors" in imports["beamstar.models"]
+    TopologicalSorter(imports).prepare()  # Raises CycleError, which names the modules.
 
 
 def test_help_explains_every_command_and_option():

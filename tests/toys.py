@@ -23,8 +23,8 @@ def _lattice(models, prefixes):
     rows = np.full((len(models), len(WORDS)), -np.inf)
     for row, model, prefix in zip(rows, models, prefixes, strict=True):
         assert 0 not in prefix, "an ended sequence was extended"
-        for word, chance in model.get("".join(WORDS[t] for t in prefix), {"$": 1}).items():
-            row[WORDS.index(word)] = math.log(chance)
+        for word, probability in model.get("".join(WORDS[t] for t in prefix), {"$": 1}).items():
+            row[WORDS.index(word)] = math.log(probability)
     return rows
 
 
@@ -37,7 +37,7 @@ def texts(result):
 
 
 def random_model(size, end_ids=(0,), holes=0.0, ceiling=0.0, vocabulary=None):
-    """An input is a seed. `holes` is the share of tokens with no chance."""
+    """An input is a seed. `holes` is the share of impossible tokens."""
 
     def row(seed, prefix):
         random = np.random.default_rng([seed, zlib.crc32(bytes(prefix)), len(prefix)])

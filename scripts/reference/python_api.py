@@ -43,14 +43,7 @@ INTERNAL_MEMBERS = {
     "NgramModel": {"check_unchanged", "contents", "trie"},
     "Ordering": {"of"},
     "Rule": {"default_length", "text"},
-    "Table": {
-        "ban_early_end",
-        "best_closer",
-        "closers",
-        "gain_without_end",
-        "withheld",
-        "withhold",
-    },
+    "Table": {"ban_early_end", "best_word_boundary", "hints", "mask_end"},
 }
 """Members that only beamstar's other packages use. To list one would be to promise to keep it."""
 

@@ -26,15 +26,15 @@ def padder(period=2):
     """It writes 1 2 3 and would end. If it goes on, it loops, and ends only after 60 tokens."""
 
     def row(prefix):
-        chances = np.zeros(10)
+        probabilities = np.zeros(10)
         if len(prefix) < 3:
-            chances[len(prefix) + 1] = 0.5
+            probabilities[len(prefix) + 1] = 0.5
         elif len(prefix) == 3:
-            chances[[0, 4]] = 0.98, 0.02
+            probabilities[[0, 4]] = 0.98, 0.02
         else:
-            chances[4 + (len(prefix) - 3) % period if len(prefix) < 60 else 0] = 1
+            probabilities[4 + (len(prefix) - 3) % period if len(prefix) < 60 else 0] = 1
         with np.errstate(divide="ignore"):
-            return np.log(chances)
+            return np.log(probabilities)
 
     model = FunctionScorer(lambda _, prefixes: np.array(list(map(row, prefixes))), 0)
     model.stops_early = True

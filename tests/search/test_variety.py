@@ -26,20 +26,22 @@ def test_each_group_starts_with_a_token_of_its_own(seed):
 
 
 @pytest.mark.parametrize(
-    ("scorer", "chances"),
+    ("scorer", "probabilities"),
     [
         (LATTICE, {"": 0.3, "a b": 0.28, "a c": 0.245, "a d": 0.175}),
         (constrain(LATTICE, ban="b"), {"": 0.3, "a c": 0.7 * 35 / 60, "a d": 0.7 * 25 / 60}),
     ],
 )
 @pytest.mark.slow
-def test_samples_are_drawn_without_replacement(scorer, chances):
+def test_samples_are_drawn_without_replacement(scorer, probabilities):
     options, draws = {"sample": True, "beam_width": 2, "n_best": 2}, 3000
     seen = Counter(
         tuple(texts(beam_search(scorer, [M3], seed=seed, **options)[0])) for seed in range(draws)
     )
-    pairs = list(permutations(chances, 2))
-    expected = [draws * chances[a] * chances[b] / (1 - chances[a]) for a, b in pairs]
+    pairs = list(permutations(probabilities, 2))
+    expected = [
+        draws * probabilities[a] * probabilities[b] / (1 - probabilities[a]) for a, b in pairs
+    ]
     assert set(seen) == set(pairs)
     assert chisquare([seen[pair] for pair in pairs], expected).pvalue > 0.01
 

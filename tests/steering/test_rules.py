@@ -184,11 +184,11 @@ def test_a_steps_work_does_not_grow_with_the_required_words():
     assert advanced(100) < 1.3 * advanced(10)
 
 
-def test_fusion_keeps_what_a_members_constraint_withheld():
+def test_fusion_keeps_the_end_score_that_a_members_constraint_masked():
     model = toys.random_model(4)
     fused = fuse([(model, 0.5), (constrain(model, require=[[1]]), 2)])
-    withheld = fused.table(fused.start([7]), [9]).withheld
-    assert withheld == {0: pytest.approx(2.5 * model.next_log_probs([7], [()])[0, 0])}
+    masked = fused.table(fused.start([7]), [9]).hints[0].masked_end_score
+    assert masked == pytest.approx(2.5 * model.next_log_probs([7], [()])[0, 0])
 
 
 @given(SEEDS)

@@ -88,7 +88,7 @@ class Diagnosis:
             "can return the reference: improve the model, or steer it with constraints or fusion",
             "out_of_reach": "the search could never return the reference: check the limits on "
             "length, the constraints and the vocabulary",
-            "better_found": f"A* found an output that scores higher than the beam's{self._cure()}",
+            "better_found": f"A* found an output that scores higher than the beam's{self._hint()}",
             "proved_best": "the output is proved to be the model's best: a wider beam is wasted",
             "undecided": f"neither a beam of {wider} nor A* found anything better, and there is no "
             "proof: a lower maximum length or a larger budget would settle more",
@@ -99,7 +99,7 @@ class Diagnosis:
         parts.insert(0, (cut, _CUT))
         return [f"For {part:.0%} of inputs, {text}." for part, text in parts if part]
 
-    def _cure(self) -> str:
+    def _hint(self) -> str:
         """What the lengths of A*'s better outputs suggest."""
         ratios = [
             len(case.better) / len(case.output)

@@ -34,7 +34,7 @@ def reference_tokens(scorer: Scorer, input: Input, reference: Phrase) -> list[in
 
 
 def forced_log_probs(problem: SearchProblem, tokens: Sequence[int]) -> list[float]:
-    """Each token's log-probability, up to `max_length` or the first that has no chance.
+    """Each token's log-probability, up to `max_length` or the first that is impossible.
 
     An end token stands for the likeliest of them.
     """
@@ -49,7 +49,7 @@ def forced_log_probs(problem: SearchProblem, tokens: Sequence[int]) -> list[floa
         room = [problem.max_length - place for place in places]
         table = scorer.table(states[first : first + rows], room)
         for row, place in enumerate(places):
-            if place < problem.min_length and table.gain_without_end is not None:
+            if place < problem.min_length and table.hints[row].gain_without_end is not None:
                 table.ban_early_end(row, scorer.end_ids)
             choices = scorer.end_ids if tokens[place] in scorer.end_ids else [tokens[place]]
             log_probs.append(float(table.pick(row, choices).max()))

@@ -8,41 +8,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.search.scorer import Input, Scorer, State
-from beamstar.search.table import Candidates, Table, Tokens
+from beamstar.search.table import Candidates, RowHints, Table, Tokens
 from beamstar.steering.wrapper import Wrapper
 
 
-class _Memory:
+class _CacheEntry:
     """What is known of one prefix."""
 
     def __init__(self) -> None:
         self.children: dict[int, State] = {}
         self.tokens: NDArray[np.int64] | None = None  # in order of id, as ties are broken
         self.log_probs = np.empty(0)
-        self.withheld = -math.inf
-        self.closer: list[int] = []
-        self.gain_without_end = 0.0
+        self.hints = RowHints()
 
 
 class Memo(Wrapper):
     """Serves one input at a time, under one `max_length`, to beams up to `width` wide.
 
-    It holds every state of that input until `start` is called with another.
+    It holds every state of that input until `set_input` is called again.
     """
 
     def __init__(self, inner: Scorer, width: int) -> None:
         super().__init__(inner)
         ends = len(inner.end_ids)
         self.count = max(2, 1 + ends) * width + ends  # `min_length` may ban the ends among them.
-        self.asked: list[int] = []  # the rows of each call
+        self.requested_rows: list[int] = []  # the rows of each call
         self.calls: list[tuple[int, float]] = []  # the rows and seconds of each call of `inner`
         self.seconds = 0.0  # spent on those calls and on remembering their answers
         self._root: State = None
         self._width = 0
 
-    def turn_to(self, input: Input) -> None:
+    def set_input(self, input: Input) -> None:
         """Forget the last input."""
-        self._root = (self.inner.start([input])[0], _Memory())
+        self._root = (self.inner.start([input])[0], _CacheEntry())
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         return [self._root for _ in inputs]
@@ -50,11 +48,11 @@ class Memo(Wrapper):
     def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
         for (inner, entry), token in zip(states, tokens, strict=True):
             if token not in entry.children:
-                entry.children[token] = (self.inner.advance([inner], [token])[0], _Memory())
+                entry.children[token] = (self.inner.advance([inner], [token])[0], _CacheEntry())
         return [entry.children[token] for (_, entry), token in zip(states, tokens, strict=True)]
 
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
-        self.asked.append(len(states))
+        self.requested_rows.append(len(states))
         if new := [row for row, (_, entry) in enumerate(states) if entry.tokens is None]:
             began = time.perf_counter()
             table = self.inner.table([states[row][0] for row in new], [room[row] for row in new])
@@ -69,28 +67,27 @@ class Memo(Wrapper):
             known = len(entry.log_probs)
             values[row, :known], tokens[row, :known] = entry.log_probs, entry.tokens
         sparse = _SparseTable(values, tokens, self._width, self.max_log_prob)
-        sparse.withheld = {row: entry.withheld for row, (_, entry) in enumerate(states)}
-        sparse.closers = {row: np.array(e.closer) for row, (_, e) in enumerate(states) if e.closer}
-        sparse.gain_without_end = np.array([entry.gain_without_end for _, entry in states])
+        sparse.hints.update((row, entry.hints) for row, (_, entry) in enumerate(states))
         return sparse
 
     def _remember(self, state: State, table: Table, at: int, room: int) -> None:
         best = table.top(at, np.zeros(1), self.count).tokens
-        state[1].closer = table.best_closer(at)
+        entry, boundary = state[1], table.best_word_boundary(at)
         progress = self.constraint_progress(state)
-        asked = [*progress.wanted, *state[1].closer]
+        needed = [*progress.wanted, *boundary]
         if guide := progress.guide:
-            asked += [*guide.forced_tokens()[:1], *(guide.completion(room - 1) or self.end_ids)[:1]]
-            asked += self.end_ids
-        if table.gain_without_end is not None:
-            state[1].gain_without_end = float(table.gain_without_end[at])
-        state[1].tokens = np.union1d(best, np.array(asked, int))
-        state[1].log_probs = table.pick(at, state[1].tokens)
-        state[1].withheld = table.withheld.get(at, -math.inf)
+            needed += [
+                *guide.forced_tokens()[:1],
+                *(guide.completion(room - 1) or self.end_ids)[:1],
+            ]
+            needed += self.end_ids
+        entry.tokens = np.union1d(best, np.array(needed, int))
+        entry.log_probs, entry.hints = table.pick(at, entry.tokens), table.hints[at]
+        entry.hints.word_boundary_tokens = np.array(boundary) if boundary else None
 
 
 class _SparseTable(Table):
-    """Each row has columns of its own, named by `tokens`. It does what a plain beam asks."""
+    """Holds only some tokens of each row, listed in `tokens`, and only what beam search calls."""
 
     def __init__(
         self, values: NDArray[np.float64], tokens: NDArray[np.int64], width: int, ceiling: float

@@ -152,7 +152,7 @@ def tune(
     widest = max(runs[-1].options.beam_width, SPELLINGS * n_best if n_best > 1 else 1)
     memo, first_calls = Memo(scorer, widest), []
     for index, input in enumerate(inputs):
-        memo.turn_to(input)
+        memo.set_input(input)
         first_calls.append(len(memo.calls))
         for run in runs:
             _search(memo, input, index, run)
@@ -187,7 +187,7 @@ def _sweep(base: BeamOptions, widths: Iterable[int], alphas: Iterable[float]) ->
 
 
 def _search(memo: Memo, input: Input, index: int, run: _SweptSetting) -> None:
-    memo.asked, before, began = run.rows, memo.seconds, time.perf_counter()
+    memo.requested_rows, before, began = run.rows, memo.seconds, time.perf_counter()
     ((_, result),) = beam_results(memo, [input], run.options, index)
     run.own_seconds += time.perf_counter() - began - (memo.seconds - before)
     run.outputs.append(result.text.strip())

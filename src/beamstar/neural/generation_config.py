@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.prefix_tree import PrefixNode
+from beamstar.search.loops import repeating
 from beamstar.search.scorer import Limits
 from beamstar.search.table import Table
-from beamstar.steering.rules.no_repeat import repeating
 
 
 class HonouredSettings(TypedDict, total=False):
@@ -157,7 +157,8 @@ class LogitsProcessors:
         """transformers applies the minimum length first, and only the search knows that length."""
         table.renormalize()
         if self.end_ids:
-            table.gain_without_end = _gain_without(table.dense(), list(self.end_ids))
+            for row, gain in enumerate(_gain_without(table.dense(), list(self.end_ids)).tolist()):
+                table.hints[row].gain_without_end = gain
 
     def _banned_after(self, tokens: list[int]) -> list[int]:
         banned = [word[-1] for word in self._bad_phrases if tokens[1 - len(word) :] == word[:-1]]

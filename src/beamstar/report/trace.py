@@ -10,7 +10,7 @@ from beamstar._support.options import checks_names
 from beamstar.analysis.forced_decoding import forced_log_probs, paired, reference_tokens
 from beamstar.io.files import FilePath
 from beamstar.report.pages import render, write_page
-from beamstar.report.tree import Branch, Drawing, draw, fall_off
+from beamstar.report.tree import Branch, Drawing, draw, first_dropped
 from beamstar.search.observer import Step
 from beamstar.search.options import SearchOptions
 from beamstar.search.problem import SearchProblem
@@ -73,7 +73,7 @@ class Trace:
         """What became of the reference."""
         if self.reference is None:
             return ""
-        depth = fall_off(self.root, self.reference)
+        depth = first_dropped(self.root, self.reference)
         if depth is None:
             outputs = [found.tokens for found in self.result.hypotheses] if self.result else []
             won = outputs[:1] == [self.reference]

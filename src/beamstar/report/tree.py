@@ -16,7 +16,7 @@ _MAX_OUTPUTS = 5
 
 @dataclass(eq=False)
 class Branch:
-    """A prefix. One that no step showed is the start of one that a step did."""
+    """A prefix that a step showed, or the start of such a prefix."""
 
     parent: "Branch | None"
     token: Token
@@ -56,7 +56,7 @@ class Branch:
         return min((b.log_prob for b in level if b.fate == "kept"), default=math.inf)
 
 
-def fall_off(root: Branch, reference: Sequence[Token]) -> int | None:
+def first_dropped(root: Branch, reference: Sequence[Token]) -> int | None:
     """The length of the reference's first prefix that the search did not keep."""
     kept = sum(branch.fate != "pruned" for branch in root.path(reference))
     return kept + 1 if kept < len(reference) else None
@@ -95,17 +95,17 @@ def draw(
         value = getattr(branch, ranked_by)
         return math.inf if math.isnan(value) else -value
 
-    ghost = None
-    if reference is not None and (depth := fall_off(root, reference)):
+    missing = None
+    if reference is not None and (depth := first_dropped(root, reference)):
         path = [root, *root.path(reference)]
         if len(path) <= depth:  # It was not even among the best of the pruned.
-            ghost = Branch(path[-1], reference[depth - 1], path[-1].step + 1, "pruned")
-        marks[ghost or path[depth]] = "reference lost"
+            missing = Branch(path[-1], reference[depth - 1], path[-1].step + 1, "pruned")
+        marks[missing or path[depth]] = "reference lost"
     while len(hidden) < MAX_DEPTH:
         level = [child for branch in level for child in branch.children.values()]
         shown = _choose(sorted((b for b in level if b.parent in rows), key=rank), marks)
         left_out = len(level) - len(shown)
-        shown += [ghost] if ghost and ghost.parent in rows else []
+        shown += [missing] if missing and missing.parent in rows else []
         if not shown and not level:
             return Drawing(boxes, hidden, False)
         above = {branch: rows[branch.parent or root] for branch in shown}
@@ -131,9 +131,9 @@ def _marks(
 
 
 def _choose(ranked: list[Branch], marks: dict[Branch, str]) -> list[Branch]:
-    room, shown = dict(_SHOWN), []
+    slots, shown = dict(_SHOWN), []
     for branch in ranked:
-        room[branch.fate] -= 1
-        if room[branch.fate] >= 0 or branch in marks:
+        slots[branch.fate] -= 1
+        if slots[branch.fate] >= 0 or branch in marks:
             shown.append(branch)
     return shown

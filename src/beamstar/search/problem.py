@@ -46,6 +46,14 @@ class SearchNode:
     def tokens(self) -> tuple[int, ...]:
         return tuple(node.token for node in self.path())
 
+    def last_tokens(self, count: int) -> list[int]:
+        """The last `count` of `tokens`, without a walk to the root."""
+        tokens, node = list[int](), self
+        while node.parent and len(tokens) < count:
+            tokens.append(node.token)
+            node = node.parent
+        return tokens[::-1]
+
 
 def check_scorer(scorer: object) -> None:
     """Refuse what is no Scorer, and say how to make it one."""
@@ -76,8 +84,8 @@ class SearchProblem:
         self.start_progress = progress = self.progress(start)
         self.is_constrained = bool(progress.descriptions) or not progress.complete
         self.is_guided = progress.guide is not None
-        self.hurried: dict[SearchNode, int] = {}
-        """The best token after a prefix, where it left no room to complete the output."""
+        self.overruled: dict[SearchNode, int] = {}
+        """A prefix's best token, where a grammar could not be completed in time after it."""
         self.end_ids = frozenset(scorer.end_ids)
         limits = scorer.limits(start)
         self.min_length = limits.min_length if options.min_length is None else options.min_length
@@ -152,13 +160,13 @@ class SearchProblem:
             log_prob=node.log_prob,
             score=score,
             finished=node.token in self.end_ids,
-            shortened=any(self.hurried.get(s.parent or s, s.token) != s.token for s in path),
+            shortened=any(self.overruled.get(s.parent or s, s.token) != s.token for s in path),
             token_log_probs=tuple(step.token_log_prob for step in path),
             extras=extras if any(extra is not None for extra in extras) else None,
         )
 
     def result(self, hypotheses: list[Hypothesis], unseen: float, stop_reason: str) -> Result:
-        """`unseen` bounds the score of every finished sequence that the search did not weigh."""
+        """`unseen` bounds the score of every finished sequence that the search did not score."""
         if not self.start_progress.exhaustive:
             unseen, stop_reason = math.inf, "exhausted" if stop_reason == "proved" else stop_reason
         best = hypotheses[0].score if hypotheses else -math.inf

@@ -1,7 +1,9 @@
 """One model call's scores, and the few things that searches and constraints do with them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,7 +23,7 @@ Array: TypeAlias = Any
 ROUNDING = 1e-4
 """A score this little above the scorer's maximum is rounding, and is read as the maximum."""
 
-_FEW = 8  # Python checks this many tokens sooner than NumPy does.
+_FEW = 8  # Up to this many tokens, a loop in Python checks them faster than NumPy.
 
 
 class Candidates(NamedTuple):
@@ -30,6 +32,18 @@ class Candidates(NamedTuple):
     rows: NDArray[np.int64]
     tokens: NDArray[np.int64]
     log_probs: NDArray[np.float64]  # of the token alone
+
+
+@dataclass(slots=True)
+class RowHints:
+    """What a search needs to know of a row, and cannot read from its scores."""
+
+    masked_end_score: float = -math.inf
+    """The best end token's score, where a missing phrase has masked the end tokens."""
+    word_boundary_tokens: NDArray[np.int64] | None = None
+    """Where the prefix ends with a required word, the tokens that do not extend that word."""
+    gain_without_end: float | None = None
+    """Where the model renormalises, what the other scores gain if the end tokens are forbidden."""
 
 
 class BadScore(BeamstarError):
@@ -49,7 +63,8 @@ class BadScore(BeamstarError):
 class Table:
     """The log-probabilities `values - shift[:, None]`, [rows, vocabulary], in host memory.
 
-    The shift spares a model a pass over its logits. Edits never touch an array that is not `owned`.
+    With the shift, a model need not normalise its logits. An array that is not `owned` is copied
+    before it is edited.
     """
 
     def __init__(
@@ -60,18 +75,15 @@ class Table:
         ceiling: float = 0.0,
         extras: Sequence[Extra] | None = None,
         owned: bool = True,
+        hints: defaultdict[int, RowHints] | None = None,
     ) -> None:
         self.values = values
         self.shift = np.zeros(len(values)) if shift is None else shift
         self.ceiling = ceiling
         self.extras = extras
         self.owned = owned
-        self.withheld: dict[int, float] = {}
-        """By row, the best score among the tokens given to `withhold`."""
-        self.closers: dict[int, NDArray[np.int64]] = {}
-        """For a row that ends on a required word, the tokens that keep that word whole."""
-        self.gain_without_end: NDArray[np.float64] | None = None
-        """By row, what renormalising adds to the other scores if the end tokens are forbidden."""
+        self.hints = defaultdict(RowHints) if hints is None else hints
+        """By row. A Scorer that makes a table from another's passes these on."""
 
     @staticmethod
     def checked(
@@ -107,10 +119,10 @@ class Table:
         from beamstar.search.top_k import best_extensions
 
         values, peaks = self._with_peaks()
-        rows, tokens, log_probs, sound = best_extensions(
+        rows, tokens, log_probs, is_valid = best_extensions(
             values, self.shift, peaks, first, totals, count, self.ceiling, ROUNDING
         )
-        if not sound:
+        if not is_valid:
             raise BadScore(first + int(rows[0]), int(tokens[0]), float(log_probs[0]))
         return Candidates(rows, tokens, log_probs)
 
@@ -131,15 +143,15 @@ class Table:
     def pick(self, row: int, tokens: Sequence[int] | NDArray[np.integer]) -> NDArray[np.float64]:
         """The scores of some tokens of a row."""
         log_probs = self._read(row, self._index(tokens)) - self.shift[row]
-        sound = log_probs <= self.ceiling + ROUNDING
-        if not sound.all():
-            place = int(sound.argmin())
+        is_valid = log_probs <= self.ceiling + ROUNDING
+        if not is_valid.all():
+            place = int(is_valid.argmin())
             raise BadScore(row, int(tokens[place]), float(log_probs[place]))
         return np.minimum(log_probs, self.ceiling)
 
-    def best_closer(self, row: int) -> list[int]:
-        """The best of a row's `closers`, if it has any."""
-        tokens = self.closers.get(row)
+    def best_word_boundary(self, row: int) -> list[int]:
+        """The best of a row's `word_boundary_tokens`, if it has any."""
+        tokens = self.hints[row].word_boundary_tokens
         return [] if tokens is None else [int(tokens[self.pick(row, tokens).argmax()])]
 
     def dense(self) -> NDArray[np.floating]:
@@ -154,20 +166,20 @@ class Table:
     def ban_early_end(self, row: int, end_ids: Sequence[int]) -> None:
         """Forbid the end tokens, for a minimum length."""
         self.ban(row, end_ids)
-        if self.gain_without_end is not None:
-            self.shift[row] -= self.gain_without_end[row]
+        if gain := self.hints[row].gain_without_end:
+            self.shift[row] -= gain
 
     def add(self, row: int, tokens: Tokens, amounts: float | NDArray[np.floating]) -> None:
         """Add to the scores of some distinct tokens. None may pass `ceiling`."""
         if len(tokens):
             self._edit()[row, self._index(tokens)] += amounts
 
-    def withhold(self, row: int, tokens: Sequence[int]) -> None:
-        """Forbid some tokens, and remember how much the model wanted them."""
-        if len(tokens):
-            index = self._index(tokens)
+    def mask_end(self, row: int, end_ids: Sequence[int]) -> None:
+        """Forbid the end tokens, and keep the best of their scores in the row's hints."""
+        if len(end_ids):
+            index, hints = self._index(end_ids), self.hints[row]
             best = float(self._read(row, index).max() - self.shift[row])
-            self.withheld[row] = max(best, self.withheld.get(row, -math.inf))
+            hints.masked_end_score = max(best, hints.masked_end_score)
             self._edit()[row, index] = -math.inf
 
     def allow(self, row: int, tokens: Tokens) -> None:
@@ -181,13 +193,13 @@ class Table:
         values[row, index] = kept
 
     def force(self, row: int, tokens: Tokens) -> None:
-        """Forbid all but some tokens, and make those free."""
+        """Forbid all but some tokens, and give those a score of 0."""
         values = self._edit()
         values[row] = -math.inf
         values[row, self._index(tokens)] = 0.0
         self.shift[row] = 0.0
-        if self.gain_without_end is not None:
-            self.gain_without_end[row] = 0.0
+        if self.hints[row].gain_without_end:
+            self.hints[row].gain_without_end = 0.0
 
     def renormalize(self) -> None:
         """Make each row that has any probability sum to 1."""
@@ -226,8 +238,8 @@ class Table:
 class PeakedTable(Table):
     """A `Table` with a bound on each block of `PEAK_BLOCK` values, so that `top` reads few of them.
 
-    Whoever takes `values` may raise one, so that drops the peaks. A row that holds NaN must have a
-    shift of NaN.
+    Reading `values` discards these bounds, because the caller may raise a score. A row that holds
+    NaN must have a shift of NaN.
     """
 
     def __init__(

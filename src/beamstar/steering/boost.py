@@ -2,17 +2,17 @@
 
 A token of a phrase that costs `c`, which is minus its log-probability, gains `c·w / (c + w)` under
 the weight `w`. That is less than the weight, and less than the cost. So no token scores above 0,
-which keeps the searches' bounds tight, and what the model finds far-fetched stays costly.
+which keeps the searches' bounds tight, and a very unlikely phrase stays unlikely.
 
-The gain is lent token by token, so that the phrase stays in the beam, and is taken back if the
-phrase is left, or if its last word goes on. With a weight of 12:
+A partial match gets its bonus token by token, so that the phrase stays in the beam. The bonus is
+subtracted again if the phrase is abandoned, or if its last word continues. With a weight of 12:
 
     token          " Gad"    "are"    "ne"    " swine"        or, after "are":   "s"
     the model's      -6       -4      -0.1      -1                               -3
     boosted          -2       -1        0       -1                              -10
 
 Where phrases overlap, an output gets the best sum of phrases that do not. A start of a phrase
-gains nothing if it has just been written: a model is quick to repeat itself without help.
+gains nothing if it has just been written: models repeat themselves even without a bonus.
 """
 
 import math
@@ -26,6 +26,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.options import check_many, check_number, checks_names
+from beamstar.search.loops import repeating
 from beamstar.search.problem import check_scorer
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Table
@@ -42,8 +43,8 @@ from beamstar.steering.token_trie import TokenTrie
 from beamstar.steering.wrapper import Wrapper
 
 _NO_SPACE = "("  # Stands for every context after which a word takes no space.
-_RECENT = 16  # Tokens. A start of a phrase that stands among them has just been written.
-_TINY = 1e-30  # Keeps a sure token from dividing by 0.
+_RECENT = 16  # Tokens. A start of a phrase that occurs among them has just been written.
+_TINY = 1e-30  # Keeps a log-probability of 0 from being divided by.
 
 _Numbers: TypeAlias = NDArray[np.floating] | float
 
@@ -111,11 +112,11 @@ class _PhraseNode(TokenTrie[tuple[float, bool]]):
 
 
 class _PhraseMatch(NamedTuple):
-    """A phrase that is under way."""
+    """A partial match of a phrase."""
 
     node: _PhraseNode
     log_probs: tuple[float, ...]  # The model's, of its tokens so far.
-    earned_before: float
+    confirmed_before: float
 
 
 @dataclass(eq=False)
@@ -124,9 +125,9 @@ class _Gains:
 
     starts: _PhraseNode  # The phrases as they are spelled at this place.
     matches: list[_PhraseMatch]
-    earned: float  # By whole phrases.
+    confirmed: float  # By whole phrases.
     at_word_end: float  # The same, if the next token ends the word.
-    lent: float  # All that the output's score includes.
+    applied: float  # With partial matches: all that the output's score includes.
     recent: tuple[int, ...] = ()
     next_log_probs: list[NDArray[np.float32]] | None = None  # Of `starts`, then of each match.
 
@@ -134,12 +135,6 @@ class _Gains:
 def gain(log_probs: Iterable[_Numbers], weight: _Numbers) -> _Numbers:
     """What some tokens of a phrase gain in all."""
     return sum(weight / (1 - weight / (each - _TINY)) for each in log_probs)
-
-
-def repeating(tokens: tuple[int, ...], length: int) -> list[int]:
-    """The next tokens that would repeat a run: each has followed a copy of the last `length`."""
-    places, last = range(length, len(tokens)), tokens[len(tokens) - length :]
-    return sorted({tokens[place] for place in places if tokens[place - length : place] == last})
 
 
 class Boosted(Wrapper):
@@ -186,53 +181,57 @@ class Boosted(Wrapper):
         gains.next_log_probs = []
         for match in matches:
             log_probs = np.minimum(table.pick(row, match.node.tokens), 0).astype(np.float32)
-            repeats = repeating(gains.recent, len(match.log_probs))
+            repeats = repeating(gains.recent, len(match.log_probs) + 1)
             log_probs[match.node.places(repeats)] = 0  # What costs nothing gains nothing.
             gains.next_log_probs.append(log_probs)
-        loans = np.zeros(table.width)  # Over what the output has then earned.
+        bonuses = np.zeros(table.width)  # For partial matches, on top of whole phrases.
         for match, log_probs in zip(matches, gains.next_log_probs, strict=True):
             tokens = match.node.tokens
             weights = match.node.weights if is_last else match.node.best_weights
-            loan = gain([*match.log_probs, log_probs.astype(float)], weights)
+            bonus = gain([*match.log_probs, log_probs.astype(float)], weights)
             if match.node is not gains.starts:
-                earned = [self._earned_after(gains, token) for token in tokens.tolist()]
-                loan += match.earned_before - np.array(earned)
-            loans[tokens] = np.maximum(loans[tokens], loan)
+                confirmed = [self._confirmed_after(gains, token) for token in tokens.tolist()]
+                bonus += match.confirmed_before - np.array(confirmed)
+            bonuses[tokens] = np.maximum(bonuses[tokens], bonus)
         for match in matches:
-            table.add(row, match.node.tokens, loans[match.node.tokens])
-            loans[match.node.tokens] = 0
-        table.shift[row] += gains.lent - gains.at_word_end
-        if gains.at_word_end > gains.earned:
-            table.add(row, self._word_continuations, gains.earned - gains.at_word_end)
-        if row in table.withheld:
-            table.withheld[row] += gains.at_word_end - gains.lent
+            table.add(row, match.node.tokens, bonuses[match.node.tokens])
+            bonuses[match.node.tokens] = 0
+        table.shift[row] += gains.applied - gains.at_word_end
+        if gains.at_word_end > gains.confirmed:
+            table.add(row, self._word_continuations, gains.confirmed - gains.at_word_end)
+        if row in table.hints:
+            table.hints[row].masked_end_score += gains.at_word_end - gains.applied
 
     def _after(self, gains: _Gains, token: int) -> _Gains:
-        earned = at_word_end = lent = self._earned_after(gains, token)
+        confirmed = at_word_end = applied = self._confirmed_after(gains, token)
         open_matches = []
-        matches = [_PhraseMatch(gains.starts, (), earned), *gains.matches]
+        matches = [_PhraseMatch(gains.starts, (), confirmed), *gains.matches]
         for match, log_probs in zip(matches, gains.next_log_probs or (), strict=True):
             if node := match.node.children.get(token):
                 so_far = *match.log_probs, float(log_probs[match.node.tokens.searchsorted(token)])
-                lent = max(lent, match.earned_before + float(gain(so_far, node.best_weight)))
+                applied = max(
+                    applied, match.confirmed_before + float(gain(so_far, node.best_weight))
+                )
                 if node.weight:
-                    whole = match.earned_before + float(gain(so_far, node.weight))
+                    whole = match.confirmed_before + float(gain(so_far, node.weight))
                     at_word_end = max(at_word_end, whole)
-                    earned = earned if node.needs_word_end else max(earned, whole)
+                    confirmed = confirmed if node.needs_word_end else max(confirmed, whole)
                 if node.children:
-                    open_matches.append(_PhraseMatch(node, so_far, match.earned_before))
+                    open_matches.append(_PhraseMatch(node, so_far, match.confirmed_before))
         recent = (*gains.recent, token)[-_RECENT:]
-        return _Gains(self._starts(gains, token), open_matches, earned, at_word_end, lent, recent)
+        return _Gains(
+            self._starts(gains, token), open_matches, confirmed, at_word_end, applied, recent
+        )
 
-    def _earned_after(self, gains: _Gains, token: int) -> float:
-        if gains.at_word_end > gains.earned and self._continues_word[token]:
-            return gains.earned
+    def _confirmed_after(self, gains: _Gains, token: int) -> float:
+        if gains.at_word_end > gains.confirmed and self._continues_word[token]:
+            return gains.confirmed
         return gains.at_word_end
 
     @cached_property
     def _continues_word(self) -> NDArray[np.bool_]:
         continues = np.array([bool(piece) for piece in self.text_tokenizer.pieces])
-        continues[self._speller.word_closers] = False
+        continues[self._speller.word_boundary_tokens] = False
         return continues
 
     @cached_property
@@ -275,7 +274,4 @@ def _on_host(table: Table) -> Table:
     """A table whose `shift` can be used."""
     if isinstance(table.values, np.ndarray):
         return table
-    copy = Table(table.dense(), ceiling=table.ceiling, extras=table.extras)
-    copy.withheld, copy.closers = table.withheld, table.closers
-    copy.gain_without_end = table.gain_without_end
-    return copy
+    return Table(table.dense(), ceiling=table.ceiling, extras=table.extras, hints=table.hints)

@@ -11,7 +11,7 @@ from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import ConstraintProgress, combined
 from beamstar.search.problem import check_scorer
 from beamstar.search.scorer import Input, Limits, Scorer, State
-from beamstar.search.table import Table
+from beamstar.search.table import RowHints, Table
 from beamstar.steering.wrapper import Wrapper, constrains
 
 _CONSTRAIN_THE_WHOLE = "this member's constraints would be lost: constrain the fused scorer instead"
@@ -26,8 +26,8 @@ def fuse(
     Args:
         weighted: Pairs of a Scorer and its weight, from 0 up. The first gives the tokens and the
             text. Each other one has the same tokens, or has whole words, as an n-gram model does.
-        unknown: The log-probability of a word that a model of whole words lacks. One of over six
-            bytes pays in proportion to its length.
+        unknown: The log-probability of a word that a model of whole words lacks. For a word of over
+            six bytes, it is multiplied in proportion to the length.
         word_bonus: Added to each word's log-probability under a model of whole words, up to 0. It
             keeps fusion from favouring fewer words.
     """
@@ -82,7 +82,7 @@ class Fusion(Wrapper):
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         def inputs_of(member: Scorer) -> Sequence[Input]:
-            # A language model beside a translator must not take the source for its own past.
+            # A language model beside a translator must not read the source as its own context.
             afresh = member.continues_input and not self.continues_input
             return [""] * len(inputs) if afresh else inputs
 
@@ -101,12 +101,21 @@ class Fusion(Wrapper):
             table.top(0, np.zeros(len(states)), 1)  # A sum could hide one member's bad score.
         total = sum(w * table.dense() for w, table in zip(self.weights, tables, strict=True))
         fused = Table(total, ceiling=self.max_log_prob, extras=tables[0].extras)
-        fused.closers = {row: tokens for table in tables for row, tokens in table.closers.items()}
-        for row in {row for table in tables for row in table.withheld}:
+        for row in {row for table in tables for row in table.hints}:
+            fused.hints[row] = self._fused_hints(tables, row)
+        return fused
+
+    def _fused_hints(self, tables: list[Table], row: int) -> RowHints:
+        """They have no `gain_without_end`, since the sum is not renormalised."""
+        fused, masked = RowHints(), [table.hints[row].masked_end_score for table in tables]
+        if max(masked) > -math.inf:
             ends = [
-                max([t.withheld.get(row, -math.inf), *t.pick(row, self.end_ids)]) for t in tables
+                max([m, *t.pick(row, self.end_ids)]) for m, t in zip(masked, tables, strict=True)
             ]
-            fused.withheld[row] = float(np.dot(self.weights, ends))
+            fused.masked_end_score = float(np.dot(self.weights, ends))
+        for table in tables:
+            if (tokens := table.hints[row].word_boundary_tokens) is not None:
+                fused.word_boundary_tokens = tokens
         return fused
 
     def limits(self, state: State) -> Limits:

@@ -70,7 +70,7 @@ class Speller:
         return self.tokenizer.boundary(self._preceding_text(input))
 
     @cached_property
-    def word_closers(self) -> NDArray[np.int64]:
+    def word_boundary_tokens(self) -> NDArray[np.int64]:
         """The tokens that show that the word before them has ended."""
         return np.union1d(self.tokenizer.word_breaks, np.array(self.end_ids, np.int64))
 

@@ -78,7 +78,7 @@ class WordModel:
 
     @cached_property
     def word_starts(self) -> WordStarts:
-        """With scores that no word passes, in any context."""
+        """With upper bounds on the words' scores in any context."""
         return self._starts_under(self._best_scores())
 
     def _starts_under(self, scores: NDArray[np.floating]) -> WordStarts:

@@ -1,15 +1,16 @@
 """A model of whole words as a Scorer over another model's subwords, for fusion.
 
-A word's score is known only when the word ends. Until then it pays on account: the best score of
-any word that starts so, or once none does, the score of an unknown word, which grows with its
-length. The next token pays the rest. With "cat" at -6, "cats" at -8 and unknown words at -15:
+A word's score is known only when the word ends. Until then it gets a look-ahead score: the best of
+any word that starts so, or once none does, that of an unknown word, which falls with its length.
+The token that ends the word adds the difference. With "cat" at -6, "cats" at -8 and unknown words
+at -15, and if each word scores its best:
 
     token       " ca"   "ts"   " zz"   "-"   "cat"
-    it pays      -6      -2     -15    -15    -6        if each word scores its best
+    its score    -6      -2     -15    -15    -6
     in all       -6      -8     -23    -38   -44
 
-A word ends at any mark. A hyphen that joins two words, which the model does not know as one, pays
-as an unknown word, and at once: were it free, it would put off the next word's payment by a step,
+A word ends at any punctuation. A hyphen between two words that the model does not know as one is
+scored at once as an unknown word. If it were free, it would delay the next word's cost by a step,
 and so push the same text with a space out of the beam. No token scores above 0, so proofs hold.
 """
 
@@ -39,7 +40,7 @@ from beamstar.steering.word_model import (
 )
 
 USUAL_WORD_LENGTH = 6
-"""An unknown word that is longer pays in proportion, so that gluing two saves nothing. Length is
+"""A longer unknown word costs more in proportion, so that joining two saves nothing. Length is
 in bytes, since a letter of some scripts takes a model several tokens."""
 
 _MARK = 1  # The byte that stands for a mark outside ASCII.
@@ -83,7 +84,7 @@ def _subwords_of(tokenizer: Tokenizer) -> _Subwords:
 class WordScorer(Scorer):
     """`words` scores the text that the tokens of `subwords` spell.
 
-    Under `starts` that a word can pass, what it overpaid is taken off the next words' payments.
+    If a word scores above its look-ahead in `starts`, the difference is added to the next words.
     """
 
     def __init__(
@@ -100,52 +101,52 @@ class WordScorer(Scorer):
         tokenizer = subwords.text_tokenizer
         self._pieces, self._subwords = tokenizer.pieces, _subwords_of(tokenizer)
         self._word_starts = starts or self.model.word_starts
-        self._first_payments = np.zeros(len(self._pieces), np.float32)
-        # Where every token is a word, none grows, and the next token pays for it whole.
+        self._first_scores = np.zeros(len(self._pieces), np.float32)
+        # Where every token is a word, there is no look-ahead: the next token gets the word's score.
         tokens = self._subwords.after_space[: 0 if tokenizer.has_whole_words else None]
-        payments = self._on_account("", tokens)
-        self._first_payments[tokens] = np.where(self._subwords.is_mark[tokens], 0, payments)
+        scores = self._look_ahead("", tokens)
+        self._first_scores[tokens] = np.where(self._subwords.is_mark[tokens], 0, scores)
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         texts = [input if isinstance(input, str) else "" for input in inputs]
-        return [_Unspaced(self, state, b"", 0.0) for state in self.model.start(texts)]
+        return [_WordState(self, state, b"", 0.0) for state in self.model.start(texts)]
 
-    def log_probs(self, states: Sequence["_Unspaced"]) -> NDArray[np.floating]:
+    def log_probs(self, states: Sequence["_WordState"]) -> NDArray[np.floating]:
         rows, joined = np.empty((len(states), len(self._pieces)), np.float32), self._subwords.joined
         for row, state in zip(rows, states, strict=True):
             score, after = state.ended
-            np.add(self._first_payments, np.float32(score - state.paid), out=row)
-            row[joined] = self._joined_scores(state, joined) - state.paid
+            np.add(self._first_scores, np.float32(score - state.applied), out=row)
+            row[joined] = self._joined_scores(state, joined) - state.applied
             end = self.model.end(after)
             end = self.unknown if end == -math.inf else min(end, 0)
-            row[list(self.end_ids)] = score + end - state.paid
+            row[list(self.end_ids)] = score + end - state.applied
         return np.minimum(rows, self.max_log_prob, out=rows)
 
-    def advance(self, states: Sequence["_Unspaced"], tokens: Sequence[int]) -> list[State]:
+    def advance(self, states: Sequence["_WordState"], tokens: Sequence[int]) -> list[State]:
         return [self._after(state, int(token)) for state, token in zip(states, tokens, strict=True)]
 
-    def _after(self, state: "_Unspaced", token: int) -> "_Unspaced":
+    def _after(self, state: "_WordState", token: int) -> "_WordState":
         piece, (score, after) = self._pieces[token], state.ended
         if piece[:1].isspace() or not piece:
-            payment = score - state.paid + float(self._first_payments[token])
+            change = score - state.applied + float(self._first_scores[token])
         else:
-            payment = float(self._joined_scores(state, np.array([token]))[0]) - state.paid
-        paid = state.paid + min(payment, self.max_log_prob)
-        if paid == -math.inf:  # No search gets here, but a reference that is being scored may.
-            return _Unspaced(self, after, b"", 0.0)
+            change = float(self._joined_scores(state, np.array([token]))[0]) - state.applied
+        applied = state.applied + min(change, self.max_log_prob)
+        if applied == -math.inf:  # No search gets here, but a reference that is being scored may.
+            return _WordState(self, after, b"", 0.0)
         is_long = len(state.text) > _LONGEST_RUN and self._subwords.is_mark[token]
         if piece[:1].isspace() or not piece or is_long:
-            return _Unspaced(self, after, piece.lstrip(), paid - score)
-        return _Unspaced(self, state.before, state.text + piece, paid)
+            return _WordState(self, after, piece.lstrip(), applied - score)
+        return _WordState(self, state.before, state.text + piece, applied)
 
-    def _joined_scores(self, state: "_Unspaced", tokens: NDArray[np.int64]) -> NDArray[np.float64]:
-        """What the text since the last space would have paid in all, after each joined token."""
+    def _joined_scores(self, state: "_WordState", tokens: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The total score of the text since the last space, after each joined token."""
         text = state.characters
-        scores = self._on_account(text, tokens)
+        scores = self._look_ahead(text, tokens)
         last = (parts_of(text) or [""])[-1] if text and is_word_character(text[-1]) else ""
         if head := text.removesuffix(last):  # It is one word such as "well-known", or several.
             is_known = walk(self._word_starts.trie, _spelled(text)) != OUTSIDE
-            several = state.head(head) + self._on_account(last, tokens)
+            several = state.head(head) + self._look_ahead(last, tokens)
             if head[-1] in JOINERS and head[-2:-1].isalpha():
                 several += self.unknown
             scores = np.maximum(scores, several) if is_known else several
@@ -154,7 +155,7 @@ class WordScorer(Scorer):
             ended[self._subwords.is_hyphen[tokens]] += self.unknown
         return np.where(self._subwords.is_mark[tokens], np.maximum(scores, ended), scores)
 
-    def _on_account(self, start: str, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
+    def _look_ahead(self, start: str, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
         """The most that a word can score which begins with `start` and then each token."""
         scores, starts = np.empty(len(tokens)), self._word_starts
         node = walk(starts.trie, _spelled(start)) if start else ROOT
@@ -179,13 +180,13 @@ def _spelled(text: str) -> bytes:
 
 
 @dataclass(frozen=True, eq=False)
-class _Unspaced:
-    """The word model's state at the last space, the text since then, and what that has paid."""
+class _WordState:
+    """The word model's state at the last space, the text since then, and its score so far."""
 
     owner: WordScorer
     before: State
     text: bytes
-    paid: float
+    applied: float
 
     @cached_property
     def ended(self) -> tuple[float, State]:
@@ -194,7 +195,7 @@ class _Unspaced:
 
     @cached_property
     def characters(self) -> str:
-        """The text up to any unfinished character. A stray byte is a symbol, which pays."""
+        """The text up to any unfinished character. A stray byte is scored as a symbol."""
         return codecs.getincrementaldecoder("utf-8")("replace").decode(self.text)
 
     def head(self, text: str) -> float:

@@ -35,8 +35,8 @@ class DeviceTable(Table):
 
     def ban_early_end(self, row: int, end_ids: Sequence[int]) -> None:
         self.ban(row, end_ids)
-        if self.gain_without_end is not None:
-            self.values[row] += float(self.gain_without_end[row])
+        if gain := self.hints[row].gain_without_end:
+            self.values[row] += gain
 
     def add(self, row: int, tokens: Tokens, amounts: float | NDArray[np.floating]) -> None:
         if len(tokens):

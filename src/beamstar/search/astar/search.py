@@ -133,7 +133,7 @@ def improve(
     unseen = search.queue.bound()
     if first and first.bound is not None:
         unseen = min(unseen, first.bound)
-    # Where nothing ends in time, the first pass's prefixes stand in.
+    # Where nothing ends in time, the first pass's unfinished prefixes are returned.
     result = problem.result(search.best or known, unseen, stop_reason)
     if first is None:
         return result

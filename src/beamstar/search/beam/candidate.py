@@ -10,9 +10,9 @@ Candidate: TypeAlias = tuple[float, int, int, float]
 
 
 class Outcome(NamedTuple):
-    """What a step did besides keeping `live`. `dropped` extends `parents`."""
+    """What became of the candidates that did not stay live."""
 
     ended: list[SearchNode]
     dropped: list[Candidate]
-    parents: list[SearchNode]
-    hopeless: Sequence[SearchNode] = ()
+    parents: list[SearchNode]  # The beam before the step, to which the rows of `dropped` refer.
+    stopped: Sequence[SearchNode] = ()  # They got a slot, and the stop rule then dropped them.

@@ -4,7 +4,7 @@ Text that the grammar forces is written as the tokenizer spells it. Other spelli
 beam with copies of one text, so they are dropped, and go into the bound.
 
 A prefix *fits* if a way is known to complete it within `max_length`. After `{"name": "Jo`, with
-room for 7 more tokens:
+7 tokens left:
 
     anna    needs `",` ` "` `age` `":` ` 0` `}` and the end token: 8 in all     moves back
     ",      needs one fewer                                                    gets the slot
@@ -74,7 +74,7 @@ class Guidance:
             else:
                 unfit.append(candidate)
                 if row not in seen_rows:
-                    self.problem.hurried[live[row]] = token
+                    self.problem.overruled[live[row]] = token
             seen_rows.add(row)
         if not unfit or not self.closing:
             return ranked

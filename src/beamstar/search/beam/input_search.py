@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import zip_longest
 
-from beamstar.search.beam.banked import BankedBeam
 from beamstar.search.beam.candidate import Outcome
 from beamstar.search.beam.standard import Beam
 from beamstar.search.beam.stochastic import SamplingBeam
@@ -16,7 +15,7 @@ from beamstar.search.problem import SearchNode, SearchProblem
 from beamstar.search.result import Result
 
 SPELLINGS = 4
-"""Under a grammar, a beam may need this many slots for each text, since spellings share them."""
+"""Under a grammar, one text may take this many slots of a beam, each with different tokens."""
 
 
 class InputSearch:
@@ -33,8 +32,7 @@ class InputSearch:
 
     def _start(self) -> None:
         problem, options = self.problem, self.options
-        requires = problem.start_progress.tokens_left > 0
-        kind = SamplingBeam if options.sample else BankedBeam if requires else Beam
+        kind = SamplingBeam if options.sample else Beam
         width = options.beam_width // options.groups
         self.beams = [kind(problem, options, width) for _ in range(options.groups)]
         self.open = [] if problem.is_infeasible else self.beams
@@ -93,9 +91,9 @@ class InputSearch:
         return sorted(list(distinct.values())[: self.options.n_best], key=self._order)
 
     def _order(self, pair: tuple[float, SearchNode]) -> tuple[bool, float]:
-        """Best first. A prefix that only stands in comes after what has finished."""
-        stands_in = not (self.beams[0].cut_competes or self.options.sample)
-        return stands_in and pair[1].token not in self.problem.end_ids, -pair[0]
+        """Best first. Unless the stop rule lets them compete, cut prefixes come last."""
+        finished_first = not (self.beams[0].stop_rule.cut_competes or self.options.sample)
+        return finished_first and pair[1].token not in self.problem.end_ids, -pair[0]
 
     def _show(self, observer: Observer, outcomes: list[Outcome]) -> bool:
         prefixes = self.problem.prefixes
@@ -104,9 +102,9 @@ class InputSearch:
             for outcome in outcomes
             for _, row, token, log_prob in outcome.dropped[: 2 * self.options.beam_width]
         ]
-        pruned += [node for outcome in outcomes for node in outcome.hopeless]
-        standing = [node for beam in self.beams for node in beam.contenders()]
-        standing += [node for _, node in self._earlier]
+        pruned += [node for outcome in outcomes for node in outcome.stopped]
+        contenders = [node for beam in self.beams for node in beam.contenders()]
+        contenders += [node for _, node in self._earlier]
         may_restart = self.options.beam_width < self._widest
         step = Step(
             input=self.problem.index,
@@ -114,7 +112,7 @@ class InputSearch:
             kept=prefixes([node for beam in self.open for node in beam.live]),
             pruned=prefixes(sorted(pruned, key=lambda node: -node.log_prob)),
             finished=prefixes([node for outcome in outcomes for node in outcome.ended]),
-            shared=() if may_restart else common_prefix([node.tokens() for node in standing]),
+            shared=() if may_restart else common_prefix([node.tokens() for node in contenders]),
         )
         observer(step)
         return step.cancelled

@@ -1,4 +1,4 @@
-"""A number that follows an input's content, so that its samples do not depend on the batch."""
+"""A seed made from an input's content, so that its samples do not depend on the batch."""
 
 import zlib
 from collections.abc import Mapping, Set
@@ -9,7 +9,7 @@ _DEEPEST = 6  # An object may refer to itself.
 
 
 def salt_of(input: object, index: int) -> int:
-    """A checksum of an input. One that shows no content gets that of its place in the list."""
+    """A checksum of an input. If its content cannot be read, that of its index in the list."""
     if input is None:
         return 0
     content = _content(input, _DEEPEST)

@@ -8,56 +8,39 @@ A step at width 2, where `$` ends a sequence. The best four extensions of the li
     2     "a dog"       -1.4    stays live
     3     "a $"         -2.0    is dropped
 
-Whatever is dropped raises `pruned_bound`, on which `optimal` and `bound` rest.
+Whatever is dropped raises `pruned_bound`, on which `optimal` and `bound` rest. A `Ranking` orders
+the candidates, and a `StopRule` says when the beam is done.
 """
 
-import math
-import warnings
 from collections import Counter
 from collections.abc import Hashable
 from itertools import compress
 
-import numpy as np
-
-from beamstar.errors import BeamstarWarning
-from beamstar.search.beam import stopping
-from beamstar.search.beam.candidate import Candidate, Outcome
+from beamstar.search.beam.banked import BankedRanking
+from beamstar.search.beam.candidate import Outcome
 from beamstar.search.beam.guidance import Guidance
+from beamstar.search.beam.ranking import Ranking
+from beamstar.search.beam.state import BeamState
+from beamstar.search.beam.stopping import stop_rule_for
 from beamstar.search.options import BeamOptions
 from beamstar.search.problem import SearchNode, SearchProblem
 from beamstar.search.scorer import State
 from beamstar.search.table import Extra, Table
 
 
-class Beam:
+class Beam(BeamState):
     """The beam search of transformers, step for step. See docs/methods/search.md."""
 
     def __init__(self, problem: SearchProblem, options: BeamOptions, width: int) -> None:
-        self.problem, self.options, self.width = problem, options, width
-        self.live, self.states = [SearchNode()], [problem.start]
-        self.length = 0
-        self.finished: list[tuple[float, SearchNode]] = []  # best first
-        self.capacity = max(width, options.n_best)
+        super().__init__(problem, options, width)
         self.guidance = Guidance(problem) if problem.is_guided else None
-        self.stop = options.stop_rule(problem.scorer.stops_early)
-        # Whether prefixes that are cut at `max_length` compete with finished sequences. Under a
-        # constraint, an output that ends is the one that was asked for.
-        self.cut_competes = self.stop != "safe" and not (
-            self.stop == "auto" and problem.is_constrained
-        )
-        self._shuns_loops = self.stop == "auto"
-        self.stop_reason = ""
-        self._steps_behind = 0  # for which every prefix has scored under a full n-best list
-        self.pruned_bound = -math.inf  # bounds the score of everything dropped so far
-        self._likeliest_ends: list[float] = []  # their log-probabilities, under a grammar
-        self._candidates: list[Candidate] = []
+        self.stop_rule, self.stop_reason = stop_rule_for(self), ""
+        has_phrases = problem.start_progress.tokens_left > 0
+        self._ranking = BankedRanking(self, self.stop_rule) if has_phrases else Ranking(self)
         self._extras: dict[int, Extra] = {}
-        self._unseen = -math.inf  # bounds the log-probability of this step's other extensions
-        # Enough candidates that `width` of them go on, however many end.
-        self._count = max(2, 1 + len(problem.end_ids)) * width
 
     def read(self, table: Table, at: int, rows: range) -> None:
-        """Take the candidates of some live `rows`, which stand in the table from row `at`."""
+        """Take the candidates of some live `rows`, which start at row `at` of the table."""
         if self.length < self.problem.min_length:
             for row in range(at, at + len(rows)):
                 table.ban_early_end(row, self.problem.scorer.end_ids)
@@ -68,12 +51,11 @@ class Beam:
                 dropped = self.guidance.narrow(table, place, row, self.live[row], self.states[row])
                 self.pruned_bound = max(self.pruned_bound, dropped)
         self.problem.expanded += len(rows)
-        proposed = self._propose(table, at, rows)
-        self._candidates += proposed
+        self._collect(table, at, rows)
 
     def step(self, taken: Counter[int] | None = None) -> Outcome:
         """Extend the beam. `taken` counts the tokens that earlier groups chose at this step."""
-        ranked, dropped = self._rank(taken)
+        ranked, dropped = self._ranking.rank(self, taken)
         if self.guidance:
             ranked = self.guidance.fitting_first(ranked, self.live, self.states, self.width)
         parents, end_ids, extra = self.live, self.problem.end_ids, self._extras.get
@@ -89,42 +71,27 @@ class Beam:
             else:
                 dropped.append(candidate)
         self.length += 1
-        best_dropped = max(self._unseen, -min(dropped)[0]) if dropped else self._unseen
-        self.pruned_bound = max(
-            self.pruned_bound, self.problem.upper_bound(best_dropped, self.length)
-        )
+        unranked = self._ranking.unranked_bound
+        self.raise_bound(max(unranked, -min(dropped)[0]) if dropped else unranked)
         self._advance(live, states)
         if ended:
             self._finish(ended)
-        hopeless = self._drop_hopeless()
-        self.stop_reason = self._reason_to_stop()
-        return Outcome(ended, dropped, parents, hopeless)
+        stopped = self._keep(self.stop_rule.keeps(self, ended))
+        self.stop_reason = self.stop_rule.reason(self)
+        return Outcome(ended, dropped, parents, stopped)
 
     def outputs(self) -> list[tuple[float, SearchNode]]:
-        """The scored sequences, best first. Prefixes stand in when nothing has ended.
+        """The scored sequences, best first, or the live prefixes if nothing has finished.
 
-        Where `cut_competes`, those cut at `max_length` rank among the finished.
+        The stop rule may let prefixes that were cut at `max_length` rank among the finished.
         """
-        if self.finished and not (self.cut_competes and self.stop_reason == "max_length"):
+        rule = self.stop_rule
+        if self.finished and not (rule.cut_competes and self.stop_reason == "max_length"):
             return self.finished
         complete = [self.problem.progress(state).complete for state in self.states]
-        cut = list(compress(self.live, complete))
-        if self.finished and self._shuns_loops:
-            cut = [node for node in cut if not stopping.loops(node)]
+        cut = [n for n in compress(self.live, complete) if not self.finished or rule.may_compete(n)]
         scored = self.finished + [(self.problem.score(node), node) for node in cut]
         return sorted(scored, key=lambda pair: -pair[0])
-
-    def _finish(self, ended: list[SearchNode]) -> None:
-        self.finished += [(self.problem.score(node), node) for node in ended]
-        self.finished.sort(key=lambda pair: -pair[0])
-        if self.guidance:  # Each text is listed once, in its best spelling.
-            best: dict[Hashable, tuple[float, SearchNode]] = {}
-            for pair in self.finished:
-                best.setdefault(self.problem.identity(pair[1].tokens()), pair)
-            self.finished = list(best.values())
-            log_probs = self._likeliest_ends + [node.log_prob for node in ended]
-            self._likeliest_ends = sorted(log_probs, reverse=True)[: self.options.n_best]
-        del self.finished[self.capacity :]
 
     def contenders(self) -> list[SearchNode]:
         """The nodes that may still be, or start, an output."""
@@ -134,38 +101,10 @@ class Beam:
         """A bound on the score of every finished sequence that is not among the outputs."""
         if not self.live or self.length == self.problem.max_length:
             return self.pruned_bound
-        best = max(node.log_prob for node in self.live)
-        return max(self.pruned_bound, self.problem.upper_bound(best, self.length))
+        return max(self.pruned_bound, self.problem.upper_bound(self.best_log_prob(), self.length))
 
-    def _propose(self, table: Table, at: int, rows: range) -> list[Candidate]:
-        totals = np.array([node.log_prob for node in self.live[rows.start : rows.stop]])
-        count, needed = (self._count + self._spare(n) for n in (len(rows), len(self.live)))
-        if len(self._candidates) < needed:
-            top = table.top(at, totals, count)
-        else:  # A wide beam takes many calls a step. Most of a later call's best are beaten.
-            self._candidates = sorted(self._candidates)[:needed]
-            top = table.top_above(at, totals, count, -self._candidates[-1][0])
-        keys = -(totals[top.rows] + top.log_probs)
-        columns = (keys, top.rows + rows.start, top.tokens, top.log_probs)
-        return list(zip(*(column.tolist() for column in columns), strict=True))
-
-    def _spare(self, rows: int) -> int:
-        """Further candidates, in place of those that other groups' choices may push down."""
-        return (self.options.beam_width - self.width) * rows
-
-    def _rank(self, taken: Counter[int] | None) -> tuple[list[Candidate], list[Candidate]]:
-        """The candidates in the order in which they get a slot, and those that may get none."""
-        ranked = self._take_best(sorted(self._candidates))
-        if taken:  # Hamming diversity (Vijayakumar et al. 2018)
-            cost = self.options.diversity
-            ranked.sort(key=lambda candidate: candidate[0] + cost * taken[candidate[2]])
-        return ranked, []
-
-    def _take_best(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Of this step's sorted candidates, those that one model call would have given."""
-        count, self._candidates = self._count + self._spare(len(self.live)), []
-        self._unseen = -candidates[count - 1][0] if len(candidates) >= count else -math.inf
-        return candidates[:count]
+    def _collect(self, table: Table, at: int, rows: range) -> None:
+        self._ranking.collect(self, table, at, rows)
 
     def _advance(self, live: list[SearchNode], parent_states: list[State]) -> None:
         self.live, self._extras = live, {}
@@ -175,61 +114,22 @@ class Beam:
             tokens = [node.token for node in live]
             self.states = self.problem.scorer.advance(parent_states, tokens) if live else []
 
-    def _drop_hopeless(self) -> list[SearchNode]:
-        """Drop the prefixes that can never enter a full n-best list, or only by looping."""
-        if len(self.finished) < self.options.n_best:
-            return []
-        problem, last = self.problem, self.finished[self.options.n_best - 1][0]
-        if self.stop == "safe":
-            most = np.array([n.log_prob for n in self.live]) + problem.headroom(self.length)
-            hopeful = (problem.best_case(most, self.length) > last).tolist()
-        elif self._shuns_loops and self.guidance:
-            # A grammar ends even a loop in time, and what it forces is dear enough that diluting it
-            # soon puts the loop ahead. So the loop must be likelier outright.
-            least = self._likeliest_ends[-1]
-            hopeful = [n.log_prob > least or not stopping.loops(n) for n in self.live]
-        elif self._shuns_loops:
-            hopeful = [problem.score(n) > last or not stopping.loops(n) for n in self.live]
-        else:
-            return []
-        hopeless = [node for node, keep in zip(self.live, hopeful, strict=True) if not keep]
-        if hopeless and self.stop != "safe":
-            best = max(node.log_prob for node in hopeless)
-            self.pruned_bound = max(self.pruned_bound, problem.upper_bound(best, self.length))
-        self.live = list(compress(self.live, hopeful))
-        self.states = list(compress(self.states, hopeful))
-        return hopeless
+    def _finish(self, ended: list[SearchNode]) -> None:
+        self.finished += [(self.problem.score(node), node) for node in ended]
+        self.finished.sort(key=lambda pair: -pair[0])
+        if self.guidance:  # Each text is listed once, in its best spelling.
+            best: dict[Hashable, tuple[float, SearchNode]] = {}
+            for pair in self.finished:
+                best.setdefault(self.problem.identity(pair[1].tokens()), pair)
+            self.finished = list(best.values())
+        del self.finished[self.capacity :]
 
-    def _reason_to_stop(self) -> str:
-        stop, problem, n_best = self.stop, self.problem, self.options.n_best
-        if self.finished and self.width == 1:
-            return "greedy"
-        if not self.live:
-            return (
-                stop if stop in ("safe", "auto") and len(self.finished) >= n_best else "exhausted"
-            )
-        if self.length == problem.max_length:
-            return "max_length"
-        if len(self.finished) >= n_best:
-            best, last = max(node.log_prob for node in self.live), self.finished[n_best - 1][0]
-            score = self.options.score(best, self.length)
-            if stop == "auto" and problem.upper_bound(best, self.length) <= last:
-                return "safe"
-            is_full = stop != "safe" and len(self.finished) == self.capacity
-            if is_full and (stop == "first" or score <= self.finished[-1][0]):
-                return stop
-            self._steps_behind = self._steps_behind + 1 if score <= last else 0
-        return self._reason_to_give_up()
-
-    def _reason_to_give_up(self) -> str:
-        if self.stop in ("safe", "auto") and self._steps_behind >= stopping.PATIENCE:
-            return "patience"
-        if self.length == stopping.LONGEST and self.problem.max_length > stopping.UNLIMITED:
-            warnings.warn(
-                f"the search stopped at {stopping.LONGEST:,} tokens, as it does when max_length is "
-                f"over {stopping.UNLIMITED:,}",
-                BeamstarWarning,
-                stacklevel=2,
-            )
-            return "patience"
-        return ""
+    def _keep(self, kept: list[bool] | None) -> list[SearchNode]:
+        """Keep only some live prefixes, and return the others."""
+        if kept is None or all(kept):
+            return []
+        dropped = [node for node, keep in zip(self.live, kept, strict=True) if not keep]
+        if not self.stop_rule.drops_only_losers:
+            self.raise_bound(max(node.log_prob for node in dropped))
+        self.live, self.states = list(compress(self.live, kept)), list(compress(self.states, kept))
+        return dropped

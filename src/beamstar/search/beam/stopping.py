@@ -1,36 +1,177 @@
-"""When a beam stops looking further.
+"""When a beam stops, and which prefixes it drops before then: one class for each `stop` option.
 
-With `alpha` above 0, a prefix that goes on with sure tokens dilutes what it has paid so far. A
-neural model is sure of a loop, so far past the natural end the loop scores best:
+With `alpha` above 0, each further near-certain token raises a prefix's normalised score. A neural
+model is nearly certain of a loop's tokens, so far past the natural end the loop scores best:
 
     "Das Kabinett hat den Bericht veröffentlicht. $"                    -1.05   finished
     "Das Kabinett hat den Bericht veröffentlicht. &#160;"               -1.62
     "Das Kabinett hat den Bericht veröffentlicht. &#160; ... &#160;"    -0.98   nine times
 
-`safe` follows it there. `auto` stops where transformers does, or sooner where `safe` can, and drops
-a prefix that loops while it is behind the n-best list.
+`safe` returns that loop. `auto` stops where transformers does, or sooner where `safe` can, and
+drops a prefix that loops while it scores below the n-best list.
 """
 
+import warnings
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from beamstar.errors import BeamstarWarning
+from beamstar.search.beam.state import BeamState
+from beamstar.search.loops import LOOP_WINDOW, ends_in_loop
 from beamstar.search.problem import SearchNode
 
 PATIENCE = 2000
-"""`safe` gives up once every prefix has been behind a full n-best list for this many steps."""
+"""`safe` and `auto` give up after every prefix has scored below the n-best list for so long."""
 UNLIMITED, LONGEST = 1_000_000, 10_000
 """A `max_length` over the first stands for no limit. The beam then gives up at the second."""
 
-# A loop is a run of up to _LONGEST_PERIOD tokens that comes twice, with at least _LEAST_REPEATED
-# tokens repeated. News text has almost none: "New York, New York" repeats 2.
-_LONGEST_PERIOD, _LEAST_REPEATED = 48, 8
+
+class StopRule(ABC):
+    """Serves one beam."""
+
+    name: str
+    drops_prefixes = False
+    """Whether a beam that empties with a full n-best list has met the rule."""
+    drops_only_losers = False
+    """Whether what `keeps` rejects is proved not to enter the n-best list."""
+
+    def __init__(self, beam: BeamState) -> None:
+        self.cut_competes = True
+        """Whether prefixes that are cut at `max_length` compete with finished sequences."""
+        self.deadline: int | None = None
+        """Past this length, the beam stops as soon as its n-best list is full."""
+
+    def set_deadline(self, length: int) -> None:
+        self.deadline, self.cut_competes = length, False
+
+    def keeps(self, beam: BeamState, ended: list[SearchNode]) -> list[bool] | None:
+        """For each live prefix, whether it stays; None keeps all. `ended` have just finished."""
+        return None
+
+    def may_compete(self, cut: SearchNode) -> bool:
+        """Whether a prefix that was cut at `max_length` may be listed beside finished ones."""
+        return True
+
+    def reason(self, beam: BeamState) -> str:
+        """Why the beam stops after this step. It is empty if the beam continues."""
+        if beam.finished and beam.width == 1:
+            return "greedy"
+        cutoff = beam.cutoff()
+        if not beam.live:
+            return self.name if self.drops_prefixes and cutoff is not None else "exhausted"
+        if beam.length == beam.problem.max_length:
+            return "max_length"
+        if cutoff is None:
+            return give_up_reason(beam)
+        is_late = self.deadline is not None and beam.length > self.deadline
+        return self._reason(beam, cutoff) or give_up_reason(beam) or (self.name if is_late else "")
+
+    @abstractmethod
+    def _reason(self, beam: BeamState, cutoff: float) -> str:
+        """`reason` for a beam that could continue, and whose full n-best list ends at `cutoff`."""
 
 
-def loops(node: SearchNode) -> bool:
-    """Whether a prefix ends in a loop."""
-    tail: list[int] = []  # last token first
-    while node.parent and len(tail) < 2 * _LONGEST_PERIOD:
-        tail.append(node.token)
-        node = node.parent
-    for period in range(1, len(tail) // 2 + 1):
-        repeated = max(period, _LEAST_REPEATED)
-        if tail[period] == tail[0] and tail[period : period + repeated] == tail[:repeated]:
-            return period + repeated <= len(tail)
-    return False
+class FirstRule(StopRule):
+    """Stops once `beam_width` sequences have finished."""
+
+    name = "first"
+
+    def _reason(self, beam: BeamState, cutoff: float) -> str:
+        return self.name if len(beam.finished) == beam.capacity else ""
+
+
+class TransformersRule(StopRule):
+    """As `first`, but only once no prefix at its present length beats the worst of them."""
+
+    name = "transformers"
+
+    def _reason(self, beam: BeamState, cutoff: float) -> str:
+        return self.name if _transformers_stops(beam) else ""
+
+
+class SafeRule(StopRule):
+    """Drops each prefix that cannot enter the n-best list at any length, until none is left."""
+
+    name, drops_prefixes, drops_only_losers = "safe", True, True
+
+    def __init__(self, beam: BeamState) -> None:
+        super().__init__(beam)
+        self.cut_competes = False
+        self._steps_behind = 0
+
+    def keeps(self, beam: BeamState, ended: list[SearchNode]) -> list[bool] | None:
+        if (cutoff := beam.cutoff()) is None:
+            return None
+        most = np.array([node.log_prob for node in beam.live]) + beam.problem.headroom(beam.length)
+        return (beam.problem.best_case(most, beam.length) > cutoff).tolist()
+
+    def _reason(self, beam: BeamState, cutoff: float) -> str:
+        is_behind = beam.options.score(beam.best_log_prob(), beam.length) <= cutoff
+        self._steps_behind = self._steps_behind + 1 if is_behind else 0
+        return "patience" if self._steps_behind >= PATIENCE else ""
+
+
+class AutoRule(SafeRule):
+    """Stops as soon as `safe` or `transformers` would, and drops only prefixes that loop."""
+
+    name, drops_only_losers = "auto", False
+
+    def __init__(self, beam: BeamState) -> None:
+        super().__init__(beam)
+        # Under a constraint, the user wants an output that ends.
+        self.cut_competes = not beam.problem.is_constrained
+        self._finished_log_probs: list[float] = []  # the `n_best` highest, under a grammar
+
+    def keeps(self, beam: BeamState, ended: list[SearchNode]) -> list[bool] | None:
+        if ended and beam.problem.is_guided:
+            log_probs = self._finished_log_probs + [node.log_prob for node in ended]
+            self._finished_log_probs = sorted(log_probs, reverse=True)[: beam.options.n_best]
+        if (cutoff := beam.cutoff()) is None:
+            return None
+        if beam.problem.is_guided:
+            # Forced tokens are often unlikely, so a loop soon raises the normalised score above
+            # that of a proper output. Under a grammar, compare plain log-probabilities instead.
+            least = self._finished_log_probs[-1]
+            return [node.log_prob > least or not _loops(node) for node in beam.live]
+        return [beam.problem.score(node) > cutoff or not _loops(node) for node in beam.live]
+
+    def may_compete(self, cut: SearchNode) -> bool:
+        return not _loops(cut)
+
+    def _reason(self, beam: BeamState, cutoff: float) -> str:
+        if beam.problem.upper_bound(beam.best_log_prob(), beam.length) <= cutoff:
+            return "safe"
+        return self.name if _transformers_stops(beam) else super()._reason(beam, cutoff)
+
+
+_RULES: dict[str, type[StopRule]] = {
+    rule.name: rule for rule in (FirstRule, TransformersRule, SafeRule, AutoRule)
+}
+
+
+def stop_rule_for(beam: BeamState) -> StopRule:
+    return _RULES[beam.options.stop_rule(beam.problem.scorer.stops_early)](beam)
+
+
+def give_up_reason(beam: BeamState) -> str:
+    """`patience`, with a warning, once a beam with no real length limit has run too long."""
+    if beam.length != LONGEST or beam.problem.max_length <= UNLIMITED:
+        return ""
+    warnings.warn(
+        f"the search stopped at {LONGEST:,} tokens, as it does when max_length is "
+        f"over {UNLIMITED:,}",
+        BeamstarWarning,
+        stacklevel=2,
+    )
+    return "patience"
+
+
+def _transformers_stops(beam: BeamState) -> bool:
+    if len(beam.finished) < beam.capacity:
+        return False
+    return beam.options.score(beam.best_log_prob(), beam.length) <= beam.finished[-1][0]
+
+
+def _loops(node: SearchNode) -> bool:
+    return ends_in_loop(node.last_tokens(LOOP_WINDOW))

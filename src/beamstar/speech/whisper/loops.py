@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from beamstar.search.loops import repeating
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Table
-from beamstar.steering.boost import repeating
 from beamstar.steering.wrapper import Wrapper
 
-# People do say "no, no, no". In a loop, a pair of tokens stands so often on average, over so many
-# tokens. Counting pairs sees through stumbles, with which a search steps round a test for copies.
-_LEAST_REPEATS = 3
-_LEAST_TOKENS = 20
-_MOST_TOKENS = 24  # A search rides a loop up to where it must pay, so that is past where it is cut.
-_COST = 1.0  # Of each token of a loop: more than speech's, so that a loop lowers the mean score.
-_COPIED_TOKENS = 2  # A token that follows so many again is a copy.
+# People do say "no, no, no", so a loop is a tail of at least _LEAST_TOKENS in which each pair of
+# tokens occurs _LEAST_REPEATS times on average. A test for exact copies would not do: beam search
+# evades it by changing one token.
+_LEAST_REPEATS, _LEAST_TOKENS = 3, 20
+# A repetition is penalised from this length on. Beam search continues one until just before the
+# penalty, so this must be above _LEAST_TOKENS for the loop to be found and cut afterwards.
+_PENALISED_TOKENS = 24
+_COST = 1.0  # For each token of a loop: above that of speech, so that a loop lowers the mean score.
+_COPY_SIZE = 3  # A token that repeats an n-gram of this size is a copy.
 
 
 def loop_start(tokens: Sequence[int], least: int = _LEAST_TOKENS) -> int | None:
@@ -33,9 +35,9 @@ def loop_start(tokens: Sequence[int], least: int = _LEAST_TOKENS) -> int | None:
 
 
 class EndsLoops(Wrapper):
-    """An output in a loop can only end, and pays for the loop.
+    """An output in a loop can only end, and is penalised for the loop.
 
-    `banned` tokens are never written, and a token that copies an earlier run pays `copy_cost`. A
+    `banned` tokens are never written, and a token that copies an earlier run loses `copy_cost`. A
     state is the inner state and the tokens so far.
     """
 
@@ -55,8 +57,8 @@ class EndsLoops(Wrapper):
         for row, (_, tokens) in enumerate(states):
             table.ban(row, self._banned)
             if self._copy_cost:
-                table.add(row, repeating(tokens, _COPIED_TOKENS), -self._copy_cost)
-            if (start := loop_start(tokens, _MOST_TOKENS)) is not None:
+                table.add(row, sorted({*repeating(tokens, _COPY_SIZE)}), -self._copy_cost)
+            if (start := loop_start(tokens, _PENALISED_TOKENS)) is not None:
                 table.allow(row, self.end_ids)
                 table.add(row, self.end_ids, -_COST * (len(tokens) - start))
         return table

@@ -1,8 +1,7 @@
 """`no_repeat`: no n-gram of tokens comes twice."""
 
-from collections.abc import Sequence
-
 from beamstar._support.options import check_whole
+from beamstar.search.loops import repeating
 from beamstar.search.table import Table
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Speller
@@ -20,15 +19,3 @@ class NoRepeat(Rule):
 
     def restrict(self, state: tuple[int, ...], table: Table, row: int) -> None:
         table.ban(row, repeating(state, self.size))
-
-
-def repeating(tokens: Sequence[int], size: int) -> list[int]:
-    """The next tokens that would complete a second copy of some n-gram of `size` tokens."""
-    if size == 1 or not tokens:
-        return list(tokens)
-    last, context = tokens[-1], tokens[1 - size :]
-    return [
-        tokens[end]
-        for end in range(size - 1, len(tokens))
-        if tokens[end - 1] == last and tokens[end + 1 - size : end] == context
-    ]

@@ -156,9 +156,9 @@ class RequiredPhrases(Rule):
 
     def restrict(self, state: _RequiredState, table: Table, row: int) -> None:
         if not state.progress.complete:
-            table.withhold(row, self.speller.end_ids)
+            table.mask_end(row, self.speller.end_ids)
         if state.open & state.tail.ending and self._has_subwords:
-            table.closers[row] = self.speller.word_closers
+            table.hints[row].word_boundary_tokens = self.speller.word_boundary_tokens
 
     def complete(self, state: _RequiredState) -> bool:
         return state.progress.complete
