@@ -104,6 +104,10 @@ class Jobs:
         options = {"alpha": 0, "max_expanded": 200}
         return self._translate(part, 10, self._model(T5), beamstar.astar_search, **options)
 
+    def transcription(self, part):
+        clip = sorted((self._data / "speech/librispeech").iterdir())[part]
+        return beamstar.transcribe(clip, self._model("hf:openai/whisper-tiny")).text
+
     def audit(self, part):
         from sklearn.feature_extraction.text import CountVectorizer
 

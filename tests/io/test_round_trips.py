@@ -113,8 +113,12 @@ def test_an_entry_is_read_or_named_or_the_file_is_refused(tmp_path_factory, name
         if kind == "boosts" and any(entry.replace(" ", "").endswith(",0") for entry in entries):
             continue  # That is the form of a phrase with its weight.
         expected = entries
-        if name != "lines.txt" and "line 1 is the heading" in notes:
-            expected = entries[1:]
+        if name != "lines.txt" and (heading := re.search(r"line (\d) is the heading", notes)):
+            *above, _ = entries[: int(heading[1])]
+            assert all(
+                f"line {n} '" in notes or not e.strip(",;| ") for n, e in enumerate(above, 1)
+            )
+            expected = entries[int(heading[1]) :]
         if named := re.search("'(.)' separates its cells", notes):
             expected = [cell for e in entries for cell in e.split(named[1]) if cell.strip()]
             found, expected = ([cell.strip() for cell in cells] for cells in (found, expected))

@@ -1,8 +1,8 @@
 """The lists of words that indexes leave out."""
 
 import os
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from beamstar.errors import BeamstarError
 from beamstar.io.formats import BY_NAME, FileOptions
@@ -21,7 +21,8 @@ _ENGLISH = """
 """
 
 
-class StopWords(NamedTuple):
+@dataclass(frozen=True)
+class StopWords:
     """A list of folded words, sorted."""
 
     words: tuple[str, ...]
@@ -29,9 +30,12 @@ class StopWords(NamedTuple):
     """Whether to leave out the words that the model lacks, except for the user's `own`."""
     own: tuple[str, ...] = ()
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
 
 def load_stop_words(
-    source: str | os.PathLike[str] | Iterable[str] | StopWords, options: FileOptions = BY_NAME
+    source: str | os.PathLike[str] | Iterable[str], options: FileOptions = BY_NAME
 ) -> StopWords:
     """A list by name, from a file, or as given. Join several names or files with `+`."""
     if isinstance(source, StopWords):
