@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from beamstar.ngram.abbreviations import ENGLISH
+
 if TYPE_CHECKING:
     import regex
 
@@ -20,11 +22,9 @@ _PIECE = re.compile(r"[^ \t\n\r\f\v]+")
 LETTER = r"[\p{L}\p{N}]"
 _RUN = rf"{LETTER}[\p{{L}}\p{{N}}\p{{M}}\p{{Cf}}]*"
 _JOINER = r"(?:['’‘\-‐‑._@&·]|(?<=\d)[,:/](?=\d))"
-ABBREVIATION = (
-    r"(?:(?:\p{L}\.){2,}|(?!I)\p{Lu}\.|(?:Gen|Rep|Rev|Col|Sen|Gov|Co|Jan|Aug|Dec)\."
-    r"|(?i:mrs?|ms|messrs|dr|prof|st|mt|jr|sr|capt|lt|sgt|vs|etc|inc|ltd|corp|ph\.d"
-    r"|feb|sept?|oct|nov)\.)"
-)
+_ANY_CASE = "|".join(re.escape(word) for word in ENGLISH if word.islower())
+_CAPITALIZED = "|".join(word for word in ENGLISH if not word.islower())
+ABBREVIATION = rf"(?:(?:\p{{L}}\.){{2,}}|(?!I)\p{{Lu}}\.|(?:{_CAPITALIZED})\.|(?i:{_ANY_CASE})\.)"
 _TOKEN = rf"""(?x)
     <unk> | </?s>
   | https?://\S*[\p{{L}}\p{{N}}/]

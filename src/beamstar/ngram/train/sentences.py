@@ -1,6 +1,6 @@
 """Where the sentences of raw prose end.
 
-A sentence ends at a full stop, a question or exclamation mark, or their kin in other scripts, but
+A sentence ends at a full stop, a question or exclamation mark, or another script's equivalent, but
 not at the full stop of an abbreviation or an ordinal:
 
     Sie kam am 3. Mai, d. h. ca. eine Woche später.| Mr. Lee was 3.| "Why?" he asked.|
@@ -11,20 +11,9 @@ from functools import lru_cache
 
 import regex
 
+from beamstar.ngram.abbreviations import OTHERS
 from beamstar.ngram.text import ABBREVIATION, LETTER
 
-# Abbreviations of German, French, Spanish, Italian, Portuguese, Dutch, Polish and Russian, and of
-# scholarly English. None is a common word in one of those languages. Each may also be capitalised.
-_KNOWN = """
-    abb abk allg anm aufl bd bspw bzgl bzw ca dipl ebd eigtl einschl entspr evtl exkl geb
-    ggf ggü hbf hrn hrsg inkl insb jh jhd lfd mio mrd nr sog std str tsd usf usw vgl zb zzgl
-    mme mlle mmes cf éd env apr
-    sra srta sres dra ud uds pág págs núm aprox avda ej dott ecc sig.ra exmo exma
-    bijv blz dhr mevr enz resp
-    np tzn tzw itd itp ul
-    др пр см стр ул тыс млн млрд руб напр
-    approx viz pp eq eqs dept univ
-"""
 _MONTHS = """
     Januar|Jänner|Februar|März|April|Mai|Juni|Juli|August|September|Oktober|November|Dezember
     |Jahrhunderts?
@@ -33,10 +22,10 @@ _GERMAN_ARTICLE = (
     "(?i:am|im|vom|zum|zur|beim|ins|der|die|das|den|dem|des|bis|seit|(?:sein|ihr|jed)e[mnrs]?)"
 )
 _WORD_START = rf"(?<!{LETTER}|{LETTER}['’])"
-_CLOSER = r"""["'\p{Pe}\p{Pf}]"""
+_CLOSING = r"""["'\p{Pe}\p{Pf}]"""
 _SENTENCE_END = rf"""(?x)
     \p{{Sentence_Terminal}}
-    (?: (?=\s | {_CLOSER}+\s+[^\s\p{{Ll}}])
+    (?: (?=\s | {_CLOSING}+\s+[^\s\p{{Ll}}])
         (?<! \.\. | {_WORD_START}{ABBREVIATION} )
         (?! (?<={_WORD_START}{{abbreviations}}\.) )
         (?! (?<={_WORD_START}\p{{L}}\.)
@@ -45,8 +34,8 @@ _SENTENCE_END = rf"""(?x)
         (?! (?<=\d\.) (?<={_WORD_START}\d{{1,3}}\.)
             (?: (?<={_WORD_START}{_GERMAN_ARTICLE}[^\S\n]\d+\.)          # am 3.
               | [^\S\n](?:(?:{_MONTHS})\b|(?:und|bis)[^\S\n]\d) ) )      # 3. Mai
-        {_CLOSER}*
-      | (?<=[。？！]){_CLOSER}*+(?![。？！]) )
+        {_CLOSING}*
+      | (?<=[。？！]){_CLOSING}*+(?![。？！]) )
 """
 
 
@@ -60,7 +49,7 @@ def break_sentences(text: str, abbreviations: Iterable[str] = ()) -> str:
 
 @lru_cache(4)
 def _sentence_end(abbreviations: tuple[str, ...]) -> "regex.Pattern[str]":
-    words = {word.removesuffix(".") for word in " ".join([_KNOWN, *abbreviations]).split()} - {""}
+    words = {word.removesuffix(".") for word in " ".join([*OTHERS, *abbreviations]).split()} - {""}
     forms = {form for word in words for form in (word, word[0].upper() + word[1:])}
     return regex.compile(_SENTENCE_END.replace("{abbreviations}", _any_of(forms)))
 

@@ -9,19 +9,18 @@ import numpy as np
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.trie import UNKNOWN
 from beamstar.recovery.bag.index import check_size
+from beamstar.recovery.bag.lexicon import has_end_mark
 from beamstar.recovery.cancellation import Halt, time_limit
 from beamstar.recovery.evidence.beam import BeamBuffers, Constraints, Prefixes, search
 from beamstar.recovery.evidence.constraints import CompiledEvidence, Gaps, compile_evidence
 from beamstar.recovery.evidence.facts import Evidence, Ngram
 from beamstar.recovery.graph.automaton import NONE
-from beamstar.recovery.options import RecoveryOptions
+from beamstar.recovery.options import BEAM_WIDTH, WORK_FACTORS, RecoveryOptions
+from beamstar.recovery.problem import is_document
 from beamstar.recovery.result import Ordering, OutputToken, Recovery, SpelledDocument
 
-_WIDTH = 512  # By default, and less where a search would rank over _CANDIDATES in all.
-_CANDIDATES = 20_000_000
-_EFFORTS = {"low": 1 / 8, "normal": 1, "high": 8}  # Scale both.
+_CANDIDATES = 20_000_000  # The default beam is narrowed so that it ranks no more than this in all.
 _MOST_A_STEP = 20_000_000  # Candidates that are held at once, at any width that a user asks for.
-_ONE_SENTENCE = 25  # With breaks="auto", a text of more words may hold several sentences.
 
 
 def recover_from_evidence(
@@ -32,9 +31,11 @@ def recover_from_evidence(
     Of `options`, this search obeys `effort`, `beam_width`, `n_best`, `breaks` and `time_limit`,
     and it is one prefix wide under `search="greedy"`.
     """
-    started, length = time.perf_counter(), evidence.counts().total() + gaps.places
+    started, counts = time.perf_counter(), evidence.counts()
+    length = counts.total() + gaps.places
     check_size(length)
-    may_break = length > _ONE_SENTENCE if options.breaks == "auto" else options.breaks == "on"
+    end_marks = sum(count for entry, count in counts.items() if has_end_mark(entry))
+    may_break = is_document(lm, options, length, end_marks)
     compiled = compile_evidence(lm, evidence, gaps, may_break)
     automaton, given, choices = compiled
     width = _width(options, length, len(choices) * (1 + may_break))
@@ -45,7 +46,7 @@ def recover_from_evidence(
     last = beams[length % 2]
     has_ended = given.is_final[room.move[-1, :size] >> 1]
     ending = np.where(has_ended, 0.0, automaton.end[last.state[:size]])
-    scores, names = last.score[:size] + ending, sorted(evidence.counts())
+    scores, names = last.score[:size] + ending, sorted(counts)
     found: dict[tuple[str, ...], tuple[Ordering, Ngram]] = {}
     for row in np.argsort(-scores, kind="stable").tolist():
         moves = _moves_to(room, row)
@@ -76,8 +77,8 @@ def recover_from_evidence(
 def _width(options: RecoveryOptions, length: int, moves: int) -> int:
     if options.search == "greedy":
         return 1
-    usual = min(_WIDTH, _CANDIDATES / (length * moves))
-    width = options.beam_width or int(usual * _EFFORTS[options.effort])
+    usual = min(BEAM_WIDTH, _CANDIDATES / (length * moves))
+    width = options.beam_width or int(usual * WORK_FACTORS[options.effort])
     return max(1, min(width, _MOST_A_STEP // max(2 * moves, length)))
 
 

@@ -14,13 +14,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from beamstar.errors import BeamstarError
+from beamstar.ngram.abbreviations import ENGLISH
 from beamstar.recovery.bag.contractions import as_clitic, whole_negation
 from beamstar.recovery.graph.automaton import Booleans
 from beamstar.recovery.neural.rows import SubwordIds
 from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer
 
 _ANY, _NUMBER = r".*\w.*", r"\d.*"
-_ABBREVIATION = r"[a-z]|mrs?|ms|dr|st|jr|sr|vs|inc|co|corp|ltd|gov|sen|rep|gen|lt|col|det|prof|no"
+# "No." and "Det." are only offered to the model. Elsewhere their full stop ends a sentence.
+_ABBREVIATION = "|".join(["[a-z]", "no", "det", *map(re.escape, ENGLISH)])
 _WORD_OR_STUMP = "haven"  # Only its context tells, and a form is chosen by its first subword.
 _CLITIC = re.compile(r"%|['’](?:s|t|d|m|re|ve|ll)?|n['’]t", re.IGNORECASE)
 _LONGEST_ACRONYM = 5

@@ -20,7 +20,13 @@ from beamstar.recovery.bounds.lagrangian import FutureCost, estimate, solve_dual
 from beamstar.recovery.bounds.sinkhorn import SmoothedDual
 from beamstar.recovery.cancellation import Halt, new_halt
 from beamstar.recovery.graph.automaton import Integers, path_score
-from beamstar.recovery.options import BEAM_WIDTH, MAX_PREFIXES, MAX_STATES, RecoveryOptions
+from beamstar.recovery.options import (
+    BEAM_WIDTH,
+    MAX_PREFIXES,
+    MAX_STATES,
+    WORK_FACTORS,
+    RecoveryOptions,
+)
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.astar import AStarRun, astar_run
@@ -36,11 +42,10 @@ TIE = 1e-9
 _SPELLED_AFTER_A_HALT = 20
 
 # The schedule of `auto`. Its budgets count prefixes kept and arcs read, so results repeat.
-# They trade the share of proofs against time, which benchmarks/recover_proofs.py measures.
+# `effort` scales them. They trade the share of proofs against time, which benchmarks/recover_proofs.py measures.
 _FIRST_WIDTH, _GROWTH = 16, 8
 _NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
 _PROOF_PREFIXES, _PROOF_LABELS, _PASS_ARCS = 1_000_000, 12_000_000, 400_000_000
-_EFFORT = {"low": 1 / 8, "normal": 1, "high": 8}  # Multiplies those three, and the next.
 _FAIR_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
 _ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
 
@@ -69,7 +74,7 @@ class NgramSolver:
         self._pool = pool or LabelPool()
         self._best: list[tuple[float, Integers]] = []
         self._expanded = 0
-        self._proof_prefixes = int(_EFFORT[options.effort] * _PROOF_PREFIXES)
+        self._proof_prefixes = int(WORK_FACTORS[options.effort] * _PROOF_PREFIXES)
         self._observed_run: tuple[FutureCost, BeamPass | AStarRun] | None = None
         """For an observer: the run of A*, or the widest one-ended beam that reached the end."""
         self._dual: SmoothedDual | None = None  # Where the future cost is Lagrangian.
@@ -204,7 +209,7 @@ class NgramSolver:
         options, length = self._options, self._space.counters.length
         if asked := options.beam_width or (options.max_states or 0) // length:
             return _Widths(asked, for_proof=asked, for_quality=asked)
-        work = _EFFORT[options.effort]
+        work = WORK_FACTORS[options.effort]
         affordable = int(work * _PASS_ARCS) // (length * (len(self._space.label) + _ARCS_A_PREFIX))
         return _Widths(
             asked=0,
@@ -244,7 +249,7 @@ class NgramSolver:
     def _search_both_ends(self, future: FutureCost, dual: SmoothedDual) -> None:
         """Meet in the middle, reaching further below the bound each round."""
         options = self._options
-        labels = int(_EFFORT[options.effort] * _PROOF_LABELS)
+        labels = int(WORK_FACTORS[options.effort] * _PROOF_LABELS)
         if options.beam_width or options.max_states:
             asked = (options.beam_width or MAX_PREFIXES) * self._space.counters.length
             labels = min(2 * asked, options.max_states or MAX_PREFIXES)
