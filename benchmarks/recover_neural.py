@@ -56,8 +56,8 @@ def outscored(records, arguments):
     )
 
 
-def joints(record):
-    """Each joint's confidence, and the share of its pair's uses that the original bears out."""
+def adjacencies(record):
+    """Each adjacency's confidence, and the share of its pair's uses that the original bears out."""
     used, true = Counter(pairwise(record["tokens"])), Counter(pairwise(record["original"]))
     right = [min(1, true[pair] / used[pair]) for pair in pairwise(record["tokens"])]
     return zip(record.get("confidence", [0] * len(right)), right, strict=True)
@@ -66,7 +66,7 @@ def joints(record):
 def report(records):
     originals = [" ".join(record["original"]) for record in records]
     bleu = corpus_bleu([r["text"] for r in records], [originals], tokenize="none", force=True)
-    found = [joint for record in records for joint in joints(record)]
+    found = [adjacency for record in records for adjacency in adjacencies(record)]
     seconds, cpu = (sum(r[name] for r in records) / len(records) for name in ("seconds", "cpu"))
     print(
         f"{len(records)} documents: BLEU {bleu.score:.1f}, "
@@ -74,7 +74,7 @@ def report(records):
         f"{seconds:.2f} s and {cpu:.2f} processor seconds a document"
     )
     for fifth in range(5):
-        if part := [right for chance, right in found if fifth < 5 * chance <= fifth + 1]:
+        if part := [right for prob, right in found if fifth < 5 * prob <= fifth + 1]:
             print(
                 f"confidence over {fifth / 5:.0%}: {sum(part) / len(part):.1%} of {len(part)} right"
             )

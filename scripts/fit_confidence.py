@@ -1,4 +1,4 @@
-"""Fit the confidence of joints on speeches and books, and check it on news and medical text.
+"""Fit the confidence of word pairs on speeches and books; check it on news and medical text.
 
     python scripts/fit_confidence.py --data DIR [--write]
 
@@ -34,11 +34,11 @@ TOKENIZERS = [
 ]
 
 
-def draw_documents(sentences, chance):
+def draw_documents(sentences, rng):
     for size, count in DOCUMENTS.items():
         for _ in range(count):
-            start = chance.randrange(len(sentences) - size)
-            tokens = chance.choice(TOKENIZERS)(" ".join(sentences[start : start + size]))
+            start = rng.randrange(len(sentences) - size)
+            tokens = rng.choice(TOKENIZERS)(" ".join(sentences[start : start + size]))
             if 2 <= len(tokens) <= 35 * size:
                 yield tokens
 
@@ -64,10 +64,10 @@ def fit(rows, labels):
 
 
 def check(kind, weights, rows, labels):
-    chances = 1 / (1 + np.exp(-rows @ weights))
-    fifths = np.minimum(5 * chances, 4).astype(int)
+    probs = 1 / (1 + np.exp(-rows @ weights))
+    fifths = np.minimum(5 * probs, 4).astype(int)
     cells = [
-        f"{chances[at].mean():.0%} / {labels[at].mean():.0%} ({at.sum():,})" if at.any() else ""
+        f"{probs[at].mean():.0%} / {labels[at].mean():.0%} ({at.sum():,})" if at.any() else ""
         for at in [*(fifths == fifth for fifth in range(5)), fifths >= 0]
     ]
     print(f"| `{kind}` | {' | '.join(cells)} |", flush=True)
@@ -77,11 +77,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--write", action="store_true")
-    args, chance = parser.parse_args(), random.Random(0)
+    args, rng = parser.parse_args(), random.Random(0)
 
     def documents(name, step=1):
         text = "\n".join(islice(read_lines(args.data / name), 0, None, step))
-        return list(draw_documents(break_sentences(text).splitlines(), chance))
+        return list(draw_documents(break_sentences(text).splitlines(), rng))
 
     fitting = documents("text/speeches.txt.xz") + documents("text/books-20m.txt.xz", step=50)
     checking = documents("translation/news.en.txt") + documents("text/medical.txt")

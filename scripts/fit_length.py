@@ -28,10 +28,10 @@ def main():
         list(read_lines(folder / "speeches.txt.xz")),
         [line for paragraph in paragraphs for line in break_sentences(paragraph).splitlines()],
     ]
-    chance, documents = random.Random(0), []
+    rng, documents = random.Random(0), []
     for sentences in sources:
         for size in (1, 2, 5, 10, 20):
-            for start in chance.sample(range(len(sentences) - size), 2_000):
+            for start in rng.sample(range(len(sentences) - size), 2_000):
                 documents.append(fold(" ".join(sentences[start : start + size])))
     stop_lists = ["english", "sklearn", "one-letter"]
     LengthEstimator.fit(documents, default_model(), stop_lists).save(TARGET)

@@ -1,4 +1,4 @@
-"""Fit the confidence of a neural search's joints, on documents/tune.txt.
+"""Fit the confidence of a neural search's adjacencies, on documents/tune.txt.
 
     python scripts/fit_neural_confidence.py --data DIR
 
@@ -31,7 +31,7 @@ from beamstar.recovery.solvers.auto import NgramSolver
 FITS = {"neural": (["counts"], 10, 8), "neural, hidden length": (["stopwords", "indicator"], 2, 6)}
 
 
-def joints(texts, recoverer, model, jobs):
+def adjacencies(texts, recoverer, model, jobs):
     """Each recovered pair's features, and the share of its uses that the original bears out."""
     options, halt = recoverer.options, new_halt()
     for text in texts:
@@ -58,7 +58,9 @@ def main():
     for name, (kinds, whole, cut) in FITS.items():
         texts = lines[:whole] + break_sentences("\n".join(lines[-cut:])).splitlines()
         recoverers = [Recoverer(None, RecoveryOptions(neural=model, kind=kind)) for kind in kinds]
-        found = [joint for each in recoverers for joint in joints(texts, each, model, jobs)]
+        found = [
+            adjacency for each in recoverers for adjacency in adjacencies(texts, each, model, jobs)
+        ]
         rows, labels = map(np.array, zip(*found, strict=True))
         weights[name] = fit(rows, labels)
         check(name, weights[name], rows, labels)

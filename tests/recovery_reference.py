@@ -1,4 +1,4 @@
-"""Random small models, and the obvious slow twin of each recovery search."""
+"""Random small models, and the obvious slow reference of each recovery search."""
 
 import itertools
 import random
@@ -20,26 +20,26 @@ STORY = (
 
 @lru_cache(maxsize=512)
 def stupid_backoff_model(seed, order):
-    chance = random.Random(seed)
-    lines = [" ".join(chance.choices(WORDS, k=chance.randint(1, 7))) for _ in range(12)]
+    rng = random.Random(seed)
+    lines = [" ".join(rng.choices(WORDS, k=rng.randint(1, 7))) for _ in range(12)]
     return NgramModel.train(lines, order=order, tokenizer="whitespace")
 
 
 @lru_cache(maxsize=512)
 def arpa_model(seed, order):
     """Any n-grams, with no suffix closure, and backoff weights of either sign."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     levels = [[(word,) for word in ["<unk>", "<s>", "</s>", *WORDS]]]
     for _ in range(order - 1):
         contexts = [gram for gram in levels[-1] if gram[-1] != "</s>"]
         grams = [(*gram, word) for gram in contexts for word in ["</s>", "<unk>", *WORDS]]
-        levels.append([gram for gram in grams if chance.random() < 0.35] or grams[-1:])
+        levels.append([gram for gram in grams if rng.random() < 0.35] or grams[-1:])
     lines = ["\\data\\", *(f"ngram {n}={len(level)}" for n, level in enumerate(levels, 1))]
     for n, level in enumerate(levels, 1):
         lines += ["", f"\\{n}-grams:"]
         for gram in level:
-            backoff = f"\t{chance.uniform(-1, 1):.3f}" if n < order else ""
-            lines.append(f"{chance.uniform(-3, -0.05):.3f}\t{' '.join(gram)}{backoff}")
+            backoff = f"\t{rng.uniform(-1, 1):.3f}" if n < order else ""
+            lines.append(f"{rng.uniform(-3, -0.05):.3f}\t{' '.join(gram)}{backoff}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.arpa")
         path.write_text("\n".join([*lines, "", "\\end\\", ""]))

@@ -155,7 +155,7 @@ def test_known_text_narrows_the_search_to_the_orders_that_hold_it(kind, data, ro
 
 @pytest.mark.parametrize("kind", ["counts", "stopwords", "indicator", "breaks"])
 def test_the_search_from_both_ends_proves_what_a_poor_start_leaves(kind, monkeypatch):
-    """Small bags never get that far, so the prices, the beam and the local search are spoilt."""
+    """Small bags never get that far, so the bound, the beam and the local search are spoilt."""
     rounds, meet = [], deepening.meet
     monkeypatch.setattr(deepening, "meet", lambda *given: rounds.append(1) or meet(*given))
     monkeypatch.setattr(sinkhorn, "_COOLING", ((4.0, 0),))

@@ -8,6 +8,7 @@ import pytest
 import recovery_reference as slow
 
 from beamstar import BeamstarError, FunctionScorer, recover, recover_all
+from beamstar.recovery.options import RecoveryKeywords, RecoveryOptions
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +66,7 @@ def test_any_scorer_with_text_is_a_neural_model(lm):
         recover("a d", lm, neural=scorer)
     with pytest.raises(BeamstarError, match="tokens have text"):
         recover("a b", lm, neural=FunctionScorer(likes_the_next_id, 0))
+
+
+def test_the_typed_keywords_are_the_options():
+    assert RecoveryKeywords.__annotations__.keys() == RecoveryOptions.__annotations__.keys()

@@ -1,4 +1,4 @@
-"""The parts that proofs rest on, each against its slow twin."""
+"""The parts that proofs rest on, each against its slow reference."""
 
 import random
 from collections import Counter
@@ -33,7 +33,7 @@ def compiled(lm, words, **options):
     return problem, [np.array(path) for path in sorted(slow.permutations(symbols))]
 
 
-def any_prices(counters, seed):
+def any_multipliers(counters, seed):
     return np.append(
         [0.0, 0.0], np.random.default_rng(seed).normal(-2, 3, len(counters.counts) - 2)
     )
@@ -46,7 +46,9 @@ def test_admissible_heuristics_never_underestimate_a_prefix(lm, words, seed, nam
     estimate = {
         "A": lambda: per_word.admissible(problem, lm),
         "B": lambda: future.lagrangian_bound(automaton, counters, new_halt()),
-        "C": lambda: future.lagrangian(automaton, counters, any_prices(counters, seed), new_halt()),
+        "C": lambda: future.lagrangian(
+            automaton, counters, any_multipliers(counters, seed), new_halt()
+        ),
     }[name]()
     assert estimate.admissible
     for path in paths:
@@ -69,13 +71,13 @@ def test_a_table_that_is_cut_short_still_bounds(lm, words, kind):
     assert rough.bound >= exact.hypotheses[0].score - 1e-7
 
 
-def test_prices_that_run_away_in_the_cold_are_replaced(monkeypatch):
+def test_multipliers_that_diverge_at_low_temperature_are_replaced(monkeypatch):
     monkeypatch.setattr(sinkhorn, "_FREEZING", ((1000.0, 1),))  # Real cases need a large model.
     lm, halt = slow.stupid_backoff_model(3, 3), new_halt()
     problem = Recoverer(lm, RecoveryOptions()).compile(random.Random(0).choices(slow.WORDS, k=60))
     automaton, counters = problem.space[:2]
-    prices = sinkhorn.smooth(automaton, counters, halt).prices
-    wild = future.lagrangian(automaton, counters, prices, halt)
+    multipliers = sinkhorn.smooth(automaton, counters, halt).multipliers
+    wild = future.lagrangian(automaton, counters, multipliers, halt)
     sound = future.lagrangian_bound(automaton, counters, halt)
     assert (
         future.estimate(wild, automaton.start, 60) > 0 > future.estimate(sound, automaton.start, 60)
@@ -95,11 +97,11 @@ def test_keys_of_several_slots_merge_only_equal_bags():
 
 
 def test_local_moves_raise_a_shuffled_document():
-    lm, chance = slow.stupid_backoff_model(3, 3), random.Random(0)
-    problem = Recoverer(lm, RecoveryOptions(breaks="off")).compile(chance.choices(slow.WORDS, k=60))
+    lm, rng = slow.stupid_backoff_model(3, 3), random.Random(0)
+    problem = Recoverer(lm, RecoveryOptions(breaks="off")).compile(rng.choices(slow.WORDS, k=60))
     automaton, counters = problem.space[:2]
     path = np.repeat(np.arange(len(counters.own_counter)), counters.counts[counters.own_counter])
-    chance.shuffle(path)
+    rng.shuffle(path)
     better = local_search(
         problem.space, future.lagrangian_bound(automaton, counters, new_halt()), path, new_halt()
     )

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beamstar import NgramModel, load_model
+from beamstar import NgramModel, load_model, recover
 from beamstar.recovery.cancellation import new_halt
 from beamstar.recovery.evidence import future_cost
 from beamstar.recovery.evidence.constraints import Gaps
@@ -62,16 +62,16 @@ def test_the_narrowest_beam_uses_every_word_and_pair(text, data):
 @settings(max_examples=12)
 @given(st.permutations(["to", "not", "you", "is", "cat", "he", "or", "said"]))
 def test_a_proof_with_repeats_does_not_depend_on_the_future_cost(words):
-    """From eight entries on, joints have prices. The twin prices words alone."""
+    """From eight entries on, the future cost scores pairs. The reference scores words alone."""
     pairs = dict.fromkeys([*pairwise(words[:3]), tuple(words[3:5]), tuple(words[5:7])], 1)
     posed = Evidence(words=Counter(words), ngrams=pairs), Gaps(2, repeats=True)
     lm, options = load_model("default"), RecoveryOptions(beam_width=20_000)
     found = recover_from_evidence(lm, *posed, options, new_halt())[0]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(future_cost, "_FEWEST_ENTRIES", 100)
-        twin = recover_from_evidence(lm, *posed, options, new_halt())[0]
-    assert found.optimal and twin.optimal
-    assert found.bound == pytest.approx(twin.bound)
+        reference = recover_from_evidence(lm, *posed, options, new_halt())[0]
+    assert found.optimal and reference.optimal
+    assert found.bound == pytest.approx(reference.bound)
 
 
 def test_longer_ngrams_settle_what_pairs_leave_open():
@@ -92,3 +92,10 @@ def test_the_model_chooses_among_alternatives_and_stop_words():
     best = solve(evidence, Gaps(1, ["d"])).hypotheses[0]
     assert best.log_prob == pytest.approx(max(map(LM.score, texts)), 1e-5)
     assert len(best.inserted) == 1 and not best.certain
+
+
+@pytest.mark.parametrize("length", [26, 39, 40])
+def test_breaks_are_searched_for_where_recover_searches_for_them(length):
+    words = Counter(("dc" * length)[:length])  # The model likes "d c" as a whole sentence.
+    found = solve(Evidence(words=words)).hypotheses[0], recover(words, LM).hypotheses[0]
+    assert [len(best.sentences) > 1 for best in found] == [length >= 40] * 2

@@ -190,7 +190,7 @@ def test_known_text_is_matched_to_what_the_index_kept(bag, known, expected):
         ("we ( see below ) know", None),
     ],
 )
-def test_stumps_and_loose_marks_are_written_sensibly(bag, written):
+def test_stems_and_loose_marks_are_written_sensibly(bag, written):
     words = [token for token in bag.split() if token.isalnum()]
     known = {} if "haven" in bag else {"starts_with": words[0], "ends_with": words[-1]}
     found = recover(bag.split(), **known).hypotheses[0]
@@ -257,10 +257,10 @@ def test_a_paragraph_with_no_marks_is_cut_into_sentences():
     assert found["auto"] == found["on"] and len(found["auto"][0].sentences) > 1
 
 
-def test_each_joint_has_a_confidence_and_a_known_one_is_certain():
+def test_each_adjacency_has_a_confidence_and_a_known_one_is_certain():
     best = recover(f"{BAG} zxqv", keep="report the").hypotheses[0]
-    chance = dict(zip(pairwise(best.tokens), best.confidence, strict=True))
-    assert chance.pop(("report", "the")) == 1 and all(0 < value < 1 for value in chance.values())
+    prob = dict(zip(pairwise(best.tokens), best.confidence, strict=True))
+    assert prob.pop(("report", "the")) == 1 and all(0 < value < 1 for value in prob.values())
     sure = recover("much very you thank").hypotheses[0]
     assert min(sure.confidence) > max(recover("zxqv qqq blorp 17").hypotheses[0].confidence)
     assert pickle.loads(pickle.dumps(sure)).confidence == tuple(sure.confidence)

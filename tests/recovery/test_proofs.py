@@ -38,8 +38,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:the text is too small")
 
 @lru_cache
 def model(seed, order, smoothing):
-    chance = random.Random(seed)
-    lines = [" ".join(chance.choices(WORDS, k=chance.randint(3, 9))) for _ in range(40)]
+    rng = random.Random(seed)
+    lines = [" ".join(rng.choices(WORDS, k=rng.randint(3, 9))) for _ in range(40)]
     return NgramModel.train(lines, order, smoothing, "whitespace")
 
 
@@ -48,17 +48,19 @@ def problems(draw):
     """A model, a bag of 8 to 11 words of which most are single, and its options."""
     smoothing = draw(st.sampled_from(["stupid-backoff", "kneser-ney"]))
     lm = model(draw(st.integers(0, 3)), draw(st.sampled_from([2, 3, 5])), smoothing)
-    chance = random.Random(draw(st.integers(0, 9999)))
-    words = chance.sample([*WORDS, "a", "a", "b", "c"], chance.randint(8, 11))
+    rng = random.Random(draw(st.integers(0, 9999)))
+    words = rng.sample([*WORDS, "a", "a", "b", "c"], rng.randint(8, 11))
     known = [{}, {}, {"starts_with": words[:2]}, {"ends_with": words[-2:]}, {"keep": [words[2:5]]}]
-    return lm, words, {"breaks": chance.choice(["on", "off"]), **chance.choice(known)}
+    return lm, words, {"breaks": rng.choice(["on", "off"]), **rng.choice(known)}
 
 
 def solved(lm, words, options):
     """The space, the best path and its score."""
     space = Recoverer(lm, RecoveryOptions(**options)).compile(words).space
-    prices = np.zeros(len(space.counters.counts))
-    nothing = lagrangian.per_word(space.automaton, space.counters, prices, 0.0, admissible=False)
+    multipliers = np.zeros(len(space.counters.counts))
+    nothing = lagrangian.per_word(
+        space.automaton, space.counters, multipliers, 0.0, admissible=False
+    )
     exhaustive = beam_pass(space, nothing, 60_000, 1, -np.inf, new_halt())
     assert exhaustive.dropped == -np.inf
     path = next(exhaustive.paths())
@@ -72,16 +74,22 @@ def solved(lm, words, options):
     memory=st.sampled_from([0.0, 0.05, 0.2]),
     below=st.sampled_from([1e-6, 0.5, 6.0]),
 )
-def test_meeting_finds_the_best_whatever_the_prices_and_memory(problem, seed, noise, memory, below):
+def test_meeting_finds_the_best_whatever_the_multipliers_and_memory(
+    problem, seed, noise, memory, below
+):
     space, _, best = solved(*problem)
-    counters, chance, floor = space.counters, np.random.default_rng(seed), best - below
-    prices = smooth(space.automaton, counters, new_halt()).prices
-    prices += chance.normal(0, noise, len(prices))
-    relaxation = relax(without_backoff(space.automaton, len(space.label)), counters, prices, floor)
+    counters, rng, floor = space.counters, np.random.default_rng(seed), best - below
+    multipliers = smooth(space.automaton, counters, new_halt()).multipliers
+    multipliers += rng.normal(0, noise, len(multipliers))
+    relaxation = relax(
+        without_backoff(space.automaton, len(space.label)), counters, multipliers, floor
+    )
     automaton = with_arcs(relaxation.automaton, relaxation.through > floor)
     bits = np.unique(ng_route.single_words(automaton, counters))
-    carried = (chance.random((len(automaton.target), len(bits))) < memory) @ bits
-    tighter = relax(ng_route.with_memory(automaton, counters, carried)[0], counters, prices, floor)
+    carried = (rng.random((len(automaton.target), len(bits))) < memory) @ bits
+    tighter = relax(
+        ng_route.with_memory(automaton, counters, carried)[0], counters, multipliers, floor
+    )
     assert best - CLOSE <= tighter.bound <= relaxation.bound + CLOSE
     for each in (relaxation, tighter):
         met = meet(each, counters, floor, np.empty(1_000_000, LABEL), new_halt())
@@ -121,9 +129,9 @@ def slow_sweep(side, start, key):
 def test_tiers_and_merging_lose_no_label(smoothing):
     space, _, best = solved(model(0, 2, smoothing), [*WORDS[:11], "a"], {})
     counters, halt, floor = space.counters, new_halt(), best - 5
-    prices = smooth(space.automaton, counters, halt).prices
+    multipliers = smooth(space.automaton, counters, halt).multipliers
     dense = without_backoff(space.automaton, len(space.label))
-    side, _ = bidirectional._sides(relax(dense, counters, prices, floor), counters, floor)
+    side, _ = bidirectional._sides(relax(dense, counters, multipliers, floor), counters, floor)
     labels, states = np.empty(100_000, LABEL), np.arange(len(dense.end))
     start = np.where(states == dense.start, 0.0, -np.inf)
     sweep(side, labels, start, np.full(len(states), counters.full[0]), halt)
@@ -139,16 +147,16 @@ def test_tiers_and_merging_lose_no_label(smoothing):
 def test_each_arc_of_a_document_bounds_its_score(problem):
     space, path, best = solved(*problem)
     dense = without_backoff(space.automaton, len(space.label))
-    prices = smooth(space.automaton, space.counters, new_halt()).prices
+    multipliers = smooth(space.automaton, space.counters, new_halt()).multipliers
     weights, states = np.empty(len(path)), np.empty_like(path)
     walk(space.automaton, path, weights, states)
     sources = np.append(dense.start, states[:-1])
     assert step_each(dense, sources, path)[0] == pytest.approx(weights)
-    through = relax(dense, space.counters, prices, best - 1e-6).through
+    through = relax(dense, space.counters, multipliers, best - 1e-6).through
     assert through[dense.first_arc[sources] + path].min() >= best - CLOSE
 
 
-def test_memory_removes_a_loop_that_no_prices_can():
+def test_memory_removes_a_loop_that_no_multipliers_can():
     lines = ["x y x y x y x y x y"] * 20 + ["a b c d"] * 20
     lm, halt = NgramModel.train(lines, 2, tokenizer="whitespace"), new_halt()
     words = list("abcdxy")
@@ -159,7 +167,7 @@ def test_memory_removes_a_loop_that_no_prices_can():
     automaton, _ = ng_route.with_memory(dense, counters, carried)
     loop = np.array([*map(Recoverer(lm, RecoveryOptions()).compile(words).texts.index, "xyx")])
     assert path_score(dense, loop) > path_score(automaton, loop) == -np.inf
-    assert relax(automaton, counters, dual.prices, -np.inf).bound >= best - CLOSE
+    assert relax(automaton, counters, dual.multipliers, -np.inf).bound >= best - CLOSE
 
 
 def test_every_stage_leaves_the_proof_true(monkeypatch):
@@ -172,7 +180,7 @@ def test_every_stage_leaves_the_proof_true(monkeypatch):
     monkeypatch.setattr(deepening, "with_memory", spy)
     monkeypatch.setattr(auto, "_FIRST_WIDTH", 1)
     monkeypatch.setattr(deepening, "_FIRST_DEPTH", 3.0)
-    monkeypatch.setattr(deepening, "_SMALL_ROOM", 30)
+    monkeypatch.setattr(deepening, "_SMALL_BUFFER", 30)
     monkeypatch.setattr(deepening, "_STAGES", [deepening._Stage(1, 1, np.inf)] * 2)
 
     @given(problem=problems(), width=st.sampled_from([None, None, 2, 8]))
@@ -217,8 +225,8 @@ def bigram_model(folder, words, unknown, bigrams):
 
 @pytest.mark.parametrize("unknown", [-99, -9999, -1e10])
 def test_a_costly_unknown_word_changes_only_the_score(tmp_path, unknown):
-    chance, words = random.Random(0), [f"w{number}" for number in range(22)]
-    bigrams = {tuple(chance.sample(words, 2)): -chance.random() for _ in range(120)}
+    rng, words = random.Random(0), [f"w{number}" for number in range(22)]
+    bigrams = {tuple(rng.sample(words, 2)): -rng.random() for _ in range(120)}
     usual = recover([*words, "zz"], bigram_model(tmp_path, words, -5, bigrams))
     (tmp_path / "costly").mkdir()
     lm = bigram_model(tmp_path / "costly", words, unknown, bigrams)
@@ -233,8 +241,8 @@ def test_a_key_may_fill_all_its_bits(tmp_path):
     space = Recoverer(lm, RecoveryOptions(breaks="off")).compile(words).space
     counters, halt, floor = space.counters, new_halt(), lm.score(" ".join(words)) - 0.5
     assert deepening.can_meet(space) and counters.full[0] == 2**64 - 1
-    prices = smooth(space.automaton, counters, halt).prices
-    relaxation = relax(without_backoff(space.automaton, 64), counters, prices, floor)
+    multipliers = smooth(space.automaton, counters, halt).multipliers
+    relaxation = relax(without_backoff(space.automaton, 64), counters, multipliers, floor)
     [path] = meet(relaxation, counters, floor, np.empty(100_000, LABEL), halt).paths
     assert path_score(space.automaton, path) == pytest.approx(floor + 0.5)
 

@@ -125,9 +125,9 @@ def test_run_on_sentences_are_cut_and_no_word_moves(kind):
 
 def first_path(space):
     """The path that always takes its lowest symbol, which is one with no break."""
-    prices = np.zeros(len(space.counters.counts))
+    multipliers = np.zeros(len(space.counters.counts))
     stepper = Stepper(
-        space, per_word(space.automaton, space.counters, prices, 0.0, admissible=False)
+        space, per_word(space.automaton, space.counters, multipliers, 0.0, admissible=False)
     )
     state, path = stepper.start, []
     for left in range(space.counters.length, 0, -1):
@@ -143,18 +143,18 @@ def test_the_surrogate_does_not_learn_that_a_word_was_primed():
     prefixes = [(0, *[2] * gap, 1) for gap in range(9)] + [(*[2] * gap, 1) for gap in range(9)]
     for words in prefixes:
         contexts.append(reduce(surrogate.contexts.extend, words, (EMPTY, SENTENCE_START)))
-    chances = np.full((len(prefixes), 4), 0.01, np.float32)
-    chances[:9, 0] = 0.9  # wherever word 0 has been read before
-    surrogate.observe(prefixes, prefixes, contexts, chances)
+    probs = np.full((len(prefixes), 4), 0.01, np.float32)
+    probs[:9, 0] = 0.9  # wherever word 0 has been read before
+    surrogate.observe(prefixes, prefixes, contexts, probs)
     model = surrogate.model()
     after_one = model.shared[model.states["shared_row"][contexts[0][1]]]
     assert 0.002 < np.exp(after_one[0]) < 0.011
 
 
 def test_the_surrogate_doubts_a_word_that_follows_itself():
-    chances = np.full((3, 4), 0.1, np.float32)
-    surrogate = Surrogate(chances, chances[:1], 0)
+    probs = np.full((3, 4), 0.1, np.float32)
+    surrogate = Surrogate(probs, probs[:1], 0)
     contexts = surrogate.contexts.extend((EMPTY, SENTENCE_START), 1)
-    surrogate.observe(["read"], [(1,)], [contexts], chances[:1])
+    surrogate.observe(["read"], [(1,)], [contexts], probs[:1])
     for key in (1, "read"):
         assert np.exp(surrogate.row(key)) == pytest.approx([0.1, 0.005, 0.1, 0.1], abs=1e-3)

@@ -4,10 +4,12 @@ The `words` tokenizer keeps the full stop on those of `ENGLISH`. Stored models w
 way, so that list must not change: add to `OTHERS`, which only keeps sentences from being split.
 """
 
-ENGLISH = """
-    mr mrs ms messrs dr prof st mt jr sr capt lt sgt vs etc inc ltd corp ph.d feb sep sept oct nov
-    Gen Rep Rev Col Sen Gov Co Jan Aug Dec
+IN_NAMES = """
+    mr mrs ms messrs dr prof st mt jr sr capt lt sgt vs inc ltd corp ph.d Gen Rep Rev Col Sen Gov Co
 """.split()  # noqa: SIM905
+"""Titles, company suffixes and the like. A neural recovery may write a full stop after these."""
+
+ENGLISH = [*IN_NAMES, "etc", "Jan", "feb", "Aug", "sep", "sept", "oct", "nov", "Dec"]
 """One in lower case matches in any case. A capitalised one matches only as it is written."""
 
 OTHERS = """

@@ -109,17 +109,17 @@ def _weights() -> dict[str, list[float]]:
 
 
 def estimate(lm: NgramModel, ordering: Ordering, kind: Kind) -> list[float]:
-    """The chance for each joint. It is 1 if known."""
+    """The probability that the original has each adjacent pair. It is 1 for a known pair."""
     held = np.isin(np.arange(len(ordering.tokens) - 1), ordering.known_joints)
     if held.all():
         return [1.0] * len(held)
-    return _chances(_log_odds(lm, ordering, kind), held)
+    return _probs(_log_odds(lm, ordering, kind), held)
 
 
 def neural_features(
     lm: NgramModel, ordering: Ordering, kind: Kind, shares: Sequence[float]
 ) -> Floats:
-    """[joints, features] given the `shares` of the neural samples that have each joint."""
+    """[pairs, features] given the `shares` of the neural samples that have each pair."""
     share = np.clip(shares, 0.01, 0.99)
     odds, padded = np.log(share / (1 - share)), np.pad(share, 1, mode="edge")
     columns = [
@@ -135,7 +135,7 @@ def neural_features(
 def estimate_neural(
     lm: NgramModel, ordering: Ordering, kind: Kind, shares: Sequence[float]
 ) -> list[float]:
-    """The chance for each joint of what a neural search found."""
+    """As `estimate`, for what a neural search found."""
     held = np.isin(np.arange(len(shares)), ordering.known_joints)
     if held.all():
         return [1.0] * len(held)
@@ -144,7 +144,7 @@ def estimate_neural(
     is_read = np.array([entry.word >= 0 for entry in look_up(lm, ordering.tokens)])
     # The samples hold no loose marks, so beside one the n-grams' estimate stands.
     log_odds = np.where(is_read[:-1] & is_read[1:], (columns * weights).sum(axis=1), columns[:, -1])
-    return _chances(log_odds, held)
+    return _probs(log_odds, held)
 
 
 def _log_odds(lm: NgramModel, ordering: Ordering, kind: Kind) -> Floats:
@@ -152,12 +152,12 @@ def _log_odds(lm: NgramModel, ordering: Ordering, kind: Kind) -> Floats:
     return (features(lm, ordering) * weights).sum(axis=1)
 
 
-def _chances(log_odds: Floats, held: NDArray[np.bool_]) -> list[float]:
+def _probs(log_odds: Floats, held: NDArray[np.bool_]) -> list[float]:
     return np.where(held, 1, np.minimum(1 / (1 + np.exp(-log_odds)), 0.99)).round(3).tolist()
 
 
-class LazyChances(Sequence[float]):
-    """Chances that are worked out when first read: that takes as long as a short search."""
+class LazyConfidence(Sequence[float]):
+    """Probabilities that are computed when first read: that takes as long as a short search."""
 
     def __init__(self, compute: Callable[[], list[float]]) -> None:
         self._compute = compute

@@ -55,8 +55,8 @@ DEFAULT_HEURISTICS: dict[str, HeuristicName] = {
     "astar": "admissible",
 }
 LONGEST_SENTENCE, LONGEST_NGRAM_SENTENCE = 39, 59
-"""With `breaks="auto"`, a bag of more words is a document of several sentences. The second is for
-n-grams alone, which order a shorter paragraph about as well without breaks, and prove more."""
+"""With `breaks="auto"`, a bag of more words may hold several sentences. The second limit applies
+without a neural model: below it, n-grams do about as well with no breaks, and prove more."""
 SHORT_SENTENCES = 15
 """A model whose sentences average fewer tokens than this always uses `LONGEST_SENTENCE`."""
 

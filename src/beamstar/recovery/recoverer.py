@@ -14,7 +14,7 @@ from beamstar.recovery.bag.index import Bag
 from beamstar.recovery.bag.stop_words import StopWords, load_stop_words
 from beamstar.recovery.builders.problems import ProblemBuilder, Problems
 from beamstar.recovery.cancellation import Halt, new_halt, time_limit
-from beamstar.recovery.confidence import LazyChances, estimate, estimate_neural
+from beamstar.recovery.confidence import LazyConfidence, estimate, estimate_neural
 from beamstar.recovery.options import KnownWords, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
@@ -24,7 +24,9 @@ from beamstar.search.observer import Observer, Step
 from beamstar.search.scorer import Scorer
 
 _WORDS_NAMED = 12
-_CAPITAL_WORTH = 2.0  # Nats. Moving "yesterday" to the front costs less, and moving a name more.
+# A capitalised chunk goes first if that lowers the score by less than this, in nats. Moving
+# "yesterday" to the front costs less, and moving a name costs more.
+_CAPITAL_WORTH = 2.0
 
 
 class Recoverer:
@@ -79,7 +81,7 @@ class Recoverer:
         """Recover `bag` under `options`, whose models and stop words must be this one's."""
         started = time.perf_counter()
         with time_limit(halt, options.time_limit):
-            problems = self._with_a_fair_start(self.builder(bag, options), halt)
+            problems = self._choose_start(self.builder(bag, options), halt)
             is_empty = problems.layouts[0].space.counters.length == 0
             if self._neural is None or is_empty:
                 found = self._search_ngrams(problems, options, halt)
@@ -97,8 +99,8 @@ class Recoverer:
         """The problem that `bag` poses; with known text that can overlap, the first of them."""
         return self.builder(bag, options or self.options).layouts[0]
 
-    def _with_a_fair_start(self, problems: Problems, halt: Halt) -> Problems:
-        """The capital of `May` marks the start of `May I come in`, but not of `I left in May`."""
+    def _choose_start(self, problems: Problems, halt: Halt) -> Problems:
+        """Decide by score whether a capital marks the start: `May I go`, but `I left in May`."""
         if problems.unmarked is None:
             return problems
         marked, free = (
@@ -119,7 +121,8 @@ class Recoverer:
         found = _best_of(results, problems.is_complete, options.n_best)
         hypotheses = [
             replace(
-                ordering, confidence=LazyChances(partial(estimate, self.lm, ordering, options.kind))
+                ordering,
+                confidence=LazyConfidence(partial(estimate, self.lm, ordering, options.kind)),
             )
             for ordering in found.hypotheses
         ]
@@ -155,12 +158,12 @@ class Recoverer:
                 )
         found = _best_of(results, is_complete, options.n_best)
 
-        def chances(ordering: Ordering) -> list[float]:
+        def probs(ordering: Ordering) -> list[float]:
             if halt[0]:  # Chains that were stopped early agree only because they hardly moved.
                 return estimate(self.lm, ordering, options.kind)
             return estimate_neural(self.lm, ordering, options.kind, ordering.confidence)
 
-        hypotheses = [replace(h, confidence=tuple(chances(h))) for h in found.hypotheses]
+        hypotheses = [replace(h, confidence=tuple(probs(h))) for h in found.hypotheses]
         return replace(found, hypotheses=hypotheses)
 
 
@@ -206,7 +209,7 @@ def _watching(options: RecoveryOptions, is_watched: bool) -> RecoveryOptions:
 
 
 def _for_input(observer: Observer, index: int) -> Observer:
-    """`observer`, told which input each step belongs to."""
+    """Wrap `observer` so that each step's `input` is `index`."""
 
     def observe(step: Step) -> object:
         step.input = index

@@ -42,13 +42,13 @@ class Ordering(Hypothesis):
     """The text with capitals and punctuation: those that the neural model chose, or without one,
     a capital and a full stop for each sentence."""
     confidence: Sequence[float] = field(default=(), compare=False, repr=False)
-    """For each joint between two adjacent tokens, the chance that the original has that pair."""
+    """For each two adjacent tokens, the probability that they are adjacent in the original."""
     inserted: tuple[int, ...] = ()
     """The positions in `tokens` of stop words that the index does not hold."""
     certain: tuple[tuple[int, int], ...] = ()
     """Each run `tokens[start:stop]` that every document with this bigram index holds."""
     known_joints: tuple[int, ...] = ()
-    """The joints that a bigram index or the known text gives. Joint `i` follows `tokens[i]`."""
+    """Each `i` where a bigram index or the known text puts `tokens[i + 1]` after `tokens[i]`."""
     arbitrary: tuple[int, ...] = ()
     """The positions of words that the model cannot tell apart, so that their order among
     themselves means nothing."""

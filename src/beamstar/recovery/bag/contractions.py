@@ -33,7 +33,7 @@ _NEGATED = frozenset(
     ]
 )
 ALSO_WORDS = frozenset(["don", "haven", "shan"])
-"""The stumps that may stand for themselves."""
+"""The contraction stems that are also words in their own right."""
 # A bare `s` or `re` has other uses, so it joins only these.
 _USUAL_HOSTS = _NEGATED | frozenset(
     [
@@ -67,9 +67,9 @@ def lost_apostrophes(bag: Collection[str]) -> bool:
 
 
 def whole_negation(token: str, bag: Collection[str]) -> str | None:
-    """The negation that `token` is the stump of, unless its `t` is in the bag. `Don` is a name."""
-    is_stump = fold(token) in _NEGATED and token != "Don"
-    return f"{token}'t" if is_stump and "t" not in bag and lost_apostrophes(bag) else None
+    """`didn't` for the stem `didn`, unless the `t` is in the bag. `Don` is taken for a name."""
+    is_stem = fold(token) in _NEGATED and token != "Don"
+    return f"{token}'t" if is_stem and "t" not in bag and lost_apostrophes(bag) else None
 
 
 def as_clitic(token: str, bag: Collection[str]) -> str | None:

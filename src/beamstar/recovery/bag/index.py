@@ -22,7 +22,7 @@ WordPair: TypeAlias = tuple[str, str]
 _JSON_OBJECT = re.compile(r'\s*\{\s*("[^"\s]|\}\s*$|""\s*:)')
 _NUMBERING = re.compile(r"\s*(\d\d?[.)]|[a-z]\))\s+(?=\w)")
 _WORKSHEET_MARKS = "/|"
-_LONGEST_CHUNK = 6  # Words, on a worksheet.
+_LONGEST_CHUNK = 6  # In words. A line with a longer part is not taken for a worksheet's.
 
 
 def parse_line(line: str) -> Bag:
@@ -79,7 +79,7 @@ def read_words(
 
 
 def _worksheet_chunks(line: str, notes: list[str]) -> list[str]:
-    """Those of a line such as `you / Where / do / live`, or none. It adds to the `notes`."""
+    """The chunks of a line such as `you / Where / do / live`, or none. It adds to `notes`."""
     for mark in _WORKSHEET_MARKS:
         if line.count(mark) < 2:
             continue

@@ -57,13 +57,13 @@ def chunk_pieces(chunks: Sequence[tuple[str, ...]], first: tuple[str, ...]) -> l
 
 
 def marked_start(lm: NgramModel, chunks: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """The only chunk with a capital on a common word, if any. That of `Tom` or `I` is no mark."""
+    """The only chunk that starts with a capitalised common word (not `Tom` or `I`), if any."""
     marked = [chunk for chunk in chunks if _marks_start(lm, chunk[0])]
     return marked[0] if len(marked) == 1 else ()
 
 
 def may_be_a_name(chunk: tuple[str, ...]) -> bool:
-    """As `May`, `American` and `The Times` may, and `Have` or `My brother` may not."""
+    """Whether the capital may belong to a name: true of `May` or `The Times`, false of `Have`."""
     word, has_capital = chunk[0].lower(), any(token[0].isupper() for token in chunk[1:2])
     return has_capital or word in ("may", "will") or word not in load_stop_words("english").words
 

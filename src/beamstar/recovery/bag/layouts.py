@@ -45,7 +45,7 @@ class Supply(NamedTuple):
         return self.extra(_without_implied(runs)).total()
 
     def overused(self, layout: Sequence[Run]) -> set[str]:
-        """Items of which at least one must be used less; empty if the layout fits."""
+        """The items that `layout` uses too often; empty if it fits the bag."""
         extra = self.extra(layout)
         if lacking := [item for item in extra if item not in self.fillers]:
             return {min(lacking)}

@@ -119,10 +119,10 @@ class LengthEstimator:
         """The ratio fitted for this list, or else the one that the model's unigrams imply."""
         if fitted := self.ratios.get(" ".join(stop_words.words)):
             return fitted
-        chance = np.exp(lm.trie.log_prob[: lm.trie.level_start[1]].astype(np.float64))
-        chance[1:3] = 0  # the sentence markers
+        prob = np.exp(lm.trie.log_prob[: lm.trie.level_start[1]].astype(np.float64))
+        prob[1:3] = 0  # the sentence markers
         known = sorted({entry.word for entry in look_up(lm, stop_words.words) if entry.word > 0})
-        return float(1 / (1 - min(chance[known].sum() / chance.sum(), 0.8)))
+        return float(1 / (1 - min(prob[known].sum() / prob.sum(), 0.8)))
 
     def from_presence(self, lm: NgramModel, words: Sequence[int]) -> int:
         """The length of a document whose distinct words have these ids; at least their number."""

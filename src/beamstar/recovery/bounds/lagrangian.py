@@ -2,9 +2,10 @@
 
 Drop the rule that each word is used once, and the best rest of k words is a longest path, which
 dynamic programming finds. For {of, the, zebra} that path is "of the of": a valid bound, but a loose
-one. Now subtract a price from each use of a word, and add back the price of each word that is
-left. A true ordering's score does not change, so the bound holds at any prices. With "of" and
-"the" priced at -2 and "zebra" at -12, avoiding "zebra" gains nothing, and the bound is tight.
+one. Now give each word a Lagrange multiplier. Subtract it at each use of the word, and add it back
+for each copy that is left. A true ordering's score does not change, so the bound holds at any
+multipliers. With -2 for "of" and "the", and -12 for "zebra", avoiding "zebra" gains nothing, and
+the bound is tight.
 """
 
 from typing import NamedTuple
@@ -17,22 +18,20 @@ from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Automaton, Float64s, Integers
 from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
-_TABLE_WORK, _LEAST_ROWS = (
-    4_000_000,
-    24,
-)  # Arcs read for one table, and the rows that it always has.
+_TABLE_WORK = 4_000_000  # The most arcs read for one table,
+_LEAST_ROWS = 24  # unless that gives fewer rows than this.
 
 
 class FutureCost(NamedTuple):
-    """A prefix in `state` with k places left expects `table[k, state]`, plus the prices of what it
-    has left. Past the last row, each further place adds `slope` to that row.
+    """A prefix in `state` with k places left expects `table[k, state]`, plus the multipliers of
+    what it has left. Past the last row, each further place adds `slope` to that row.
     """
 
     table: Float64s  # [rows, states]; row 0 is the automaton's `end`
     slope: float
-    cost: Float64s  # [moves] the prices that a move draws; +inf where there is no such move
-    prices: Float64s  # [counters]
-    total: float  # the prices of the whole bag
+    cost: Float64s  # [moves] the multipliers that a move subtracts; +inf for an impossible move
+    multipliers: Float64s  # [counters]
+    total: float  # the multipliers of the whole bag
     admissible: bool
 
 
@@ -50,56 +49,73 @@ def estimate(future: FutureCost, state: int, left: int) -> float:
 
 
 def lagrangian_bound(automaton: Automaton, counters: Counters, halt: Halt) -> FutureCost:
-    """The Lagrangian bound at good prices."""
+    """The Lagrangian bound at good multipliers."""
     return solve_dual(automaton, counters, halt)[0]
 
 
 def solve_dual(
     automaton: Automaton, counters: Counters, halt: Halt
 ) -> tuple[FutureCost, SmoothedDual]:
-    """The Lagrangian bound at good prices, and the solution that they come from."""
+    """The Lagrangian bound at good multipliers, and the solution that they come from."""
     dual = smooth(automaton, counters, halt)
-    future = lagrangian(automaton, counters, dual.prices, halt)
-    # When it is cold, rounding may swamp what cancels a backoff. The prices then run away.
+    future = lagrangian(automaton, counters, dual.multipliers, halt)
+    # At low temperature, floating-point cancellation can make the multipliers diverge.
     if estimate(future, automaton.start, counters.length) > 0:
         dual = smooth(automaton, counters, halt, may_freeze=False)
-        future = lagrangian(automaton, counters, dual.prices, halt)
+        future = lagrangian(automaton, counters, dual.multipliers, halt)
     return future, dual
 
 
 def per_word(
-    automaton: Automaton, counters: Counters, prices: Float64s, ending: float, *, admissible: bool
+    automaton: Automaton,
+    counters: Counters,
+    multipliers: Float64s,
+    ending: float,
+    *,
+    admissible: bool,
 ) -> FutureCost:
-    """The sum of the unused words' `prices`, plus `ending` for the last sentence end."""
+    """The sum of the unused words' `multipliers`, plus `ending` for the last sentence end."""
     table = np.stack([automaton.end, np.full_like(automaton.end, ending)])
     return FutureCost(
-        table, 0.0, _costs(counters, prices), prices, float(prices @ counters.counts), admissible
+        table,
+        0.0,
+        _costs(counters, multipliers),
+        multipliers,
+        float(multipliers @ counters.counts),
+        admissible,
     )
 
 
 def lagrangian(
-    automaton: Automaton, counters: Counters, prices: Float64s, halt: Halt
+    automaton: Automaton, counters: Counters, multipliers: Float64s, halt: Halt
 ) -> FutureCost:
-    """Charge each word its price, and let words repeat. Admissible whatever the prices.
+    """Subtract each word's multiplier, and let words repeat. Admissible for any multipliers.
 
     The table holds the best walk of each length from each state. A large one is cut short.
     """
-    states, cost = len(automaton.end), _costs(counters, prices)
-    price = np.append(np.minimum(cost[::2], cost[1::2]), np.inf)
+    states, cost = len(automaton.end), _costs(counters, multipliers)
+    multiplier = np.append(np.minimum(cost[::2], cost[1::2]), np.inf)
     most = max(_LEAST_ROWS, _TABLE_WORK // (states + len(automaton.weight)))
     table = np.empty((1 + min(counters.length, most), states))
     # Where walks of only some lengths can end, a short table has no slope. Then let any walk end.
     for end in (automaton.end, np.where(automaton.end > -np.inf, automaton.end, 0.0)):
         table[0] = end
-        scratch = _Scratch(*np.empty((2, states)), *np.zeros((2, states + len(price)), np.int64))
-        rows, slope = _relax(automaton, counters, price, table, scratch, halt), 0.0
+        scratch = _Scratch(
+            *np.empty((2, states)), *np.zeros((2, states + len(multiplier)), np.int64)
+        )
+        rows, slope = _relax(automaton, counters, multiplier, table, scratch, halt), 0.0
         if rows <= counters.length:
             slope = _extend(table[:rows])
         if slope < np.inf:
             break
     table[0] = automaton.end
     return FutureCost(
-        table[:rows], slope, cost, prices, float(prices @ counters.counts), admissible=True
+        table[:rows],
+        slope,
+        cost,
+        multipliers,
+        float(multipliers @ counters.counts),
+        admissible=True,
     )
 
 
@@ -120,25 +136,25 @@ def _extend(table: Float64s) -> float:
     return float(slope)
 
 
-def _costs(counters: Counters, prices: Float64s) -> Float64s:
+def _costs(counters: Counters, multipliers: Float64s) -> Float64s:
     cost = np.empty(2 * len(counters.own_counter))
-    _fill_costs(counters, prices, cost)
+    _fill_costs(counters, multipliers, cost)
     return cost
 
 
 @lean_kernel
-def _fill_costs(counters: Counters, prices: Float64s, cost: Float64s) -> None:
+def _fill_costs(counters: Counters, multipliers: Float64s, cost: Float64s) -> None:
     for symbol in range(len(counters.own_counter)):
         own_counter, extra = (
             counters.own_counter[symbol],
-            prices[BREAKS] if counters.closes[symbol] else 0.0,
+            multipliers[BREAKS] if counters.closes[symbol] else 0.0,
         )
-        cost[2 * symbol] = prices[own_counter] + extra if own_counter != NONE else np.inf
-        cost[2 * symbol + 1] = prices[SPARE] + extra if counters.spare[symbol] else np.inf
+        cost[2 * symbol] = multipliers[own_counter] + extra if own_counter != NONE else np.inf
+        cost[2 * symbol + 1] = multipliers[SPARE] + extra if counters.spare[symbol] else np.inf
 
 
 class _Scratch(NamedTuple):
-    entering: Float64s  # [states] the next row, less the price of the state's last word
+    entering: Float64s  # [states] the next row, less the multiplier of the state's last word
     best: Float64s  # [states]
     choice: Integers  # [states] the symbol that gives `best`
     seen: Integers  # [symbols] the visit at which a symbol was last met
@@ -170,7 +186,7 @@ def _best_step(automaton: Automaton, state: int, scratch: _Scratch, visit: int) 
 def _relax(
     automaton: Automaton,
     counters: Counters,
-    price: Float64s,
+    multiplier: Float64s,
     table: Float64s,
     scratch: _Scratch,
     halt: Halt,
@@ -180,7 +196,7 @@ def _relax(
     for left in range(1, rows):
         for state in range(states):
             last = automaton.last[state]
-            scratch.entering[state] = table[left - 1, state] - price[last]
+            scratch.entering[state] = table[left - 1, state] - multiplier[last]
             if (
                 counters.counts[BREAKS] == 1
                 and last < len(counters.own_counter)

@@ -1,9 +1,10 @@
 """Tighten the relaxation by letting states remember words: the ng-route relaxation.
 
-A relaxed walk may go round "have kept have kept" and so never pay for joining that pair to the
-rest. No prices stop it. But if the state after "have kept" remembers "have", of which the bag holds
-one copy, the loop is gone. Remembering every word would be the exact search, so a word is
-remembered only along the arcs on which the smoothed walks come back to it soon.
+A relaxed walk may go round "have kept have kept" and so avoid the cost of connecting that pair to
+the rest. No choice of multipliers prevents this. But if the state after "have kept" remembers
+"have", of which the bag holds one copy, the loop is gone. Remembering every word would be the exact
+search, so a word is remembered only along the arcs on which the smoothed walks come back to it
+soon.
 """
 
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from beamstar.recovery.graph.explicit import explicit
 
 WordSets = NDArray[np.uint64]
 """Sets of words that the bag holds once, as their bits in a key of one slot."""
-Chances = NDArray[np.float32]
+Probabilities = NDArray[np.float32]
 
 # Chosen on held-out sentences of the Penn Treebank's training set, by the prefixes searched.
 _BUSY_FLOW = 2e-3  # Loops are looked for among the arcs with more flow than this.
@@ -46,7 +47,7 @@ _STATE = record_type(
 
 
 class _Copies(NamedTuple):
-    """Room for the new automaton."""
+    """Buffers for the new automaton."""
 
     states: Records
     newest: Integers  # [original states] the latest copy of each, or NONE
@@ -73,31 +74,31 @@ def looping_words(automaton: Automaton, counters: Counters, flow: Float64s) -> W
     bits = np.unique(single[single != 0])
     is_word = single[:, None] == bits
 
-    def chances(near: Integers, far: Integers) -> Chances:
+    def probs(near: Integers, far: Integers) -> Probabilities:
         rows = np.zeros((2, *is_word.shape), np.float32)
         share = (_DISCOUNT * flow[busy] / visits[near]).astype(np.float32)
-        _meeting_chances(near, far, share, is_word.astype(np.float32), rows)
+        _meeting_probs(near, far, share, is_word.astype(np.float32), rows)
         return rows[_LOOP_STEPS % 2]
 
-    looping = chances(target, source)[source] * chances(source, target)[target]
+    looping = probs(target, source)[source] * probs(source, target)[target]
     words = np.zeros(len(flow), np.uint64)
     words[busy] = (looping > _LOOP_FLOW / flow[busy, None]) @ bits & ~single[target]
     return words
 
 
 @lean_kernel
-def _meeting_chances(
-    near: Integers, far: Integers, share: Chances, is_word: Chances, rows: Chances
+def _meeting_probs(
+    near: Integers, far: Integers, share: Probabilities, is_word: Probabilities, rows: Probabilities
 ) -> None:
-    """The chance that a walk from each state meets each word. Its steps go from `near` to `far`."""
+    """The probability that a walk from each state meets each word, stepping `near` to `far`."""
     states, words = is_word.shape
     for steps in range(_LOOP_STEPS + 1):
         new, old = rows[steps % 2], rows[1 - steps % 2]
         new[:] = 0
         for arc in range(len(share)):
-            here, there, chance = new[near[arc]], old[far[arc]], share[arc]
+            here, there, prob = new[near[arc]], old[far[arc]], share[arc]
             for word in range(words):
-                here[word] += chance * there[word]
+                here[word] += prob * there[word]
         for state in range(states):
             for word in range(words):
                 new[state, word] = max(new[state, word], is_word[state, word])

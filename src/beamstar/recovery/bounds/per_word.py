@@ -35,7 +35,7 @@ def unigram(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
     typical = (
         np.average(values[spare], weights=np.exp(values[spare]) + 1e-300) if spare.any() else 0
     )
-    return _summed(problem, values, 0.0, is_bound=False, spare_price=typical)
+    return _summed(problem, values, 0.0, is_bound=False, spare_multiplier=typical)
 
 
 def none(problem: RecoveryProblem, lm: NgramModel) -> FutureCost:
@@ -86,17 +86,19 @@ def _summed(
     ending: float,
     *,
     is_bound: bool,
-    spare_price: float | None = None,
+    spare_multiplier: float | None = None,
 ) -> FutureCost:
-    """Price each counter at the best of its symbols' `values`."""
+    """Give each counter the best of its symbols' `values` as its multiplier."""
     counters = problem.space.counters
-    prices = np.where(counters.counts > 0, -np.inf, 0.0)
-    prices[:SPARE] = 0.0
+    multipliers = np.where(counters.counts > 0, -np.inf, 0.0)
+    multipliers[:SPARE] = 0.0
     np.maximum.at(
-        prices,
+        multipliers,
         counters.own_counter[counters.own_counter != NONE],
         values[counters.own_counter != NONE],
     )
     if counters.spare.any():
-        prices[SPARE] = values[counters.spare].max() if spare_price is None else spare_price
-    return per_word(problem.space.automaton, counters, prices, ending, admissible=is_bound)
+        multipliers[SPARE] = (
+            values[counters.spare].max() if spare_multiplier is None else spare_multiplier
+        )
+    return per_word(problem.space.automaton, counters, multipliers, ending, admissible=is_bound)

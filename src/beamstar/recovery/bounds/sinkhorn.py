@@ -1,13 +1,14 @@
-"""Find prices for the words that make the Lagrangian bound tight.
+"""Find multipliers for the words that make the Lagrangian bound tight.
 
-Any prices give a valid bound, so nothing here needs to be exact. We solve a smoothed dual: weigh
-each walk through the automaton by exp(score / temperature), close it into a loop, and scale each
-word until the flow through it equals its count. For a bigram model this is Sinkhorn's iteration
-on the assignment problem. A round costs two passes over the arcs, whatever the bag's length, and
-the smoothing favours prices that are good for all prefixes, not only for the empty one.
+Any multipliers give a valid bound, so nothing here needs to be exact. We solve a smoothed dual:
+weigh each walk through the automaton by exp(score / temperature), close it into a loop, and scale
+each word until the flow through it equals its count. For a bigram model this is Sinkhorn's
+iteration on the assignment problem. A round costs two passes over the arcs, whatever the bag's
+length, and the smoothing favours multipliers that are good for all prefixes, not only for the empty
+one.
 
 For {of, the, zebra}, the first round may send a flow of 1.5 through "of" and 0.001 through "zebra".
-Their factors become 1 / 1.5 and 1,000, and their prices -temperature * log(factor).
+Their factors become 1 / 1.5 and 1,000, and their multipliers -temperature * log(factor).
 """
 
 from collections.abc import Sequence
@@ -22,10 +23,10 @@ from beamstar.recovery.graph.counters import BREAKS, SPARE, Counters
 
 _TINY, _HUGE = 1e-280, 1e280
 _COOLING = ((1.0, 5), (0.5, 15), (0.25, 50))  # temperatures, and the rounds at each
-_FREEZING = ((0.15, 50), (0.1, 70))
-_COSTLY = -40.0  # A word whose best arc weighs less, as `<unk>` may, would underflow.
+_FREEZING = ((0.15, 50), (0.1, 70))  # Lower still: smoothing loosens the bound for every word.
+_COSTLY = -40.0  # A word whose best arc weighs less, as `<unk>` may, is shifted to avoid underflow.
 _WARM_ROUNDS = 40  # from an earlier solution
-_LONG = range(60, 800)  # Smoothing costs each word a little. Longer bags settle too slowly.
+_LONG = range(60, 800)  # Lengths that get `_FREEZING` too. Longer bags converge too slowly.
 
 
 class _Network(NamedTuple):
@@ -43,7 +44,7 @@ class _Flows(NamedTuple):
 
     forward: Float64s  # [states] the weight of the walks that arrive, before the last word's factor
     backward: Float64s  # [states] the weight of the walks that go on
-    factor: Float64s  # [counters] exp(-price / temperature)
+    factor: Float64s  # [counters] exp(-multiplier / temperature)
     flow: Float64s  # [symbols + 1] scratch; the last symbol closes the loop
     scale: Float64s  # [symbols + 1] scratch
     demand: Float64s  # [counters] scratch
@@ -51,9 +52,9 @@ class _Flows(NamedTuple):
 
 
 class SmoothedDual(NamedTuple):
-    """The prices, and the weights of the walks that they were found with."""
+    """The multipliers, and the weights of the walks that they were found with."""
 
-    prices: Float64s  # [counters]
+    multipliers: Float64s  # [counters]
     temperature: float
     forward: Float64s  # [states]
     backward: Float64s  # [states]
@@ -122,10 +123,12 @@ def _solve(
         edges = _fill_network(automaton, temperature, network)
         _iterate(automaton, counters, network, edges, flows, rounds, halt)
         before = temperature
-    prices = -temperature * np.log(flows.factor)
+    multipliers = -temperature * np.log(flows.factor)
     owned = counters.own_counter != NONE
-    prices[counters.own_counter[owned]] -= lift[owned]
-    return SmoothedDual(prices, temperature, forward, backward, flows.scale[automaton.last], lift)
+    multipliers[counters.own_counter[owned]] -= lift[owned]
+    return SmoothedDual(
+        multipliers, temperature, forward, backward, flows.scale[automaton.last], lift
+    )
 
 
 @lean

@@ -179,7 +179,7 @@ class _PairSpeller(NamedTuple):
                 written = self.written[path[position]]
                 tokens.append(OutputToken(text, written=written, position=position))
             if has_choice[text]:
-                if len(tokens) - start > 2:  # A lone pair is in the index, and no news.
+                if len(tokens) - start > 2:  # A single pair is already in the index.
                     certain.append((start, len(tokens)))
                 start = len(tokens) - 1
         yield SpelledDocument(tokens, tuple(certain))

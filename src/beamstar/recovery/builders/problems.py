@@ -89,7 +89,7 @@ class ProblemBuilder:
         length = self.length(entries, options)
         pieces = known_pieces(lm, options, counts, self.fillers)
 
-        def pose(first: tuple[str, ...] = ()) -> Problems:
+        def build(first: tuple[str, ...] = ()) -> Problems:
             layouts: list[Layout] = [()]
             is_complete, size = True, length
             if known := pieces + chunk_pieces(chunks, first):
@@ -100,13 +100,13 @@ class ProblemBuilder:
             marked = [f"{' '.join(first)!r:.60} was put first, for its capital"] if first else []
             return Problems(problems, is_complete, notes + marked)
 
-        unmarked, first = pose(), marked_start(lm, chunks)
+        unmarked, first = build(), marked_start(lm, chunks)
         ends = sum(entry.is_final for entry in entries) if first else 0
         if not first or options.starts_with or is_document(lm, options, length, ends):
             return unmarked
         has_rival = may_be_a_name(first) and sum(chunk[0][0].isupper() for chunk in chunks) > 1
         try:
-            return pose(first)._replace(unmarked=unmarked if has_rival else None)
+            return build(first)._replace(unmarked=unmarked if has_rival else None)
         except BeamstarError:  # The known text rules that start out.
             return unmarked
 

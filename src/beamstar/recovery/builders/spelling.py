@@ -127,7 +127,7 @@ def _spellings(
 ) -> Iterator[dict[int, tuple[str, bool]]]:
     """Each way to deal the groups' tokens to their places, counted like an odometer."""
     iterators = [_arrangements(group, len(positions)) for group, positions in choices]
-    current = [next(wheel) for wheel in iterators]
+    current = [next(each) for each in iterators]
     while True:
         yield {
             position: token

@@ -121,7 +121,7 @@ class _SymbolTable:
     def add_groups(self, bag: SplitBag, fillers: Sequence[BagToken], *, repeats: bool) -> None:
         """Add the words that are free to move. Merge those that the model cannot tell apart."""
         groups: dict[_GroupKey, TokenGroup] = defaultdict(lambda: TokenGroup([], []))
-        closing = Counter(self._rules.closers)
+        closing = Counter(self._rules.final_words)
         for token in bag.words:
             closing[token] -= 1
             groups[self._key(token, closes=closing[token] >= 0)].required.append(token.text)
@@ -129,7 +129,7 @@ class _SymbolTable:
             closes = (
                 repeats
                 and token.is_final
-                and (self._rules.is_document or token in self._rules.closers)
+                and (self._rules.is_document or token in self._rules.final_words)
             )
             if not (closes and self._rules.counted):
                 groups[self._key(token, closes=closes)].extras.append(token.text)
@@ -171,8 +171,8 @@ class _SymbolTable:
             key = self._key(word.token, closes=False)
             for reading in key.readings:
                 for breaks in choices:
-                    # A run that ends in a closer draws its break at its start. Otherwise the last
-                    # closer could be begun too early, with no way to finish.
+                    # A run that ends in a final word draws its break at its start. Otherwise the
+                    # last such run could be begun too early, with no way to finish.
                     closes = breaks if rules.any_word_breaks else is_closing and index == 0
                     self.known[len(self.symbols)] = word.spelled
                     symbol = Symbol(label, counter, key.text, reading, copies, breaks, closes)

@@ -1,14 +1,14 @@
 """A beam search for the text that uses up a bag's words and its known pairs.
 
 Take the words `the`×2, `cat`, `saw`, `dog`, and the one pair `the dog` that survived pruning. After
-`the`, the search may use the pair, or make a *free* joint to any word. After the second `the`, if
+`the`, the search may use the pair, or make a *free* move to any word. After the second `the`, if
 the pair is still unused, it has no choice: no other copy is left to start it. In the same way,
-`dog` is never entered by a free joint, since its only copy is owed to the pair. Those two counts
+`dog` is never entered by a free move, since the pair needs its only copy. Those two counts
 and a check that no unused pairs are cut off are the conditions for an Eulerian path, so every
 prefix on the beam can be finished, and every output holds every word and pair.
 
 The other evidence is weighed instead, since it can be wrong or contradict itself: a longer n-gram
-earns `Constraints.reward`, and an absent pair or a word before its turn costs `penalty`.
+earns `Constraints.reward`, and an absent pair or a word ahead of its stored order costs `penalty`.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
-from beamstar.recovery.evidence.future_cost import JointPrices
+from beamstar.recovery.evidence.future_cost import AssignmentDuals
 from beamstar.recovery.graph.automaton import NONE, Automaton, Booleans, Float64s, Integers, step
 
 Counts = NDArray[np.int16]
@@ -38,9 +38,9 @@ class Constraints(NamedTuple):
     entry: Integers  # [choices] or NONE, for a stop word that the index dropped
     symbol: Integers  # [choices] in the automaton, or NONE for punctuation that the model skips
     is_final: Booleans  # [choices] ends a sentence
-    prices: JointPrices
+    duals: AssignmentDuals
     may_repeat: bool  # whether an entry may fill a spare place
-    spare_price: float
+    spare_score: float
     may_break: bool
     pair: NDArray[np.int32]  # [entries + 1, entries] a counter, NONE or ABSENT
     pair_ends: Integers  # [pairs, 2] sorted by first entry
@@ -83,7 +83,7 @@ def search(
     given: Constraints,
     beam: Prefixes,
     after: Prefixes,
-    room: BeamBuffers,
+    buffers: BeamBuffers,
     halt: Halt,
 ) -> tuple[int, int, bool]:
     """Run from the one prefix in `beam`. After an odd number of steps, the result is in `after`.
@@ -92,17 +92,19 @@ def search(
     """
     size, expanded, is_exact = 1, 0, True
     for position in range(given.length):
-        candidates = _expand(lm, given, beam, size, room)
+        candidates = _expand(lm, given, beam, size, buffers)
         expanded += size
         width = 1 if halted(halt) else len(beam.state)
-        size, unread = _select(lm, given, beam, after, room, candidates, position, width)
+        size, unread = _select(lm, given, beam, after, buffers, candidates, position, width)
         is_exact = is_exact and unread == 0
         beam, after = after, beam
     return size, expanded, is_exact
 
 
 @lean
-def _expand(lm: Automaton, given: Constraints, beam: Prefixes, size: int, room: BeamBuffers) -> int:
+def _expand(
+    lm: Automaton, given: Constraints, beam: Prefixes, size: int, buffers: BeamBuffers
+) -> int:
     """List each legal move of each prefix, with its rank."""
     listed, choices = 0, len(given.entry)
     for row in range(size):
@@ -111,12 +113,12 @@ def _expand(lm: Automaton, given: Constraints, beam: Prefixes, size: int, room: 
             if counter == NONE:
                 continue
             rank = beam.rank[row] + _evidence_score(given, beam, row, choice, pair)
-            rank -= _price(given, beam.history[row, 0], given.entry[choice], counter, pair)
+            rank -= _future_share(given, beam.history[row, 0], given.entry[choice], counter, pair)
             state = beam.state[row]
             may_break = given.may_break and state != lm.start and given.symbol[choice] != NONE
             for move in range(2 * choice, 2 * choice + 1 + may_break):
-                room.ranks[listed] = rank + _lm_step(lm, given, state, move)[0]
-                room.moves[listed] = 2 * row * choices + move
+                buffers.ranks[listed] = rank + _lm_step(lm, given, state, move)[0]
+                buffers.moves[listed] = 2 * row * choices + move
                 listed += 1
     return listed
 
@@ -162,7 +164,7 @@ def _is_unused(given: Constraints, beam: Prefixes, row: int, entry: int) -> bool
 
 @lean
 def _completes(given: Constraints, beam: Prefixes, row: int, ngram: int) -> bool:
-    """Whether a longer n-gram is still owed, and the prefix ends with all but its last entry."""
+    """Whether a longer n-gram is still unused, and the prefix ends with all but its last entry."""
     found = beam.left[row, len(given.counts) - len(given.ngrams) + ngram] > 0
     for back in range(given.ngrams.shape[1]):
         wanted = given.ngrams[ngram, back]
@@ -171,19 +173,19 @@ def _completes(given: Constraints, beam: Prefixes, row: int, ngram: int) -> bool
 
 
 @lean
-def _price(given: Constraints, last: int, entry: int, counter: int, pair: int) -> float:
-    """The part of the future cost that a move pays off.
+def _future_share(given: Constraints, last: int, entry: int, counter: int, pair: int) -> float:
+    """The part of the future cost that a move removes.
 
     The sum over a prefix must depend only on its key, or merging by rank could keep the worse one.
     """
     spare = len(given.predecessor)
     if pair != NONE:
-        return given.prices.pairs[pair - spare - 1]
+        return given.duals.pairs[pair - spare - 1]
     if entry == NONE:
-        return given.spare_price
-    if counter == spare:  # A repeat. The next move will pay for leaving it, which was never owed.
-        return given.spare_price + given.prices.leaving[last] - given.prices.leaving[entry]
-    return given.prices.leaving[last] + given.prices.entering[counter]
+        return given.spare_score
+    if counter == spare:  # A repeat. Cancel the dual that the next move subtracts for leaving it.
+        return given.spare_score + given.duals.leaving[last] - given.duals.leaving[entry]
+    return given.duals.leaving[last] + given.duals.entering[counter]
 
 
 @lean
@@ -205,43 +207,47 @@ def _select(
     given: Constraints,
     beam: Prefixes,
     after: Prefixes,
-    room: BeamBuffers,
+    buffers: BeamBuffers,
     candidates: int,
     position: int,
     width: int,
 ) -> tuple[int, int]:
     """Fill `after` with the best distinct prefixes. Returns their number, and the rest's."""
     for root in range(candidates // 2 - 1, -1, -1):
-        _sift_down(room, root, candidates)
-    for slot in range(len(room.seen)):
-        room.seen[slot] = 0
+        _sift_down(buffers, root, candidates)
+    for slot in range(len(buffers.seen)):
+        buffers.seen[slot] = 0
     size = 0
     while candidates and size < width:
-        after.rank[size] = room.ranks[0]
-        row, move = divmod(room.moves[0], 2 * len(given.entry))
+        after.rank[size] = buffers.ranks[0]
+        row, move = divmod(buffers.moves[0], 2 * len(given.entry))
         candidates -= 1
-        room.ranks[0], room.moves[0] = room.ranks[candidates], room.moves[candidates]
-        _sift_down(room, as_int(0), candidates)
+        buffers.ranks[0], buffers.moves[0] = buffers.ranks[candidates], buffers.moves[candidates]
+        _sift_down(buffers, as_int(0), candidates)
         _make_move(lm, given, beam, row, move, after, size)
         key = _key_of(given, after, size)
-        slot = _slot_for(room, key)
-        if room.seen[slot] == 0 and _can_finish(given, after, size, room):
-            room.seen[slot], room.parent[position, size], room.move[position, size] = key, row, move
+        slot = _slot_for(buffers, key)
+        if buffers.seen[slot] == 0 and _can_finish(given, after, size, buffers):
+            buffers.seen[slot], buffers.parent[position, size], buffers.move[position, size] = (
+                key,
+                row,
+                move,
+            )
             size += 1
     return size, candidates
 
 
 @lean
-def _sift_down(room: BeamBuffers, root: int, size: int) -> None:
-    rank, move = room.ranks[root], room.moves[root]
+def _sift_down(buffers: BeamBuffers, root: int, size: int) -> None:
+    rank, move = buffers.ranks[root], buffers.moves[root]
     while 2 * root + 1 < size:
         child = 2 * root + 1
-        child += child + 1 < size and room.ranks[child + 1] > room.ranks[child]
-        if room.ranks[child] <= rank:
+        child += child + 1 < size and buffers.ranks[child + 1] > buffers.ranks[child]
+        if buffers.ranks[child] <= rank:
             break
-        room.ranks[root], room.moves[root] = room.ranks[child], room.moves[child]
+        buffers.ranks[root], buffers.moves[root] = buffers.ranks[child], buffers.moves[child]
         root = child
-    room.ranks[root], room.moves[root] = rank, move
+    buffers.ranks[root], buffers.moves[root] = rank, move
 
 
 @lean
@@ -291,17 +297,17 @@ def _key_of(given: Constraints, beam: Prefixes, row: int) -> np.uint64:
 
 
 @lean
-def _slot_for(room: BeamBuffers, key: np.uint64) -> int:
+def _slot_for(buffers: BeamBuffers, key: np.uint64) -> int:
     """Where `key` stands in the hash table, or else the empty slot for it."""
-    slot = as_int(key >> np.uint64(32)) & (len(room.seen) - 1)
-    while room.seen[slot] != 0 and room.seen[slot] != key:
-        slot = (slot + 1) & (len(room.seen) - 1)
+    slot = as_int(key >> np.uint64(32)) & (len(buffers.seen) - 1)
+    while buffers.seen[slot] != 0 and buffers.seen[slot] != key:
+        slot = (slot + 1) & (len(buffers.seen) - 1)
     return slot
 
 
 @lean
-def _can_finish(given: Constraints, beam: Prefixes, row: int, room: BeamBuffers) -> bool:
-    """Whether unused pairs lead to each word that is left, from the last word or a free joint."""
+def _can_finish(given: Constraints, beam: Prefixes, row: int, buffers: BeamBuffers) -> bool:
+    """Whether unused pairs lead to each word that is left, from the last word or a free move."""
     if len(given.pair_ends) == 0:
         return True
     entries, waiting = len(given.predecessor), 0
@@ -309,17 +315,17 @@ def _can_finish(given: Constraints, beam: Prefixes, row: int, room: BeamBuffers)
         is_start = (
             entry == beam.history[row, 0] or beam.left[row, entry] > beam.entering[row, entry]
         )
-        room.reached[entry], room.stack[waiting] = is_start, entry
+        buffers.reached[entry], buffers.stack[waiting] = is_start, entry
         waiting += is_start
     while waiting:
         waiting -= 1
-        first = room.stack[waiting]
+        first = buffers.stack[waiting]
         for pair in range(given.first_pair[first], given.first_pair[first + 1]):
             second = given.pair_ends[pair, 1]
-            if beam.left[row, entries + 1 + pair] > 0 and not room.reached[second]:
-                room.reached[second], room.stack[waiting] = True, second
+            if beam.left[row, entries + 1 + pair] > 0 and not buffers.reached[second]:
+                buffers.reached[second], buffers.stack[waiting] = True, second
                 waiting += 1
     stranded = 0
     for entry in range(entries):
-        stranded += beam.left[row, entry] > 0 and not room.reached[entry]
+        stranded += beam.left[row, entry] > 0 and not buffers.reached[entry]
     return stranded == 0

@@ -9,14 +9,15 @@ from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.lexicon import BagToken, look_up
 from beamstar.recovery.evidence.beam import ABSENT, Constraints
 from beamstar.recovery.evidence.facts import Evidence
-from beamstar.recovery.evidence.future_cost import joint_prices
+from beamstar.recovery.evidence.future_cost import assignment_duals
 from beamstar.recovery.graph.automaton import NONE, Automaton
 from beamstar.recovery.graph.automaton_builder import compile_words
 
-# In nats. The penalty is above any one word's cost. The reward outweighs the model on one joint.
+# In nats. The penalty is above any one word's cost. The reward outweighs the model on one adjacent
+# pair.
 _PENALTY = 40.0
 _REWARD = 10.0
-_SPARE_PRICE = -3.5  # What a stop word or a repeat scores in a good place.
+_SPARE_SCORE = -3.5  # What a stop word or a repeat scores in a good place.
 
 _HASHES = np.random.default_rng(0).integers(0, 2**64, 2**16, np.uint64) | np.uint64(1)
 
@@ -73,16 +74,16 @@ def compile_evidence(
     sizes = np.array(counters, np.int64)
     entries, uses, is_own = sizes[: len(number)], sizes[len(number) + 1 :][: len(pairs)], entry >= 0
     has_gaps = bool(gaps.places and gaps.stop_words)
-    prices = joint_prices(lm, entry[is_own], word[is_own], entries, ends, uses, has_gaps)
+    duals = assignment_duals(lm, entry[is_own], word[is_own], entries, ends, uses, has_gaps)
     constraints = Constraints(
         length=length,
         counts=sizes.astype(np.int16),
         entry=entry,
         symbol=np.where(word == NONE, NONE, np.searchsorted(ids, word)),
         is_final=np.array([choice.is_final for choice in choices], np.bool_),
-        prices=prices,
+        duals=duals,
         may_repeat=gaps.repeats,
-        spare_price=_SPARE_PRICE,
+        spare_score=_SPARE_SCORE,
         may_break=may_break,
         pair=table,
         pair_ends=ends,

@@ -1,4 +1,4 @@
-"""What an index tells about one document, in the index's own entries."""
+"""What an index records about one document, in the index's own entries."""
 
 from collections import Counter
 from collections.abc import Mapping

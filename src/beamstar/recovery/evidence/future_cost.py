@@ -1,9 +1,9 @@
-"""What each joint of a text is expected to score, so that prefixes can be compared fairly.
+"""What each adjacent pair of a text is expected to score, so that prefixes can be compared fairly.
 
 A prefix that has used up "of the" scores better than one that has placed "zebra", but has the hard
-word still to come. So each joint is ranked by its score less a price for leaving its first word and
-a price for entering its second. The prices are the duals of the assignment problem in which each
-word chooses its successor by bigram score, found by Sinkhorn's scaling.
+word still to come. So each pair is ranked by its score less one term for leaving its first word and
+one for entering its second. Those terms are the duals of the assignment problem in which each word
+chooses its successor by bigram score, found by Sinkhorn's scaling.
 """
 
 from typing import NamedTuple
@@ -17,18 +17,18 @@ from beamstar.recovery.graph.automaton import NONE, Float64s, Integers
 
 # Tuned for BLEU on paragraphs of web text.
 _TEMPERATURE, _ROUNDS = 0.5, 40
-_SKIPPED = 2.0  # Punctuation costs nothing anywhere, so it waits until it is needed.
+_SKIPPED = 2.0  # Unscored punctuation is free anywhere, so this makes the search place it late.
 _FEWEST_ENTRIES = 8  # Fewer are searched in full anyway.
 _MOST_WORDS = 1_000  # The table of pairs grows with the square.
 
 
-class JointPrices(NamedTuple):
+class AssignmentDuals(NamedTuple):
     leaving: Float64s  # [entries + 1] the last for the start of the text
     entering: Float64s  # [entries]
     pairs: Float64s  # [pairs] of a known pair, in place of those two
 
 
-def joint_prices(
+def assignment_duals(
     lm: NgramModel,
     entry: Integers,
     word: Integers,
@@ -36,7 +36,7 @@ def joint_prices(
     pair_ends: Integers,
     pair_counts: Integers,
     has_gaps: bool,
-) -> JointPrices:
+) -> AssignmentDuals:
     """Each of the sorted `entry` may be spelled by its `word`.
 
     Where unknown words may stand between any two, only each word's unigram score is of use.
@@ -45,7 +45,7 @@ def joint_prices(
     unigram = np.where(word == NONE, _SKIPPED, lm.trie.log_prob[word].astype(np.float64))
     alone = np.maximum.reduceat(unigram, firsts)
     if has_gaps or size < _FEWEST_ENTRIES or len(word) > _MOST_WORDS:
-        return JointPrices(np.zeros(size + 1), alone, alone[pair_ends[:, 1]])
+        return AssignmentDuals(np.zeros(size + 1), alone, alone[pair_ends[:, 1]])
     bigram = _bigram_scores(lm, word, np.append(firsts, len(word)))
     known = bigram[pair_ends[:, 0], pair_ends[:, 1]]
     supply, demand = (
@@ -59,7 +59,7 @@ def joint_prices(
         columns = 1 / np.einsum("ij,i->j", affinity, supply * rows)
         rows = 1 / np.einsum("ij,j->i", affinity, demand * columns)
     entering = (base - _TEMPERATURE * np.log(columns))[:-1] + np.maximum(alone, 0)
-    return JointPrices(-_TEMPERATURE * np.log(rows), entering, known)
+    return AssignmentDuals(-_TEMPERATURE * np.log(rows), entering, known)
 
 
 def _bigram_scores(lm: NgramModel, word: Integers, firsts: Integers) -> Float64s:

@@ -20,7 +20,7 @@ from beamstar.recovery.problem import is_document
 from beamstar.recovery.result import Ordering, OutputToken, Recovery, SpelledDocument
 
 _CANDIDATES = 20_000_000  # The default beam is narrowed so that it ranks no more than this in all.
-_MOST_A_STEP = 20_000_000  # Candidates that are held at once, at any width that a user asks for.
+_MOST_PER_STEP = 20_000_000  # Candidates that are held at once, at any width that a user asks for.
 
 
 def recover_from_evidence(
@@ -40,16 +40,16 @@ def recover_from_evidence(
     automaton, given, choices = compiled
     width = _width(options, length, len(choices) * (1 + may_break))
     beams = _empty_beam(given, width, automaton.start), _empty_beam(given, width, automaton.start)
-    room = _buffers(given, width)
+    buffers = _buffers(given, width)
     with time_limit(halt, options.time_limit):
-        size, expanded, is_exact = search(automaton, given, *beams, room, halt)
+        size, expanded, is_exact = search(automaton, given, *beams, buffers, halt)
     last = beams[length % 2]
-    has_ended = given.is_final[room.move[-1, :size] >> 1]
+    has_ended = given.is_final[buffers.move[-1, :size] >> 1]
     ending = np.where(has_ended, 0.0, automaton.end[last.state[:size]])
     scores, names = last.score[:size] + ending, sorted(counts)
     found: dict[tuple[str, ...], tuple[Ordering, Ngram]] = {}
     for row in np.argsort(-scores, kind="stable").tolist():
-        moves = _moves_to(room, row)
+        moves = _moves_to(buffers, row)
         tokens = _spell(compiled, moves)
         entries = [given.entry[move >> 1] for move in moves]
         path = tuple("" if entry == NONE else names[entry] for entry in entries)
@@ -79,7 +79,7 @@ def _width(options: RecoveryOptions, length: int, moves: int) -> int:
         return 1
     usual = min(BEAM_WIDTH, _CANDIDATES / (length * moves))
     width = options.beam_width or int(usual * WORK_FACTORS[options.effort])
-    return max(1, min(width, _MOST_A_STEP // max(2 * moves, length)))
+    return max(1, min(width, _MOST_PER_STEP // max(2 * moves, length)))
 
 
 def _empty_beam(given: Constraints, width: int, start: int) -> Prefixes:
@@ -109,11 +109,11 @@ def _buffers(given: Constraints, width: int) -> BeamBuffers:
     )
 
 
-def _moves_to(room: BeamBuffers, row: int) -> list[int]:
+def _moves_to(buffers: BeamBuffers, row: int) -> list[int]:
     moves = []
-    for position in reversed(range(len(room.move))):
-        moves.append(int(room.move[position, row]))
-        row = room.parent[position, row]
+    for position in reversed(range(len(buffers.move))):
+        moves.append(int(buffers.move[position, row]))
+        row = buffers.parent[position, row]
     return moves[::-1]
 
 

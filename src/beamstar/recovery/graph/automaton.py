@@ -20,9 +20,9 @@ NONE = -1
 class Automaton(NamedTuple):
     """A deterministic automaton with backoff.
 
-    A state that has no arc for a symbol pays its `backoff` and asks its `parent`. An arc of weight
-    -inf forbids its symbol. A sequence scores the sum of its arcs and the `end` of its last state.
-    All arcs into a state carry one symbol, its `last`.
+    A state that has no arc for a symbol adds its `backoff` and looks in its `parent`. An arc of
+    weight -inf forbids its symbol. A sequence scores the sum of its arcs and the `end` of its last
+    state. All arcs into a state carry one symbol, its `last`.
     """
 
     first_arc: Indexes  # [states + 1]

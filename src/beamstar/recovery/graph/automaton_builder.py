@@ -78,7 +78,7 @@ def compile_words(
     )
     if trie.log_factor == 0 or order < 3:
         return automaton
-    # The arcs charge stupid backoff for a full history. The first words get a refund.
+    # Arcs apply stupid backoff as if the history were full. Correct that for the first words.
     corrections = [-trie.log_factor * missing for missing in range(order - 2, 0, -1)]
     if sentence_length is not None:
         return automaton._replace(end=automaton.end + sum(corrections[: sentence_length + 1]))
@@ -160,7 +160,7 @@ def _find_ngrams(trie: Trie, ids: Indexes, copies: Integers, ngrams: Records) ->
         else:
             ngram.end = _backoff(trie, ngram.node) + ngrams[ngram.suffix].end
         ngram.first_child, symbol = found, 0
-        while child < stop and symbol < symbols:  # Leapfrog through the two sorted lists.
+        while child < stop and symbol < symbols:  # Intersect the two sorted lists.
             if trie.word[child] < ids[symbol]:
                 child = first_at_least(trie.word, child + 1, stop, ids[symbol])
             elif trie.word[child] > ids[symbol]:
@@ -180,7 +180,7 @@ def _choose_states(trie: Trie, ngrams: Records, kept_depth: int) -> int:
     """Number the states, and return how many there are.
 
     An n-gram that nothing in the bag extends always backs off. Beyond `kept_depth` words it is no
-    state: arcs pay its backoff early and go to its suffix, so that more prefixes merge.
+    state: arcs add its backoff in advance and go to its suffix, so that more prefixes merge.
     """
     order, states = len(trie.level_start) - 1, 0
     for ngram in ngrams:
@@ -242,7 +242,7 @@ def _write_states(trie: Trie, copies: Integers, ngrams: Records, automaton: Auto
             )
             checksum += automaton.weight[arcs]
             arcs += 1
-        # No ordering can repeat a spent word. Saying so removes short loops from the relaxation.
+        # Forbid a word whose copies are all in the history. That removes short relaxed loops.
         history = index
         while history > _START:
             symbol = as_int(ngrams[history].symbol)

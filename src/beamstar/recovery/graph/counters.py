@@ -3,7 +3,7 @@
 A counter is a word of the bag with its number of copies. Two more are always there: `BREAKS`
 counts sentence ends, where their number is known, and `SPARE` counts the places that the index
 leaves open, for stop words or repeats. The counters of a prefix are packed into a key of 64-bit
-words, which two prefixes share exactly when they have the same left to do.
+words, which is equal for two prefixes exactly when the same words remain.
 
 For {the: 3, cat: 1} with 2 spare places, `counts` is [0, 2, 3, 1]. The fields take 0, 2, 2 and 1
 bits, so the full key is 0b1_11_10. The prefix "the cat" leaves 0b0_10_10, as "cat the" does.

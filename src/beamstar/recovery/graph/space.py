@@ -29,7 +29,7 @@ class Space(NamedTuple):
 
 
 class MoveBuffer(NamedTuple):
-    """Room for the moves out of one state."""
+    """A buffer for the moves out of one state."""
 
     moves: Records
     seen: Integers  # [symbols + 1] the visit that last met a symbol; then the count of visits
@@ -37,15 +37,15 @@ class MoveBuffer(NamedTuple):
 
 
 def new_move_buffer(space: Space) -> MoveBuffer:
-    """Room for `list_moves`."""
+    """An empty buffer for `list_moves`."""
     moves = np.empty(2 * len(space.automaton.symbol), _MOVE)
     seen = np.zeros(len(space.label) + 1, np.int64)
     return MoveBuffer(moves, seen, new_bridge_scan(space.counters, space.junctions))
 
 
 @lean
-def are_twins(space: Space, symbol: int, other: int) -> bool:
-    """Whether `other` is a symbol too, that differs only in a sentence break or in its casing."""
+def are_variants(space: Space, symbol: int, other: int) -> bool:
+    """Whether symbol `other` exists, and differs only in a sentence break or in its casing."""
     return (
         0 <= other < len(space.label)
         and space.label[other] == space.label[symbol]

@@ -19,7 +19,7 @@ class PrefixState(NamedTuple):
     state: int
     key: CounterKey
     log_prob: float  # under the automaton
-    remaining_price: float  # the prices of what is left
+    unused_multipliers: float  # the multipliers of what is left
 
 
 class MoveTable(NamedTuple):
@@ -35,7 +35,7 @@ class Stepper:
     """Lists and makes moves."""
 
     def __init__(self, space: Space, future: FutureCost) -> None:
-        self._space, self._future, self._menu = space, future, new_move_buffer(space)
+        self._space, self._future, self._buffer = space, future, new_move_buffer(space)
         self.start = PrefixState(space.automaton.start, space.counters.full, 0.0, future.total)
 
     def moves(self, prefixes: Sequence[PrefixState], left: int) -> MoveTable:
@@ -45,18 +45,18 @@ class Stepper:
             np.full(shape, -np.inf), np.zeros(shape), *np.zeros((2, *shape), np.int64)
         )
         for row, prefix in enumerate(prefixes):
-            _open_moves(self._space, self._future, self._menu, prefix, left, moves, row)
+            _open_moves(self._space, self._future, self._buffer, prefix, left, moves, row)
         return moves
 
     def after(self, prefix: PrefixState, moves: MoveTable, cell: tuple[int, int]) -> PrefixState:
         """Make the move in `cell`, which is in the row of `prefix`."""
         key, move = prefix.key.copy(), moves.move[cell]
         _draw(self._space, key, move)
-        log_prob, remaining_price = (
+        log_prob, unused_multipliers = (
             prefix.log_prob + moves.weight[cell],
-            prefix.remaining_price - self._future.cost[move],
+            prefix.unused_multipliers - self._future.cost[move],
         )
-        return PrefixState(int(moves.target[cell]), key, float(log_prob), float(remaining_price))
+        return PrefixState(int(moves.target[cell]), key, float(log_prob), float(unused_multipliers))
 
 
 @lean_kernel
@@ -78,7 +78,7 @@ def _open_moves(
         if is_allowed(space.counters, buffer, prefix.key, move, left):
             moves.weight[cell] = entry.gain + future.cost[move] - ahead[entry.target]
             moves.future[cell] = (
-                prefix.remaining_price - future.cost[move] + ahead[entry.target] + beyond
+                prefix.unused_multipliers - future.cost[move] + ahead[entry.target] + beyond
             )
             moves.move[cell], moves.target[cell] = move, entry.target
 

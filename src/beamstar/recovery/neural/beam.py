@@ -19,7 +19,7 @@ from beamstar.recovery.neural.writer import WrittenPrefix
 from beamstar.recovery.solvers.replay import PRUNED_SHOWN, words_of
 from beamstar.search.observer import Observer, Prefix, Step
 
-_TWINS = 3  # prefixes kept that differ only before their last two words
+_NEAR_DUPLICATES = 3  # the most prefixes kept that differ only before their last two words
 
 
 class _BeamEntry(NamedTuple):
@@ -44,7 +44,7 @@ class NeuralBeam:
     ) -> None:
         self._task, self._scale, self._observer = task, scale, observer
         self._stepper = Stepper(task.space, future)
-        self._ending = np.append(np.log(task.writer.chances.bigrams[:, -1]), 0.0)
+        self._ending = np.append(np.log(task.writer.probs.bigrams[:, -1]), 0.0)
         self.is_cancelled = False
 
     def run(
@@ -73,7 +73,7 @@ class NeuralBeam:
         order = np.argsort(-rank, kind="stable")
         columns = (column[order].tolist() for column in (rows, symbols, neural, rank))
         ranked = list(map(_Extension._make, zip(*columns, strict=True)))
-        chosen = _choose(beam, ranked, width, max(_TWINS, n_best))
+        chosen = _choose(beam, ranked, width, max(_NEAR_DUPLICATES, n_best))
         self._show(beam, ranked, chosen)
 
         entries = [
@@ -131,17 +131,17 @@ class NeuralBeam:
 
 
 def _choose(
-    beam: list[_BeamEntry], ranked: list[_Extension], width: int, most_twins: int
+    beam: list[_BeamEntry], ranked: list[_Extension], width: int, most_alike: int
 ) -> list[_Extension]:
-    """The best extensions. Where room is short, near twins give way to different prefixes."""
+    """The best extensions. In a full beam, near duplicates give way to different prefixes."""
     if len(ranked) <= width:
         return ranked
-    chosen, twins = [], Counter[tuple[bytes, tuple[int, ...], int]]()
+    chosen, alike = [], Counter[tuple[bytes, tuple[int, ...], int]]()
     for extension in ranked:
         parent = beam[extension.row]
         ending = parent.state.key.tobytes(), parent.symbols[-1:], extension.symbol
-        twins[ending] += 1
-        if twins[ending] <= most_twins:
+        alike[ending] += 1
+        if alike[ending] <= most_alike:
             chosen.append(extension)
             if len(chosen) == width:
                 break

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from beamstar.errors import BeamstarError
-from beamstar.ngram.abbreviations import ENGLISH
+from beamstar.ngram.abbreviations import IN_NAMES
 from beamstar.recovery.bag.contractions import as_clitic, whole_negation
 from beamstar.recovery.graph.automaton import Booleans
 from beamstar.recovery.neural.rows import SubwordIds
@@ -22,8 +22,9 @@ from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer
 
 _ANY, _NUMBER = r".*\w.*", r"\d.*"
 # "No." and "Det." are only offered to the model. Elsewhere their full stop ends a sentence.
-_ABBREVIATION = "|".join(["[a-z]", "no", "det", *map(re.escape, ENGLISH)])
-_WORD_OR_STUMP = "haven"  # Only its context tells, and a form is chosen by its first subword.
+_ABBREVIATION = "|".join(["[a-z]", "no", "det", *map(re.escape, IN_NAMES)])
+# A word, and also the stem of "haven't". Both start with one subword, so they cannot be two forms.
+_WORD_OR_STEM = "haven"
 _CLITIC = re.compile(r"%|['’](?:s|t|d|m|re|ve|ll)?|n['’]t", re.IGNORECASE)
 _LONGEST_ACRONYM = 5
 
@@ -66,11 +67,11 @@ SEPARATORS = (
     Separator(",", joins=True, left=r"\d{1,3}", right=r"\d{3}"),
     Separator(":", joins=True, left=r"\d\d?", right=r"\d\d(?:[ap]m)?"),
     Separator("'", left=r".+s"),
-    Separator("'t", left=_WORD_OR_STUMP),
+    Separator("'t", left=_WORD_OR_STEM),
 )
 END_MARKS = (".", "?", "!")
 _ENDINGS = {"": END_MARKS, '"': (*END_MARKS, '."', '?"', '!"', '".'), ")": (").", ".)")}
-CLOSERS = tuple(_ENDINGS)
+CLOSING_MARKS = tuple(_ENDINGS)
 """What may be left to close: nothing, a quotation mark or a bracket."""
 
 _VOCABULARY_CASINGS: WeakKeyDictionary[Tokenizer, dict[str, list[str]]] = WeakKeyDictionary()
@@ -84,7 +85,7 @@ class Form(NamedTuple):
     spaced: SubwordIds  # after another word
     joined: SubwordIds  # after a separator that takes no space
     may_open: bool  # whether it may start a sentence
-    clings: bool  # whether it takes no space before it
+    attaches: bool  # whether it takes no space before it
 
 
 class Orthography:
@@ -138,7 +139,7 @@ class Orthography:
     def _forms(self, word: int) -> list[Form]:
         text = self.words[word]
         restored = whole_negation(text, self._bag) or as_clitic(text, self._bag) or text
-        spellings = dict.fromkeys([text, text if text == _WORD_OR_STUMP else restored])
+        spellings = dict.fromkeys([text, text if text == _WORD_OR_STEM else restored])
         casings = [casing for spelling in spellings for casing in self._casings(spelling)]
         spelled = {casing: self.spell(casing, AFTER_WORD) for casing in casings}
         spelled = {casing: subwords for casing, subwords in spelled.items() if subwords}
@@ -147,7 +148,7 @@ class Orthography:
         # A model that folds case reads several casings alike. The first one stands for them.
         distinct = {subwords: casing for casing, subwords in reversed(spelled.items())}
         fewest = min(map(len, distinct))
-        # The vocabulary spells out a casing that it never saw. That one is not worth a row.
+        # The vocabulary spells out a casing that it never saw. Drop such a casing.
         kept = [
             (casing, subwords)
             for subwords, casing in reversed(distinct.items())
@@ -161,7 +162,7 @@ class Orthography:
                 subwords,
                 self.spell(casing, START) or subwords,
                 may_open=casing[0].isupper() or not has_capital,
-                clings=bool(_CLITIC.fullmatch(casing)) or casing[0] in ".,;:!?)",
+                attaches=bool(_CLITIC.fullmatch(casing)) or casing[0] in ".,;:!?)",
             )
             for casing, subwords in kept
         ]

@@ -35,7 +35,7 @@ def _symbol_bigrams(task: NeuralTask) -> Float64s:
     """The log-probability of each symbol after each other; the last row is after the start."""
     word, before, after = task.symbols
     writer = task.writer
-    after_word = np.vstack([np.log(writer.chances.bigrams), writer.next_words(writer.start)])
+    after_word = np.vstack([np.log(writer.probs.bigrams), writer.next_words(writer.start)])
     ending = np.append(after_word[:-1, -1], 0.0)  # The last row, NONE, is a sentence's start.
     last = np.append(np.where(after, NONE, word), NONE)[:, None]
     scores = np.where(word == NONE, 0.0, after_word[np.where(before, NONE, last), word])

@@ -13,7 +13,7 @@ from beamstar.recovery.sampling.consensus import Agreement
 
 
 def ordering_of(task: NeuralTask, found: ScoredPath, agreement: Agreement) -> Ordering:
-    """Its `confidence` is still raw: the share of the samples that have each joint."""
+    """Its `confidence` is still raw: the share of the samples that have each adjacent pair."""
     words = task.symbols.word[found.path]
     sentences = [task.writer.pieces(sentence) for sentence in found.sentences]
     pieces = (piece for sentence in sentences for piece in sentence)
@@ -31,7 +31,7 @@ def ordering_of(task: NeuralTask, found: ScoredPath, agreement: Agreement) -> Or
         ]
         ordering = replace(ordering, written=" ".join(texts))
 
-    # A loose mark shares the joint between the words on its two sides.
+    # Both pairs with a loose mark take the share of the two words around it.
     scored = [index for index, token in enumerate(tokens) if token.is_scored]
     pairs = list(pairwise(int(words[tokens[index].position]) for index in scored))
     uses, shares = Counter(pairs), np.zeros(len(tokens) - 1)

@@ -1,8 +1,9 @@
 """How much likelier the model finds a word for having read it earlier in the sentence.
 
-After "Kavanaugh told the", the model gives "Kavanaugh" a thousand times its usual chance. A context
-of a few words does not show why, so the surrogate would learn that "the Kavanaugh" is a good pair.
-Where the bag has the name twice, the search would pull both into one sentence, and write loops.
+After "Kavanaugh told the", the model gives "Kavanaugh" a thousand times its usual probability. A
+context of a few words does not show why, so the surrogate would learn that "the Kavanaugh" is a
+good pair. Where the bag has the name twice, the search would pull both into one sentence, and write
+loops.
 """
 
 from collections.abc import Sequence

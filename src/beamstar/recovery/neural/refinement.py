@@ -6,7 +6,7 @@ whole ordering is always in hand. Each round
 1. runs a few Markov chains over the surrogate, which costs about a ten-thousandth of a model's row
    for each move;
 2. has the neural model read the sentences where the chains stopped;
-3. files every row of that reading in the surrogate.
+3. adds every row of that reading to the surrogate.
 
 A phrase that the surrogate overrates is soon sampled, read and marked down. The last surrogate
 is then sampled many times more, with no model calls, to see what good orderings agree on.
@@ -27,20 +27,21 @@ from beamstar.recovery.sampling.objective import Objective
 from beamstar.recovery.sampling.proposals import proposals_for
 
 # Tuned for BLEU with GPT-2 on the paragraphs of documents/tune.txt, alone and joined in threes.
-# Temperatures are for each unit of 1 + ngram_weight. A long bag has more wrong words to offer at
-# each place, so it is sampled colder: such a setting has one value for each of these lengths.
+# Temperatures are for each unit of 1 + ngram_weight. A long bag has more wrong candidates at each
+# position, so it is sampled at a lower temperature. Settings that depend on the length have one
+# value for each of these lengths.
 _LENGTHS = (80, 140)
 _FIRST_TEMPERATURES, _COOLING = (1.0, 0.8), 0.77  # The last round's is the first's times this.
 _REHEATING = np.array([1.35, 1.15, 1.0])  # Each round cools through these multiples of it.
-_WORDS_A_ROUND = 480  # Enough sentences for the model's calls to be efficient.
+_WORDS_PER_ROUND = 480  # Enough sentences for the model's calls to be efficient.
 _LEAST_BATCH = 32  # Fewer sentences than this wait for those of the next round.
 _LEAST_LAST_BATCH = 4  # After the last round, fewer than this are left unread.
 _LONGEST_SENTENCE = 60
 _LEAST_CHAINS, _MOST_CHAINS = 4, 16
-USUAL_ROWS_A_WORD = 140  # A larger budget is spent on more chains, rounds and samples.
-_MOVES_A_PAIR, _MOST_MOVES_A_WORD = 3, 80  # At each temperature: so many for each pair of words.
+USUAL_ROWS_PER_WORD = 140  # A larger budget is spent on more chains, rounds and samples.
+_MOVES_PER_PAIR, _MOST_MOVES_PER_WORD = 3, 80  # At each temperature.
 _MOST_ROUNDS = 60
-_ROWS_A_SAMPLED_WORD = 0.1  # What sampling counts as, so that chains which find nothing new stop.
+_ROWS_PER_SAMPLED_WORD = 0.1  # Sampling uses up budget too, so that a stalled search ends.
 _CONSENSUS_SAMPLES, _CONSENSUS_CHAINS = 192, 8
 _CONSENSUS_WORDS, _LEAST_CONSENSUS_SAMPLES = 100_000, 72  # A long bag gets fewer samples.
 _CONSENSUS_TEMPERATURES = (0.95, 0.9)
@@ -48,7 +49,7 @@ _CONSENSUS_NGRAMS = (0.5, 0.1)  # The share of `ngram_weight` that the last surr
 # The documents that were read vote too, by their true scores. In a sentence they hold most of the
 # probability. In a paragraph they hold next to none, and the best one would outvote the samples.
 _READ_VOTERS = 100
-_READ_TEMPERATURE_A_WORD, _LEAST_READ_TEMPERATURE = 0.1, 2.0
+_READ_TEMPERATURE_PER_WORD, _LEAST_READ_TEMPERATURE = 0.1, 2.0
 _READ_SHARE_AT = ([15, 25, 40], [0.8, 2 / 3, 0.0])  # lengths, and the share of the votes at each
 
 
@@ -58,13 +59,13 @@ class Refinement:
     def __init__(self, task: NeuralTask, start: Integers, rows: int, threads: int) -> None:
         self._task, self._rows, self._threads, self._round = task, rows, threads, 0
         length = len(start)
-        chains = min(max(round(_WORDS_A_ROUND / length), _LEAST_CHAINS), _MOST_CHAINS)
-        self._effort = max(1, rows / length / USUAL_ROWS_A_WORD)
+        chains = min(max(round(_WORDS_PER_ROUND / length), _LEAST_CHAINS), _MOST_CHAINS)
+        self._effort = max(1, rows / length / USUAL_ROWS_PER_WORD)
         self._paths = [start] * round(chains * self._effort**0.5)
-        self._moves = length * min(_MOVES_A_PAIR * length, _MOST_MOVES_A_WORD)
+        self._moves = length * min(_MOVES_PER_PAIR * length, _MOST_MOVES_PER_WORD)
 
     def run(self, halt: Halt, report: Callable[[float], None]) -> None:
-        """Spend the rows. `report` is told which share of them is spent."""
+        """Spend the rows. `report` is called with the share that is spent."""
         task = self._task
         while (spent := self._spent()) < 1 and not halt[0]:
             report(spent)
@@ -92,7 +93,7 @@ class Refinement:
         )
         read, share = task.ranked()[:_READ_VOTERS], np.interp(length, *_READ_SHARE_AT)
         weights = task.posterior(
-            read, max(_READ_TEMPERATURE_A_WORD * length, _LEAST_READ_TEMPERATURE)
+            read, max(_READ_TEMPERATURE_PER_WORD * length, _LEAST_READ_TEMPERATURE)
         )
         return Agreement(
             task.symbols,
@@ -106,7 +107,7 @@ class Refinement:
 
     def _spent(self) -> float:
         sampled = self._round * sum(map(len, self._paths))
-        work = self._task.writer.cache.computed + _ROWS_A_SAMPLED_WORD * sampled
+        work = self._task.writer.cache.computed + _ROWS_PER_SAMPLED_WORD * sampled
         return max(work / self._rows, self._round / _MOST_ROUNDS)
 
     def _sample(

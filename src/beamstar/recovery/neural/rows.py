@@ -1,4 +1,8 @@
-"""The neural model's next-token scores for the tokens of one bag, computed once and in batches."""
+"""The neural model's next-token scores for the tokens of one bag, computed once and in batches.
+
+A *row* is the model's log-probabilities of those tokens after one prefix. A *draft* is a cheaper,
+approximate version of the model.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -15,10 +19,10 @@ SubwordIds: TypeAlias = tuple[int, ...]
 NEVER = -60.0
 """The least log-probability: even a word that the model forbids must be placed."""
 
-# A draft normalises over the first so many ids, and those of the bag. With GPT-2, that costs a
-# seventh of a row, and its error varies by 0.11 nats; with 4,096 it varies by 0.35.
+# A draft's softmax covers only this many lowest ids, and those of the bag. With GPT-2, that takes a
+# seventh of a row's time, and its error varies by 0.11 nats; with 4,096 ids, by 0.35.
 _COMMON_TOKENS = 16_384
-_ROWS_A_CALL = 128
+_ROWS_PER_CALL = 128
 _MOST_STATES = 1_200  # With GPT-2, their keys and values take 90 MB.
 _WINDOW = 192  # The most tokens of a sentence that the model reads at once.
 
@@ -69,7 +73,7 @@ class RowCache:
                 self._rows.pop(prefix, None)
         visible = [self._visible(prefix) for prefix in prefixes]
         missing = [prefix for prefix in dict.fromkeys(visible) if prefix not in self._rows]
-        calls = -(-len(missing) // _ROWS_A_CALL)
+        calls = -(-len(missing) // _ROWS_PER_CALL)
         for call in range(calls):
             batch = missing[call * len(missing) // calls : (call + 1) * len(missing) // calls]
             scores = np.maximum(self._read(list(map(self._state, batch))), np.float32(NEVER))

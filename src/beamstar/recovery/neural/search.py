@@ -17,7 +17,7 @@ from beamstar.recovery.graph.stepper import Stepper
 from beamstar.recovery.neural.beam import NeuralBeam
 from beamstar.recovery.neural.future_cost import SCALE, blended_future_cost
 from beamstar.recovery.neural.output import ordering_of
-from beamstar.recovery.neural.refinement import USUAL_ROWS_A_WORD, Refinement
+from beamstar.recovery.neural.refinement import USUAL_ROWS_PER_WORD, Refinement
 from beamstar.recovery.neural.task import NeuralTask, ScoredPath
 from beamstar.recovery.options import LONGEST_SENTENCE, NEURAL_BEAM_WIDTH, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
@@ -30,11 +30,12 @@ from beamstar.search.scorer import Scorer
 
 PROGRESS_STEPS = 100
 
-# The work of each effort. `normal` takes a little longer than a beam of 32 in float32.
+# The work of each effort, in model rows relative to `normal`. `normal` takes a little longer than a
+# beam of 32 in float32.
 _EFFORT = {"low": 0.3, "normal": 1.0, "high": 4.0}
-_ROWS_A_WORD, _ROWS_A_PAIR = 10, 2.8  # A short bag needs fewer than the usual rows a word.
-_SHORT_EFFORT, _WORDS_AN_EFFORT = 2.5, 10  # The likely orderings of a short bag are soon all read.
-_ROWS_A_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
+_ROWS_PER_WORD, _ROWS_PER_PAIR = 10, 2.8  # A short bag needs fewer than the usual rows a word.
+_SHORT_EFFORT, _WORDS_PER_EFFORT = 2.5, 10  # The likely orderings of a short bag are soon all read.
+_ROWS_PER_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
 _OPENING_WIDTH = 16
 _LONGEST_OUTPUT_SENTENCE = 34
@@ -81,10 +82,10 @@ class NeuralSearch:
         self._options, self._halt, self._threads, self._advance = options, halt, threads, advance
         self._width, length = beam_width(options), problem.space.counters.length
         if options.beam_width or options.search != "auto":
-            rows_a_word = _ROWS_A_SLOT * self._width
+            rows_a_word = _ROWS_PER_SLOT * self._width
         else:
-            usual = min(_ROWS_A_WORD + _ROWS_A_PAIR * length, USUAL_ROWS_A_WORD)
-            effort = min(_EFFORT[options.effort], max(_SHORT_EFFORT, length / _WORDS_AN_EFFORT))
+            usual = min(_ROWS_PER_WORD + _ROWS_PER_PAIR * length, USUAL_ROWS_PER_WORD)
+            effort = min(_EFFORT[options.effort], max(_SHORT_EFFORT, length / _WORDS_PER_EFFORT))
             rows_a_word = round(max(usual * effort, 2 * options.n_best))
         self._rows = min(rows_a_word * length, _MOST_CELLS // len(set(problem.texts)))
         self._paths = all_paths(problem.space, self._width)
@@ -101,8 +102,9 @@ class NeuralSearch:
         if uses_beam:
             starts = self._neural_beam(future, self._width)
         elif self._paths is None and length <= LONGEST_SENTENCE:
-            # In one sentence a beam rarely strands words, and its rows teach the surrogate more.
-            starts = self._neural_beam(future, max(1, self._rows // (_ROWS_A_SLOT * length)))
+            # In one sentence a beam rarely leaves bad words for last, and it informs the surrogate
+            # more.
+            starts = self._neural_beam(future, max(1, self._rows // (_ROWS_PER_SLOT * length)))
         else:
             starts = self._ngram_beam(future)
         task.score(starts[:1], new_halt())  # There is always an answer.

@@ -1,9 +1,9 @@
 """A cheap stand-in for the neural model, learnt from every row that the model has given.
 
-One row scores all the bag's words after one prefix. The row after "we met the" is filed under the
-contexts "the", "met the" and "we met the". A context's estimate is the mean of what is filed under
-it, drawn towards the estimate of its suffix. So the stand-in is a bigram model at first, and grows
-exact around the orderings that the search keeps coming back to.
+One row scores all the bag's words after one prefix. The row after "we met the" is stored under the
+contexts "the", "met the" and "we met the". A context's estimate is the mean of what is stored under
+it, smoothed towards the estimate of its suffix. So the stand-in is a bigram model at first, and
+grows exact around the orderings that the search keeps coming back to.
 """
 
 from collections.abc import Hashable, Sequence
@@ -21,7 +21,7 @@ from beamstar.recovery.sampling.context_model import (
     ScoreRows,
 )
 
-# Tuned on documents/tune.txt. Longer contexts make the chains cling to what has been read.
+# Tuned on documents/tune.txt. Longer contexts keep the chains on orderings already read.
 _LONGEST_CONTEXT = 5
 _SUFFIX_WEIGHT = 2.0  # A context's suffix counts as so many observations.
 # A word primes itself even in its bigram, which `Priming` measures against. So "Warren Warren"
@@ -35,7 +35,7 @@ class Surrogate:
     def __init__(self, bigrams: ScoreRows, opening: ScoreRows, rows: int) -> None:
         """Start from the probabilities after each word alone, and those of a sentence's start.
 
-        The key of the latter is `()`. Expect about so many `rows`.
+        The key of the latter is `()`. `rows` is about how many will be observed.
         """
         words = len(bigrams)
         self.contexts = ContextTrie(_LONGEST_CONTEXT)
@@ -43,14 +43,14 @@ class Surrogate:
         self._longest: list[int] = []  # each observation's longest context
         self._numbers: dict[Hashable, int] = {}
         contexts = [self.contexts.extend((EMPTY,), word) for word in range(words)]
-        self._priming = Priming(self._file(range(words), range(words), contexts, bigrams).copy())
-        self._file([()], [], [(EMPTY, SENTENCE_START)], opening)
+        self._priming = Priming(self._store(range(words), range(words), contexts, bigrams).copy())
+        self._store([()], [], [(EMPTY, SENTENCE_START)], opening)
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._numbers
 
     def row(self, key: Hashable) -> ScoreRows:
-        """The observation that was filed with `key`. A call of `model` discounts its repeats."""
+        """The observation that was stored with `key`. A call of `model` discounts its repeats."""
         return self._rows[self._numbers[key]]
 
     def observe(
@@ -58,34 +58,34 @@ class Surrogate:
         keys: Sequence[Hashable],
         words: Sequence[tuple[int, ...]],
         contexts: Sequence[tuple[int, ...]],
-        chances: ScoreRows,
+        probs: ScoreRows,
     ) -> None:
-        """File the probabilities after some prefixes, given their `words` and last `contexts`."""
+        """Store the probabilities after some prefixes, given their `words` and last `contexts`."""
         first, last_words = len(self._longest), [each[-1] for each in words]
-        self._priming.note(first, self._file(keys, last_words, contexts, chances), words)
+        self._priming.note(first, self._store(keys, last_words, contexts, probs), words)
 
-    def _file(
+    def _store(
         self,
         keys: Sequence[Hashable],
         last_words: Sequence[int],
         contexts: Sequence[tuple[int, ...]],
-        chances: ScoreRows,
+        probs: ScoreRows,
     ) -> ScoreRows:
         first, stop = len(self._longest), len(self._longest) + len(keys)
         if stop > len(self._rows):
             more = np.empty((stop * 5 // 4 - first, self._rows.shape[1]), np.float32)
             self._rows = np.concatenate([self._rows[:first], more])
-        filed = np.log(chances, out=self._rows[first:stop])
-        filed[range(len(last_words)), last_words] -= _DOUBLING_COST
+        stored = np.log(probs, out=self._rows[first:stop])
+        stored[range(len(last_words)), last_words] -= _DOUBLING_COST
         self._numbers.update(zip(keys, range(first, stop), strict=True))
         self._longest += [each[-1] for each in contexts]
-        return filed
+        return stored
 
     def correct(self, key: Hashable, word: int, error: float, least: float) -> None:
         """Add `error` to a probability that was partly a guess, and is at least `least`."""
         number = self._numbers[key]
-        chance = max(float(np.exp(self._rows[number, word])) + error, least, 1e-30)
-        self._rows[number, word] = np.log(chance)
+        prob = max(float(np.exp(self._rows[number, word])) + error, least, 1e-30)
+        self._rows[number, word] = np.log(prob)
 
     def model(self) -> ContextModel:
         """The estimates, for the sampler."""

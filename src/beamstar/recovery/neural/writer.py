@@ -17,10 +17,10 @@ import numpy as np
 
 from beamstar.recovery.cancellation import Halt
 from beamstar.recovery.graph.automaton import NONE, Integers
-from beamstar.recovery.neural.forms import CLOSERS, INITIAL, SEPARATORS, Orthography
+from beamstar.recovery.neural.forms import CLOSING_MARKS, INITIAL, SEPARATORS, Orthography
 from beamstar.recovery.neural.rows import RowCache, SubwordIds
 from beamstar.recovery.neural.surrogate import Surrogate
-from beamstar.recovery.neural.word_chances import Places, WordChances
+from beamstar.recovery.neural.word_probabilities import Places, WordProbabilities
 from beamstar.recovery.sampling.context_model import EMPTY, SENTENCE_START, ScoreRows
 from beamstar.search.scorer import Scorer
 from beamstar.search.tokenizer import START
@@ -39,7 +39,7 @@ class WrittenPrefix(NamedTuple):
     choices: tuple[tuple[int, int], ...]  # the separator and the form of each word
     words: Sentence
     log_prob: float
-    unclosed: int  # the mark that is still to close, as an index of `CLOSERS`
+    unclosed: int  # the mark that is still to close, as an index of `CLOSING_MARKS`
     row: ScoreRows  # the model's, after `subwords`
     form_share: float  # how likely the last word's form was, among its forms
     contexts: tuple[int, ...]  # in the surrogate
@@ -69,18 +69,18 @@ class Writer:
     """Writes and scores sentences of one bag. What a sentence gets never depends on the others."""
 
     def __init__(self, words: Sequence[str], scorer: Scorer, rows: int, *, rough: bool) -> None:
-        """Expect about so many `rows`. They are `rough` as for `RowCache`."""
+        """`rows` is about how many the model will give. `rough` is as for `RowCache`."""
         tokenizer = scorer.text_tokenizer
         self._scorer, self._spelling = scorer, Orthography(words, tokenizer, scorer.end_ids)
         self.cache = RowCache(scorer, self._spelling.tokens(), rough=rough)
         neutral = () if tokenizer.has_whole_words else self._spelling.spell(_NEUTRAL, START)
-        self.chances = WordChances(self._spelling, self.cache, neutral)
+        self.probs = WordProbabilities(self._spelling, self.cache, neutral)
         self.written: dict[Sentence, WrittenSentence] = {}
         self.unfinished: dict[Sentence, WrittenPrefix] = {}
         [row] = self.cache.rows([()])
         self.start = WrittenPrefix((), (), (), 0.0, 0, row, 1.0, (EMPTY, SENTENCE_START))
-        opening = self.chances.of_words(_places([self.start]))
-        self.surrogate = Surrogate(self.chances.bigrams, opening, rows)
+        opening = self.probs.of_words(_places([self.start]))
+        self.surrogate = Surrogate(self.probs.bigrams, opening, rows)
 
     def write(self, sentences: Iterable[Sentence], halt: Halt, least: int = 1) -> None:
         """Add whole sentences to `written`, a word of each in each call of the model.
@@ -119,9 +119,9 @@ class Writer:
         for n in numbers:
             if len(writings[n].subwords) > 1:  # Its later subwords were a guess until now.
                 before, share = prefixes[n], prefixes[n].form_share
-                chance = math.exp(extended[n].log_prob - before.log_prob)
-                error = chance - writings[n].estimate
-                self.surrogate.correct(before.subwords, words[n], share * error, share * chance)
+                prob = math.exp(extended[n].log_prob - before.log_prob)
+                error = prob - writings[n].estimate
+                self.surrogate.correct(before.subwords, words[n], share * error, share * prob)
         return extended
 
     def next_words(self, prefix: WrittenPrefix) -> ScoreRows:
@@ -146,35 +146,37 @@ class Writer:
         pieces = []
         for separator, number in sentence.choices:
             form, between = self._spelling.forms[number], SEPARATORS[separator]
-            pieces.append((between.text + ("" if between.joins or form.clings else " "), form.text))
+            pieces.append(
+                (between.text + ("" if between.joins or form.attaches else " "), form.text)
+            )
         return pieces
 
     def _choose(
         self, prefixes: Sequence[WrittenPrefix], words: Integers, following: Integers
     ) -> tuple[list[_Writing], ScoreRows]:
         """How to write each word, and the shares of its forms."""
-        forms, chances = (
-            self.chances.forms_of[words],
-            self.chances.of_writings(_places(prefixes), words),
+        forms, probs = (
+            self.probs.forms_of[words],
+            self.probs.of_writings(_places(prefixes), words),
         )
         # Initials share one case: "U.S." and "p.m.", but not "p.M."
         before = [prefix.choices[-1][1] if prefix.choices else 0 for prefix in prefixes]
         agrees = self._spelling.is_capital[forms] == self._spelling.is_capital[before][:, None]
-        chances[:, INITIAL] = (
-            chances[:, INITIAL].sum(axis=1, keepdims=True) * agrees * (chances[:, INITIAL] > 0)
+        probs[:, INITIAL] = (
+            probs[:, INITIAL].sum(axis=1, keepdims=True) * agrees * (probs[:, INITIAL] > 0)
         )
         ahead = np.where(
             following[:, None] == NONE,
-            self.chances.affinity[forms],
-            self.chances.form_bigrams[forms, following[:, None]],
+            self.probs.affinity[forms],
+            self.probs.form_bigrams[forms, following[:, None]],
         )
-        best = (chances * ahead[:, None]).reshape(len(words), -1).argmax(axis=1)
+        best = (probs * ahead[:, None]).reshape(len(words), -1).argmax(axis=1)
         place, (separators, offsets) = np.arange(len(words)), np.divmod(best, forms.shape[1])
-        shares, writings = self.chances.shares(chances.sum(axis=1), words), []
+        shares, writings = self.probs.shares(probs.sum(axis=1), words), []
         for separator, number, estimate, share in zip(
             separators.tolist(),
             forms[place, offsets].tolist(),
-            chances[place, separators, offsets].tolist(),
+            probs[place, separators, offsets].tolist(),
             shares[place, offsets].tolist(),
             strict=True,
         ):
@@ -195,7 +197,7 @@ class Writer:
             choices=(*prefix.choices, (writing.separator, writing.form)),
             words=(*prefix.words, word),
             log_prob=prefix.log_prob + log_prob,
-            unclosed=CLOSERS.index(separator.opens) if changes else prefix.unclosed,
+            unclosed=CLOSING_MARKS.index(separator.opens) if changes else prefix.unclosed,
             row=row,
             form_share=writing.form_share,
             contexts=self.surrogate.contexts.extend(prefix.contexts, word),
@@ -204,25 +206,25 @@ class Writer:
     def _observe(self, prefixes: Sequence[WrittenPrefix], shares: ScoreRows) -> None:
         """Show the surrogate what follows each prefix, or another form of its last word."""
         places = _places(prefixes)
-        forms = self.chances.forms_of[places.last]
+        forms = self.probs.forms_of[places.last]
         is_written = forms == np.array([[prefix.choices[-1][1]] for prefix in prefixes])
-        chances = np.einsum("bf,bfw->bw", shares * ~is_written, self.chances.form_bigrams[forms])
-        chances += (shares * is_written).sum(axis=1, keepdims=True) * self.chances.of_words(places)
+        probs = np.einsum("bf,bfw->bw", shares * ~is_written, self.probs.form_bigrams[forms])
+        probs += (shares * is_written).sum(axis=1, keepdims=True) * self.probs.of_words(places)
         self.surrogate.observe(
             [p.subwords for p in prefixes],
             [p.words for p in prefixes],
             [p.contexts for p in prefixes],
-            chances,
+            probs,
         )
 
     def _finish(self, prefix: WrittenPrefix) -> WrittenSentence:
         ending = prefix.row, prefix.words[-1], prefix.unclosed
-        log_prob, mark = prefix.log_prob + self._ending(*ending), self.chances.end_mark(*ending)
+        log_prob, mark = prefix.log_prob + self._ending(*ending), self.probs.end_mark(*ending)
         return WrittenSentence(prefix.subwords, prefix.choices, prefix.unclosed, mark, log_prob)
 
     def _ending(self, row: ScoreRows, last: int, unclosed: int) -> float:
         place = Places(row[None], np.array([last]), np.array([unclosed]))
-        return math.log(self.chances.of_end(place)[0])
+        return math.log(self.probs.of_end(place)[0])
 
 
 def _places(prefixes: Sequence[WrittenPrefix]) -> Places:

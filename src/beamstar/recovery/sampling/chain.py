@@ -1,6 +1,6 @@
 """One ordering, with the models' states at each position, so that a change is scored locally.
 
-A change is scored by reading on from each new joint until the models are back in their old states.
+A change is scored by rescoring from each cut until the models are back in their old states.
 """
 
 from typing import NamedTuple
@@ -159,10 +159,10 @@ def try_exchange(
     for offset in range(size):
         chain.positions[first + offset] = chain.scratch[offset]
         chain.uses[chain.scratch[offset].use] = first + offset
-    joint = first
+    boundary = first
     for start, stop in runs:
-        _rescore(objective, chain, joint)
-        joint += stop - start
+        _rescore(objective, chain, boundary)
+        boundary += stop - start
 
 
 @lean_kernel

@@ -1,9 +1,9 @@
 """The ordering that agrees best with many samples: minimum Bayes risk decoding.
 
 The likeliest ordering of a paragraph is one among millions that are nearly as likely, and most of
-its joints are guesses. If 70% of the samples hold "took the time" and 10% hold "took the repairs",
-the first gains 0.7 and the second 0.1. The consensus has the highest sum of such gains over its
-n-grams, which is the number of them that it can expect to have right.
+its adjacent pairs are guesses. If 70% of the samples hold "took the time" and 10% hold "took the
+repairs", the first gains 0.7 and the second 0.1. The consensus has the highest sum of such gains
+over its n-grams, which is the number of them that it can expect to have right.
 """
 
 from collections import Counter, defaultdict
@@ -33,7 +33,7 @@ _BOUNDARY_GAIN = 0.4  # An n-gram that has a sentence's start or end counts for 
 _LEAST_SHARE = 0.015  # Rarer n-grams are left out of the search.
 _TIE_BREAK = 0.02  # The weight of the n-gram score beside the gains.
 _COOLING = np.geomspace(0.25, 0.02, 12)
-_MOVES_A_PAIR, _MOVES_A_WORD = 1.5, (60, 300)  # At each temperature; the least and most a word.
+_MOVES_PER_PAIR, _MOVES_PER_WORD = 1.5, (60, 300)  # At each temperature; the least and most a word.
 _PASSES = 2
 
 
@@ -64,9 +64,9 @@ class Agreement:
     def consensus(self, space: Space, path: Integers, halt: Halt) -> Integers:
         """Anneal from `path` towards the highest gain."""
         found, uses = [path], Counter[Gram]()
-        moves = len(path) * int(np.clip(_MOVES_A_PAIR * len(path), *_MOVES_A_WORD))
+        moves = len(path) * int(np.clip(_MOVES_PER_PAIR * len(path), *_MOVES_PER_WORD))
         for seed in range(_PASSES):
-            # Each use of an n-gram gains the same, so a pass prices the last one's repeats.
+            # The model gives each use of an n-gram one gain, so set it from the last pass's counts.
             gains = Objective(space, _TIE_BREAK, self._model(uses), self._symbols)
             proposals = proposals_for(gains, found[-1], _COOLING[0])
             paths, scores = sample(gains, proposals, found[-1], _COOLING, moves, seed, halt)

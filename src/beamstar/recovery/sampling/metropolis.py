@@ -7,7 +7,7 @@ A chain holds one ordering, and tries random moves on it:
     replace     another sentence break, casing or stop word, at one position
 
 The automaton forbids what the index does not allow, so every ordering of the chain has the index.
-Few random moves are good, so the next word at a joint is drawn from those that suit the word before
+Few random moves are good, so the word after a cut is drawn from those that suit the word before
 it, and the Hastings ratio takes that bias out again. Most moves that are left make a pair of words
 far worse than those they part, and are turned down on that alone, before they are scored in full.
 The second test allows for the first (delayed acceptance).
@@ -21,7 +21,7 @@ from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.recovery.cancellation import Halt, halted
 from beamstar.recovery.graph.automaton import NONE, Float64s, Integers
 from beamstar.recovery.graph.counters import SPARE
-from beamstar.recovery.graph.space import Space, are_twins
+from beamstar.recovery.graph.space import Space, are_variants
 from beamstar.recovery.sampling.chain import (
     Chain,
     below,
@@ -39,7 +39,7 @@ from beamstar.recovery.sampling.proposals import Proposals
 
 _SWAPS, _EXCHANGES = 0.7, 0.2  # Shares of the moves; the rest replace a symbol.
 _LONGEST_EXCHANGE = 3
-_SLACK = 1.0  # The first test overlooks so much of the log-odds that pairs alone give a move.
+_SLACK = 1.0  # The first test shrinks a move's log-odds, as pairs alone give them, by this much.
 
 
 def sample(
@@ -52,7 +52,7 @@ def sample(
     halt: Halt,
 ) -> tuple[Integers, Float64s]:
     """From `path`, try `moves` moves at each temperature. Returns the path and score after each."""
-    length, chain = len(path), new_chain(path, proposals.chance.shape[1] - 1, seed)
+    length, chain = len(path), new_chain(path, proposals.prob.shape[1] - 1, seed)
     paths, scores = np.empty((len(temperatures), length), np.int64), np.empty(len(temperatures))
     with np.errstate(over="ignore"):  # The generator wraps around, also when it runs as Python.
         _run(objective, proposals, chain, temperatures, moves, paths, scores, halt)
@@ -69,13 +69,11 @@ def _draw_cut(objective: Objective, proposals: Proposals, chain: Chain, cut: int
 
 
 @lean
-def _chance(
-    objective: Objective, proposals: Proposals, chain: Chain, left: int, right: int
-) -> float:
-    """The chance that `_draw_cut` gives `right` for `left`."""
+def _prob(objective: Objective, proposals: Proposals, chain: Chain, left: int, right: int) -> float:
+    """The probability that `_draw_cut` gives `right` for `left`."""
     label = label_at(objective, chain, right)
     uses = chain.first_use[label + 1] - chain.first_use[label]
-    return proposals.chance[symbol_before(objective, chain, left), label] / uses
+    return proposals.prob[symbol_before(objective, chain, left), label] / uses
 
 
 @lean
@@ -88,11 +86,11 @@ def _propose_swap(
     three = NONE if two == NONE else _draw_cut(objective, proposals, chain, two)
     if three == NONE or int(one < two) + int(two < three) + int(three < one) != 2:
         return one, one, one, one, 0.0  # The cuts are not in cyclic order.
-    # Any two of a move's three new joints propose it, and any two of the old ones undo it.
+    # Any two of a move's three new adjacencies propose it, and any two of the old ones undo it.
     new_sum = new_pairs = old_sum = old_pairs = 0.0
     for left, right in ((one, two), (two, three), (three, one)):
-        new = _chance(objective, proposals, chain, left, right)
-        old = _chance(objective, proposals, chain, left, left)
+        new = _prob(objective, proposals, chain, left, right)
+        old = _prob(objective, proposals, chain, left, left)
         new_pairs, new_sum = new_pairs + new * new_sum, new_sum + new
         old_pairs, old_sum = old_pairs + old * old_sum, old_sum + old
     low, high = min(one, two, three), max(one, two, three)
@@ -114,8 +112,8 @@ def _propose_exchange(
         return one, one, one, one, 0.0
     new = old = 0.0
     for left, right in ((one, two), (two, one)):
-        new += _chance(objective, proposals, chain, left, right)
-        old += _chance(objective, proposals, chain, left, left)
+        new += _prob(objective, proposals, chain, left, right)
+        old += _prob(objective, proposals, chain, left, left)
     return low, low_stop, high, high_stop, old / new
 
 
@@ -123,7 +121,7 @@ def _propose_exchange(
 def _pair_gain(
     objective: Objective, proposals: Proposals, chain: Chain, cuts: tuple[int, int, int, int]
 ) -> float:
-    """What an exchange gains at its joints, if each word saw only the one before it."""
+    """What an exchange gains at its adjacencies, if each word saw only the one before it."""
     first, first_stop, second, second_stop = cuts
     gain = _rejoined(objective, proposals, chain, first, second)
     gain += _rejoined(objective, proposals, chain, first_stop, second_stop)
@@ -143,42 +141,42 @@ def _rejoined(
 
 
 @lean
-def _draw_twin(space: Space, chain: Chain, symbol: int) -> int:
+def _draw_variant(space: Space, chain: Chain, symbol: int) -> int:
     """A symbol that differs only in its sentence break or casing, or NONE."""
     first, stop = symbol, symbol + 1
-    while are_twins(space, symbol, first - 1):
+    while are_variants(space, symbol, first - 1):
         first -= 1
-    while are_twins(space, symbol, stop):
+    while are_variants(space, symbol, stop):
         stop += 1
     if stop - first == 1:
         return NONE
-    twin = first + below(chain, stop - first - 1)
-    return twin + (twin >= symbol)
+    variant = first + below(chain, stop - first - 1)
+    return variant + (variant >= symbol)
 
 
 @lean
-def _try_twin(objective: Objective, chain: Chain, least_gain: float) -> None:
+def _try_variant(objective: Objective, chain: Chain, least_gain: float) -> None:
     """Add or remove a sentence break; or move one, where their number is known."""
     space, length, closes = objective.space, len(chain.scratch), objective.space.counters.closes
     position = below(chain, length)
     symbol = as_int(chain.positions[position].symbol)
-    twin = _draw_twin(space, chain, symbol)
-    if twin == NONE:
+    variant = _draw_variant(space, chain, symbol)
+    if variant == NONE:
         return
-    gain = replacement_gain(objective, chain, position, twin)
-    if closes[twin] == closes[symbol]:
+    gain = replacement_gain(objective, chain, position, variant)
+    if closes[variant] == closes[symbol]:
         if gain > least_gain:
-            replace(objective, chain, position, twin)
+            replace(objective, chain, position, variant)
         return
     other = below(chain, length)
     other_symbol = as_int(chain.positions[other].symbol)
-    other_twin = _draw_twin(space, chain, other_symbol)
-    if gain == -np.inf or other_twin == NONE:
+    other_variant = _draw_variant(space, chain, other_symbol)
+    if gain == -np.inf or other_variant == NONE:
         return
-    if closes[other_symbol] == closes[twin] and closes[other_twin] == closes[symbol]:
-        replace(objective, chain, position, twin)
-        if gain + replacement_gain(objective, chain, other, other_twin) > least_gain:
-            position, symbol = other, other_twin
+    if closes[other_symbol] == closes[variant] and closes[other_variant] == closes[symbol]:
+        replace(objective, chain, position, variant)
+        if gain + replacement_gain(objective, chain, other, other_variant) > least_gain:
+            position, symbol = other, other_variant
         replace(objective, chain, position, symbol)
 
 
@@ -215,7 +213,7 @@ def _move(objective: Objective, proposals: Proposals, chain: Chain, temperature:
         if objective.space.counters.counts[SPARE] and uniform(chain) < 0.8:
             _try_filler(objective, chain, least_gain)
         else:
-            _try_twin(objective, chain, least_gain)
+            _try_variant(objective, chain, least_gain)
         return
     if ratio == 0:
         return

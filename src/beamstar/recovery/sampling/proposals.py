@@ -21,7 +21,7 @@ from beamstar.recovery.sampling.objective import Objective, advance, document_en
 
 _ROUNDS = 8
 _EXPLORATION = 0.15  # The share of proposals that ignore the scores.
-_DRAWS_A_LABEL, _MOST_DRAWS = 16, 2048
+_DRAWS_PER_LABEL, _MOST_DRAWS = 16, 2048
 _FORBIDDEN = -1e4  # Finite, so that weights can be subtracted.
 _ABSENT = 0.02  # How much a symbol counts that the path does not use.
 
@@ -29,8 +29,8 @@ _ABSENT = 0.02  # How much a symbol counts that the path does not use.
 class Proposals(NamedTuple):
     """Which labels suit each symbol. The last row and label stand for the document's two ends."""
 
-    followers: NDArray[np.int32]  # [symbols + 1, draws] labels, each as often as its chance
-    chance: ScoreRows  # [symbols + 1, labels + 1]
+    followers: NDArray[np.int32]  # [symbols + 1, draws] labels, each as often as its probability
+    prob: ScoreRows  # [symbols + 1, labels + 1]
     pair_weight: ScoreRows  # [symbols + 1, labels + 1] the label's best weight after the symbol
 
 
@@ -43,25 +43,25 @@ def proposals_for(objective: Objective, path: Integers, temperature: float) -> P
     last, first_state = np.unique(space.automaton.last, return_index=True)
     state_after[last] = first_state
     state_after[symbols] = space.automaton.start
-    chance = np.full((symbols + 1, labels + 1), -np.inf, np.float32)
-    _score_pairs(objective, state_after, chance)
+    prob = np.full((symbols + 1, labels + 1), -np.inf, np.float32)
+    _score_pairs(objective, state_after, prob)
 
-    is_open, pair_weight = (chance > -np.inf, np.maximum(chance, np.float32(_FORBIDDEN)))
-    chance -= np.where(is_open.any(axis=1), chance.max(axis=1), 0)[:, None]
-    chance = np.exp(np.maximum(chance / np.float32(temperature), -30)) * is_open + np.float32(1e-20)
+    is_open, pair_weight = (prob > -np.inf, np.maximum(prob, np.float32(_FORBIDDEN)))
+    prob -= np.where(is_open.any(axis=1), prob.max(axis=1), 0)[:, None]
+    prob = np.exp(np.maximum(prob / np.float32(temperature), -30)) * is_open + np.float32(1e-20)
     supply = (np.bincount(np.append(path, symbols)) + _ABSENT).astype(np.float32)
     demand = (np.bincount(np.append(space.label[path], labels)) + _ABSENT).astype(np.float32)
     for _ in range(_ROUNDS):  # Not `@`, whose sums depend on the number of threads.
-        chance *= demand / np.einsum("ij,i->j", chance, supply)
-        chance /= chance.sum(axis=1, keepdims=True)
-    blind = is_open * demand + np.float32(1e-20)
-    chance = (1 - _EXPLORATION) * chance + _EXPLORATION * blind / blind.sum(axis=1, keepdims=True)
+        prob *= demand / np.einsum("ij,i->j", prob, supply)
+        prob /= prob.sum(axis=1, keepdims=True)
+    unscored = is_open * demand + np.float32(1e-20)
+    prob = (1 - _EXPLORATION) * prob + _EXPLORATION * unscored / unscored.sum(axis=1, keepdims=True)
 
-    chance = chance.astype(np.float32, copy=False)
-    draws = min(_DRAWS_A_LABEL * (labels + 1), _MOST_DRAWS)
+    prob = prob.astype(np.float32, copy=False)
+    draws = min(_DRAWS_PER_LABEL * (labels + 1), _MOST_DRAWS)
     points = (np.arange(draws) + 0.5) / draws
-    followers = [np.searchsorted(row, points) for row in chance.cumsum(axis=1, dtype=np.float64)]
-    return Proposals(np.minimum(followers, labels).astype(np.int32), chance, pair_weight)
+    followers = [np.searchsorted(row, points) for row in prob.cumsum(axis=1, dtype=np.float64)]
+    return Proposals(np.minimum(followers, labels).astype(np.int32), prob, pair_weight)
 
 
 @lean_kernel

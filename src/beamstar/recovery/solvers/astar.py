@@ -25,12 +25,12 @@ from beamstar.recovery.solvers.order_statistics import kth_largest
 _RULES = ("total", "normalized", "shortest")
 _TOTAL, _NORMALIZED = 0, 1
 _STEPS_SHOWN = 300
-_WORK_A_STATE = 2_000  # Past this many steps for each state allowed, the search dives greedily.
+_WORK_PER_STATE = 2_000  # Steps for each state allowed, after which the search finishes greedily.
 
 _NODE = record_type(
     [
         ("g", np.float64),
-        ("remaining_price", np.float64),  # the prices of what is left
+        ("unused_multipliers", np.float64),  # the multipliers of what is left
         ("parent", np.int32),  # or the next free node
         ("move", np.int32),
         ("state", np.int32),
@@ -42,16 +42,16 @@ _ENTRY = record_type([("f", np.float64), ("node", np.int32), ("depth", np.int32)
 _LOGGED = record_type([("g", np.float64), ("f", np.float64), ("depth", np.int64)])
 _STATS = record_type(
     [
-        ("dropped", np.float64),  # no prefix dropped for lack of room had a higher f
+        ("dropped", np.float64),  # no pruned prefix had a higher f
         *[(name, np.int64) for name in ("expanded", "work", "queued", "live", "fresh", "free")],
     ]
 )
 
 
 class _SearchTree(NamedTuple):
-    nodes: Records  # [room]
-    heap: Records  # [room + 1]; the last entry is scratch
-    ranks: Float64s  # [room] scratch
+    nodes: Records  # [capacity]
+    heap: Records  # [capacity + 1]; the last entry is scratch
+    ranks: Float64s  # [capacity] scratch
     key: CounterKey  # scratch
     best_seen: Float64s  # [symbols]
     stats: Records  # [1]
@@ -213,11 +213,11 @@ def _expand(
         if is_allowed(counters, buffer, key, move, left):
             weight = entry.gain + future.cost[move] - ahead[entry.target]
             tree.best_seen[move >> 1] = max(tree.best_seen[move >> 1], weight)
-            f = node.g + node.remaining_price + entry.gain + beyond
+            f = node.g + node.unused_multipliers + entry.gain + beyond
             child = tree.nodes[_push(tree, f, node.depth + 1)]
-            child.g, child.remaining_price = (
+            child.g, child.unused_multipliers = (
                 node.g + weight,
-                node.remaining_price - future.cost[move],
+                node.unused_multipliers - future.cost[move],
             )
             child.parent, child.move, child.state = parent, move, entry.target
             node.children += 1
@@ -262,13 +262,13 @@ def _search(
     stats, heap, length = tree.stats[0], tree.heap, space.counters.length
     stats.dropped, stats.free = -np.inf, NONE
     root = tree.nodes[_push(tree, 0.0, as_int(0))]
-    root.g, root.remaining_price, root.parent, root.state = (
+    root.g, root.unused_multipliers, root.parent, root.state = (
         0.0,
         future.total,
         NONE,
         space.automaton.start,
     )
-    budget = _WORK_A_STATE * max(limit, 10_000)
+    budget = _WORK_PER_STATE * max(limit, 10_000)
     found, gave_up = as_int(0), False
     while stats.queued and found < len(paths):
         node, f = as_int(heap[0].node), heap[0].f

@@ -2,7 +2,7 @@
 
 The default, `auto`, closes the gap between the best document found and an upper bound. Say the
 Lagrangian bound of a sentence is -80. A beam of width 16 finds -86, and local search raises that
-to -85. If the best prefix that the beam dropped for lack of room has g + h = -83, that is the new
+to -85. If the best prefix that the beam pruned has g + h = -83, that is the new
 bound, and the search from both ends tries to close the gap. Where that search does not apply, a
 beam of width 128 skips every prefix under -85, and if it drops no other, -85 is proved.
 """
@@ -42,12 +42,13 @@ TIE = 1e-9
 _SPELLED_AFTER_A_HALT = 20
 
 # The schedule of `auto`. Its budgets count prefixes kept and arcs read, so results repeat.
-# `effort` scales them. They trade the share of proofs against time, which benchmarks/recover_proofs.py measures.
+# `effort` scales them. They trade the share of proofs against time, which
+# benchmarks/recover_proofs.py measures.
 _FIRST_WIDTH, _GROWTH = 16, 8
-_NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats: a proof is in reach; none is.
+_NEAR, _FAR = 10.0, 60.0  # Gaps to the bound, in nats, at which a proof is likely, and unlikely.
 _PROOF_PREFIXES, _PROOF_LABELS, _PASS_ARCS = 1_000_000, 12_000_000, 400_000_000
-_FAIR_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
-_ARCS_A_PREFIX = 50  # What keeping a prefix costs, in arcs read.
+_QUALITY_WIDTH = 1024  # Where no proof is in reach, a wider beam gains little.
+_ARCS_PER_PREFIX = 50  # What keeping a prefix costs, in arcs read.
 
 
 class _Widths(NamedTuple):
@@ -210,11 +211,13 @@ class NgramSolver:
         if asked := options.beam_width or (options.max_states or 0) // length:
             return _Widths(asked, for_proof=asked, for_quality=asked)
         work = WORK_FACTORS[options.effort]
-        affordable = int(work * _PASS_ARCS) // (length * (len(self._space.label) + _ARCS_A_PREFIX))
+        affordable = int(work * _PASS_ARCS) // (
+            length * (len(self._space.label) + _ARCS_PER_PREFIX)
+        )
         return _Widths(
             asked=0,
             for_proof=max(1, min(self._proof_prefixes // length, affordable)),
-            for_quality=max(_FIRST_WIDTH, min(int(work * _FAIR_WIDTH), affordable)),
+            for_quality=max(_FIRST_WIDTH, min(int(work * _QUALITY_WIDTH), affordable)),
         )
 
     def _auto(self, future: FutureCost) -> None:
@@ -228,7 +231,7 @@ class NgramSolver:
             found = self._beam(future, width)
             gap = self._upper_bound - self._threshold()
             limit = max(for_proof, for_quality) if gap < _NEAR else for_quality
-            # Local search pays where it may close the gap, and after the last beam.
+            # Local search is worth its time where it may close the gap, and after the last beam.
             if gap < _FAR or 2 * width > limit:
                 self._improve(future, list(islice(found.paths(), 1)) or unimproved)
                 unimproved = []

@@ -1,6 +1,6 @@
 """One pass of beam search over a bag, merging prefixes that have the same future.
 
-Prefixes are ranked by g + h. A pass that drops nothing above a score for lack of room has proved
+Prefixes are ranked by g + h. A pass that prunes nothing above a score has proved
 that no other document beats it, if h is admissible.
 
 For the bag {a, b, c, d} and a bigram model, "a b c" and "b a c" have both used {a, b, c} and both
@@ -32,7 +32,7 @@ from beamstar.recovery.solvers.order_statistics import kth_largest
 
 _PREFIX = record_type(
     [
-        ("value", np.float64),  # g + the prices of what is left
+        ("value", np.float64),  # g + the multipliers of what is left
         ("hash", np.uint64),  # of the key
         ("state", np.uint32),
         ("length", np.uint32),
@@ -55,7 +55,7 @@ _STATS = record_type(
         ("pooled", np.int64),  # children in the pool
         ("buckets", np.int64),  # in use; a power of two
         ("least", np.float64),  # what a child's f must beat
-        ("dropped", np.float64),  # no child dropped for lack of room had a higher f
+        ("dropped", np.float64),  # no pruned child had a higher f
         ("expanded", np.int64),
     ]
 )
@@ -159,7 +159,7 @@ def _rehash(pool: _ChildPool) -> None:
 
 @lean
 def _prune(pool: _ChildPool) -> None:
-    """Keep the best `width` children, and raise the bar to the best one dropped."""
+    """Keep the best `width` children, and raise the threshold to the best one pruned."""
     stats = pool.stats[0]
     for index in range(stats.pooled):
         pool.scores[index] = pool.children[index].f

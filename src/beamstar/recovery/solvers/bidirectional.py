@@ -46,7 +46,7 @@ class _Half(NamedTuple):
 
 
 class _JoinTable(NamedTuple):
-    """Room for a hash join of two layers."""
+    """Buffers for a hash join of two layers."""
 
     filter: CounterKey  # a bit for the hash of each prefix
     passed: Indexes  # the suffixes that pass it
@@ -57,7 +57,7 @@ class _JoinTable(NamedTuple):
 def meet(
     relaxation: Relaxation, counters: Counters, floor: float, labels: Records, halt: Halt
 ) -> Meeting:
-    """Look for the best document above `floor`. `labels` is the room for it.
+    """Look for the best document above `floor`. `labels` is the buffer to search in.
 
     The counters must fit a key of one slot. Layer k of the forward side holds prefixes of k words,
     and that of the backward side suffixes of k + 1, each in the state that its first word enters.
@@ -66,11 +66,11 @@ def meet(
     forward, backward = _sides(relaxation, counters, floor)
     start, keys = np.full(len(automaton.end), -np.inf), np.full(len(automaton.end), full)
     start[automaton.start] = 0.0
-    prefixes = sweep(forward, labels[: len(labels) // 2], start, keys, halt)  # They are the fewer.
+    prefixes = sweep(forward, labels[: len(labels) // 2], start, keys, halt)  # The smaller side.
     if prefixes == NONE:
         return Meeting([], 0 if halt[0] else len(labels) // 2, is_complete=False)
     left, right = _Half(forward.first, labels), _Half(backward.first, labels[prefixes:])
-    start = relaxation.after[-1] - relaxation.price
+    start = relaxation.after[-1] - relaxation.multiplier
     suffixes = sweep(backward, right.labels, start, keys - backward.unit, halt)
     if suffixes == NONE:
         return Meeting([], prefixes if halt[0] else len(labels), is_complete=False)
@@ -116,8 +116,8 @@ def _sides(relaxation: Relaxation, counters: Counters, floor: float) -> tuple[Si
 @lean_kernel
 def _list_arcs(relaxation: Relaxation, floor: float, forward: Side, backward: Side) -> None:
     """Give both sides the arcs that a document above `floor` may take."""
-    automaton, price, count = relaxation.automaton, relaxation.price, 0
-    for state in range(len(price)):
+    automaton, multiplier, count = relaxation.automaton, relaxation.multiplier, 0
+    for state in range(len(multiplier)):
         for arc in range(automaton.first_arc[state], automaton.first_arc[state + 1]):
             if relaxation.through[arc] > floor:
                 entry = backward.arcs[count]
@@ -125,14 +125,14 @@ def _list_arcs(relaxation: Relaxation, floor: float, forward: Side, backward: Si
                 forward.first_arc[entry.source] += 1
                 count += 1
         backward.first_arc[state + 1] = count
-    for state in range(len(price)):
+    for state in range(len(multiplier)):
         forward.first_arc[state + 1] += forward.first_arc[state]
-    for state in range(len(price)):
+    for state in range(len(multiplier)):
         for entry in backward.arcs[backward.first_arc[state] : backward.first_arc[state + 1]]:
             forward.first_arc[entry.source] -= 1
             turned = forward.arcs[forward.first_arc[entry.source]]
-            turned.gain, turned.source = entry.gain - price[entry.source], state
-            entry.gain -= price[state]
+            turned.gain, turned.source = entry.gain - multiplier[entry.source], state
+            entry.gain -= multiplier[state]
 
 
 @lean_kernel
@@ -140,12 +140,12 @@ def _set_limits(relaxation: Relaxation, floor: float, forward: Side, backward: S
     """Split the gap between the sides. The last word always goes to the suffix."""
     length = len(forward.limit)
     for place in range(length + 1):
-        for state in range(len(relaxation.price)):
+        for state in range(len(relaxation.multiplier)):
             before, after = relaxation.before[place, state], relaxation.after[place, state]
             prefix = suffix = np.inf
             if before + after > floor:
                 prefix = (floor + before - after) / 2 if place < length else before
-                suffix = floor - prefix - relaxation.price[state]
+                suffix = floor - prefix - relaxation.multiplier[state]
             if place < length:
                 forward.limit[place, state] = prefix
             if place > 0:

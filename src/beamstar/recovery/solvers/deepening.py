@@ -27,20 +27,21 @@ from beamstar.recovery.solvers.iterated_local_search import iterated_local_searc
 from beamstar.recovery.solvers.labels import LABEL, LabelPool
 
 _MOST_ARCS = 400_000
-_SMALL_ROOM = 250_000  # labels. Most rounds fit in it, so that few threads hold a large room.
+_SMALL_BUFFER = 250_000  # labels. Most rounds fit in it, so few threads need a large buffer.
 
 
 class _Stage(NamedTuple):
-    """Work that narrows the gap, and that pays once a proof looks like costing so many labels."""
+    """Work that narrows the gap. It is done once a proof is predicted to need `labels` labels."""
 
     labels: int
     kicks: int  # of iterated local search, which raises the score to beat
-    hope: float  # how many nats out of reach a proof may be, for this and the later stages to try
+    gap_tolerance: float  # give up before this stage if the budget falls short by more nats
 
 
 # Chosen with `benchmarks/recover_proofs.py --tune`, for the most proofs in a given time.
 _STAGES = (_Stage(100_000, 40, math.inf), _Stage(500_000, 150, 6.0), _Stage(2_000_000, 400, 2.5))
-_SMOOTHING, _TEMPERATURES = 1.3, (0.08, 0.2)  # For new prices: the first * gap / length, in these.
+# New multipliers are found at temperature `_SMOOTHING * gap / length`, clipped to `_TEMPERATURES`.
+_SMOOTHING, _TEMPERATURES = 1.3, (0.08, 0.2)
 _FIRST_DEPTH = 220.0  # The first round's, in nats: this * sqrt(temperature) / length.
 _POWER = 5.0  # Labels grow about as this power of the depth below the bound.
 _GROWTH, _LAST_GROWTH = 5.0, 40.0  # A round may cost so many times the last; more if it is final.
@@ -48,14 +49,14 @@ _CHEAP = 20_000  # Fewer labels than this cost about as much as setting a round 
 
 
 class _Cost(NamedTuple):
-    """What a round cost, from which that of others is foreseen."""
+    """What a round cost, from which the cost of deeper rounds is predicted."""
 
     bound: float
     floor: float
     labels: float
 
     def floor_for(self, labels: float) -> float:
-        """How far down so many labels should reach."""
+        """The lowest score that a round of `labels` labels is predicted to reach."""
         return self.bound - (self.bound - self.floor) * (labels / self.labels) ** (1 / _POWER)
 
 
@@ -88,7 +89,7 @@ class Deepening:
     ) -> None:
         self._space = space._replace(automaton=without_backoff(space.automaton, len(space.label)))
         self._future, self._dual, self._best, self._halt = future, dual, best, halt
-        self._relaxation = relax(self._space.automaton, space.counters, dual.prices, best()[0])
+        self._relaxation = relax(self._space.automaton, space.counters, dual.multipliers, best()[0])
 
     def rounds(self, most_labels: int, pool: LabelPool) -> Iterator[Round]:
         """Search until the gap is closed, or cannot be. Take in each round before the next."""
@@ -97,14 +98,17 @@ class Deepening:
         yield Round([], self._relaxation.bound)
         while self._relaxation.bound > self._to_beat() and not self._halt[0]:
             floor = self._next_floor(cost, most_labels)
-            is_small = cost is None or floor > cost.floor_for(_SMALL_ROOM / 2)
+            is_small = cost is None or floor > cost.floor_for(_SMALL_BUFFER / 2)
             met = self._meet(floor, most_labels, pool, is_small=is_small)
             yield Round(met.paths, floor if met.is_complete else math.inf, met.labels)
             if not met.is_complete or floor <= self._to_beat():
                 return
             cost = _Cost(self._relaxation.bound, floor, max(met.labels, _CHEAP / _LAST_GROWTH))
             out_of_reach = cost.floor_for(most_labels) - self._to_beat()
-            if out_of_reach > (stages[0].hope if stages else 0) and cost.labels > _CHEAP / 2:
+            if (
+                out_of_reach > (stages[0].gap_tolerance if stages else 0)
+                and cost.labels > _CHEAP / 2
+            ):
                 return
             if stages and cost.floor_for(stages[0].labels) > self._to_beat():
                 before = self._dual.temperature
@@ -116,12 +120,12 @@ class Deepening:
 
     def _meet(self, floor: float, most_labels: int, pool: LabelPool, *, is_small: bool) -> Meeting:
         search = partial(meet, self._relaxation, self._space.counters, floor)
-        if is_small and most_labels > _SMALL_ROOM:
-            met = search(np.empty(_SMALL_ROOM, LABEL), self._halt)
+        if is_small and most_labels > _SMALL_BUFFER:
+            met = search(np.empty(_SMALL_BUFFER, LABEL), self._halt)
             if met.is_complete:
                 return met
-        with pool.room(most_labels) as room:
-            return search(room, self._halt)
+        with pool.borrow(most_labels) as labels:
+            return search(labels, self._halt)
 
     def _next_floor(self, cost: _Cost | None, most_labels: int) -> float:
         bound, to_beat = self._relaxation.bound, self._to_beat()
@@ -130,7 +134,7 @@ class Deepening:
             return to_beat if bound - to_beat < 1.4 * depth else bound - depth
         if cost.floor_for(min(_LAST_GROWTH * cost.labels, most_labels)) <= to_beat:
             return to_beat
-        is_doubtful = cost.floor_for(most_labels) > to_beat  # Then only see what a stage did.
+        is_doubtful = cost.floor_for(most_labels) > to_beat  # Then run only a small round.
         floor = cost.floor_for(max((1.5 if is_doubtful else _GROWTH) * cost.labels, _CHEAP))
         return max(min(floor, bound - depth / 2), to_beat)
 
@@ -146,7 +150,7 @@ class Deepening:
         wanted = np.clip(_SMOOTHING * (old.bound - to_beat) / counters.length, *_TEMPERATURES)
         temperature = min(float(wanted), self._dual.temperature)
         dual = smooth_again(self._dual, automaton, original, counters, temperature, halt)
-        relaxation = relax(automaton, counters, dual.prices, to_beat)
+        relaxation = relax(automaton, counters, dual.multipliers, to_beat)
         if relaxation.bound < old.bound:
             self._dual, self._relaxation = dual, relaxation
             yield Round([], max(relaxation.bound, to_beat))

@@ -4,7 +4,7 @@ The kick is the double bridge, which cuts at four places and which no single swa
 
     A | B | C | D | E   ->   A | D | C | B | E
 
-Only the cuts that changed are looked at again. A worse result is kept with the chance that
+Only the cuts that changed are looked at again. A worse result is kept with the probability that
 Metropolis's rule gives it. The random numbers are the same on every run.
 """
 
@@ -25,7 +25,7 @@ from beamstar.recovery.solvers.local_search import (
 
 # In nats. Chosen on held-out sentences of the Penn Treebank's training set, for a given time.
 _TEMPERATURE = 1.2
-_SLACK = 1.0  # Less than a single descent allows itself.
+_SLACK = 1.0  # Tighter than the slack of a single local search.
 
 _MOST_PASSES = 20  # Among huge scores, rounding can make swaps go round in a circle.
 
@@ -36,9 +36,9 @@ def iterated_local_search(
     """The best document that so many kicks reach from `path`, which has the same index."""
     text, candidates = prepare(space, future, path)
     candidates = candidates._replace(slack=_SLACK)
-    chance, best = np.random.default_rng(kicks), path.copy()
-    cuts = np.sort(chance.integers(0, len(path) + 1, (kicks, 4)))
-    allowances = chance.exponential(_TEMPERATURE, kicks)
+    rng, best = np.random.default_rng(kicks), path.copy()
+    cuts = np.sort(rng.integers(0, len(path) + 1, (kicks, 4)))
+    allowances = rng.exponential(_TEMPERATURE, kicks)
     buffer, kept = new_move_buffer(space), np.empty_like(text.words)
     _iterate(space, text, candidates, buffer, cuts, allowances, kept, best, halt)
     return best

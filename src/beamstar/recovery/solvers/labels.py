@@ -2,11 +2,11 @@
 
 Both are called labels, as in the literature on vehicle routing. A label is the words that it has
 left and its value. A layer holds the labels of one length, in a group for each state, and a group
-is made from the groups of the last layer that have an arc to it. Nothing is dropped for lack of
-room, and no label points to its parent: the few that are wanted are looked for afterwards.
+is made from the groups of the last layer that have an arc to it. Nothing above the limit is pruned,
+and no label points to its parent: the few that are wanted are looked for afterwards.
 
-Most labels are barely above their limit, and can afford only their cheapest arcs. So a group is
-sorted into tiers by that margin, and an arc reads only the tiers that can pay for it.
+Most labels are barely above their limit, and stay above it only on their best arcs. So a group is
+sorted into tiers by that margin, and an arc reads only the tiers whose margin covers its loss.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from beamstar.recovery.graph.counters import MIX, CounterKey
 LABEL = record_type([("key", np.uint64), ("value", np.float64)])
 ARC = record_type([("gain", np.float64), ("source", np.uint32)], align=True)
 
-_TIERS, _TIERS_A_NAT = 8, 4.0
+_TIERS, _TIERS_PER_NAT = 8, 4.0
 _SMALL_GROUP = 16  # Fewer labels than this are not sorted.
 _MERGE_BITS = 16
 
@@ -41,14 +41,14 @@ class Side(NamedTuple):
 
 
 class LabelPool:
-    """Room for labels, lent to one search at a time. Fresh memory can cost more than the search."""
+    """Reusable buffers of labels. Touching fresh memory can take longer than the search itself."""
 
     def __init__(self) -> None:
         self._free: list[Records] = []  # Any thread may pop and append.
 
     @contextmanager
-    def room(self, size: int) -> Iterator[Records]:
-        """Room for so many labels."""
+    def borrow(self, size: int) -> Iterator[Records]:
+        """A buffer of `size` labels, which returns to the pool afterwards."""
         try:
             labels = self._free.pop()
         except IndexError:
@@ -93,7 +93,7 @@ def bits_for(entries: int) -> int:
 @lean
 def _tier(margin: float) -> np.uint64:
     """0 for a label that was merged away, and from 1 up for the others."""
-    return np.uint64(as_int(min(max(margin * _TIERS_A_NAT + 1, 0.0), _TIERS)))
+    return np.uint64(as_int(min(max(margin * _TIERS_PER_NAT + 1, 0.0), _TIERS)))
 
 
 @lean
@@ -101,7 +101,7 @@ def _extend(
     side: Side, labels: Records, scratch: _SweepScratch, layer: int, state: int
 ) -> tuple[int, int]:
     """Gather the labels that reach `state` above its limit. Returns their number, or NONE if there
-    is no room, and how many arcs gave any.
+    is no space, and how many arcs gave any.
     """
     unit, mask, ahead, group = side.unit[state], side.mask[state], side.ahead[state], scratch.group
     best, tier_stop = scratch.best[1 - layer % 2], scratch.tier_stop[1 - layer % 2]
@@ -126,7 +126,8 @@ def _extend(
 def _merge(group: Records, buckets: Indexes) -> None:
     """Of two labels with the same key, give the better value to one and -inf to the other.
 
-    A bucket remembers only its last label. The few twins that this lets through cost only time.
+    A bucket remembers only its last label. The few duplicates that this lets through cost only
+    time.
     """
     shift = np.uint64(64 - min(bits_for(len(group)), _MERGE_BITS))
     for index in range(np.uint64(len(group))):

@@ -1,8 +1,9 @@
 """Improve a whole document with local moves: swap neighbouring runs, or move a sentence break.
 
 Cut the document at three places and swap the two middle runs. Then the left side of each cut joins
-the right side of the next. As in Lin and Kernighan's method, a joint is tried only while the gain
-so far is positive, measured with the Lagrangian prices. A move is made on its exact score.
+the right side of the next. As in Lin and Kernighan's method, an adjacency is tried only while the
+gain so far is positive, measured with the Lagrangian multipliers. A move is made on its exact
+score.
 
     please | the report | send me | by friday   ->   please | send me | the report | by friday
 
@@ -27,11 +28,17 @@ from beamstar.recovery.graph.automaton import (
     step,
 )
 from beamstar.recovery.graph.counters import BREAKS
-from beamstar.recovery.graph.space import MoveBuffer, Space, are_twins, list_moves, new_move_buffer
+from beamstar.recovery.graph.space import (
+    MoveBuffer,
+    Space,
+    are_variants,
+    list_moves,
+    new_move_buffer,
+)
 
 _CANDIDATES = 12  # moves tried out of each state
 _SLACK = 1.5  # how far the rough gain may fall below zero, in nats
-_TRIES_A_CUT = 2_000
+_TRIES_PER_CUT = 2_000
 _SWEEPS = 2
 
 
@@ -59,7 +66,7 @@ class WorkingPath(NamedTuple):
 
 
 class CandidateLists(NamedTuple):
-    """Rough values of joints: weight - price + what the state after it promises."""
+    """Approximate values of adjacencies: weight - multiplier + the next state's future cost."""
 
     cost: Float64s  # [moves]
     ahead: Float64s  # [states]
@@ -78,7 +85,7 @@ def local_search(space: Space, future: FutureCost, path: Integers, halt: Halt) -
 
 
 def prepare(space: Space, future: FutureCost, path: Integers) -> tuple[WorkingPath, CandidateLists]:
-    """Room for local moves from `path`. The first step is to `rescore` it."""
+    """Buffers for local moves from `path`. The first step is to `rescore` it."""
     length, symbols, states = len(path), len(space.label), len(space.automaton.end)
     words = np.empty(length, _WORD)
     words["symbol"], words["before"] = path, NONE
@@ -161,7 +168,7 @@ def _swap(automaton: Automaton, text: WorkingPath, one: int, two: int, three: in
 
 
 @lean
-def _joint_value(
+def _adjacency_value(
     automaton: Automaton, text: WorkingPath, candidates: CandidateLists, left: int, right: int
 ) -> float:
     """The rough value of joining the left side of one cut to the right side of another."""
@@ -205,11 +212,11 @@ def _close_swap(
     two: int,
     gain: float,
 ) -> int:
-    """Given the joint from cut `one` to `two`, find a third cut. Returns NONE after a swap, and
-    otherwise the number of cuts tried.
+    """Having joined the left of cut `one` to the right of `two`, find a third cut. Returns NONE
+    after a swap, and otherwise the number of cuts tried.
     """
     tries, row = 0, _candidate_row(automaton, candidates, buffer, text.states[two])
-    gain -= _joint_value(automaton, text, candidates, two, two)
+    gain -= _adjacency_value(automaton, text, candidates, two, two)
     for choice in range(_CANDIDATES):
         so_far = gain + candidates.values[row, choice]
         if not so_far > -candidates.slack:
@@ -218,8 +225,10 @@ def _close_swap(
         while three != NONE:
             if (one < two) + (two < three) + (three < one) == 2:  # The cuts are in cyclic order.
                 tries += 1
-                closing = _joint_value(automaton, text, candidates, three, one)
-                total = so_far + closing - _joint_value(automaton, text, candidates, three, three)
+                closing = _adjacency_value(automaton, text, candidates, three, one)
+                total = (
+                    so_far + closing - _adjacency_value(automaton, text, candidates, three, three)
+                )
                 if total > -2 * candidates.slack and _swap(automaton, text, one, two, three):
                     return NONE
             three = text.following[three]
@@ -234,15 +243,15 @@ def _swap_at(
     buffer: MoveBuffer,
     one: int,
 ) -> bool:
-    """Make a swap that starts with a better joint at cut `one`, if there is any."""
+    """Make a swap that starts with a better adjacency at cut `one`, if there is any."""
     tries, row = 0, _candidate_row(automaton, candidates, buffer, text.states[one])
-    present = _joint_value(automaton, text, candidates, one, one)
+    present = _adjacency_value(automaton, text, candidates, one, one)
     for choice in range(_CANDIDATES):
         gain = candidates.values[row, choice] - present
         if not gain > -candidates.slack:
             break
         two = text.first[candidates.symbols[row, choice]]
-        while two != NONE and tries < _TRIES_A_CUT:
+        while two != NONE and tries < _TRIES_PER_CUT:
             if two != one:
                 tried = _close_swap(automaton, text, candidates, buffer, one, two, gain)
                 if tried == NONE:
@@ -258,14 +267,14 @@ def _toggle_at(space: Space, text: WorkingPath, position: int) -> bool:
     if position == len(text.path) or space.counters.counts[BREAKS]:
         return False
     symbol = text.path[position]
-    for twin in (symbol - 1, symbol + 1):
-        if are_twins(space, symbol, twin):
-            weight, state = step(space.automaton, text.states[position], twin)
+    for variant in (symbol - 1, symbol + 1):
+        if are_variants(space, symbol, variant):
+            weight, state = step(space.automaton, text.states[position], variant)
             if (
                 _gain(space.automaton, text, text.sums[position] + weight, state, position + 1)
                 > 1e-7
             ):
-                text.words[position].symbol, text.words[position].before = twin, NONE
+                text.words[position].symbol, text.words[position].before = variant, NONE
                 return True
     return False
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from beamstar.recovery.graph.automaton import NONE, Float64s, Integers
 from beamstar.recovery.neural.forms import (
-    CLOSERS,
+    CLOSING_MARKS,
     INITIAL,
     OPENING,
     OPENING_QUOTE,
@@ -26,7 +26,7 @@ from beamstar.recovery.neural.forms import (
 from beamstar.recovery.neural.rows import NEVER, RowCache, SubwordIds
 from beamstar.recovery.sampling.context_model import ScoreRows
 
-LEAST_CHANCE = float(np.exp(NEVER))
+LEAST_PROB = float(np.exp(NEVER))
 _AT_ONCE = 128
 
 # These save rows and change little. They were set by hand, not tuned.
@@ -40,10 +40,10 @@ class Places(NamedTuple):
 
     rows: ScoreRows  # [places, tokens] the model's
     last: Integers  # the word before, or NONE at the start
-    unclosed: Integers  # the mark that is still to close, as an index of `CLOSERS`
+    unclosed: Integers  # the mark that is still to close, as an index of `CLOSING_MARKS`
 
 
-class WordChances:
+class WordProbabilities:
     """The estimates for one bag. What a place gets does not depend on the others in its batch."""
 
     def __init__(self, spelling: Orthography, cache: RowCache, neutral: SubwordIds) -> None:
@@ -97,13 +97,13 @@ class WordChances:
         self._fits = np.array(
             [
                 [s.closes in ("", mark) and not (s.opens and mark) for s in SEPARATORS]
-                for mark in CLOSERS
+                for mark in CLOSING_MARKS
             ]
         )
         tokens = sorted(set[int]().union(*spelling.endings.values()))
         self._end_columns = np.array([self._cache.column[token] for token in tokens], np.int64)
         self._may_end = np.array(
-            [np.isin(tokens, list(spelling.endings[mark])) for mark in CLOSERS]
+            [np.isin(tokens, list(spelling.endings[mark])) for mark in CLOSING_MARKS]
         )
 
     def _read_separators(self, neutral: SubwordIds, usual: list[int], rows: ScoreRows) -> None:
@@ -145,39 +145,39 @@ class WordChances:
         Either all the places are at the start of a sentence, or none is.
         """
         direct = self._of_forms(places.rows, OPENING if places.last[0] == NONE else SPACE)
-        chances = np.add.reduceat(direct, self._first_form, axis=1)
+        probs = np.add.reduceat(direct, self._first_form, axis=1)
         after = self._words_after[self._after_row[places.last]]
-        chances += np.einsum("bs,bsw->bw", self._of_separators(places), after)
-        return np.maximum(np.column_stack([chances, self.of_end(places)]), LEAST_CHANCE)
+        probs += np.einsum("bs,bsw->bw", self._of_separators(places), after)
+        return np.maximum(np.column_stack([probs, self.of_end(places)]), LEAST_PROB)
 
     def of_writings(self, places: Places, words: Integers) -> Float64s:
         """[places, separators, most forms] The probability of each way to write a place's word."""
         forms, place = self.forms_of[words], np.arange(len(words))
         after = self._after[self._after_row[places.last][:, :, None], forms[:, None]]
-        chances = self._of_separators(places).astype(np.float64)[:, :, None] * after
+        probs = self._of_separators(places).astype(np.float64)[:, :, None] * after
         direct = np.where(places.last == NONE, OPENING, SPACE)
         spelled = (direct == OPENING).astype(np.int64)[:, None], forms
         first = places.rows[place[:, None], self._first_subword[spelled]]
         weights = self._later[spelled] * self._may_follow[direct[:, None], forms]
-        chances[place, direct] = np.exp(first.astype(np.float64)) * weights
-        return chances * self._has_form[words][:, None]
+        probs[place, direct] = np.exp(first.astype(np.float64)) * weights
+        return probs * self._has_form[words][:, None]
 
-    def shares(self, chances: Float64s, words: Integers) -> ScoreRows:
-        """[places, most forms] Each form's share of its word, given their `chances`."""
-        chances = (chances + LEAST_CHANCE) * self._has_form[words]
-        return (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
+    def shares(self, probs: Float64s, words: Integers) -> ScoreRows:
+        """[places, most forms] Each form's share of its word, given their `probs`."""
+        probs = (probs + LEAST_PROB) * self._has_form[words]
+        return (probs / probs.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def of_end(self, places: Places) -> ScoreRows:
         """[places] The probability of any mark that ends the sentence."""
         marks = self._may_end[places.unclosed]
-        chances = (np.exp(places.rows.take(self._end_columns, axis=1)) * marks).sum(axis=1)
-        chances[self._spelling.is_marked[places.last] | ~marks.any(axis=1)] = 1
-        chances[places.last == NONE] = LEAST_CHANCE
-        return chances
+        probs = (np.exp(places.rows.take(self._end_columns, axis=1)) * marks).sum(axis=1)
+        probs[self._spelling.is_marked[places.last] | ~marks.any(axis=1)] = 1
+        probs[places.last == NONE] = LEAST_PROB
+        return probs
 
     def end_mark(self, row: ScoreRows, last: int, unclosed: int) -> str:
         """The likeliest way to end the sentence."""
-        closer = CLOSERS[unclosed]
+        closer = CLOSING_MARKS[unclosed]
         marks = self._spelling.endings[closer]
         if self._spelling.is_marked[last] or not marks:
             return closer
