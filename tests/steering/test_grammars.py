@@ -147,6 +147,7 @@ def test_a_word_that_starts_like_another_literal_is_found(grammar):
         (r'root ::= "\u00e9a\x41\[\"\t" .', ['éaA["\t\n'], ['éaA["\t']),
         (r"root ::= [a&&~~/[\]-]+ [^^a-c]", ["&~/[]-ad"], ["a^", "ab", "bd"]),
         ('root ::= a-b a_b start # "\na-b ::= "1"\na_b ::= "2"\nstart ::= | "3"', ["12"], ["11"]),
+        ('root ::= "aé" | "a" "é"', ["aé"], ["a"]),
         ('root ::= r\nr ::= "ж" | r "ж" | r "жз" | r "и"', ["жжи", "жжз"], ["жз"]),
         ('start: /[0-9]+/ "0" | WORD "s"\n%import common.WORD', ["100", "cats"], ["11"]),
         (

@@ -87,8 +87,10 @@ class _GenerationBlock(Extension):
 class _DictMaker:
     """Makes dicts without being their type, whose unbound methods would change any dict."""
 
-    __call__ = staticmethod(dict)
     fromkeys = staticmethod(dict.fromkeys)
+
+    def __call__(self, /, *items: Mapping[str, object], **named: object) -> dict[str, object]:
+        return dict(*items, **named)
 
 
 class _PublicNamespace(Namespace):

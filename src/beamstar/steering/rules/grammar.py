@@ -7,7 +7,7 @@ from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Speller
 from beamstar.steering.structured.cfg.gbnf import read_gbnf
 from beamstar.steering.structured.cfg.lark import LexerFeature, read_lark
-from beamstar.steering.structured.cfg.lexemes import to_lark
+from beamstar.steering.structured.cfg.lexemes import rewritten
 from beamstar.steering.structured.matcher import Grammar, check_syntax
 from beamstar.steering.structured.rule import GrammarRule
 
@@ -25,7 +25,7 @@ def compile_grammar(source: str) -> Grammar:
     if not is_gbnf:
         check_syntax(Grammar.from_lark(source))
     try:
-        return Grammar.from_lark(to_lark(read_gbnf(source) if is_gbnf else read_lark(source)))
+        return rewritten(read_gbnf(source) if is_gbnf else read_lark(source))
     except LexerFeature:
         return Grammar.from_lark(source)._replace(exhaustive=False)
     except BeamstarError as error:

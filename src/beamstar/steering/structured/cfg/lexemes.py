@@ -18,7 +18,7 @@ from functools import lru_cache
 
 from beamstar.errors import BeamstarError
 from beamstar.steering.structured.cfg.expression import Node, leading, nullable, postorder
-from beamstar.steering.structured.matcher import ByteMatcher, Grammar
+from beamstar.steering.structured.matcher import ByteMatcher, Grammar, check_syntax
 
 _MOST_STEPS = 2_000_000  # Past this much work, every character is a lexeme: as right, but slower.
 _STEPS_A_COPY = 10
@@ -28,10 +28,22 @@ class _TooLarge(Exception):
     """Looking for conflicts would take too long."""
 
 
-def to_lark(root: Node) -> str:
-    """The grammar in llguidance's Lark."""
+def rewritten(root: Node) -> Grammar:
+    """The grammar with long lexemes if possible, and otherwise with one for each character.
+
+    llguidance fails on some valid lexemes, such as `"aé" | "a" "é"`, whose branches are equal.
+    """
     nodes = postorder(root)
-    rules = _rules(nodes)
+    try:
+        grammar = Grammar.from_lark(_to_lark(nodes, _rules(nodes)))
+        check_syntax(grammar)
+    except (_TooLarge, RecursionError, BeamstarError):
+        return Grammar.from_lark(_to_lark(nodes, {node for node in nodes if node.parts}))
+    return grammar
+
+
+def _to_lark(nodes: Sequence[Node], rules: set[Node]) -> str:
+    """The grammar in llguidance's Lark. The nodes that are not in `rules` become terminals."""
     names: dict[Node, str] = {}
     lines = []
     for number, node in enumerate(nodes):
@@ -43,7 +55,8 @@ def to_lark(root: Node) -> str:
         else:
             names[node] = f"n{number}" if node in rules else f"N{number}"
             lines.append(node)
-    return "\n".join([f"start: {names[root]}", *(f"{names[n]}: {_body(n, names)}" for n in lines)])
+    definitions = (f"{names[node]}: {_body(node, names)}" for node in lines)
+    return "\n".join([f"start: {names[nodes[-1]]}", *definitions])
 
 
 def _is_literal(node: Node) -> bool:
@@ -67,10 +80,7 @@ def _rules(nodes: Sequence[Node]) -> set[Node]:
             parents[part].append(node)
     if not rules:
         return rules
-    try:
-        conflicts = set(_Automaton(nodes[-1], rules).conflicts())
-    except (_TooLarge, RecursionError):
-        return {node for node in nodes if node.parts}
+    conflicts = set(_Automaton(nodes[-1], rules).conflicts())
     while waiting := [n for each in conflicts if not rules.isdisjoint(each) for n in each - rules]:
         while waiting:
             if (node := waiting.pop()) not in rules:
