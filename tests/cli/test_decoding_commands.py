@@ -75,7 +75,9 @@ def test_a_flag_without_effect_gets_a_note(cli, model):
 
 @pytest.mark.slow
 def test_a_stop_string_may_be_typed_as_outputs_show_it():
-    scorer = load_scorer("hf:distilbert/distilgpt2", {"prefix": "one\n", "stop_at": ["\\n"]})
+    scorer = load_scorer(
+        "hf:distilbert/distilgpt2", {"prefix": "one\n", "stop_at": ["\\n"]}, BY_NAME
+    )
     assert beam_search(scorer, ["Count:"], max_length=5)[0].text == " one\n"
 
 
@@ -155,7 +157,7 @@ def test_structured_output(cli, model, tmp_path):
 def test_a_schema_that_is_not_json_fails_before_the_model_is_loaded(cli, tmp_path):
     (tmp_path / "schema").write_text('{\n"type": object}')
     done = cli("decode", "a", "--model", "none.lm", "--json-schema", tmp_path / "schema", status=2)
-    assert "line 2: not JSON" in done.stderr
+    assert "line 2: not valid JSON" in done.stderr
 
 
 @pytest.mark.slow

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.slow
     "command",
     [
         "recover -i FILE --trace FILE",
-        "recover thank you --kind stopped --stop-words english+FILE --trace FILE",
+        "recover thank you --kind stopwords --stop-words english+FILE --trace FILE",
         "decode --model default -i FILE --trace FILE",
-        "decode --model default thank --choices FILE --trace FILE",
+        "decode --model default thank --boost-file FILE --trace FILE",
         "fit-length FILE -o FILE",
         "lm train FILE -o FILE",
         "lm convert default FILE --keep-words FILE",

@@ -224,7 +224,7 @@ def _table(rows: Iterator[Row], separator: str, name: str, request: Request) -> 
     note(name, f"line {number} is the heading ({listed(_filled(heading))}){skipped}")
     if twice := [cell for cell in heading if request.is_heading(cell) and heading.count(cell) > 1]:
         raise BeamstarError(f"{name}, line {number}: two columns are named {twice[0]!r}")
-    repeats = []
+    repeats, unnamed = [], []
     for number, cells in chain(top[start + 1 :], rows):
         if len(heading) == 1:  # A separator that was not quoted can only be the text's own.
             cells = [separator.join(cells)]
@@ -238,8 +238,14 @@ def _table(rows: Iterator[Row], separator: str, name: str, request: Request) -> 
                 f"{name}, line {number}: the row has {len(cells)} cells, and the heading "
                 f"{len(heading)}; put a cell that holds {separator[0]!r} in double quotes"
             )
+        if "" in heading[1:] and _filled(
+            c for h, c in zip(heading[1:], cells[1:], strict=False) if not h
+        ):
+            unnamed.append(number)
         row = dict(zip(heading, chain(cells, [""] * len(heading)), strict=False))
         yield Record(f"line {number}", row)
+    if unnamed:
+        note(name, f"left out the cells under an empty heading, on line {listed(unnamed)}")
     if repeats:
         note(name, f"skipped the heading where it is repeated, on line {listed(repeats)}")
 
