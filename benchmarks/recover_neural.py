@@ -2,8 +2,7 @@
 
 python benchmarks/recover_neural.py --data DIR paragraphs|passages|sentences --results FILE
 
-Each document's result is added to FILE, so a stopped run goes on where it was. The script uses only
-calls that release 0.1.0 has: run it with that release on the path, and --as-released, to compare.
+Each document's result is added to FILE, so a stopped run goes on where it was.
 """
 
 import argparse
@@ -31,11 +30,7 @@ def words_of(text):
 
 def recover_each(bags, arguments):
     model = beamstar.load_model(arguments.model, threads=arguments.jobs)
-    options = {"neural": model, "jobs": arguments.jobs}
-    if not arguments.as_released:
-        options["effort"] = arguments.effort
-    elif arguments.set != "sentences":
-        options["breaks"] = "on"
+    options = {"neural": model, "jobs": arguments.jobs, "effort": arguments.effort}
     beamstar.recover("this is only to load the kernels", **options)
     for words in bags:
         started, cpu = time.perf_counter(), time.process_time()
@@ -87,7 +82,6 @@ def main():
     parser.add_argument("--results", type=Path, required=True)
     parser.add_argument("--model", default="hf:openai-community/gpt2")
     parser.add_argument("--effort", default="normal")
-    parser.add_argument("--as-released", action="store_true")
     parser.add_argument("--outscored", action="store_true")
     parser.add_argument("--documents", type=int, default=200)
     parser.add_argument("--jobs", type=int)

@@ -9,6 +9,7 @@ import pytest
 
 from beamstar import NgramModel, beam_search
 from beamstar.cli.decoding_options import load_scorer
+from beamstar.io.formats import BY_NAME
 
 CORPUS = ["the cat sat on the mat"] * 3 + ["the dog ran", "a dog sat on the rug", "a dog ran"]
 
