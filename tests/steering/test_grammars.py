@@ -1,8 +1,10 @@
 """Random grammars, patterns and schemas against their enumerated languages."""
 
+import itertools
 import json
 import random
 import re
+from decimal import Decimal
 from typing import NamedTuple
 
 import pytest
@@ -219,6 +221,23 @@ def test_no_value_of_a_schema_is_lost(seed):
     scorer = constrain(subword_model([bytes([b]) for b in range(32, 127)]), json_schema=schema)
     (ranked,) = rank(scorer, [0], [json.dumps(value) for value in values[:20]])
     assert not [choice.text for choice in ranked if choice.log_prob == -float("inf")]
+
+
+@given(SEEDS)
+def test_a_range_holds_exactly_its_numbers(seed):
+    rng = random.Random(seed)
+    low, inside, high = sorted(rng.sample(range(-2000, 2000), 3))
+    inside, step = Decimal(inside) / 1000, rng.choice([None, None, Decimal("0.125")])
+    low, high = (Decimal(n // 10**k * 10**k) / 1000 for n, k in [(low, seed % 4), (high + 100, 1)])
+    schema = {"type": "number", rng.choice(["minimum", "exclusiveMinimum"]): float(low)}
+    schema |= {"maximum": float(high)} | ({"multipleOf": float(step)} if step else {})
+    scorer = constrain(subword_model([b"1"]), json_schema={"anyOf": [schema, {"type": "null"}]})
+    matcher = scorer.sources[0](0)[0].byte_matcher
+    for near, decimals, offset in itertools.product([low, inside, high], range(5), [-1, 0, 1]):
+        number = round(near, decimals) + Decimal(offset).scaleb(-decimals) + 0
+        valid = low <= number <= high and (number > low or "minimum" in schema)
+        valid &= not step or number % step == 0
+        assert matcher.accepts(f"{number.normalize():f}".encode()) == valid, (schema, number)
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     patterns = (each.get("pattern") for each in subschemas(own_copy))
     literals = [text for each in patterns if isinstance(each, str) for text in literals_of(each)]
     make_enforceable(own_copy)
+    _check_depth(own_copy)  # Rewriting may have added levels.
     # The layout of `json.dumps`. Free whitespace would cost model calls, and invite endless runs.
     definition = LLMatcher.grammar_from_json_schema(
         json.dumps(own_copy),

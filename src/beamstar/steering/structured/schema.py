@@ -1,10 +1,11 @@
-"""The corners of JSON Schema in which llguidance would allow an invalid value.
+"""The corners of JSON Schema in which llguidance would allow an invalid value, or lose a valid one.
 
-Each is rewritten into a form that it enforces, or refused.
+Each is rewritten into a form that it enforces exactly, or refused.
 """
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 from beamstar.errors import BeamstarError
 from beamstar.search.result import Json
@@ -17,6 +18,7 @@ _FOURS = "(0[48]|[2468][048]|[13579][26])"
 _DATE = f"({_YEAR}-(0[13-9]-..|1.-..|02-[01].|02-2[0-8])|(..{_FOURS}|{_FOURS}00)-02-29)"
 _TIME = "..:..:[0-5]"
 _FORMAT_PATTERNS = {"date": f"^{_DATE}", "time": f"^{_TIME}", "date-time": f"^{_DATE}.{_TIME}"}
+_NUMBER_KEYWORDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _NAMED_SUBSCHEMAS = ("$defs", "definitions", "patternProperties", "properties")
 _SUBSCHEMAS = (
     *("additionalItems", "additionalProperties", "allOf", "anyOf"),
@@ -40,10 +42,11 @@ def subschemas(schema: Json) -> Iterator[dict[str, Json]]:
 
 def make_enforceable(schema: Json) -> None:
     """Rewrite a schema in place, or raise a `BeamstarError` that names the keyword."""
-    for each in subschemas(schema):
+    for each in list(subschemas(schema)):
         _check_size_of_numbers(each)
         _check_min_properties(each)
         _close_narrow_range(each)
+        _allow_fewer_decimals(each)
         if pattern := _FORMAT_PATTERNS.get(str(each.get("format"))):
             each.setdefault("pattern", pattern)
 
@@ -93,3 +96,30 @@ def _close_narrow_range(schema: dict[str, Json]) -> None:
             closed = bound + sign * max(math.ulp(bound), _LEAST_STEP)
             tightest = max if sign > 0 else min
             schema[inclusive] = tightest(_numbers([closed, schema.get(inclusive)]))
+
+
+def _allow_fewer_decimals(schema: dict[str, Json]) -> None:
+    """llguidance loses 9.9 under a maximum of 9.95, and 1.5 as a multiple of 0.25.
+
+    Such numbers have fewer decimals than the keyword. So each smaller number of decimals gets an
+    alternative of its own, with the bounds rounded inward to that many.
+    """
+    given: dict[str, Json] = {key: schema[key] for key in _NUMBER_KEYWORDS if key in schema}
+    exact = {key: Decimal(str(n)) for key, n in given.items() if type(n) in (int, float)}
+    decimals = {key: -int(number.normalize().as_tuple().exponent) for key, number in exact.items()}
+    alternatives: list[Json] = [given]
+    for count in range(1, max(decimals.values(), default=0)):
+        rounded = [_rounded(key, exact[key], count) for key in exact if decimals[key] > count]
+        alternatives.append({"type": "number", "allOf": rounded})
+    if len(alternatives) > 1 and isinstance(others := schema.get("allOf", []), list):
+        schema["allOf"] = [*others, {"anyOf": alternatives}]
+
+
+def _rounded(keyword: str, number: Decimal, decimals: int) -> Json:
+    """A keyword with fewer decimals. The schema's own keyword still applies beside it."""
+    scale = 10**decimals
+    if keyword == "multipleOf":
+        return {keyword: 1 / scale}
+    if keyword in ("minimum", "exclusiveMinimum"):
+        return {"minimum": math.ceil(number * scale) / scale}
+    return {"maximum": math.floor(number * scale) / scale}
