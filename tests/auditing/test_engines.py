@@ -1,6 +1,7 @@
 """The indexes of SQLite and bm25s, as those write them."""
 
 import json
+import random
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -11,6 +12,8 @@ from audit_corpus import BAGS, TEXTS
 
 import beamstar
 from beamstar import BeamstarError
+from beamstar.auditing.readers.opening import open_index
+from beamstar.auditing.readers.options import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 NAME = 'x"; DROP TABLE <b>y; --'
@@ -64,6 +67,24 @@ def test_rows_that_are_still_in_the_log_are_read_and_nothing_is_written(tmp_path
         before = {path: path.read_bytes() for path in tmp_path.iterdir()}
         assert beamstar.audit(tmp_path / "db").texts() == PLAIN
         assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("settings", ["", ", detail=none", ", tokenize=trigram"])
+def test_a_damaged_database_is_read_or_refused_with_one_line(tmp_path, settings):
+    with closing(sqlite3.connect(path := tmp_path / "db")) as database:
+        database.execute("PRAGMA page_size = 512")
+        fill(database, settings)
+    whole, rng, messages = path.read_bytes(), random.Random(0), []
+    for _ in range(100):
+        damaged = bytearray(whole)
+        for _ in range(3):
+            damaged[rng.randrange(100, len(whole))] = rng.randrange(256)
+        path.write_bytes(damaged)
+        try:
+            list(open_index(path, ReadOptions()).documents())
+        except BeamstarError as error:
+            messages.append(str(error))
+    assert messages and all(each.startswith(str(path)) and "\n" not in each for each in messages)
 
 
 def test_a_table_is_chosen_by_name_and_the_others_are_listed(tmp_path):

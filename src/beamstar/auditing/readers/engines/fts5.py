@@ -57,8 +57,11 @@ def _connect(file: IndexFile) -> Iterator[sqlite3.Connection]:
             database.text_factory = lambda data: data.decode(errors="replace")
             database.execute("PRAGMA trusted_schema = OFF")
             yield database
+    except UnicodeDecodeError as error:  # SQLite's own message quotes the damaged bytes.
+        raise BeamstarError(f"{file.name}: SQLite cannot read it (malformed schema)") from error
     except (sqlite3.Error, OSError) as error:
-        raise BeamstarError(f"{file.name}: SQLite cannot read it ({error})") from error
+        cause = " ".join(str(error).split())
+        raise BeamstarError(f"{file.name}: SQLite cannot read it ({cause:.200})") from error
 
 
 def _read_database(file: IndexFile) -> Index:
@@ -80,12 +83,23 @@ def _read_database(file: IndexFile) -> Index:
             "word's position, and so gives its whole text away"
         )
     table = file.choose_table(names, list(searched) or names)
+    parts = [f"{table}_{end}" for end in _SHADOWS] if table in searched else [table]
+    _check_pages(file, [name for name in parts if name in tables and name not in modules])
     if table in searched:
         index = _read_fts5(file, table, searched[table], set(tables))
     else:
         index = read_rows(file, "sqlite", lambda: _plain_rows(file, table))
     index.left_out += [f"the table {quote(name)}" for name in names if name != table]
     return index
+
+
+def _check_pages(file: IndexFile, tables: list[str]) -> None:
+    """Refuse a damaged table, which a query may read in part and without an error."""
+    with _connect(file) as database:
+        for table in tables:
+            (report,) = database.execute(f"PRAGMA quick_check({_identifier(table)})").fetchone()
+            if report != "ok":
+                raise sqlite3.DatabaseError(f"it is damaged: {report.splitlines()[-1]:.100}")
 
 
 def _plain_rows(file: IndexFile, table: str) -> Iterator[Row]:
@@ -149,8 +163,10 @@ def _documents(
         ]
         database.execute(f"CREATE VIRTUAL TABLE temp.words USING fts5vocab(main, {name}, instance)")
         words = database.execute('SELECT doc, col, "offset", term FROM temp.words ORDER BY doc')
-        sizes = f"SELECT id, NULL, sz, NULL FROM main.{_identifier(table + '_docsize')} ORDER BY id"
-        rows = merge(database.execute(sizes) if has_sizes else [], words, key=itemgetter(0))
+        sizes = f"SELECT rowid, NULL, sz, NULL FROM {_identifier(table + '_docsize')} ORDER BY 1"
+        # Not the cursors themselves: `merge` would close them after their connection, and fail.
+        cursors = [database.execute(sizes), words] if has_sizes else [words]
+        rows = merge(*(iter(cursor.fetchone, None) for cursor in cursors), key=itemgetter(0))
         for id, group in groupby(rows, itemgetter(0)):
             found = list(group)
             length = next((_sum_varints(row[2]) for row in found if row[3] is None), None)
@@ -159,10 +175,12 @@ def _documents(
                 counts = Counter(row[3] for row in found)
                 yield IndexedDocument(id, list(counts), list(counts.values()), length=length)
                 continue
+            if any(row[1] is None for row in found):
+                raise sqlite3.DatabaseError(f"it is damaged: row {id} has a word in no column")
             found.sort(key=lambda row: (columns.index(row[1]), row[2]))
             terms = [row[3] for row in found]
             if is_trigram:  # Each adds one letter to the one before.
-                terms = "".join(f" {t}" if not at else t[-1] for _, _, at, t in found).split()
+                terms = "".join(f" {t}" if not at else t[-1:] for _, _, at, t in found).split()
             yield IndexedDocument(id, terms, [1.0] * len(terms), is_sequence=True)
 
 
