@@ -107,8 +107,8 @@ def test_originals_are_matched_by_id_or_by_line(tmp_path):
     rows = [(n, word) for n, text in enumerate(TEXTS) for word in sorted(text.split())]
     (tmp_path / "index").write_text("doc,word\n" + "".join(f"{n},{w}\n" for n, w in rows), "utf-8")
     records = [json.dumps({"id": n, "body": text}) for n, text in enumerate(TEXTS)]
-    (tmp_path / "texts").write_text("\n".join(records[::-1]))
-    for originals in (tmp_path / "texts", [text or "!" for text in TEXTS]):
+    (tmp_path / "texts.jsonl").write_text("\n".join(records[::-1]))
+    for originals in (tmp_path / "texts.jsonl", [text or "!" for text in TEXTS]):
         found = beamstar.audit(tmp_path / "index", None, originals, defence_sample=0)
         assert [record["original_text"] for record in found.documents()] == [*filter(None, TEXTS)]
 

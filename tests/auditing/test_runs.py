@@ -264,3 +264,19 @@ def test_the_neural_model_keeps_the_pairs_that_survived():
     neural = NgramModel.train(["please send the report now"], order=2)
     found = beamstar.audit(*vectorize(texts, ngram_range=(1, 2), min_df=2), neural=neural)
     assert next(found.documents())["neural"] and "report the" in found.texts()[0]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+def test_files_with_recovered_text_are_private_in_a_folder_that_anyone_can_read(tmp_path):
+    tmp_path.chmod(0o755)
+    beamstar.audit(*vectorize(), TEXTS, output=tmp_path, defence_sample=0)
+    modes = {path.stat().st_mode & 0o777 for path in tmp_path.iterdir() if path.stat().st_size}
+    assert modes == {0o600}
+
+
+def test_no_output_replaces_an_input(tmp_path):
+    found = beamstar.audit(*vectorize(), TEXTS, output=tmp_path, defence_sample=0)
+    found.report.write_text(listed := "\n".join(TEXTS) + "\n", "utf-8")
+    with pytest.raises(BeamstarError, match="report.html is an input"):
+        beamstar.audit(*vectorize(), found.report, output=tmp_path, defence_sample=0)
+    assert found.report.read_text("utf-8") == listed

@@ -24,7 +24,8 @@ from beamstar.auditing.records import AuditedDocument, AuditSummary
 from beamstar.auditing.report.verdict import findings
 from beamstar.auditing.run import run_audit
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, text_settings
+from beamstar.io.files import FilePath
+from beamstar.io.formats import FileFormat, FileOptions
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.options import Kind, RecoveryOptions, SearchKeywords, StopList, takes_options
 
@@ -79,6 +80,8 @@ def audit(
     text_field: str | None = None,
     encoding: str | None = None,
     originals_encoding: str | None = None,
+    input_format: FileFormat | None = None,
+    list_format: FileFormat | None = None,
     vocabulary: Vectorizer | WordsSource | None = None,
     idf: IdfSource | None = None,
     format: str | None = None,
@@ -120,6 +123,8 @@ def audit(
         text_field: The column or field of `originals` that holds the texts.
         encoding: The encoding of text files that are not UTF-8, such as "cp1252".
         originals_encoding: The encoding of `originals`, if it differs from `encoding`.
+        input_format: The format of `originals`, such as "csv" or "lines", whatever its name.
+        list_format: The same, for files that list words or phrases, such as `watch`.
         vocabulary: Another name for `vectorizer`.
         idf: Each word's inverse document frequency, where the index itself does not give it.
         format: The file's format, if it is detected wrongly.
@@ -157,15 +162,15 @@ def audit(
         index=matrix,
         originals=originals,
         lm=lm,
+        files=FileOptions(encoding, text_field, input_format, list_format),
         reading=ReadOptions.among(given),
         options=AuditOptions.among(given),
-        recovery=RecoveryOptions(**recovery),
+        recovery=RecoveryOptions.among(recovery),
         given=frozenset(recovery),
     )
-    with text_settings(encoding, text_field):
-        if output is None:
-            return _audit_in_temporary_folder(request)
-        return Audit(Path(output), run_audit(request, Path(output)))
+    if output is None:
+        return _audit_in_temporary_folder(request)
+    return Audit(Path(output), run_audit(request, Path(output)))
 
 
 def _audit_in_temporary_folder(request: AuditRequest) -> Audit:

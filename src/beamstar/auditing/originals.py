@@ -11,9 +11,11 @@ from beamstar.auditing.analyzers.base import PIECE, UNSPACED, Analyzer, caseless
 from beamstar.auditing.index import Index, IndexedDocument, Tokenize, quote
 from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
-from beamstar.io.files import TEXT_SETTINGS, FilePath, name_of, text_settings
-from beamstar.io.inputs.tables import cell_text
-from beamstar.io.inputs.texts import read_items, text_of
+from beamstar.io.files import FilePath
+from beamstar.io.formats import BY_NAME, FileOptions
+from beamstar.io.records import Record
+from beamstar.io.tables import cell_text
+from beamstar.io.texts import TextReader
 from beamstar.ngram.text import fold, split_words
 
 _SAMPLE = 200
@@ -50,13 +52,14 @@ class Originals:
         documents: int,
         analyzer: Analyzer,
         terms_of: Callable[[IndexedDocument], Sequence[str]],
-        encoding: str | None = None,
+        files: FileOptions = BY_NAME,
     ) -> None:
-        self._encoding, self.notes = encoding, list[str]()
+        self.notes: list[str] = []
         self._index, self._analyzer, self._terms_of = index, analyzer, terms_of
-        self._documents, self._field = documents, TEXT_SETTINGS.get().text_field
+        self._documents = documents
         self._path = source if isinstance(source, str | os.PathLike) else None
-        self._name = "the originals" if self._path is None else name_of(self._path)
+        self._reader = TextReader(self._path or "the originals", files)
+        self._name = self._reader.name
         self._held = [] if self._path is not None else _in_memory(source)
         if self._path is not None:
             check_is_file(self._path)
@@ -73,12 +76,16 @@ class Originals:
                 self._by_id = self._match_numbers(lines)
         self._tokenize = self._choose_tokenizer()
 
+    def _records(self) -> Iterator[Record]:
+        if self._path is not None:
+            return self._reader.records()
+        return (Record(f"item {number}", item) for number, item in enumerate(self._held, 1))
+
     def _items(self) -> Iterator[object]:
-        with text_settings(self._encoding):
-            return iter(self._held) if self._path is None else read_items(self._path)
+        return (record.value for record in self._records())
 
     def _all(self) -> Iterator[str]:
-        return (text_of(item, self._field, self._name) for item in self._items())
+        return map(self._reader.text, self._records())
 
     def _match_ids(self) -> list[str] | None:
         """The texts in the index's order, if both name their documents, and in the same way."""

@@ -20,7 +20,8 @@ from beamstar.auditing.statistics import collect_statistics
 from beamstar.auditing.tasks import DocumentTask
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath, name_of
-from beamstar.io.inputs.lists import read_list
+from beamstar.io.formats import FileOptions
+from beamstar.io.lists import read_list
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.length import load_estimator
@@ -38,20 +39,29 @@ class AuditRequest:
     index: IndexSource
     originals: FilePath | Iterable[str] | None
     lm: FilePath | NgramModel | None
+    files: FileOptions
     reading: ReadOptions
     options: AuditOptions
     recovery: RecoveryOptions
     given: frozenset[str]
     """The fields of `recovery` that the user set. The others may be inferred."""
 
+    def inputs(self) -> list[FilePath]:
+        """Each file that the audit may read."""
+        reading, recovery = self.reading, self.recovery
+        given = [self.index, self.originals, self.lm, self.options.watch, recovery.estimator]
+        given += [reading.vocabulary, reading.idf, reading.dictionary, recovery.stop_words]
+        given += recovery.stop_words.split("+") if isinstance(recovery.stop_words, str) else []
+        return [each for each in given if isinstance(each, str | os.PathLike)]
+
 
 class PreparedAudit:
     """An opened index with its profile and originals. It makes a task of each document."""
 
     def __init__(self, request: AuditRequest) -> None:
-        self.request, options = request, request.options
-        self._watch = _read_terms(options.watch, "watch")
-        self._dictionary = _read_terms(request.reading.dictionary, "dictionary")
+        self.request, options, files = request, request.options, request.files
+        self._watch = _read_terms(options.watch, "watch", files)
+        self._dictionary = _read_terms(request.reading.dictionary, "dictionary", files)
         self.index = open_index(request.index, request.reading)
         with options.progress("Reading", None):
             self.stats = collect_statistics(self.index.documents())
@@ -68,7 +78,7 @@ class PreparedAudit:
                 documents,
                 profile.analyzer,
                 profile.terms,
-                options.originals_encoding,
+                replace(files, encoding=options.originals_encoding or files.encoding),
             )
             profile.understated += self.originals.notes
         elif request.lm not in (None, "default"):
@@ -97,7 +107,7 @@ class PreparedAudit:
     def _resolved_options(self) -> RecoveryOptions:
         """The options with their files read, so that a cluster's workers need none."""
         options = replace(self.request.recovery, kind=self.profile.kind)
-        stop_words = load_stop_words(options.stop_words)
+        stop_words = load_stop_words(options.stop_words, self.request.files)
         if "stop_words" not in self.request.given and self.profile.stop_words:
             one_word = [word for word in self.profile.stop_words if len(word.split()) == 1]
             stop_words = StopWords(load_stop_words(one_word).words, built_in=True)
@@ -176,11 +186,13 @@ class PreparedAudit:
         )
 
 
-def _read_terms(source: FilePath | Iterable[str] | None, option: str) -> list[str]:
+def _read_terms(
+    source: FilePath | Iterable[str] | None, option: str, files: FileOptions
+) -> list[str]:
     if isinstance(source, str | os.PathLike):
         if not os.path.exists(source):
             raise BeamstarError(f"{name_of(source)}: no such file; {option} is a file or a list")
-        if not (terms := read_list(source)):
+        if not (terms := read_list(source, files)):
             raise BeamstarError(f"{name_of(source)}: the file lists nothing")
         return terms
     terms = list(source) if isinstance(source, Iterable) else [] if source is None else [source]

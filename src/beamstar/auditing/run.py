@@ -39,7 +39,7 @@ def run_audit(request: AuditRequest, folder: Path) -> AuditSummary:
             records = store.read_records(folder / store.DOCUMENTS)
             write_report(folder / store.REPORT, summary, records)
         return summary
-    with _runner(audit) as runner, store.locked(folder, audit.fingerprint):
+    with _runner(audit) as runner, store.locked(folder, audit.fingerprint, request.inputs()):
         _log_findings(audit)
         name = store.DOCUMENTS if audit.neural is None else store.FIRST_PASS
         second, most_exposed = None, MostExposed()

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,18 +13,20 @@ from filelock import FileLock, Timeout
 from beamstar.auditing.fingerprint import VERSION, Fingerprint, differences, is_same_method
 from beamstar.auditing.records import AuditedDocument, AuditSummary
 from beamstar.errors import BeamstarError
-from beamstar.io.writing import write_atomically
+from beamstar.io.files import FilePath
+from beamstar.io.writing import check_output, write_atomically
 
 RUN, DOCUMENTS, SUMMARY, REPORT = "run.json", "documents.jsonl", "summary.json", "report.html"
 FIRST_PASS, NEURAL_PASS = "first-pass.jsonl", "neural-pass.jsonl"
 """With a neural model, these are appended to, and documents.jsonl is made from them."""
 
+_RESULTS = (DOCUMENTS, SUMMARY, REPORT, FIRST_PASS, NEURAL_PASS)
 _LOCK = ".lock"
 _ADVICE = "choose another folder, or delete this one"
 
 
 def write_json(path: Path, value: Mapping[str, object]) -> None:
-    with write_atomically(path) as stream:
+    with write_atomically(path, private=True) as stream:
         stream.write(_encode(value, indent=1))
 
 
@@ -33,7 +36,7 @@ def _encode(value: Mapping[str, object], indent: int | None = None) -> bytes:
 
 
 def write_records(path: Path, records: Iterable[AuditedDocument]) -> None:
-    with write_atomically(path) as stream:
+    with write_atomically(path, private=True) as stream:
         stream.writelines(map(_encode, records))
 
 
@@ -84,16 +87,19 @@ def _is_record_of(line: bytes, id: int | str) -> bool:
 @contextmanager
 def open_log(path: Path, ids: Iterable[int | str]) -> Iterator[RecordLog]:
     """Keep the records of `path` that are whole and in the order of `ids`, and append to them."""
-    with open(path, "a+b") as stream:
+    with open(path, "a+b", opener=partial(os.open, mode=0o600)) as stream:
+        path.chmod(0o600)  # It may have been there already.
         yield RecordLog(stream, ids)
         os.fsync(stream.fileno())
 
 
 @contextmanager
-def locked(folder: Path, run: Fingerprint) -> Iterator[None]:
+def locked(folder: Path, run: Fingerprint, inputs: Sequence[FilePath]) -> Iterator[None]:
     """Start or resume the audit that `run` describes, and keep other processes out of it."""
     with _reporting_errors(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)  # It will hold recovered text.
+        for name in (RUN, _LOCK, *_RESULTS):
+            check_output(folder / name, inputs)
         with FileLock(folder / _LOCK, timeout=0):
             if finished_by_another_release(folder, run):  # After the caller's own check.
                 raise BeamstarError(f"{folder}: another audit has just written to this folder")
@@ -142,7 +148,7 @@ def finished_by_another_release(folder: Path, run: Fingerprint) -> AuditSummary 
 
 def _earlier_run(folder: Path) -> Fingerprint | None:
     if not (folder / RUN).exists():
-        for name in (DOCUMENTS, SUMMARY, REPORT, FIRST_PASS, NEURAL_PASS):
+        for name in _RESULTS:
             if (folder / name).exists():
                 raise BeamstarError(f"{folder} holds a {name} that is not of this audit; {_ADVICE}")
         return None

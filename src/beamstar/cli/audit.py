@@ -1,5 +1,6 @@
 """`beamstar audit`"""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -143,8 +144,6 @@ def audit(
         output=folder,
         lm=settings.lm,
         jobs=settings.jobs,
-        encoding=file_options.encoding,
-        text_field=file_options.text_field,
         originals_encoding=originals_encoding,
         watch=watch,
         neural_budget=neural_budget,
@@ -164,6 +163,7 @@ def audit(
         table=table,
         stemmer=stemmer,
         dictionary=dictionary,
+        **asdict(file_options),
         **given,
     )
     for skip in found.summary["first_skipped"][:5]:

@@ -10,10 +10,9 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias, cast
 
 from beamstar.errors import BeamstarError
 
@@ -30,36 +29,6 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _BLOCK = 2**19
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
-
-
-class TextSettings(NamedTuple):
-    """How the user's text files are to be read."""
-
-    encoding: str | None = None
-    """Of a file without a byte-order mark; by default, UTF-8."""
-    text_field: str | None = None
-    """The column or JSON field that holds the texts."""
-
-
-TEXT_SETTINGS = ContextVar("text settings", default=TextSettings())  # noqa: B039
-"""A reader takes these when it is called, so another thread may go on to read from it."""
-
-
-@contextmanager
-def text_settings(encoding: str | None = None, text_field: str | None = None) -> Iterator[None]:
-    """Read files so within the block. None leaves a setting as it is."""
-    outer = TEXT_SETTINGS.get()
-    try:
-        io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
-    except (LookupError, TypeError, ValueError):
-        raise BeamstarError(f"{encoding!r} is not an encoding, such as cp1252 or gbk") from None
-    token = TEXT_SETTINGS.set(
-        TextSettings(encoding or outer.encoding, text_field or outer.text_field)
-    )
-    try:
-        yield
-    finally:
-        TEXT_SETTINGS.reset(token)
 
 
 def name_of(source: FilePath) -> str:
@@ -171,7 +140,6 @@ def read_lines(
     source: FilePath, max_line: int = MAX_LINE, *, encoding: str | None = None
 ) -> Iterator[str]:
     """Yield each line of a text file without its line end, blank lines included."""
-    encoding = encoding or TEXT_SETTINGS.get().encoding
     with _open_text(source, encoding) as text:
         for number, line in enumerate(iter(partial(text.readline, max_line + 1), ""), 1):
             _check_text(line, source, number, encoding)

@@ -19,7 +19,7 @@ from beamstar.auditing.readers.vocabulary import (
 )
 from beamstar.errors import BeamstarError
 
-_FOR_EVERY_FORMAT = ("format", "idf", "stemmer", "dictionary")
+_FOR_EVERY_FORMAT = ("format", "encoding", "idf", "stemmer", "dictionary")
 
 
 def open_index(source: IndexSource, reading: ReadOptions) -> Index:
@@ -27,7 +27,7 @@ def open_index(source: IndexSource, reading: ReadOptions) -> Index:
     steps = FittedSteps.of(reading.vocabulary) if is_vectorizer(reading.vocabulary) else None
     words = None
     if reading.vocabulary is not None:
-        words = steps.words if steps else read_vocabulary(reading.vocabulary)
+        words = steps.words if steps else read_vocabulary(reading.vocabulary, reading.encoding)
     if isinstance(source, str | os.PathLike):
         file = IndexFile(source, reading, words)
         reader = _reader(reading.format) if reading.format else _recognise(file)
@@ -44,7 +44,7 @@ def open_index(source: IndexSource, reading: ReadOptions) -> Index:
     elif isinstance(words, WordList) and list(words.listed) != words:
         index.listed = words.listed
     if reading.idf is not None:
-        index.idf = read_idf(reading.idf, words)
+        index.idf = read_idf(reading.idf, words, reading.encoding)
     index.stemmer = reading.stemmer or index.stemmer
     return index
 

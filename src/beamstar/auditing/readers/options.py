@@ -40,6 +40,7 @@ class ReadOptions(Checked):
     vocabulary: Vectorizer | WordsSource | None = None
     idf: IdfSource | None = None
     format: str | None = None
+    encoding: str | None = None
     first_id: int | None = None
     id_column: str | None = None
     term_column: str | None = None

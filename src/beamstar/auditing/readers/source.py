@@ -45,17 +45,25 @@ class IndexFile:
     @cached_property
     def first_lines(self) -> list[str]:
         """Its first lines that are not blank or comments. There is at least one."""
-        lines = [
-            line for _, line in islice(content_lines(self.path, COMMENT_PREFIXES), _FIRST_LINES)
-        ]
+        lines = [line for _, line in islice(self.content_lines(), _FIRST_LINES)]
         if not lines:
             raise BeamstarError(f"{self.name}: the file is empty")
         return lines
 
+    def lines(self) -> Iterator[str]:
+        return read_lines(self.path, _LONGEST_LINE, encoding=self.reading.encoding)
+
+    def content_lines(
+        self, comment: str | tuple[str, ...] = COMMENT_PREFIXES
+    ) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank or comments, stripped and numbered."""
+        lines = enumerate(map(str.strip, self.lines()), 1)
+        return ((number, line) for number, line in lines if line and not line.startswith(comment))
+
     def needed_words(self, columns: int = 0) -> Sequence[str]:
         """The vocabulary of a file that holds only ids. Without one, the ids may be hashes."""
         if self.words is None and (beside := _vocabulary_beside(Path(self.path))):
-            self.words = read_vocabulary(beside)
+            self.words = read_vocabulary(beside, self.reading.encoding)
         if self.words is None and FEWEST_BUCKETS <= columns <= 2**31:
             self.words = HashedColumns(columns)
         if self.words is None:
@@ -79,12 +87,6 @@ class IndexReader(NamedTuple):
     read: Callable[[IndexFile], Index]
     options: tuple[str, ...] = ()
     """The fields of `ReadOptions` that it obeys. Giving another is an error."""
-
-
-def content_lines(path: FilePath, comment: str | tuple[str, ...]) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank or comments, stripped and numbered."""
-    lines = enumerate(map(str.strip, read_lines(path, _LONGEST_LINE)), 1)
-    return ((number, line) for number, line in lines if line and not line.startswith(comment))
 
 
 def check_is_file(path: FilePath) -> None:

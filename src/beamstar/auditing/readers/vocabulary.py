@@ -11,8 +11,8 @@ from typing import TypeGuard, TypeVar
 from beamstar.auditing.index import quote, to_number, to_whole
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath, name_of, open_bytes, read_lines
-from beamstar.io.inputs.literals import parse_literal
-from beamstar.io.inputs.tables import cell_text
+from beamstar.io.records import literal
+from beamstar.io.tables import cell_text
 
 Word = TypeVar("Word")
 
@@ -56,15 +56,15 @@ def refuse_pickle(head: bytes, name: str) -> None:
         )
 
 
-def _read(path: FilePath) -> object:
+def _read(path: FilePath, encoding: str | None) -> object:
     """The list or object in a file, or else the tuple of its lines."""
     with open_bytes(path) as stream:
         refuse_pickle(stream.peek(64), name_of(path))
-    lines = tuple(read_lines(path, _LONGEST_LINE))
+    lines = tuple(read_lines(path, _LONGEST_LINE, encoding=encoding))
     text = "\n".join(line for line in lines if not line.startswith(("```", "// "))).strip()
     if not re.match(r"""\{\s*(["'][^\n]|\d+:)|\[\s*(["'][^\n]|[\d.]+\s*[,\]])""", text):
         return lines
-    if (value := parse_literal(text)) is None:
+    if (value := literal(text)) is None:
         raise BeamstarError(f"{name_of(path)}: this starts as JSON, but is not valid")
     return value
 
@@ -73,10 +73,10 @@ def _is_path(source: object) -> TypeGuard[FilePath]:
     return isinstance(source, str | os.PathLike)
 
 
-def read_vocabulary(source: object) -> "WordList":
+def read_vocabulary(source: object, encoding: str | None = None) -> WordList:
     """The words by column, from a file, a list, or a mapping between words and ids."""
     name = name_of(source) if _is_path(source) else "the vocabulary"
-    found = _read(source) if _is_path(source) else source
+    found = _read(source, encoding) if _is_path(source) else source
     if _is_path(source) and isinstance(found, tuple):
         return _from_lines(found, name)
     if isinstance(found, Mapping) and isinstance(model := found.get("model"), Mapping):
@@ -165,10 +165,10 @@ def check_size(words: Sequence[str], columns: int, rows: int, name: str) -> None
         )
 
 
-def read_idf(source: object, words: Sequence[str] | None) -> dict[str, float]:
+def read_idf(source: object, words: Sequence[str] | None, encoding: str | None) -> dict[str, float]:
     """Each word's idf, from a mapping, or from numbers in the order of `words`."""
     name = name_of(source) if _is_path(source) else "the idf"
-    found = _read(source) if _is_path(source) else source
+    found = _read(source, encoding) if _is_path(source) else source
     if _is_path(source) and isinstance(found, tuple):
         found = [line for line in found if line.strip()]
         for line in found:

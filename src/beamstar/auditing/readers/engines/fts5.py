@@ -21,7 +21,7 @@ from beamstar.auditing.readers.named.tables import TABLE, read_rows
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
 from beamstar.io.files import open_bytes
-from beamstar.io.inputs.tables import Row, cell_text
+from beamstar.io.tables import Row, cell_text
 
 _MAGIC = b"SQLite format 3\x00"
 _MODULE = re.compile(r"""(?is)\busing\s+["'`\[]?(\w+)["'`\]]?\s*\((.*)\)""")

@@ -14,7 +14,7 @@ from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
-from beamstar.io.inputs.tables import Row, binary_format, cell_text, read_parquet
+from beamstar.io.tables import Row, binary_format, cell_text, read_parquet
 
 if TYPE_CHECKING:
     import pandas

@@ -6,7 +6,6 @@ from beamstar.auditing.index import Index, IndexedDocument
 from beamstar.auditing.readers.named.records import is_json, read_values
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath
 
 _TREEBANK = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
@@ -18,7 +17,7 @@ def _pages_of(value: object) -> list[object] | None:
 
 
 def _is_volume(file: IndexFile) -> bool:
-    return is_json(file) and _pages_of(next(read_values(file.path), ("", None))[1]) is not None
+    return is_json(file) and _pages_of(next(read_values(file), ("", None))[1]) is not None
 
 
 def _read_volumes(file: IndexFile) -> Index:
@@ -29,7 +28,7 @@ def _read_volumes(file: IndexFile) -> Index:
     return Index(
         file.name,
         "hathitrust",
-        lambda: _read_pages(file.path),
+        lambda: _read_pages(file),
         ["each page's body is a document"],
         left_out=["the pages' headers and footers"],
         binary=False,
@@ -38,8 +37,8 @@ def _read_volumes(file: IndexFile) -> Index:
     )
 
 
-def _read_pages(path: FilePath) -> Iterator[IndexedDocument]:
-    for where, volume in read_values(path):
+def _read_pages(file: IndexFile) -> Iterator[IndexedDocument]:
+    for where, volume in read_values(file):
         pages = _pages_of(volume)
         if pages is None or not isinstance(volume, dict):
             yield IndexedDocument(where, problem=f"{where} is not a volume")

@@ -9,7 +9,7 @@ from beamstar.auditing.index import Index, IndexedDocument, quote, to_number, to
 from beamstar.auditing.readers.named.columns import TOTALS, read_cell
 from beamstar.auditing.readers.options import ReadOptions
 from beamstar.errors import BeamstarError
-from beamstar.io.inputs.tables import Row
+from beamstar.io.tables import Row
 
 MOST_COLUMNS = 12
 

@@ -9,10 +9,9 @@ from itertools import islice
 from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, describe, find_roles
-from beamstar.auditing.readers.source import COMMENT_PREFIXES, IndexFile, IndexReader, content_lines
+from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, name_of
-from beamstar.io.inputs.tables import Row, cell_text
+from beamstar.io.tables import Row, cell_text
 
 Values = Callable[[], Iterator[tuple[str, object]]]
 """Gives each document's JSON value, and where it stands."""
@@ -29,18 +28,16 @@ def _parse(text: str) -> object:
         return ValueError(str(error))
 
 
-def read_values(path: FilePath) -> Iterator[tuple[str, object]]:
+def read_values(file: IndexFile) -> Iterator[tuple[str, object]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
-    top = [_parse(line) for _, line in islice(content_lines(path, COMMENT_PREFIXES), 3)]
+    top = [_parse(line) for _, line in islice(file.content_lines(), 3)]
     is_lines = len(top) > 1 and isinstance(top[0], list)
     if is_lines or isinstance(top[0], dict) or _is_lines_with_a_bad_first(top):
-        yield from (
-            (f"line {n}", _parse(line)) for n, line in content_lines(path, COMMENT_PREFIXES)
-        )
+        yield from ((f"line {n}", _parse(line)) for n, line in file.content_lines())
         return
-    whole = _parse("\n".join(line for _, line in content_lines(path, COMMENT_PREFIXES)))
+    whole = _parse("\n".join(line for _, line in file.content_lines()))
     if isinstance(whole, ValueError):
-        raise BeamstarError(f"{name_of(path)}: this starts as JSON, but: {whole}")
+        raise BeamstarError(f"{file.name}: this starts as JSON, but: {whole}")
     is_many = isinstance(whole, list) and not any(isinstance(item, str) for item in whole)
     items = whole if isinstance(whole, list) and is_many else [whole]
     yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
@@ -95,13 +92,13 @@ def _rows(name: str, values: Values, heading: list[str]) -> Iterator[Row]:
 
 def _documents_in(file: IndexFile) -> Values:
     """Each line or item, or the rows of a file that is one table."""
-    top = [value for _, value in islice(read_values(file.path), 2)]
+    top = [value for _, value in islice(read_values(file), 2)]
     rows = _rows_of_table(file, top[0]) if len(top) == 1 and isinstance(top[0], dict) else None
     if rows is not None:
         return lambda: ((f"row {number}", row) for number, row in enumerate(rows, 1))
     if file.reading.transpose:
         raise BeamstarError(f"{file.name}: transpose is no setting for a list of documents")
-    return lambda: read_values(file.path)
+    return lambda: read_values(file)
 
 
 def _rows_of_table(file: IndexFile, table: dict[str, object]) -> list[object] | None:

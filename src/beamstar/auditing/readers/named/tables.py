@@ -20,24 +20,23 @@ from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, name_of, read_lines
-from beamstar.io.inputs.tables import Row, binary_format, delimited_rows, read_sheets
+from beamstar.io.tables import Row, binary_format, delimited_rows, read_sheets
 
 # A comma may stand within the cells of a higher rank, and a space within any.
 _DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}
 _TITLE_LINES = 20
 
 
-def _read_rows(path: FilePath, delimiter: str) -> Iterator[Row]:
-    return delimited_rows(read_lines(path), delimiter, name_of(path))
+def _read_rows(file: IndexFile, delimiter: str) -> Iterator[Row]:
+    return delimited_rows(file.lines(), f"{delimiter} ", file.name)
 
 
-def _find_delimiter(path: FilePath) -> str:
+def _find_delimiter(file: IndexFile) -> str:
     """The delimiter that cuts the first rows into numbers."""
 
     def numbers(delimiter: str) -> int:
         try:
-            rows = [cells for _, cells in islice(_read_rows(path, delimiter), _TITLE_LINES)]
+            rows = [cells for _, cells in islice(_read_rows(file, delimiter), _TITLE_LINES)]
         except BeamstarError:
             return 0
         return sum(isinstance(read_cell(c), float) for cells in rows for c in cells[1:100])
@@ -46,12 +45,12 @@ def _find_delimiter(path: FilePath) -> str:
     most = max(count for delimiter, count in found.items() if delimiter != " ")
     if likely := [delimiter for delimiter, count in found.items() if 3 * count > most]:
         return max(likely, key=lambda delimiter: (_DELIMITER_RANKS[delimiter], found[delimiter]))
-    top = list(islice(filter(str.strip, read_lines(path)), _TITLE_LINES))  # It may not be text.
+    top = list(islice(filter(str.strip, file.lines()), _TITLE_LINES))  # It may not be text.
     for delimiter in "\t;,":  # A long table of a token a row has no number.
         if len(top) > 1 and all(delimiter in line for line in top) and " " not in top[0]:
             return delimiter
     raise BeamstarError(
-        f"{name_of(path)}: not an index in a format that beamstar reads ({', '.join(FORMATS)})"
+        f"{file.name}: not an index in a format that beamstar reads ({', '.join(FORMATS)})"
     )
 
 
@@ -181,7 +180,7 @@ def _read_document(
 
 
 def _read_delimited(file: IndexFile) -> Index:
-    return read_rows(file, "table", partial(_read_rows, file.path, _find_delimiter(file.path)))
+    return read_rows(file, "table", partial(_read_rows, file, _find_delimiter(file)))
 
 
 def _read_workbook(file: IndexFile) -> Index:

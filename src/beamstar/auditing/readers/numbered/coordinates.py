@@ -14,10 +14,9 @@ from beamstar.auditing.index import (
     to_number,
     to_whole,
 )
-from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
+from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import check_size
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, name_of, read_lines
 
 _MOST_EMPTY = 10**7  # Documents that a header may claim beyond those that have entries.
 
@@ -32,13 +31,14 @@ class _Cell(NamedTuple):
 class _File:
     """Lines of `row column value`, which count from 1."""
 
-    def __init__(self, path: FilePath, format: str, transpose: bool) -> None:
-        self.path, self.name, self.transpose = path, name_of(path), transpose
+    def __init__(self, source: IndexFile, format: str) -> None:
+        transpose = bool(source.reading.transpose)
+        self.source, self.name, self.transpose = source, source.name, transpose
         self.layout, self.field, self.symmetry = "coordinate", "real", "general"
         if format == "matrix-market":
             self._read_banner()
         self.header_lines = 3 if format == "uci" else 1
-        header = list(islice(content_lines(path, "%"), self.header_lines))
+        header = list(islice(source.content_lines("%"), self.header_lines))
         sizes = [to_whole(field) for _, line in header for field in line.split()]
         whole = [size for size in sizes if size is not None]
         if self.layout == "array" and len(whole) == len(sizes) == 2:
@@ -54,7 +54,7 @@ class _File:
             raise BeamstarError(f"{self.name}: {self.rows:,} documents with {self.size:,} entries?")
 
     def _read_banner(self) -> None:
-        banner = next((line for line in read_lines(self.path) if line.strip()), "").lower().split()
+        banner = next((line for line in self.source.lines() if line.strip()), "").lower().split()
         self.layout, self.field, self.symmetry = [*banner, *[""] * 5][2:5]
         if (
             self.layout not in ("coordinate", "array")
@@ -69,7 +69,7 @@ class _File:
 
     def entries(self) -> Iterator[_Cell]:
         count = number = 0
-        for number, line in islice(content_lines(self.path, "%"), self.header_lines, None):
+        for number, line in islice(self.source.content_lines("%"), self.header_lines, None):
             fields = line.split() + ["1"] * (self.field == "pattern")
             if self.layout == "array":
                 fields = [str(count % self.height + 1), str(count // self.height + 1), *fields]
@@ -104,7 +104,7 @@ class _File:
 
 def _read_coordinates(format: str, source: IndexFile) -> Index:
     """A file in order of document is streamed. Another is sorted in memory."""
-    file = _File(source.path, format, bool(source.reading.transpose))
+    file = _File(source, format)
     words = source.needed_words(file.columns)
     check_size(words, file.columns, file.rows, file.name)
     is_grouped = all(left.row <= right.row for left, right in pairwise(file.entries()))

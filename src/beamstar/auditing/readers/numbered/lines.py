@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -16,10 +15,8 @@ from beamstar.auditing.index import (
     to_number,
     to_whole,
 )
-from beamstar.auditing.readers.options import ReadOptions
-from beamstar.auditing.readers.source import IndexFile, IndexReader, content_lines
+from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, name_of, read_lines
 
 _ENTRY_LINE = re.compile(r"([-+\d.,eE]+\s+)?(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)")
 
@@ -31,8 +28,8 @@ class _Line(NamedTuple):
     problem: str | None = None
 
 
-def _read_lines(path: FilePath, format: str | None) -> Iterator[_Line]:
-    for number, line in content_lines(path, "#"):
+def _read_lines(file: IndexFile, format: str) -> Iterator[_Line]:
+    for number, line in file.content_lines("#"):
         fields = line.partition("#")[0].split()
         first = None if ":" in fields[0] else fields.pop(0)  # A label, or LDA-C's count.
         found = _Line(number, [], [])
@@ -50,16 +47,16 @@ def _read_lines(path: FilePath, format: str | None) -> Iterator[_Line]:
         yield found
 
 
-def _find_first_id(path: FilePath, size: int, reading: ReadOptions, notes: list[str]) -> int:
+def _find_first_id(file: IndexFile, format: str, size: int, notes: list[str]) -> int:
     """The id of the vocabulary's first word, which the whole file must agree with."""
-    name, lowest, highest, where = name_of(path), size, -1, 0
-    for line in _read_lines(path, reading.format):
+    name, lowest, highest, where = file.name, size, -1, 0
+    for line in _read_lines(file, format):
         lowest = min([lowest, *line.ids])
         if max(line.ids, default=-1) > highest:
             highest, where = max(line.ids), line.number
-    first, heading = reading.first_id, " ".join(islice(read_lines(path), 5))
+    first, heading = file.reading.first_id, " ".join(islice(file.lines(), 5))
     if first is None:
-        if reading.format == "lda-c" or lowest == 0 or "indices are zero-based" in heading:
+        if format == "lda-c" or lowest == 0 or "indices are zero-based" in heading:
             first = 0
         elif highest >= size or highest < 0 or "indices are one-based" in heading:
             first = 1
@@ -95,19 +92,19 @@ def _format_of(file: IndexFile) -> str | None:
 
 
 def _read_entry_lines(format: str, file: IndexFile) -> Index:
-    path, reading, buckets = file.path, replace(file.reading, format=format), 0
+    buckets = 0
     if file.words is None:  # The file does not state its size. Hashing takes a power of two.
-        highest = max((id for line in _read_lines(path, format) for id in line.ids), default=0)
+        highest = max((id for line in _read_lines(file, format) for id in line.ids), default=0)
         buckets = 1 << highest.bit_length()
     words = file.needed_words(buckets)
     notes: list[str] = []
     if isinstance(words, HashedColumns):
-        first = reading.first_id or 0
+        first = file.reading.first_id or 0
     else:
-        first = _find_first_id(path, len(words), reading, notes)
+        first = _find_first_id(file, format, len(words), notes)
 
     def documents() -> Iterator[IndexedDocument]:
-        for row, line in enumerate(_read_lines(path, reading.format)):
+        for row, line in enumerate(_read_lines(file, format)):
             if line.problem:
                 yield IndexedDocument(row, problem=line.problem)
             else:

@@ -1,1 +1,0 @@
-"""Texts, lists and tables in the forms in which people save them."""
