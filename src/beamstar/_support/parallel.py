@@ -1,6 +1,5 @@
 """Running work on threads, in order and in bounded memory. Kernels release the GIL."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -20,11 +19,12 @@ _POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait that has no time l
 
 
 def count_jobs(jobs: int | None = None, most: int = MAX_JOBS) -> int:
-    """`jobs`, or else the number of cores that this process may use, up to `most`."""
+    """`jobs`, or else the cores that this process's affinity and CPU quota allow, up to `most`."""
     if jobs is not None:
         return check_whole("jobs", jobs, 1, MAX_JOBS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, most)
+    from loky import cpu_count
+
+    return min(int(cpu_count()), most)
 
 
 def ordered_map(
