@@ -58,7 +58,8 @@ def runner(engine, name, threads, converted):
     if engine.startswith("ct2"):
         return ctranslate2_runner(name, "int8" if "int8" in engine else "float32", threads, folder)
     options = {"engine": "torch"} if engine == "torch" else {"int8": "int8" in engine}
-    scorer = beamstar.load_model(f"hf:{name}", threads=threads, **options)
+    # A run is repeated, so with a cache it would read its prompts only the first time.
+    scorer = beamstar.load_model(f"hf:{name}", threads=threads, prompt_cache_mb=0, **options)
     return lambda task, width, batch: tasks.search(scorer, task, width, batch, stop="auto")
 
 

@@ -12,7 +12,7 @@ from beamstar.neural.settings import Settings
 def test_the_overloads_the_signature_and_the_settings_have_the_same_options():
     keywords = list(inspect.signature(load_model).parameters)[1:]
     assert keywords == list(models._NeuralOptions.__annotations__)
-    assert keywords == [field.name for field in fields(Settings)]
+    assert keywords == ["revision", "subfolder", *(field.name for field in fields(Settings))]
 
 
 def test_a_scorer_is_returned_as_it_is():

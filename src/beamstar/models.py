@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, TypedDict, TypeVar, Unpack, overload
 
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
-from beamstar.neural.names import check_name, is_ngram
+from beamstar.neural.names import check_name, is_ngram, qualified
 from beamstar.neural.settings import Device, EngineName, Settings, TokenizerOrProcessor, WhisperTask
 from beamstar.search.scorer import Scorer
 
@@ -23,16 +24,20 @@ AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 class _NeuralOptions(TypedDict, total=False):
     """The keywords of `load_model`, for the one overload that has any."""
 
+    revision: str | None
+    subfolder: str | None
     engine: EngineName
     device: Device | None
     int8: bool
     threads: int | None
+    prompt_cache_mb: int
     tokenizer: TokenizerOrProcessor | None
     attention: bool
     language: str | None
     task: WhisperTask | None
     chat: bool | None
     system: str | None
+    chat_template_kwargs: Mapping[str, object] | None
     source_language: str | None
     target_language: str | None
     repetition_penalty: float | None
@@ -55,16 +60,20 @@ def load_model(
 def load_model(
     name: str | os.PathLike[str] | torch.nn.Module | Scorer,
     *,
+    revision: str | None = None,
+    subfolder: str | None = None,
     engine: EngineName = Settings.engine,
     device: Device | None = Settings.device,
     int8: bool = Settings.int8,
     threads: int | None = Settings.threads,
+    prompt_cache_mb: int = Settings.prompt_cache_mb,
     tokenizer: TokenizerOrProcessor | None = Settings.tokenizer,
     attention: bool = Settings.attention,
     language: str | None = Settings.language,
     task: WhisperTask | None = Settings.task,
     chat: bool | None = Settings.chat,
     system: str | None = Settings.system,
+    chat_template_kwargs: Mapping[str, object] | None = Settings.chat_template_kwargs,
     source_language: str | None = Settings.source_language,
     target_language: str | None = Settings.target_language,
     repetition_penalty: float | None = Settings.repetition_penalty,
@@ -78,12 +87,17 @@ def load_model(
         name: "default", an n-gram file, the folder of a Hugging Face model or of a PEFT adapter,
             "hf:NAME" for either on the Hub, or a model that you have loaded. Only "hf:NAME" may
             use the network. A Scorer is returned as it is.
+        revision: A branch, tag or commit of a model on the Hub. "hf:NAME@REVISION" says the same.
+        subfolder: The folder within `name` that holds the model. "hf:OWNER/NAME/SUBFOLDER" says
+            the same.
         engine: "fast" is beamstar's own engine for CPUs, and "torch" the model's forward pass.
             "auto" is the fast engine wherever it can run the model.
         device: A torch device. None is the CPU for a name, and wherever a loaded model is.
         int8: Round the weights to 8 bits. It needs the fast engine.
         threads: The fast engine's threads. None is torch's number if torch is imported, and else
-            `OMP_NUM_THREADS` or the number of cores.
+            `OMP_NUM_THREADS` or the number of cores, but never more than a container's CPU quota.
+        prompt_cache_mb: The most memory, in megabytes, in which the fast engine keeps the keys and
+            values of earlier prompts, for later ones that start alike. It changes no result.
         tokenizer: A tokenizer or a processor, for a loaded model. Without one, inputs are token
             ids.
         attention: Give each token, as its extra, the last layer's attention over the input,
@@ -94,6 +108,8 @@ def load_model(
             it as it is. So does None, with a note if the model has a template. A list of messages
             always gets the template.
         system: A system message for every conversation that has none. It implies `chat`.
+        chat_template_kwargs: Variables for the chat template, such as `{"enable_thinking": False}`
+            or `tools`. They imply `chat`, unless that is False.
         source_language: For NLLB, M2M100 and mBART, a code such as "eng_Latn" or "en". None is
             the tokenizer's own.
         target_language: The language that those models are to write.
@@ -106,16 +122,18 @@ def load_model(
         An `NgramModel` or a `NeuralScorer`.
     """
     settings = Settings.among(locals())
+    if isinstance(name, str | os.PathLike):
+        check_name(name := os.fspath(name))
+    if revision is not None or subfolder is not None:
+        name = qualified(name, subfolder, revision)
     if isinstance(name, Scorer):
         _refuse_options(settings, "a Scorer that is loaded already")
         return name
-    if isinstance(name, str | os.PathLike):
-        check_name(name := os.fspath(name))
-        if is_ngram(name):
-            _refuse_options(settings, name)
-            from beamstar.ngram.loading import load_ngram
+    if isinstance(name, str) and is_ngram(name):
+        _refuse_options(settings, name)
+        from beamstar.ngram.loading import load_ngram
 
-            return load_ngram(name)
+        return load_ngram(name)
     from beamstar.speech.loading import load_pretrained
 
     return load_pretrained(name, settings)

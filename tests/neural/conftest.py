@@ -4,6 +4,7 @@ from pathlib import Path
 if not (find_spec("torch") and find_spec("transformers")):
     # The others compare with transformers.
     _WITHOUT_TORCH = {"test_kernels.py", "test_graph.py", "test_processors.py", "test_files.py"}
+    _WITHOUT_TORCH |= {"test_names.py", "test_chat_template.py"}
     collect_ignore = [
         str(path)
         for path in Path(__file__).parent.rglob("test_*")

@@ -76,9 +76,13 @@ def test_the_default_word_model_fuses_with_gpt2(gpt2):
     assert scores[2] == pytest.approx(scores[0] + 0.5 * scores[1], abs=1e-3)
 
 
-def test_too_long_an_input_is_refused(t5):
-    with pytest.raises(BeamstarError, match="601 tokens, and the model's context holds 512"):
-        beam_search(t5, ["house " * 600])
+def test_t5_reads_more_tokens_than_it_was_trained_on(t5):
+    text = "summarize: " + "The house is small, and the garden is large. " * 55
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
+    ids = t5.tokenizer(text, return_tensors="pt", verbose=False).input_ids
+    theirs = model(ids, decoder_input_ids=ids[:, :1] * 0).logits[0].log_softmax(-1).detach()
+    assert ids.shape[1] > 600
+    np.testing.assert_allclose(t5.log_probs(t5.start([text])), theirs, atol=1e-3)
 
 
 @pytest.mark.parametrize("settings", [{}, {"language": "de", "task": "translate"}])

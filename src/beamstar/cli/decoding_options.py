@@ -15,6 +15,7 @@ from beamstar.io.formats import FileOptions
 from beamstar.io.lists import read_list
 from beamstar.io.texts import read_texts
 from beamstar.io.values import parse_json
+from beamstar.neural.settings import Settings
 from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
 from beamstar.steering.phrases import DEFAULT_WEIGHT
 
@@ -33,6 +34,8 @@ MODEL: Flags = {
         str | None,
         'Text to put before each input, such as "translate English to German: ".',
     ),
+    "revision": (str | None, "A branch, tag or commit on the Hub. hf:NAME@REVISION says the same."),
+    "subfolder": (str | None, "The folder within MODEL that holds the model."),
     "engine": (
         Literal["auto", "torch", "fast"] | None,
         "What runs a Hugging Face model. auto, the default, takes fast where it can.",
@@ -40,9 +43,17 @@ MODEL: Flags = {
     "device": (str | None, "A torch device, such as cuda. The default is the CPU."),
     "int8": (bool, "Round the weights to bytes: faster, and outputs may change."),
     "threads": (int | None, "Threads for a Hugging Face model. The default is one a core."),
+    "prompt_cache_mb": (
+        int | None,
+        f"Memory for the keys and values of earlier prompts ({Settings.prompt_cache_mb}).",
+    ),
     "chat": (bool, "Send each input as a user's message, through the model's chat template."),
     "no_chat": (bool, "Give a chat model the raw text, with no note about --chat."),
     "system": (str | None, "A system message. It implies --chat."),
+    "chat_template_kwargs": (
+        str | None,
+        """Variables for the chat template, such as '{"enable_thinking": false}'.""",
+    ),
     "repetition_penalty": (
         float | None,
         "Above 1, make tokens that have come before less likely. The default is the model's.",
@@ -172,6 +183,9 @@ def load_scorer(name: str, flags: Given, file_options: FileOptions) -> "Scorer":
         if flags.keys() & {"chat", "system"}:
             raise BeamstarError("--no-chat cannot go with --chat or --system")
         settings["chat"] = False
+    if "chat_template_kwargs" in flags:
+        given = flags["chat_template_kwargs"]
+        settings["chat_template_kwargs"] = parse_json(given, "--chat-template-kwargs")
     scorer: Scorer = load_model(name, **settings)
     if "threads" in settings and "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(settings["threads"])

@@ -16,6 +16,7 @@ _VALUES = {
     "PHRASE": ("require", "ban", "boost"),
     "A|B": ("one_of",),
     "TEXT": ("prompt", "system", "prefix", "stop_at", "starts_with", "ends_with", "keep"),
+    "JSON": ("chat_template_kwargs",),
     "PATTERN": ("regex",),
     "CODE": ("source_language", "target_language"),
     "SEPARATOR": ("chunks",),

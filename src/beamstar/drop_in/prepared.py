@@ -33,7 +33,6 @@ class PreparedModel:
         self._structure = _structure(model)
         # The fast engine has its own copy of the weights. The torch engine reads the model's.
         self._checksum = _checksum(model) if isinstance(self.engine, FastEngine) else None
-        self._lock = threading.Lock()
 
     def is_current(self, model: PreTrainedModel) -> bool:
         if self._structure != _structure(model):
@@ -41,21 +40,18 @@ class PreparedModel:
         return self._checksum is None or self._checksum == _checksum(model)
 
     def table(self, prefixes: Sequence[PrefixNode]) -> Table:
-        with self._lock:
-            return self.engine.run(prefixes)
+        return self.engine.run(prefixes)
 
     def logits(self, prefixes: Sequence[PrefixNode]) -> torch.Tensor:
         """The scores before they are normalised, in float32."""
-        with self._lock:
-            if isinstance(self.engine, TorchEngine):
-                return self.engine.logits(prefixes).float()
-            return torch.from_numpy(self.engine.run(prefixes).values)
+        if isinstance(self.engine, TorchEngine):
+            return self.engine.logits(prefixes).float()
+        return torch.from_numpy(self.engine.run(prefixes).values)
 
     def free_memory(self) -> None:
         """Between calls, an accelerator's memory is better left to the user."""
         if isinstance(self.engine, TorchEngine):
-            with self._lock:
-                self.engine.free_memory()
+            self.engine.free_memory()
 
 
 def prepare(model: PreTrainedModel) -> PreparedModel:

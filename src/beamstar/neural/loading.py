@@ -10,6 +10,7 @@ from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.features import FeatureScorer
 from beamstar.neural.generation_config import warn_of_ignored
 from beamstar.neural.model_info import ModelInfo
+from beamstar.neural.names import locate
 from beamstar.neural.scorer import Engine, NeuralScorer
 from beamstar.neural.settings import Settings
 from beamstar.neural.text.pretrained import PretrainedTokenizer
@@ -62,8 +63,14 @@ def load_with_torch(name: object, settings: Settings) -> LoadedModel:
 def _auto_tokenizer(name: str) -> PretrainedTokenizer:
     from transformers import AutoTokenizer
 
-    place, offline = name.removeprefix("hf:"), not name.startswith("hf:")
-    found = AutoTokenizer.from_pretrained(place, local_files_only=offline, trust_remote_code=False)
+    place, subfolder, revision = locate(name)
+    found = AutoTokenizer.from_pretrained(
+        place,
+        subfolder=subfolder,
+        revision=revision or "main",
+        local_files_only=not name.startswith("hf:"),
+        trust_remote_code=False,
+    )
     return cast(PretrainedTokenizer, found)
 
 
@@ -117,7 +124,12 @@ def engine_for(model: "PreTrainedModel", settings: Settings) -> Engine:
             raise Unsupported(f"the device {model.device}")
         if settings.attention:
             raise Unsupported("returning attention")
-        return FastEngine.from_torch(model, int8=settings.int8, threads=settings.threads)
+        return FastEngine.from_torch(
+            model,
+            int8=settings.int8,
+            threads=settings.threads,
+            prompt_cache_mb=settings.prompt_cache_mb,
+        )
     except Unsupported as lack:
         problem = f"the fast engine does not implement {lack}"
         if settings.int8:

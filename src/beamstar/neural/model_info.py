@@ -26,11 +26,6 @@ class ModelInfo:
     def model_type(self) -> str:
         return str(self.config.get("model_type"))
 
-    @property
-    def max_input_length(self) -> int | None:
-        """T5 has no table of positions, but names the length of input that it was trained on."""
-        return self.context or self.whole_number("n_positions")
-
     @cached_property
     def rope_switch(self) -> int | None:
         """With LongRoPE, the length past which every token of a text is rotated differently."""

@@ -48,7 +48,7 @@ class SharedInput:
 class PrefixNode:
     """A prompt and the tokens after it. Making one runs nothing; scoring it does."""
 
-    __slots__ = ("length", "parent", "path", "slots", "source", "token")
+    __slots__ = ("__weakref__", "length", "parent", "path", "slots", "source", "token")
 
     def __init__(self, source: SharedInput, parent: "PrefixNode | None", token: int) -> None:
         self.slots: Slots | None = None

@@ -34,9 +34,11 @@ class Engine(Protocol):
     name: str
     continuous: bool
     slots: Slots
+    lock: threading.Lock
+    """Held during each forward pass. Whoever holds it must not call `run`."""
 
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
-        """The model's own next-token scores, a row for each prefix."""
+        """The model's own next-token scores, a row for each prefix. Any thread may call it."""
         ...
 
 
@@ -72,10 +74,8 @@ class NeuralScorer(TableScorer):
         self.find_tokenizer: Callable[[], PretrainedTokenizer | None] = lambda: tokenizer
         self.vocab_size, self.context = info.vocab_size, info.context
         self.continuous, self.continues_input = engine.continuous, not info.is_encoder_decoder
-        if settings.wants_chat:
-            ChatTemplate(tokenizer, settings.system).render(
-                "Hello"
-            )  # A bad template fails at load.
+        if settings.wants_chat or settings.chat_template_kwargs:
+            ChatTemplate(tokenizer, settings).check()
         languages = Languages(info, tokenizer, settings)
         config = {**info.generation_config, **languages.generation_config}
         self.processors = LogitsProcessors(config, info.vocab_size, settings.repetition_penalty)
@@ -95,7 +95,6 @@ class NeuralScorer(TableScorer):
                 multilingual=languages.are_tokens,
             )
             self._prompts = PromptEncoder(self._speller, languages, settings)
-        self._lock = threading.Lock()
 
     @cached_property
     def tokenizer(self) -> PretrainedTokenizer | None:
@@ -141,8 +140,7 @@ class NeuralScorer(TableScorer):
             return Table(np.empty((0, self.vocab_size), np.float32))
         if self.context and (longest := max(state.length for state in states)) > self.context:
             raise BeamstarError(f"{longest} tokens are over the model's context of {self.context}")
-        with self._lock:
-            table = self.engine.run(states)
+        table = self.engine.run(states)
         self.processors.apply(table, states, tokens_left)
         return table
 
@@ -175,7 +173,7 @@ class NeuralScorer(TableScorer):
             tokens = self._known(bos or list(self.end_ids[:1]), "bos_token_id")
         if not tokens:
             raise BeamstarError("the input holds no tokens")
-        if (limit := self.info.max_input_length) and len(tokens) > limit:
+        if (limit := self.context) and len(tokens) > limit:
             raise BeamstarError(
                 f"the input has {len(tokens)} tokens, and the model's context holds {limit}"
             )

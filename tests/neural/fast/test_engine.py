@@ -104,8 +104,8 @@ def test_an_unknown_key_is_named_on_either_engine():
     model = tiny("gpt2", new_trick=2)
     with pytest.warns(BeamstarWarning, match="config key 'new_trick'.*using the torch engine"):
         assert load_model(model).engine.name == "torch"
-    with pytest.warns(BeamstarWarning, match="config key 'new_trick' and runs without it"):
-        assert load_model(model, int8=True).engine.name == "fast"
+    with pytest.raises(BeamstarError, match=r"int8 needs the fast engine.*config key 'new_trick'"):
+        load_model(model, int8=True)
 
 
 def test_a_hook_is_not_passed_over():

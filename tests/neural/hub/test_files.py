@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -232,24 +233,29 @@ def test_torch_and_transformers_are_not_imported(folder):
 
 @pytest.fixture
 def hub(folder):
-    """A Hub with one model, `some/model`. Its pull request and its API are subfolders.
+    """A Hub with one model, `some/model`. Its pull request, tag `v1` and API are subfolders.
 
     If the folder has a file `mirror`, a missing file gets the status in it, and no error code.
     """
+    places = {"main": "", "a" * 40: "", "refs%2Fpr%2F7": "request", "v1": "v1", "c" * 40: "v1"}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             path, known = self.path.partition("?")[0], "/some/model/" in self.path
-            place = "api" if path.startswith("/api/") else "request" if "%2Fpr%2F" in path else ""
-            path = folder / place / path.rpartition("/")[2]
+            revision, _, file = path.partition("/resolve/")[2].partition("/")
+            place = places.get(revision, "absent")
+            if path.startswith("/api/"):
+                place, file = "api", path.rpartition("/")[2]
+            path = folder / place / file
             self.body = path.read_bytes() if known and path.is_file() else b""
             mirror = folder / "mirror"
             missing = int(mirror.read_text()) if mirror.exists() else 404
             self.send_response(200 if self.body else missing)
             if not self.body and not mirror.exists():
-                self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
-            self.send_header("X-Repo-Commit", ("b" if place else "a") * 40)
-            self.send_header("ETag", f'"{len(self.body):040x}"')
+                lacking = "Repo" if not known else "Revision" if place == "absent" else "Entry"
+                self.send_header("X-Error-Code", f"{lacking}NotFound")
+            self.send_header("X-Repo-Commit", {"": "a", "v1": "c"}.get(place, "b") * 40)
+            self.send_header("ETag", f'"{zlib.crc32(self.body):040x}"')
             self.send_header("Content-Length", str(len(self.body)))
             self.end_headers()
 
@@ -288,6 +294,42 @@ for name in "some/model", "other/model":
     assert online[0] == offline[0] == str(best(folder)[0].tokens)
     assert "has none of that name" in online[1]
     assert "cannot reach the Hugging Face Hub, and config.json is not in its cache" in offline[1]
+
+
+@pytest.mark.slow
+def test_a_revision_and_a_subfolder_are_read_online_and_offline(folder, tensors, hub):
+    expected = []
+    for sign, place in ((1, folder / "v1"), (-1, folder / "v1" / "inner")):
+        place.mkdir()
+        (place / "config.json").write_text(json.dumps(CONFIG))
+        write_safetensors(place / WEIGHTS, {n: sign * t[::-1] for n, t in tensors.items()})
+        expected.append(str(best(place)[0].tokens))
+    assert len({*expected, str(best(folder)[0].tokens)}) == 3
+    assert (
+        best(place)
+        == beam_search(load_model(folder, subfolder="v1/inner"), [[5, 6]], max_length=4)[
+            0
+        ].hypotheses
+    )
+    code = """
+from importlib.util import find_spec
+engine = "torch" if find_spec("transformers") else "fast"
+for name, options in [
+    ("some/model@v1", {}),
+    ("some/model/inner@v1", {}),
+    ("some/model", {"subfolder": "inner", "revision": "v1", "engine": engine}),
+    ("some/model@v2", {}),
+]:
+    try:
+        scorer = beamstar.load_model(f"hf:{name}", **options)
+        print(beamstar.beam_search(scorer, [[5, 6]], max_length=4)[0].hypotheses[0].tokens)
+    except beamstar.BeamstarError as error:
+        print(error)
+"""
+    online = python(code, **hub, HF_HUB_OFFLINE="0").stdout.splitlines()
+    offline = python(code.replace(": engine", ": 'fast'"), **hub, HF_HUB_OFFLINE="1").stdout
+    assert online[:3] == offline.splitlines()[:3] == [*expected, expected[1]]
+    assert "has no such revision" in online[3] and "HF_TOKEN" not in online[3]
 
 
 SEARCH = """

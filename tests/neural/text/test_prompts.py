@@ -37,6 +37,30 @@ def test_a_conversation_gets_transformers_prompt(options, input, messages):
     assert scorer.limits(state).max_length == 256
 
 
+THINKING = CHATML + "{% if enable_thinking is false %}the{% endif %}"
+
+
+def test_the_template_gets_the_users_variables_with_either_tokenizer(tmp_path):
+    tokenizer, arguments = kinds.llama(chat_template=THINKING), {"enable_thinking": False}
+    for part in (tokenizer, model_for(tokenizer, n_positions=512)):
+        part.save_pretrained(tmp_path)
+    plain, expected = (
+        tokenizer.apply_chat_template([USER], add_generation_prompt=True, **each).input_ids
+        for each in ({}, arguments)
+    )
+    for given in (None, tokenizer):
+        scorer = load_model(tmp_path, tokenizer=given, chat_template_kwargs=arguments)
+        assert scorer.start(["Good?"])[0].tokens() == expected != plain
+
+
+def test_a_variable_that_can_have_no_effect_is_named():
+    with pytest.warns(BeamstarWarning, match="template does not read enable_thinkng"):
+        chat_model(THINKING, chat_template_kwargs={"enable_thinkng": False})
+    for arguments, cause in ({"messages": []}, "cannot set messages"), ([1], "values by name"):
+        with pytest.raises(BeamstarError, match=cause):
+            chat_model(chat_template_kwargs=arguments)
+
+
 def test_a_reply_that_is_begun_goes_on():
     scorer = chat_model()
     (state,) = scorer.start([[USER, {"role": "assistant", "content": "It is"}]])

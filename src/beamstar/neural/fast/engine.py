@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
@@ -11,12 +12,15 @@ import psutil
 from numpy.typing import NDArray
 
 from beamstar._support.parallel import count_jobs
+from beamstar.neural.fast.batching import Batcher, Scores
 from beamstar.neural.fast.graph import Recycler
 from beamstar.neural.fast.layers import Network
+from beamstar.neural.fast.prompt_cache import PromptCache
 from beamstar.neural.fast.stacks import Decoder, DecoderRows, Encoder, SourceCache
 from beamstar.neural.fast.weights.store import Weights
 from beamstar.neural.fast.weights.torch_model import read_torch_model
 from beamstar.neural.prefix_tree import ForwardPlan, PrefixNode, SharedInput, Slots, planned
+from beamstar.neural.settings import Settings
 from beamstar.search.table import PeakedTable, Table
 from beamstar.search.top_k import PEAK_BLOCK
 
@@ -30,13 +34,23 @@ _MOST_THREADS = 16
 
 
 class FastEngine:
-    """New prompts and the next tokens of old ones are rows of the same matrix products."""
+    """New prompts and the next tokens of old ones are rows of the same matrix products.
+
+    Any number of threads may call `run`. `lock` is held during each pass.
+    """
 
     name = "fast"
     continuous = True
 
-    def __init__(self, network: Network, weights: Weights, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        weights: Weights,
+        threads: int | None = None,
+        prompt_cache_mb: int = Settings.prompt_cache_mb,
+    ) -> None:
         self.threads = threads or default_threads()
+        self.lock, self._batcher = threading.Lock(), Batcher()
         self.slots, self.source_slots = Slots(), Slots()
         self._network, self._weights = network, weights
         self._logits = Recycler()
@@ -47,27 +61,40 @@ class FastEngine:
         self._decoder = Decoder(network, weights, self.threads, self._sources)
         rotary = network.decoder.blocks[0].attention.rotary
         self._short_length = rotary.short_length if rotary else 0
+        token_bytes = sum(cache.slot_bytes for cache in self._decoder.caches)
+        self.prompts = PromptCache(prompt_cache_mb * 10**6 // token_bytes, self._short_length)
         weights.release()
 
     @classmethod
     def from_torch(
-        cls, model: "PreTrainedModel", *, int8: bool = False, threads: int | None = None
+        cls,
+        model: "PreTrainedModel",
+        *,
+        int8: bool = False,
+        threads: int | None = None,
+        prompt_cache_mb: int = Settings.prompt_cache_mb,
     ) -> Self:
         """Takes the weights as they are now. Raises `Unsupported` rather than differ from them."""
-        return cls(*read_torch_model(model, int8), threads)
+        return cls(*read_torch_model(model, int8), threads, prompt_cache_mb)
 
     def in_int8(self, tokens: NDArray[np.int64]) -> "FastEngine":
         """An engine for the same model in int8, whose logits are those of `tokens` only."""
         head, weights = self._weights.in_int8().with_outputs(self._network.head, tokens)
-        return FastEngine(replace(self._network, head=head), weights, self.threads)
+        return FastEngine(replace(self._network, head=head), weights, self.threads, 0)
 
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
         """The logits after each prefix, in a new array, with their log-sum-exp as the shift."""
+        return PeakedTable(*self._batcher.run(prefixes, self._forward))
+
+    def _forward(self, prefixes: Sequence[PrefixNode]) -> Scores:
         length = self._encoder.length if self._encoder else len
-        with planned(prefixes, self.slots, self.source_slots, length) as plan:
-            if plan.sources:
-                self._encode(plan)
-            return self._decode(prefixes, plan)
+        with self.lock:
+            if not self._encoder:  # With one, a token's keys depend on the encoder's input too.
+                self.prompts.share(prefixes)
+            with planned(prefixes, self.slots, self.source_slots, length) as plan:
+                if plan.sources:
+                    self._encode(plan)
+                return self._decode(prefixes, plan)
 
     def _encode(self, plan: ForwardPlan) -> None:
         assert self._encoder and self._sources
@@ -83,7 +110,7 @@ class FastEngine:
             encoded = self._encoder.run([s.content for s in sources if s.content is not None])
             self._sources.fill(encoded, np.concatenate([unread[source] for source in sources]))
 
-    def _decode(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> Table:
+    def _decode(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> Scores:
         for cache in self._decoder.caches:
             cache.reserve(self.slots.size)
         nodes, paths = list(plan.paths), list(plan.paths.values())
@@ -107,13 +134,16 @@ class FastEngine:
             low = high
         if order is not None:
             logits, shift, peaks = logits[order], shift[order], peaks[order]
-        return PeakedTable(logits, shift, peaks)
+        return Scores(logits, shift, peaks)
 
 
 def default_threads() -> int:
-    """torch's number of threads if it is imported, else `OMP_NUM_THREADS`, else the cores."""
+    """torch's number of threads if it is imported, else `OMP_NUM_THREADS`, else the cores.
+
+    Never more than the process may use: torch counts the cores of a container's host.
+    """
     if torch := sys.modules.get("torch"):
-        return int(torch.get_num_threads())
+        return count_jobs(most=torch.get_num_threads())
     stated = os.environ.get("OMP_NUM_THREADS", "")
     if stated.isdecimal() and int(stated):
         return count_jobs(most=int(stated))

@@ -52,13 +52,17 @@ class KVCache:
     def __init__(self, attention: Attention) -> None:
         self.address, self.capacity = Variable(), Variable()
         self._array = aligned((2, attention.n_kv_heads, 0, attention.head_dim), np.float32)
+        self.slot_bytes = 2 * attention.n_kv_heads * attention.head_dim * self._array.itemsize
 
     def reserve(self, slots: int) -> None:
-        if slots > self.capacity.value:
-            old, (_, n_kv_heads, capacity, head_dim) = self._array, self._array.shape
+        """Ctrl-C at any point loses no keys, which other searches may still need."""
+        _, n_kv_heads, capacity, head_dim = self._array.shape
+        if slots > capacity:
             # An odd size keeps the heads from landing on the same cache sets.
-            self._array = aligned((2, n_kv_heads, slots * 3 // 2 | 1, head_dim), np.float32)
-            self._array[:, :, :capacity] = old
+            larger = aligned((2, n_kv_heads, slots * 3 // 2 | 1, head_dim), np.float32)
+            larger[:, :, :capacity] = self._array
+            self._array = larger
+        if self.capacity.value != self._array.shape[2]:
             self.address.set(self._array)
             self.capacity.set(self._array.shape[2])
 

@@ -113,7 +113,6 @@ class Graph:
         """Give each thread at least this much memory of its own."""
         if words > self._scratch.shape[1]:
             self._scratch = aligned((self._threads, (words // 16 + 1) * 32), np.float32)
-            self._scratch_addresses = [row.ctypes.data for row in self._scratch]
 
     def need_rows(self, rows: int) -> None:
         """Make the buffers hold at least this many rows."""
@@ -134,11 +133,12 @@ class Graph:
                 time.sleep(0)
 
         threads, helping = self._threads, list[Future[None]]()
+        own, *others = map(_address, self._scratch)
         try:
             with suppress(RuntimeError):  # Python is shutting down, or has no threads to give.
-                for scratch in self._scratch_addresses[1:]:
+                for scratch in others:
                     helping.append(self._pool().submit(work, scratch))
-            work(self._scratch_addresses[0])
+            work(own)
         except BaseException:  # The helpers must not go on writing to memory that is given back.
             counters[::COUNTER_WORDS] = _CANCELLED
             counters[1::COUNTER_WORDS] = _CANCELLED

@@ -25,23 +25,24 @@ _END_MARK = "END_OF_THE_LAST_MESSAGE"
 def render(
     template: str,
     messages: Sequence[Mapping[str, object]],
-    special_tokens: Mapping[str, str],
+    variables: Mapping[str, object],
     *,
     add_generation_prompt: bool,
     continue_final_message: bool,
 ) -> str:
-    """With `continue_final_message`, the prompt stops where the last message's text does."""
-    messages, special_tokens = json.loads(json.dumps([messages, special_tokens], default=_as_data))
+    """`variables` are the special tokens by name, and whatever else the user gives the template.
+
+    With `continue_final_message`, the prompt stops where the last message's text does.
+    """
+    messages, variables = json.loads(json.dumps([messages, variables], default=_as_data))
     if continue_final_message:
         # The space after the mark shows whether the template trims a message.
         last = {**messages[-1], "content": _extended(messages[-1].get("content"), f"{_END_MARK} ")}
         messages = [*messages[:-1], last]
     prompt = _compiled(template).render(
         messages=messages,
-        tools=None,
-        documents=None,
         add_generation_prompt=add_generation_prompt,
-        **special_tokens,
+        **{"tools": None, "documents": None, **variables},
     )
     if not continue_final_message:
         return prompt

@@ -25,8 +25,8 @@ def open_conversion(repository: str, commit: str) -> str | None:
     return None
 
 
-def cached_conversion(config: Path) -> str | None:
-    """The revision of the pull request last downloaded into the cache that holds `config`."""
-    requests = (config.parents[2] / "refs").glob("refs/pr/*")
+def cached_conversion(snapshot: Path) -> str | None:
+    """The revision of the pull request last downloaded into the cache that holds `snapshot`."""
+    requests = (snapshot.parents[1] / "refs").glob("refs/pr/*")
     last = max(requests, key=lambda path: path.stat().st_mtime, default=None)
     return f"refs/pr/{last.name}" if last else None

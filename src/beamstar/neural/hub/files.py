@@ -7,6 +7,7 @@ from pathlib import Path
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.hub.conversion import cached_conversion, open_conversion
+from beamstar.neural.names import locate
 
 _UNREACHABLE = (
     "cannot reach the Hugging Face Hub, and {file} is not in its cache. Connect once to download "
@@ -16,19 +17,24 @@ _REFUSED = (
     "the Hugging Face Hub has none of that name that you may read. For a private or gated one, "
     "accept its terms there and set HF_TOKEN"
 )
+_NO_REVISION = "the Hugging Face Hub has no such revision of it: give a branch, a tag or a commit"
+_NO_SUCH_PLACE = (
+    "the Hugging Face Hub has no model at that revision or subfolder, or none of that name that "
+    "you may read"
+)
 
 
 class ModelFiles:
-    """`name` is a folder or `hf:NAME`. A file on the Hub is downloaded when it is first asked for.
+    """`name` is as for `locate`. A file on the Hub is downloaded when it is first asked for.
 
     All come from one commit, so those in the cache need no request of their own.
     """
 
     def __init__(self, name: str, offline: bool = False) -> None:
         self.name = name
-        self._repository = name.removeprefix("hf:")
+        self._repository, self._subfolder, self.revision = locate(name)
         self._is_local = Path(self._repository).is_dir() or not name.startswith("hf:")
-        self.revision: str | None = None
+        self._is_pinned = False
         self._paths: dict[str, Path | None] = {}
         self._only_cached: str | None = None  # why, if nothing can be downloaded
         if offline and not self._is_local:
@@ -54,7 +60,7 @@ class ModelFiles:
 
         try:
             return not self._only_cached and file_exists(
-                self._repository, file, revision=self.revision
+                self._repository, self._in_repository(file), revision=self.revision
             )
         except Exception:  # It is asked only to choose between two error messages.
             return False
@@ -63,12 +69,12 @@ class ModelFiles:
         """The files of the Hub's conversion of this model to safetensors, if there is one."""
         if self._is_local:
             return None
-        config, converted = self.require("config.json"), copy.copy(self)
+        snapshot, converted = self._snapshot(self.require("config.json")), copy.copy(self)
         converted._paths = {}
         converted.revision = (
-            cached_conversion(config)
+            cached_conversion(snapshot)
             if self._only_cached
-            else open_conversion(self._repository, config.parent.name)
+            else open_conversion(self._repository, snapshot.name)
         )
         return converted if converted.revision else None
 
@@ -78,7 +84,8 @@ class ModelFiles:
             return
         from huggingface_hub import try_to_load_from_cache
 
-        if try_to_load_from_cache(self._repository, file, revision=self.revision) is None:
+        path = self._in_repository(file)
+        if try_to_load_from_cache(self._repository, path, revision=self.revision) is None:
             warnings.warn(
                 f"{self.name}: {file} is not in the cache and cannot be downloaded now. If the "
                 "model has that file, results will differ: connect once to be sure",
@@ -133,19 +140,32 @@ class ModelFiles:
             raise self.damaged(file, "does not hold a JSON object")
         return values
 
+    def _in_repository(self, file: str) -> str:
+        return f"{self._subfolder}/{file}" if self._subfolder else file
+
+    def _snapshot(self, path: Path) -> Path:
+        """The cache's folder for the commit that a downloaded file is from."""
+        return path.parents[len(Path(self._subfolder).parts)]
+
     def _probe(self) -> None:
         """Try the Hub once. With no network, a download would retry for half a minute."""
         from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
 
         try:
-            url = hf_hub_url(self._repository, "config.json")
+            config = self._in_repository("config.json")
+            url = hf_hub_url(self._repository, config, revision=self.revision)
             get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
         except errors.HFValidationError:
             raise BeamstarError(f"{self.name}: cannot load the model: {_REFUSED}") from None
         except errors.EntryNotFoundError:  # An adapter has no config.
             pass
         except errors.HfHubHTTPError as error:
-            if error.response.status_code in (401, 403, 404):
+            status = error.response.status_code
+            if self.revision and isinstance(error, errors.RevisionNotFoundError):
+                self._only_cached = _NO_REVISION
+            elif status == 404 and (self.revision or self._subfolder):  # A mirror says no more.
+                self._only_cached = _NO_SUCH_PLACE
+            elif status in (401, 403, 404):
                 self._only_cached = _REFUSED
         except Exception:  # Each version's HTTP client has its own kinds.
             self._only_cached = _UNREACHABLE
@@ -153,14 +173,15 @@ class ModelFiles:
     def _download(self, file: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download
 
-        offline = bool(self._only_cached)
+        offline, inner = bool(self._only_cached), self._in_repository(file)
         try:
             path = Path(
                 hf_hub_download(
-                    self._repository, file, revision=self.revision, local_files_only=offline
+                    self._repository, inner, revision=self.revision, local_files_only=offline
                 )
             )
-            self.revision = self.revision or path.parent.name
+            if not self._is_pinned and "/" not in file:
+                self.revision, self._is_pinned = self._snapshot(path).name, True
             return path
         except errors.LocalEntryNotFoundError as error:
             cause = error.__cause__

@@ -52,7 +52,7 @@ def read_model(
     config = files.json("config.json")
     if not isinstance(config.get("model_type"), str):
         raise files.damaged("config.json", "names no model_type")
-    network = describe(config, settings.int8)
+    network = describe(config)
     if config.get("auto_map"):
         message = f"{name}: its own code (auto_map) is never run, so it runs as a plain"
         warnings.warn(f"{message} {config['model_type']} model", BeamstarWarning, stacklevel=2)
@@ -68,7 +68,8 @@ def read_model(
     check_fits(name, network, weights, settings.int8)
     warn_of_left_over(name, weights.left_over)
     try:
-        return info, tokenizer, FastEngine(network, weights, settings.threads)
+        engine = FastEngine(network, weights, settings.threads, settings.prompt_cache_mb)
+        return info, tokenizer, engine
     except MemoryError:
         raise too_large(name, network, weights, settings.int8) from None
 

@@ -213,6 +213,7 @@ class FileTokenizer(ABC):
         tokenize: bool = True,
         add_generation_prompt: bool = False,
         continue_final_message: bool = False,
+        **arguments: object,
     ) -> str | Encoded:
         from beamstar.neural.hub.chat_template import render
 
@@ -221,7 +222,7 @@ class FileTokenizer(ABC):
         prompt = render(
             self.chat_template,
             messages,
-            self._named,
+            {**self._named, **arguments},
             add_generation_prompt=add_generation_prompt,
             continue_final_message=continue_final_message,
         )

@@ -1,10 +1,12 @@
 """Conversations, and the model's template that turns one into a prompt."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias, TypeGuard
 
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.neural.settings import Settings
 from beamstar.neural.text.pretrained import PretrainedTokenizer
 
 Message: TypeAlias = Mapping[str, object]
@@ -16,9 +18,9 @@ def is_conversation(input: object) -> TypeGuard[Sequence[Message]]:
 
 
 class ChatTemplate:
-    """`system` starts each conversation that has no system message of its own."""
+    """The settings' `system` starts each conversation that has no system message of its own."""
 
-    def __init__(self, tokenizer: PretrainedTokenizer | None, system: str | None) -> None:
+    def __init__(self, tokenizer: PretrainedTokenizer | None, settings: Settings) -> None:
         if tokenizer is None:
             raise BeamstarError("chat needs a tokenizer: pass tokenizer= to load_model")
         if not tokenizer.chat_template:
@@ -26,7 +28,16 @@ class ChatTemplate:
                 "this model has no chat template: give it plain text, without messages, chat "
                 "(--chat) or system (--system), or choose an instruction-tuned model that has one"
             )
-        self._tokenizer, self._system = tokenizer, system
+        self._tokenizer, self._system = tokenizer, settings.system
+        self._arguments = dict(settings.chat_template_kwargs or {})
+
+    def check(self) -> None:
+        """Fail if the template does, and name the arguments that it never mentions."""
+        self.render("Hello")
+        source = str(self._tokenizer.chat_template)
+        if unread := [name for name in self._arguments if name not in source]:
+            message = f"the model's chat template does not read {', '.join(unread)}"
+            warnings.warn(message, BeamstarWarning, stacklevel=2)
 
     def render(self, conversation: str | Sequence[Message]) -> str:
         """The prompt for the assistant's turn. If the last message is its own, it goes on with it.
@@ -70,6 +81,7 @@ class ChatTemplate:
                 tokenize=False,
                 add_generation_prompt=add_generation_prompt,
                 continue_final_message=continue_final,
+                **self._arguments,
             )
         except Exception as error:  # A template is a program, and may fail in any way.
             raise BeamstarError(

@@ -82,4 +82,5 @@ class PretrainedTokenizer(Protocol):
         tokenize: bool,
         add_generation_prompt: bool,
         continue_final_message: bool,
+        **arguments: object,
     ) -> str: ...

@@ -62,7 +62,7 @@ class PromptEncoder:
 
     @cached_property
     def _template(self) -> ChatTemplate:
-        return ChatTemplate(self._pretrained, self._settings.system)
+        return ChatTemplate(self._pretrained, self._settings)
 
     def _looks_templated(self, text: str) -> bool:
         seen = self._template.before_reply

@@ -1,6 +1,7 @@
 """Runs any Hugging Face model's own forward pass, on its own device."""
 
 import inspect
+import threading
 import warnings
 import weakref
 from collections import defaultdict
@@ -43,6 +44,7 @@ class TorchEngine:
         self, model: PreTrainedModel, attention: bool = False, *, warn: bool = True
     ) -> None:
         self.model, self.attention = model, False
+        self.lock = threading.Lock()
         self.on_host = model.device.type == "cpu"
         parameters = inspect.signature(model.forward).parameters
         info = describe(model)
@@ -78,7 +80,8 @@ class TorchEngine:
         return self._self_kv is not None
 
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
-        logits, extras = self._forward_all(prefixes)
+        with self.lock:
+            logits, extras = self._forward_all(prefixes)
         values = logits.log_softmax(-1, dtype=torch.float32).contiguous()
         given = extras if self.attention else None
         if self.on_host:
@@ -87,7 +90,8 @@ class TorchEngine:
 
     def logits(self, prefixes: Sequence[PrefixNode]) -> torch.Tensor:
         """The scores before they are normalised, [prefixes, vocabulary]."""
-        return self._forward_all(prefixes)[0]
+        with self.lock:
+            return self._forward_all(prefixes)[0]
 
     def hold_model_weakly(self) -> None:
         """From now on, this engine does not keep the model alive."""
@@ -97,8 +101,9 @@ class TorchEngine:
 
     def free_memory(self) -> None:
         """Give back the memory of the keys and values, if no prefix needs them."""
-        for pool in filter(None, (self._self_kv, self._cross_kv)):
-            pool.free_if_unused()
+        with self.lock:
+            for pool in filter(None, (self._self_kv, self._cross_kv)):
+                pool.free_if_unused()
 
     @torch.inference_mode()
     def _forward_all(self, prefixes: Sequence[PrefixNode]) -> tuple[torch.Tensor, list[object]]:

@@ -69,7 +69,7 @@ def describe(model: PreTrainedModel) -> ModelInfo:
 
 def _read(name: str, settings: Settings) -> tuple[object, object]:
     """A model in float32, with any adapter that `name` is, and its tokenizer."""
-    repository = Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
+    repository = Repository.named(name)
     configs = ("config.json", "adapter_config.json")
     if repository.offline and not any((Path(name) / file).is_file() for file in configs):
         raise BeamstarError(f"{name}: not a Hugging Face model folder (it has no config.json)")
@@ -107,12 +107,13 @@ def _read_adapter(adapter: Repository, config: Path, settings: Settings) -> tupl
             "it has no adapter_model.safetensors, and adapter_model.bin is a pickle, which "
             "beamstar never opens. If you trust it, load it with peft and pass the model"
         )
-    base_name = json.loads(config.read_bytes()).get("base_model_name_or_path")
+    described = json.loads(config.read_bytes())
+    base_name = described.get("base_model_name_or_path")
     if not base_name:
         raise ValueError(
             "adapter_config.json names no base model: load both with peft, and pass that"
         )
-    base = Repository(base_name, adapter.offline)
+    base = Repository(base_name, adapter.offline, revision=described.get("revision"))
     if not base.file("config.json"):
         raise ValueError(
             f"its base model, {base_name}, is neither a folder nor downloaded. A folder never uses "

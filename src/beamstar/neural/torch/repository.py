@@ -16,6 +16,7 @@ from beamstar.errors import BeamstarError
 from beamstar.neural.fast.weights.memory import check_fits_on_torch
 from beamstar.neural.hub.checkpoint import Checkpoint, warn_of_left_over
 from beamstar.neural.hub.files import ModelFiles
+from beamstar.neural.names import Location, locate
 from beamstar.neural.settings import Device
 
 _TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
@@ -28,6 +29,14 @@ class Repository(NamedTuple):
 
     place: str
     offline: bool
+    subfolder: str = ""
+    revision: str | None = None
+
+    @staticmethod
+    def named(name: str) -> "Repository":
+        """`name` is as for `locate`. Only `hf:NAME` may use the network."""
+        place, subfolder, revision = locate(name)
+        return Repository(place, not name.startswith("hf:"), subfolder, revision)
 
     def file(self, name: str) -> str | None:
         """A file's path, once it is downloaded, or None if there is no such file."""
@@ -36,6 +45,8 @@ class Repository(NamedTuple):
         return cached_file(
             self.place,
             name,
+            subfolder=self.subfolder,
+            revision=self.revision,
             local_files_only=self.offline,
             _raise_exceptions_for_missing_entries=False,
             _raise_exceptions_for_connection_errors=False,
@@ -43,6 +54,7 @@ class Repository(NamedTuple):
 
     def load(self, auto_class: str, **options: object) -> object:
         """Code that a repository ships is never run."""
+        options = {"subfolder": self.subfolder, "revision": self.revision or "main", **options}
         return getattr(transformers, auto_class).from_pretrained(
             self.place, local_files_only=self.offline, trust_remote_code=False, **options
         )
@@ -55,7 +67,8 @@ class Repository(NamedTuple):
 
         transformers fills what a file lacks with random numbers, so such a file is refused.
         """
-        name = self.place if Path(self.place).is_dir() else f"hf:{self.place}"
+        location = Location(self.place, self.subfolder, self.revision)
+        name = self.place if Path(self.place).is_dir() else location.hub_name
         # Left to find none, transformers would ask a web service to convert the model.
         checkpoint = Checkpoint(ModelFiles(name, self.offline))
         check_fits_on_torch(name, checkpoint.count_numbers())

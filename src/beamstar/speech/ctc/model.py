@@ -75,7 +75,7 @@ def load_ctc(name: object, settings: Settings) -> CtcModel:
     model: object = name
     processor: object = settings.tokenizer
     if isinstance(name, str):
-        repository = Repository(name.removeprefix("hf:"), offline=not name.startswith("hf:"))
+        repository = Repository.named(name)
         with reading(name):
             model = repository.load_weights("AutoModelForCTC")
             # In two parts, since a whole processor may bring a decoder that needs pyctcdecode.

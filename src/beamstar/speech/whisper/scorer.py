@@ -114,8 +114,7 @@ class WhisperScorer(FeatureScorer):
 
     def raw_table(self, prefixes: Sequence[PrefixNode]) -> Table:
         """The model's own scores, with no token suppressed."""
-        with self._lock:
-            return self.engine.run(prefixes)
+        return self.engine.run(prefixes)
 
     def _code_of(self, token: int | None) -> str:
         return next(name for name, id in self._languages.items() if id == token).strip("<|>")

@@ -1,11 +1,9 @@
 """Each family of models, described in the parts of `layers.py`. Add one with a file and a line."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from beamstar._support.jit import JIT_IS_OFF
-from beamstar.errors import BeamstarWarning
 from beamstar.neural.fast.config import Config, Unsupported
 from beamstar.neural.fast.families.bart import bart
 from beamstar.neural.fast.families.gemma import gemma2, gemma3, gemma3_with_vision
@@ -50,11 +48,8 @@ FAMILIES = {
 """By the config's `model_type`."""
 
 
-def describe(values: Mapping[str, object], int8: bool = False) -> Network:
-    """The network that a `config.json` means. Raises `Unsupported` rather than guess.
-
-    With `int8` there is no other engine to turn to, so an unknown key only gets a warning.
-    """
+def describe(values: Mapping[str, object]) -> Network:
+    """The network that a `config.json` means. Raises `Unsupported` rather than guess."""
     if JIT_IS_OFF:  # The kernels are LLVM code over raw pointers.
         raise Unsupported("running under NUMBA_DISABLE_JIT")
     config = Config(values)
@@ -69,13 +64,5 @@ def describe(values: Mapping[str, object], int8: bool = False) -> Network:
         raise Unsupported(f"the values in this config ({error})") from None
     config.expect(is_encoder_decoder=network.encoder is not None)
     if unknown := config.unknown_keys():
-        if not int8:
-            raise Unsupported(f"the config key {unknown[0]!r} (delete it if it has no effect)")
-        warnings.warn(
-            f"int8 needs the fast engine, which does not know the config key "
-            f"{', '.join(map(repr, unknown))} and runs without it; if it changes what the model "
-            "computes, drop int8",
-            BeamstarWarning,
-            stacklevel=2,
-        )
+        raise Unsupported(f"the config key {unknown[0]!r} (delete it if it has no effect)")
     return network

@@ -34,7 +34,7 @@ def read_torch_model(model: "PreTrainedModel", int8: bool) -> tuple[Network, Wei
     head = getattr(model.get_output_embeddings(), "weight", None)
     if head is getattr(model.get_input_embeddings(), "weight", None):
         config["tie_word_embeddings"] = True  # whatever the config says
-    network = describe(config, int8)
+    network = describe(config)
     tensors = {name: _array(tensor) for name, tensor in model.named_parameters()}
     if (bias := getattr(model, "final_logits_bias", None)) is not None:  # BART's is a buffer.
         tensors["final_logits_bias"] = _array(bias)
