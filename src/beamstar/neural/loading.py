@@ -18,6 +18,8 @@ from beamstar.neural.text.pretrained import PretrainedTokenizer
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
+    from beamstar.neural.hub.files import ModelFiles
+
 
 class LoadedModel(NamedTuple):
     """What a Scorer is made from."""
@@ -29,16 +31,17 @@ class LoadedModel(NamedTuple):
     """Reads transformers' tokenizer, for users who ask for it. Ours has only what searches need."""
 
 
-def load_without_torch(name: object, settings: Settings) -> LoadedModel | None:
+def load_without_torch(files: "ModelFiles | None", settings: Settings) -> LoadedModel | None:
     """`hf:NAME` or a folder, on the fast engine. None if it needs torch and that is installed."""
-    if not isinstance(name, str):
+    if files is None:
         reason = "a model that is not a name or a path"
     elif not (reason := _option_that_needs_torch(settings)):
         from beamstar.neural.fast.config import Unreadable, Unsupported
         from beamstar.neural.hub.model import read_model
 
+        name = files.name
         try:
-            info, tokenizer, engine = read_model(name, settings)
+            info, tokenizer, engine = read_model(files, settings)
         except Unsupported as lack:
             problem = f"the fast engine does not implement {lack}"
             if settings.int8 and not isinstance(lack, Unreadable):

@@ -167,17 +167,23 @@ class Stack:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Network:
+class Description:
+    """A whole model. Its parts are in the fields that a subclass adds."""
+
+    prefixes: tuple[str, ...] = ("",)
+    """What may stand before the names of its weights."""
+    unused: str | None = None
+    """A regular expression for the tensors that checkpoints hold, but that have no effect."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Description):
     encoder: Stack | None = None
     decoder: Stack
     head: Linear
     logit_softcap: float | None = None
     context: int | None = None
     """The most tokens that the decoder has positions for, if it has a limit."""
-    prefixes: tuple[str, ...] = ("",)
-    """What may stand before the names of its weights."""
-    unused: str | None = None
-    """A regular expression for the tensors that checkpoints hold, but that have no effect."""
 
 
 def linear(name: str, inputs: int, outputs: int, bias: bool = True) -> Linear:

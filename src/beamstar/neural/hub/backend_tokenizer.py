@@ -279,6 +279,7 @@ RECIPES: dict[str, Recipe] = _BYTE_LEVEL | {
     "MBart": _mbart,
     "MBart50": _mbart50,
     "Nllb": _nllb,
+    "Parakeet": _as_stored,
     "PreTrained": _as_stored,
     "T5": _t5,
 }

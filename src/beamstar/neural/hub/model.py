@@ -36,14 +36,14 @@ _TOKENIZER_FILES = ("tokenizer_config.json", "vocab.json", *_VOCABULARIES)
 
 
 def read_model(
-    name: str, settings: Settings
+    files: ModelFiles, settings: Settings
 ) -> tuple[ModelInfo, PretrainedTokenizer | None, FastEngine]:
-    """`name` is a folder or `hf:NAME`.
+    """A model that needs transformers raises `Unsupported`.
 
-    A model that needs transformers raises `Unsupported`. Its weights are downloaded last, so that
-    this, and the refusal of a model that is far too large, come first.
+    Its weights are downloaded last, so that this, and the refusal of a model that is far too large,
+    come first.
     """
-    files = ModelFiles(name)
+    name = files.name
     has_config = files.find("config.json")
     if files.find("adapter_config.json"):
         raise Unreadable("adapters")

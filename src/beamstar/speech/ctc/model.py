@@ -1,8 +1,7 @@
 """A CTC speech model, such as wav2vec2, on torch. It scores every frame at once."""
 
-from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import NoReturn, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,17 +11,13 @@ from transformers import PreTrainedModel
 from beamstar.errors import BeamstarError
 from beamstar.neural.settings import Settings
 from beamstar.neural.torch.repository import Repository, checked_device, reading
-from beamstar.search.scorer import Input, Scorer, State
+from beamstar.speech.ctc.frame_model import FrameModel
 
 SAMPLE_RATE = 16_000
 
 
-class CtcModel(Scorer):
-    """What `load_model` gives for a CTC model: one for `transcribe`, which no search takes.
-
-    Attributes:
-        labels: The label of each column of `frame_log_probs`, for `beamstar.ctc`.
-    """
+class CtcModel(FrameModel):
+    """A CTC model that transformers runs."""
 
     def __init__(self, model: PreTrainedModel, processor: object) -> None:
         self._model = model.eval()
@@ -44,7 +39,6 @@ class CtcModel(Scorer):
         ]
 
     def frame_log_probs(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
-        """[frames, labels] for samples at 16 kHz. Special tokens, such as `<s>`, get -inf."""
         assert self._features is not None
         samples = np.pad(samples, (0, max(0, SAMPLE_RATE // 10 - len(samples))))
         inputs = self._features(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
@@ -54,18 +48,6 @@ class CtcModel(Scorer):
             )
             logits[:, self._silent] = -torch.inf
             return logits.log_softmax(-1).cpu().numpy()
-
-    def start(self, inputs: Sequence[Input]) -> NoReturn:
-        raise BeamstarError(
-            "this is a CTC model, which does not predict a next token: use beamstar transcribe, or "
-            "give its frames to beamstar.ctc"
-        )
-
-    def log_probs(self, states: Sequence[State]) -> NoReturn:
-        self.start(states)
-
-    def advance(self, states: Sequence[State], tokens: Sequence[int]) -> NoReturn:
-        self.start(states)
 
 
 def load_ctc(name: object, settings: Settings) -> CtcModel:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from beamstar._support.jit import lean
 from beamstar.neural.fast.kernels.attention import add_bias, softmax
+from beamstar.neural.fast.kernels.conformer import relative_scores
 from beamstar.neural.fast.kernels.microkernel import PANEL, TILE_ROWS, plain_tile
 from beamstar.neural.fast.kernels.simd import (
     LANES,
@@ -37,6 +38,9 @@ class EncoderAttend(NamedTuple):
     bias: FloatPointer
     reach: int
     out: FloatPointer
+    query_biases: FloatPointer = 0  # [n_heads, 2, head_dim], for `relative_scores`
+    positions: FloatPointer = 0  # [n_heads, 2 * farthest, head_dim], as panels
+    farthest: Count = 0  # where a head's `positions` have the distance 0; 0 if there are none
 
 
 def scratch_words(longest: int, head_dim: int) -> int:
@@ -70,7 +74,22 @@ def _attend_block(
     scores = advance(values, size * (op.head_dim + PANEL))
     mixed = advance(scores, _BLOCK_ROWS * pitch)
     inverses = advance(mixed, _BLOCK_ROWS * PANEL)
-    for key in range(0, size, PANEL):
+    for row in range(0, rows if op.farthest else 0, TILE_ROWS):
+        relative_scores(
+            advance(op.qkv, (first + row) * 3 * width + head * op.head_dim),
+            3 * width,
+            min(rows - row, TILE_ROWS),
+            op.head_dim,
+            advance(op.query_biases, head * 2 * op.head_dim),
+            keys,
+            size,
+            advance(op.positions, head * 2 * op.farthest * op.head_dim),
+            op.farthest - op.spans[3 * (first + row) + 2],
+            advance(scores, row * pitch),
+            pitch,
+            advance(inverses, _BLOCK_ROWS),
+        )
+    for key in range(0, 0 if op.farthest else size, PANEL):
         for row in range(0, rows, TILE_ROWS):
             queries = advance(op.qkv, (first + row) * 3 * width + head * op.head_dim)
             panel, out = advance(keys, key * op.head_dim), advance(scores, row * pitch + key)

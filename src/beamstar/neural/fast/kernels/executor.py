@@ -30,6 +30,7 @@ from beamstar.neural.fast.kernels.attention import (
     attend,
     store_keys_values,
 )
+from beamstar.neural.fast.kernels.conformer import Depthwise, depthwise
 from beamstar.neural.fast.kernels.encoder_attention import EncoderAttend, encoder_attend
 from beamstar.neural.fast.kernels.matmul import MatMul, Stage, matmul, stage
 from beamstar.neural.fast.kernels.rowwise import (
@@ -61,11 +62,21 @@ Operation = (
     | Gather
     | LogSumExp
     | EncoderAttend
+    | Depthwise
 )
 KINDS: tuple[type, ...] = typing.get_args(Operation)
-_STAGE, _MATMUL, _NORMALIZE, _ROPE, _STORE, _ATTEND, _GATHER, _LOG_SUM_EXP, _ENCODER_ATTEND = range(
-    len(KINDS)
-)
+(
+    _STAGE,
+    _MATMUL,
+    _NORMALIZE,
+    _ROPE,
+    _STORE,
+    _ATTEND,
+    _GATHER,
+    _LOG_SUM_EXP,
+    _ENCODER_ATTEND,
+    _DEPTHWISE,
+) = range(len(KINDS))
 
 COUNTER_WORDS = 8
 """Each operation counts its claimed and its finished parts in a cache line of its own."""
@@ -112,6 +123,7 @@ def _reader(kind: Any) -> Intrinsic:
     _gather_at,
     _log_sum_at,
     _encoder_attend_at,
+    _depthwise_at,
 ) = map(_reader, KINDS)
 
 
@@ -177,6 +189,8 @@ def execute(
                 attend(_attend_at(address), part, parts, scratch)
             elif kind == _ENCODER_ATTEND:
                 encoder_attend(_encoder_attend_at(address), part, parts, scratch)
+            elif kind == _DEPTHWISE:
+                depthwise(_depthwise_at(address), part, parts, scratch)
             elif kind == _GATHER:
                 gather(_gather_at(address), part, parts, scratch)
             else:

@@ -49,10 +49,11 @@ from beamstar.neural.fast.kernels.simd import (
     prefetch,
     share,
     softcap,
+    splat,
     store,
 )
 
-IDENTITY, RELU, GELU, GELU_TANH, SILU, SOFTCAP = range(6)
+IDENTITY, RELU, GELU, GELU_TANH, SILU, SOFTCAP, SIGMOID = range(7)
 REPLACE, ADD, MULTIPLY = range(3)
 DENSE, SPARSE, BYTES = range(3)
 """How rows are staged. SPARSE leaves zeros out: after ReLU, nine in ten of T5's are zero."""
@@ -181,7 +182,7 @@ def _activate(x: Vector, activation: int, cap: float) -> Vector:
     gate = x
     if activation == GELU_TANH:  # (1 + tanh u) / 2 is the sigmoid of 2u.
         gate = x * fma(x * x, 1.5957691216057308 * 0.044715, 1.5957691216057308)
-    return x / (1 + exp(0 - gate))
+    return (splat(1) if activation == SIGMOID else x) / (1 + exp(0 - gate))
 
 
 @lean

@@ -7,13 +7,13 @@ from pathlib import Path
 import psutil
 
 from beamstar.errors import BeamstarError
-from beamstar.neural.fast.layers import Linear, Network, Weight, parts_of
+from beamstar.neural.fast.layers import Description, Linear, Weight, parts_of
 from beamstar.neural.fast.weights.store import Weights
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def check_fits(name: str, network: Network, weights: Weights | None, int8: bool) -> None:
+def check_fits(name: str, network: Description, weights: Weights | None, int8: bool) -> None:
     """Refuse a model that is too large. Without `weights`, assume 16 bits for each number."""
     if packed_bytes(network, weights, int8) > free_bytes():
         raise too_large(name, network, weights, int8)
@@ -27,7 +27,9 @@ def check_fits_on_torch(name: str, numbers: int) -> None:
         )
 
 
-def too_large(name: str, network: Network, weights: Weights | None, int8: bool) -> BeamstarError:
+def too_large(
+    name: str, network: Description, weights: Weights | None, int8: bool
+) -> BeamstarError:
     size, free = packed_bytes(network, weights, int8), free_bytes()
     problem = f"the model needs {'' if weights else 'at least '}{_shown(size)} of memory"
     if int8:
@@ -39,7 +41,7 @@ def too_large(name: str, network: Network, weights: Weights | None, int8: bool) 
     return BeamstarError(f"{name}: {problem}, and {_shown(free)} are free: {advice}")
 
 
-def packed_bytes(network: Network, weights: Weights | None, int8: bool) -> int:
+def packed_bytes(network: Description, weights: Weights | None, int8: bool) -> int:
     """The size of the matrices and embeddings. The rest is small."""
     in_products = {weight for layer in parts_of(network, Linear) for weight in layer.weights}
     sizes: dict[object, int] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.neural.fast.kernels.microkernel import FLOAT16, FORMATS
-from beamstar.neural.fast.layers import Linear, Network, Norm, Tensor, Weight, parts_of
+from beamstar.neural.fast.layers import Description, Linear, Norm, Tensor, Weight, parts_of
 from beamstar.neural.fast.positions import Float32s
 from beamstar.neural.fast.weights.packed import Packed, Packer, as_float32
 
@@ -24,9 +24,11 @@ class Mismatch(Exception):
 class Weights:
     """Reads each tensor when it is first needed, and keeps only what the kernels use."""
 
-    def __init__(self, part: Network | Linear, tensors: Mapping[str, Tensor], int8: bool) -> None:
+    def __init__(
+        self, part: Description | Linear, tensors: Mapping[str, Tensor], int8: bool
+    ) -> None:
         """Raises `Mismatch` before any number is read."""
-        prefixes, unused = (part.prefixes, part.unused) if isinstance(part, Network) else ([""], "")
+        prefixes, unused = ([""], "") if isinstance(part, Linear) else (part.prefixes, part.unused)
         self.int8 = int8
         self._tensors, self._packer = tensors, Packer()
         self._matrices: dict[object, Packed] = {}

@@ -1,0 +1,110 @@
+"""Greedy search and beam search over a transducer's frames, with what each can prove."""
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from beamstar.neural.fast.positions import Float32s
+from beamstar.search.beam.search import beam_search
+from beamstar.search.result import Hypothesis, Result
+from beamstar.search.scorer import Scorer
+from beamstar.speech.transducer.alignment import TimedToken, align
+from beamstar.speech.transducer.model import Transducer
+from beamstar.speech.transducer.prefixes import Lattice, Node, probabilities
+
+FLOOR = 1e-3
+"""The share of a prefix's probability under which a frame is not scored."""
+_ROUNDING = 1e-4
+"""Sums in float32 are off by less. A proof needs this lead, and a bound is raised by it."""
+
+
+class Decoding(NamedTuple):
+    result: Result
+    tokens: list[TimedToken]
+    """Those of the best hypothesis, without the end token."""
+
+
+def greedy(model: Transducer, frames: Float32s) -> Decoding:
+    """The likeliest token and duration at each step. The score is that of this one alignment."""
+    network, began = model.network, time.perf_counter()
+    [prediction] = network.predict([network.no_prediction], [network.blank])
+    frame, at_frame, log_prob, timed = 0, 0, 0.0, list[TimedToken]()
+    while frame < len(frames):
+        logits = network.joint(frames[frame : frame + 1], prediction[:1])
+        [token_probs], [duration_probs] = probabilities(network, logits)
+        token = int(token_probs.argmax()) if at_frame < network.max_symbols else network.blank
+        choice = int(np.argmax(duration_probs))
+        duration = network.durations[choice] if network.durations else 0
+        log_prob += math.log(token_probs[token]) + math.log(duration_probs[choice])
+        if token == network.blank:
+            duration = duration or 1
+        else:
+            timed.append(TimedToken(token, frame, duration, math.log(token_probs[token])))
+            [prediction] = network.predict([prediction], [token])
+        frame, at_frame = frame + duration, 0 if duration else at_frame + 1
+    tokens = (*(each.token for each in timed), network.blank)
+    best = Hypothesis(tokens=tokens, text=model.text(tokens), log_prob=log_prob, score=log_prob)
+    result = Result(
+        hypotheses=[best],
+        optimal=log_prob > math.log(0.5) + _ROUNDING,  # All other texts together have less.
+        bound=0.0,
+        expanded=len(tokens),
+        seconds=time.perf_counter() - began,
+        stop_reason="greedy",
+    )
+    return Decoding(result, timed)
+
+
+def beam(
+    model: Transducer,
+    scorer: Scorer,
+    recordings: Sequence[Float32s],
+    beam_width: int,
+    n_best: int = 1,
+    floor: float = FLOOR,
+) -> list[Decoding]:
+    """Search each encoder output under `scorer`: the model, or that with boosts and fusion."""
+    lattices = [Lattice(frames, floor) for frames in recordings]
+    results = beam_search(
+        scorer, lattices, beam_width=beam_width, n_best=n_best, alpha=0, stop="safe"
+    )
+    decodings = []
+    for lattice, result in zip(lattices, results, strict=True):
+        tokens = result.hypotheses[0].tokens if result.hypotheses else ()
+        optimal, bound = _prove(scorer, lattice.root, tokens)
+        timed = align(model.network, lattice, [t for t in tokens if t != model.network.blank])
+        decodings.append(Decoding(replace(result, optimal=optimal, bound=bound), timed))
+    return decodings
+
+
+def _prove(scorer: Scorer, root: Node, best: tuple[int, ...]) -> tuple[bool, float]:
+    """`optimal` and `bound` under the whole model, with the frames that the search did not score.
+
+    This goes over the searched prefixes again, with an upper bound in place of each probability.
+    No token scores above 0, so a text scores no more than its prefix that leaves them.
+    """
+    [end], [start] = scorer.end_ids, scorer.start([root])
+    level = [(root, start, 0.0, tuple[int, ...]())]
+    rival, highest, lowest = -math.inf, -math.inf, -math.inf
+    while level:
+        table = scorer.table([state for _, state, *_ in level], [sys.maxsize] * len(level))
+        branches = []
+        for (node, state, total, tokens), scores in zip(level, table.dense(), strict=True):
+            if (*tokens, end) == best:
+                highest, scores[end] = total + float(scores[end]), -math.inf
+                lowest = highest - node.end_uncertainty(end)
+            for token, child in node.children.items():
+                if child.next_probs is not None:
+                    branches.append((child, state, total + float(scores[token]), (*tokens, token)))
+                    scores[token] = -math.inf
+            rival = max(rival, total + float(scores.max()))
+        branches = [branch for branch in branches if branch[2] > rival]
+        states = [state for _, state, *_ in branches]
+        after = scorer.advance(states, [tokens[-1] for *_, tokens in branches]) if states else []
+        level = [(node, new, *rest) for (node, _, *rest), new in zip(branches, after, strict=True)]
+    return lowest > rival + _ROUNDING, min(max(rival, highest) + _ROUNDING, 0.0)
