@@ -9,7 +9,8 @@ import pytest
 from ngram_reference import entries_of, zipf_lines
 
 from beamstar import BeamstarWarning, NgramModel
-from beamstar.ngram.default import default_model, open_cached, source_path
+from beamstar.ngram.default import default_model
+from beamstar.ngram.default_file import open_cached, source_path
 from beamstar.ngram.loading import load_ngram
 
 LOG_BASE = math.log(1.0001)
@@ -75,7 +76,7 @@ def test_a_damaged_cache_is_made_again(source, tmp_path, caplog, damage):
 def test_a_cache_that_cannot_be_written_costs_only_a_note(source, tmp_path):
     (tmp_path / "file").touch()
     with pytest.warns(BeamstarWarning, match="BEAMSTAR_CACHE"):
-        assert open_cached(source, tmp_path / "file" / "cache").order == 3
+        assert NgramModel(open_cached(source, tmp_path / "file" / "cache")).order == 3
 
 
 @pytest.mark.slow

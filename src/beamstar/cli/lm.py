@@ -64,6 +64,14 @@ def train(
     ] = None,
     *,
     target: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help=_TARGET)],
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Mix the text's model with this one, such as `default`. The text is then read as "
+            "that model reads it, and smoothed by Kneser-Ney.",
+        ),
+    ] = None,
     order: Annotated[
         int, typer.Option(help="The length of the longest n-grams.")
     ] = TrainingOptions.order,
@@ -113,7 +121,7 @@ def train(
         raise BeamstarError(f"--prune takes counts such as 0,0,1, not {prune!r}")
     for corpus in corpora or ():
         _check_corpus(corpus)
-    check_output(target, [*(corpora or ["-"]), abbreviations])
+    check_output(target, [*(corpora or ["-"]), abbreviations, base])
     options = TrainingOptions(
         order=order,
         smoothing=smoothing,
@@ -130,7 +138,13 @@ def train(
     from beamstar.ngram.train import training
 
     blocks = chain.from_iterable(read_text_blocks(each, file_options) for each in corpora or ["-"])
-    _note_written(NgramModel(training.train(blocks, options, target, output.progress)), target)
+    if base is None:
+        contents = training.train(blocks, options, target, output.progress)
+    else:
+        from beamstar.ngram.train.on_base import train_on_base
+
+        contents = train_on_base(blocks, _open(base).contents, options, target, output.progress)
+    _note_written(NgramModel(contents), target)
 
 
 def _check_corpus(corpus: str) -> None:

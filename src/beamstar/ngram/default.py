@@ -1,79 +1,11 @@
-"""The default English model: CMU Sphinx's, cached in our own format."""
+"""The default English model."""
 
-import logging
-import os
-import threading
-import warnings
-from contextlib import suppress
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-
-from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.ngram.formats import store
+from beamstar.ngram.default_file import default_contents
 from beamstar.ngram.model import NgramModel
 
-_lock = threading.Lock()
-_log = logging.getLogger("beamstar")
-
-
-def cache_folder() -> Path:
-    """`BEAMSTAR_CACHE`, or else the user's cache folder."""
-    if chosen := os.environ.get("BEAMSTAR_CACHE"):
-        return Path(chosen).expanduser()
-    import platformdirs
-
-    return platformdirs.user_cache_path("beamstar", appauthor=False)
-
-
-def source_path() -> Path:
-    """The model's file, which hatch_build.py takes from the pocketsphinx wheel.
-
-    A source tree that was never built has none, and uses that of an installed pocketsphinx.
-    """
-    if (path := Path(__file__).with_name("en-us.lm.bin")).is_file():
-        return path
-    spec = find_spec("pocketsphinx")
-    for folder in (spec and spec.submodule_search_locations) or ():
-        if (path := Path(folder, "model", "en-us", "en-us.lm.bin")).is_file():
-            return path
-    raise BeamstarError(
-        "the default model is missing; in beamstar's folder, run: pip install --force-reinstall ."
-    )
+_opened: dict[str, NgramModel] = {}
 
 
 def default_model() -> NgramModel:
-    """The default model, opened once in each process."""
-    with _lock:
-        return _open_once()
-
-
-@cache
-def _open_once() -> NgramModel:
-    return open_cached(source_path(), cache_folder())
-
-
-def open_cached(source: Path, folder: Path) -> NgramModel:
-    """Open the copy of `source` in `folder`, making it first if it is missing or damaged.
-
-    Processes that start together each write the same bytes, and rename them into place.
-    """
-    path = folder / f"en-us-{source.stat().st_size}-v{store.VERSION}.lm"
-    with suppress(BeamstarError):
-        return NgramModel.load(path, verify=True)
-    if os.path.exists(path):
-        _log.info("The cached English model is damaged; making it again (a few seconds).")
-    else:
-        _log.info("Preparing the English model in %s (once; a few seconds).", folder)
-    model = NgramModel.load(source)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        model.save(path)
-    except (OSError, BeamstarError) as error:
-        warnings.warn(
-            f"the English model could not be cached ({error}); set BEAMSTAR_CACHE to a folder "
-            "that you can write to, and later runs start sooner",
-            BeamstarWarning,
-            stacklevel=2,
-        )
-    return model
+    """The default model: one object in each process, even if threads ask at once."""
+    return _opened.get("default") or _opened.setdefault("default", NgramModel(default_contents()))

@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from beamstar._support.options import check_choice, check_flag, check_many, checks_names
 from beamstar._support.progress import Progress, no_progress
+from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
 from beamstar.io.writing import write_atomically
+from beamstar.ngram.default_file import default_contents
 from beamstar.ngram.formats import dispatch, store
 from beamstar.ngram.formats.mapping import mapping_of
 from beamstar.ngram.query.lookup import SKIPPED, NgramTokenizer
@@ -100,6 +102,7 @@ class NgramModel(Scorer):
         smoothing: Smoothing = TrainingOptions.smoothing,
         tokenizer: TokenizerName = TrainingOptions.tokenizer,
         *,
+        base: "NgramModel | FilePath | None" = None,
         output: FilePath | None = None,
         progress: Progress = no_progress,
         lowercase: bool = TrainingOptions.lowercase,
@@ -118,6 +121,9 @@ class NgramModel(Scorer):
             smoothing: `kneser-ney` gives true probabilities; `stupid-backoff` only scores.
             tokenizer: `words` splits raw prose into sentences, words and marks. `whitespace`
                 takes prepared text, a sentence a line.
+            base: A model to mix the text's with: itself, its file, or `default`. The text is then
+                read as that model reads it and smoothed by Kneser-Ney, and cross-validation fits
+                the weights.
             output: A file to write the model straight to. Its name picks the format, as in `save`.
             progress: Opens a progress bar for each stage.
             lowercase: Fold the text to lower case.
@@ -136,7 +142,17 @@ class NgramModel(Scorer):
         from beamstar.ngram.train.corpus import blocks_of
         from beamstar.ngram.train.training import train
 
-        return cls(train(blocks_of(lines), options, output, progress))
+        if base is None:
+            return cls(train(blocks_of(lines), options, output, progress))
+        from beamstar.ngram.train.on_base import train_on_base
+
+        if isinstance(base, NgramModel):
+            contents = base.contents
+        elif not isinstance(base, str | os.PathLike):
+            raise BeamstarError(f"base is an NgramModel, a path or 'default', not {base!r:.60}")
+        else:
+            contents = default_contents() if base == "default" else cls.load(base).contents
+        return cls(train_on_base(blocks_of(lines), contents, options, output, progress))
 
     @classmethod
     @checks_names

@@ -121,7 +121,7 @@ def read_corpus(
 ) -> Corpus:
     """Read the text once. Lines with no word are passed over."""
     reader, raw = _CorpusReader(options), workspace.column(np.uint32)
-    for text in _batches(blocks):
+    for text in batches_of(blocks):
         raw.append(block := reader.read(text))
         advance(len(block))
     if not len(raw):
@@ -155,7 +155,7 @@ def blocks_of(lines: Iterable[str]) -> Iterator[str]:
             yield "\n"
 
 
-def _batches(blocks: Iterable[str]) -> Iterator[str]:
+def batches_of(blocks: Iterable[str]) -> Iterator[str]:
     """The text again, about `_BATCH` characters at a time, cut only at white space."""
     pending: list[str] = []
     size = 0
