@@ -117,8 +117,9 @@ def assert_truthful(result, truth):
     if truth:
         assert result.stop_reason != "infeasible"
         assert result.bound is None or result.bound >= truth[0][0] - 1e-9
-    if result.optimal:
-        assert result.hypotheses[0].tokens == truth[0][1]
+    assert result.optimal == bool(result.proved_ranks)
+    proved = [hypothesis.tokens for hypothesis in result.hypotheses[: result.proved_ranks]]
+    assert proved == [tokens for _, tokens in truth[: result.proved_ranks]]
 
 
 def assert_exact(result, truth, n_best):

@@ -90,6 +90,9 @@ def check_sound(lm, result, scores):
     assert len({hypothesis.tokens for hypothesis in result.hypotheses}) == len(found) > 0
     assert not result.optimal or found[0] == pytest.approx(best, abs=CLOSE)
     assert result.bound is None or result.bound >= best - CLOSE
+    ranks = result.proved_ranks
+    assert found[:ranks] == pytest.approx(sorted(scores.values(), reverse=True)[:ranks], abs=CLOSE)
+    assert result.stop_reason != "proved" or ranks == len(found)
 
 
 @pytest.mark.parametrize("kind", ["counts", "stopwords", "indicator", "bigrams", "breaks", "marks"])

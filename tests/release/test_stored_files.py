@@ -52,6 +52,7 @@ def test_a_pickled_result_keeps_every_field(name):
     result = pickle.loads((SECOND / f"{name}.pickle").read_bytes())
     assert isinstance(result, beamstar.Result)
     assert differences(CONTENTS[name], plain(dataclasses.asdict(result))) == []
+    assert result.proved_ranks == result.to_dict()["proved_ranks"] == int(result.optimal)
     texts = [hypothesis["text"] for hypothesis in result.to_dict()["hypotheses"]]
     assert texts == [hypothesis["text"] for hypothesis in CONTENTS[name]["hypotheses"]]
 

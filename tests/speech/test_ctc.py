@@ -77,6 +77,7 @@ def test_a_small_matrix_is_searched_whole(problem):
     for found in result.hypotheses:
         assert (found.score, found.log_prob) == pytest.approx(truth[found.text])
     assert result.optimal and result.bound == pytest.approx(best[0])
+    assert result.proved_ranks == len(best)
 
 
 @given(problems(), st.integers(1, 4), st.sampled_from([-1, -3, -20]), st.sampled_from([-1, -4]))
@@ -91,6 +92,18 @@ def test_a_pruned_search_tells_the_truth(problem, width, margin, least):
         assert each.hypotheses[0].score <= truth[each.text][0] + 1e-6
         assert each.bound >= best - 1e-6
         assert not each.optimal or truth[each.text][0] == pytest.approx(best)
+
+
+@given(problems(), st.integers(2, 12), st.sampled_from([-3, -20]), st.sampled_from([-4, -9]))
+def test_proved_ranks_are_the_best_texts_in_order(problem, width, margin, least):
+    log_probs, labels, lm, boost, truth = problem
+    pruning = {"beam_width": width, "beam_prune_logp": margin, "token_min_logp": least}
+    decoder = ctc.CtcDecoder(labels, lm, boost=boost, n_best=4, **pruning)
+    (stream := decoder.stream()).feed(log_probs)
+    best = sorted((score for score, _ in truth.values()), reverse=True)
+    for result in (decoder.search(log_probs), stream.result()):
+        proved = [truth[found.text][0] for found in result.hypotheses[: result.proved_ranks]]
+        assert proved == pytest.approx(best[: result.proved_ranks])
 
 
 def test_a_pruned_search_is_proved_only_where_little_was_dropped():

@@ -65,6 +65,7 @@ class AuditedDocument(TypedDict):
     id: int | str
     hypotheses: list[RecoveredText]
     optimal: bool
+    proved_ranks: int
     bound: float | None
     expanded: int
     seconds: float

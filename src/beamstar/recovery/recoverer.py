@@ -1,5 +1,6 @@
 """The models and options of a recovery, and the steps that each bag goes through."""
 
+import math
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,6 +22,7 @@ from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.auto import TIE, NgramSolver
 from beamstar.recovery.solvers.labels import LabelPool
 from beamstar.search.observer import Observer, Step
+from beamstar.search.result import count_proved
 from beamstar.search.scorer import Scorer
 
 _WORDS_NAMED = 12
@@ -180,9 +182,16 @@ def _best_of(results: list[Recovery], is_complete: bool, n_best: int) -> Recover
     optimal = bound is not None and bound <= hypotheses[0].score + TIE
     reasons = [result.stop_reason for result in results if result.stop_reason != "proved"]
     is_proved = optimal and (n_best == 1 or not reasons)
+    # What a layout does not list scores no more than its last proved rank.
+    unlisted = [
+        r.hypotheses[r.proved_ranks - 1].score if r.proved_ranks else r.bound or 0.0
+        for r in results
+        if r.stop_reason != "proved"
+    ]
     return Recovery(
         hypotheses=hypotheses,
         optimal=optimal,
+        proved_ranks=count_proved(hypotheses, max(unlisted, default=-math.inf) - TIE),
         bound=hypotheses[0].score if optimal else bound,
         expanded=sum(result.expanded for result in results),
         seconds=0.0,

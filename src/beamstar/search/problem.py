@@ -12,7 +12,7 @@ from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import Guide
 from beamstar.search.observer import Prefix
 from beamstar.search.options import SearchOptions
-from beamstar.search.result import Hypothesis, Result
+from beamstar.search.result import Hypothesis, Result, count_proved
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import BadScore, Extra
 
@@ -165,8 +165,17 @@ class SearchProblem:
             extras=extras if any(extra is not None for extra in extras) else None,
         )
 
-    def result(self, hypotheses: list[Hypothesis], unseen: float, stop_reason: str) -> Result:
-        """`unseen` bounds the score of every finished sequence that the search did not score."""
+    def result(
+        self,
+        hypotheses: list[Hypothesis],
+        unseen: float,
+        stop_reason: str,
+        omitted: float = -math.inf,
+    ) -> Result:
+        """`unseen` bounds the score of every finished sequence that the search did not score.
+
+        `omitted` is the best score of those that it finished, and left out of `hypotheses`.
+        """
         if not self.start_progress.exhaustive:
             unseen, stop_reason = math.inf, "exhausted" if stop_reason == "proved" else stop_reason
         best = hypotheses[0].score if hypotheses else -math.inf
@@ -189,6 +198,7 @@ class SearchProblem:
         return Result(
             hypotheses=hypotheses,
             optimal=bool(hypotheses) and hypotheses[0].finished and best >= unseen,
+            proved_ranks=count_proved(hypotheses, max(unseen, omitted)),
             bound=bound if math.isfinite(bound) else None,
             expanded=self.expanded,
             seconds=time.perf_counter() - self.began,

@@ -1,7 +1,9 @@
 """What every search returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from html import escape
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -56,6 +58,8 @@ class Result:
     """Best first; empty when nothing is feasible."""
     optimal: bool
     """True only when it is proved that no sequence scores higher than the first."""
+    proved_ranks: int = 0
+    """How many of the first hypotheses are proved to be the best of all, in order."""
     bound: float | None
     """A proved upper bound on the best score."""
     expanded: int
@@ -67,6 +71,15 @@ class Result:
     reason: str | None = None
     """Why there are no hypotheses, as a sentence."""
 
+    def __post_init__(self) -> None:
+        # `optimal` is the proof of the first rank.
+        ranks = max(self.proved_ranks, 1) if self.optimal else 0
+        object.__setattr__(self, "proved_ranks", min(ranks, len(self.hypotheses)))
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # A pickle may have no `proved_ranks`.
+
     @property
     def text(self) -> str:
         """The text of the best hypothesis; empty when there is none."""
@@ -77,6 +90,7 @@ class Result:
         return {
             "hypotheses": [hypothesis.to_dict() for hypothesis in self.hypotheses],
             "optimal": self.optimal,
+            "proved_ranks": self.proved_ranks,
             "bound": self.bound,
             "expanded": self.expanded,
             "seconds": self.seconds,
@@ -94,9 +108,18 @@ class Result:
         )
         bound = "" if self.bound is None else f"; nothing scores over {self.bound:.4f}"
         verdict = self.reason or ("Proved optimal" if self.optimal else f"Not proved{bound}")
+        if self.optimal and len(self.hypotheses) > 1:
+            verdict += f": the first {self.proved_ranks:,} of {len(self.hypotheses):,}"
         return (
             f'<table><caption style="caption-side:bottom">{escape(verdict)} '
             f"({self.expanded:,} prefixes expanded in {self.seconds:.2f} s)</caption>"
             '<tr><th style="text-align:left">Text</th><th>Score</th><th>Log-probability</th></tr>'
             f"{rows}</table>"
         )
+
+
+def count_proved(hypotheses: Iterable[Hypothesis], unlisted: float) -> int:
+    """The `proved_ranks` of a sorted list, if no other sequence scores over `unlisted`."""
+    return len(
+        list(takewhile(lambda found: found.finished and found.score >= unlisted, hypotheses))
+    )

@@ -131,6 +131,7 @@ class NeuralSearch:
         return Recovery(
             hypotheses=hypotheses,
             optimal=is_proved,
+            proved_ranks=len(hypotheses) if is_proved else 0,
             bound=hypotheses[0].score if is_proved else None,
             expanded=task.writer.cache.computed,
             seconds=0.0,

@@ -35,6 +35,7 @@ from beamstar.recovery.solvers.deepening import Deepening, can_meet
 from beamstar.recovery.solvers.labels import LabelPool
 from beamstar.recovery.solvers.local_search import local_search
 from beamstar.recovery.solvers.replay import replay
+from beamstar.search.result import count_proved
 
 TIE = 1e-9
 """Scores this close are equal: sums of the same terms in another order differ by less."""
@@ -91,9 +92,11 @@ class NgramSolver:
             for document in self._problem.spell(path)
         )
         distinct: dict[tuple[str, ...], Ordering] = {}
+        is_proved = self._upper_bound <= self._threshold()
         for ordering in islice(spelled, self._options.n_best):  # Fragments may join up alike.
             distinct.setdefault(ordering.tokens, ordering)
             if self._halt[0] and len(distinct) >= _SPELLED_AFTER_A_HALT:
+                is_proved = False
                 break
         hypotheses, best = list(distinct.values()), self._best[0][0]
         if self._observed_run and self._options.observer is not None:
@@ -103,6 +106,7 @@ class NgramSolver:
         return Recovery(
             hypotheses=hypotheses,
             optimal=optimal,
+            proved_ranks=count_proved(hypotheses, self._upper_bound - TIE),
             bound=best
             if optimal
             else float(self._upper_bound)
@@ -110,7 +114,7 @@ class NgramSolver:
             else None,
             expanded=self._expanded,
             seconds=0.0,
-            stop_reason="proved" if self._upper_bound <= self._threshold() else unproved,
+            stop_reason="proved" if is_proved else unproved,
         )
 
     def _search(self) -> None:

@@ -138,7 +138,10 @@ def improve(
     if first is None:
         return result
     return replace(
-        result, expanded=result.expanded + first.expanded, seconds=result.seconds + first.seconds
+        result,
+        proved_ranks=max(result.proved_ranks, first.proved_ranks),
+        expanded=result.expanded + first.expanded,
+        seconds=result.seconds + first.seconds,
     )
 
 

@@ -12,7 +12,7 @@ from beamstar.search.beam.stochastic import SamplingBeam
 from beamstar.search.observer import Observer, Step, common_prefix
 from beamstar.search.options import MAX_WIDTH, BeamOptions
 from beamstar.search.problem import SearchNode, SearchProblem
-from beamstar.search.result import Result
+from beamstar.search.result import Hypothesis, Result
 
 SPELLINGS = 4
 """Under a grammar, one text may take this many slots of a beam, each with different tokens."""
@@ -73,11 +73,21 @@ class InputSearch:
         if problem.is_infeasible:
             return problem.result([], -math.inf, "infeasible")
         stop_reason = max(self.beams, key=lambda beam: beam.length).stop_reason
+        hypotheses = [problem.hypothesis(node, score) for score, node in self._outputs()]
+        unseen = min(beam.bound() for beam in self.beams)
         return problem.result(
-            [problem.hypothesis(node, score) for score, node in self._outputs()],
-            min(beam.bound() for beam in self.beams),
-            stop_reason or "cancelled",
+            hypotheses, unseen, stop_reason or "cancelled", self._best_omitted(hypotheses)
         )
+
+    def _best_omitted(self, hypotheses: list[Hypothesis]) -> float:
+        """For variety, diverse groups may list a sequence in place of one that scores higher."""
+        if len(self.beams) == 1:
+            return -math.inf
+        identity = self.problem.identity
+        listed = {identity(found.tokens) for found in hypotheses if found.finished}
+        finished = (pair for beam in self.beams for pair in beam.finished)
+        scores = (score for score, node in finished if identity(node.tokens()) not in listed)
+        return max(scores, default=-math.inf)
 
     def _outputs(self) -> list[tuple[float, SearchNode]]:
         # Each group's best comes before any group's second, so that a short list stays varied.

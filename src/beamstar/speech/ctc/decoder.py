@@ -271,11 +271,14 @@ class CtcDecoder:
         )
         ceilings = [h.score if is_exact else np.logaddexp(h.score, lost) for h, is_exact in found]
         others = endings[len(scored)].score if len(endings) > len(scored) else -math.inf
-        rival = float(max([np.logaddexp(others, lost), *ceilings[1:]]))
-        optimal = rival <= found[0][0].score + _ROUNDING
+        # For each rank, the most that any text below it can score.
+        rivals = np.maximum.accumulate([np.logaddexp(others, lost), *ceilings[:0:-1]])[::-1]
+        is_proved = rivals <= np.array([h.score for h, _ in found]) + _ROUNDING
+        rival, optimal = float(rivals[0]), bool(is_proved[0])
         return Result(
             hypotheses=[hypothesis for hypothesis, _ in found[: self.options.n_best]],
             optimal=optimal,
+            proved_ranks=int(np.cumprod(is_proved).sum()),
             bound=float(ceilings[0] if optimal else max(ceilings[0], rival)),
             expanded=beam.expanded,
             seconds=seconds + time.perf_counter() - started,
