@@ -9,6 +9,7 @@ which prepares it, is timed apart.
 
 import argparse
 import json
+import tempfile
 import time
 from dataclasses import replace
 from functools import partial
@@ -30,9 +31,31 @@ def timed(call, **arguments):
     return getattr(output, "sequences", output), time.process_time() - began
 
 
+def predict(model, generate, batch, **options):
+    """`Seq2SeqTrainer.predict` on one batch, with `generate` as the model's method."""
+    from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments
+
+    examples = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Seq2SeqTrainingArguments(
+            folder,
+            predict_with_generate=True,
+            per_device_eval_batch_size=len(examples),
+            disable_tqdm=True,
+            use_cpu=True,
+        )
+        model.generate = generate
+        found = Seq2SeqTrainer(model, settings).predict(examples, **options).predictions
+        del model.generate
+    return torch.from_numpy(found)
+
+
 def measure(name, arguments, done):
     """Yield a record for each batch from input number `done` on."""
     model, tokenizer = tasks.load(name)
+    in_float32 = model
+    if arguments.as_loaded:
+        model = type(model).from_pretrained(name)
     if model.config.is_encoder_decoder:
         task = replace(tasks.translation(arguments.data, arguments.inputs), max_length=64)
     else:
@@ -50,8 +73,15 @@ def measure(name, arguments, done):
     for start in range(done, len(task.inputs), arguments.batch):
         texts = task.inputs[start : start + arguments.batch]
         batch = tokenizer(texts, return_tensors="pt", padding=True)
-        expected, theirs = timed(model.generate, **batch, **options)
-        found, ours = timed(drop_in, **batch, **options)
+        if arguments.trainer:
+            batch["labels"] = tokenizer(texts, return_tensors="pt", padding=True).input_ids
+            expected, theirs = timed(partial(predict, model, model.generate, batch), **options)
+            found, ours = timed(partial(predict, model, drop_in, batch), **options)
+        else:
+            expected, theirs = timed(model.generate, **batch, **options)
+            found, ours = timed(drop_in, **batch, **options)
+        if model.dtype != torch.float32:
+            expected = timed(in_float32.generate, **batch, **options)[0]
         counts = {"inputs": len(texts), "same": sum(map(torch.equal, found, expected))}
         yield counts | {"theirs": theirs, "ours": ours, "first_call": first_call}
 
@@ -78,6 +108,12 @@ def main():
     parser.add_argument("--sample", action="store_true")
     parser.add_argument("--scores", action="store_true", help="ask for the scores of every step")
     parser.add_argument("--custom", action="store_true", help="time custom_generate instead")
+    parser.add_argument("--trainer", action="store_true", help="time Seq2SeqTrainer.predict")
+    parser.add_argument(
+        "--as-loaded",
+        action="store_true",
+        help="keep the checkpoint's precision; outputs are still compared with float32's",
+    )
     parser.add_argument("--resume", type=Path, help="a file that keeps each batch's figures")
     arguments = parser.parse_args()
     torch.set_num_threads(1)

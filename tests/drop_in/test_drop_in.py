@@ -1,6 +1,9 @@
+import copy
 import gc
 import warnings
 import weakref
+from functools import partial
+from types import MethodType
 
 import pytest
 import tiny_tokenizers as kinds
@@ -60,6 +63,50 @@ def test_other_ways_to_give_the_input():
     )
 
 
+@both_ways
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("family", ["llama", "t5"])
+@pytest.mark.parametrize("beams", [1, 3])
+def test_a_16_bit_model_gives_the_result_of_float32(generate, dtype, family, beams):
+    model = tiny(family).to(dtype)
+    call = CALL | {"num_beams": beams, "return_dict_in_generate": True, "output_logits": True}
+    expected, found = copy.deepcopy(model).float().generate(**call), generate(model, **call)
+    assert torch.equal(found.sequences, expected.sequences) and model.dtype == dtype
+    torch.testing.assert_close(found.logits, expected.logits, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        lambda model: partial(beamstar.generate, model),
+        lambda model: MethodType(beamstar.generate, model),
+        lambda model: lambda **call: beamstar.generate(model, **call),
+        lambda model: torch.no_grad()(lambda **call: beamstar.generate(model, **call)),
+    ],
+)
+def test_it_can_replace_the_models_own_generate(patch):
+    model = tiny("gpt2")
+    expected = model.generate(**CALL)
+    model.generate = patch(model)
+    assert torch.equal(model.generate(**CALL), expected)
+    with pytest.warns(BeamstarWarning, match="token_type_ids"):
+        model.generate(**CALL, token_type_ids=torch.ones_like(IDS))
+
+
+def test_the_trainer_predicts_through_it(tmp_path):
+    pytest.importorskip("accelerate")
+    model = tiny("t5")
+    examples = [{"input_ids": [5 + n, 9, 7], "labels": [11, 12 + n]} for n in range(5)]
+    settings = tf.Seq2SeqTrainingArguments(
+        tmp_path, predict_with_generate=True, generation_num_beams=3, use_cpu=True
+    )
+    expected = tf.Seq2SeqTrainer(copy.deepcopy(model), settings).predict(examples)
+    model.generate = partial(beamstar.generate, model)
+    found = tf.Seq2SeqTrainer(model, settings).predict(examples)
+    assert found.predictions.tolist() == expected.predictions.tolist()
+    assert found.metrics["test_loss"] == expected.metrics["test_loss"]
+
+
 def hooked(model):
     model.lm_head.register_forward_hook(lambda *arguments: arguments[-1] / 2)
     return model
@@ -72,7 +119,7 @@ def hooked(model):
         (lambda: tiny("gpt2"), {"attention_mask": CALL["attention_mask"].flip(1)}, "padding_side"),
         (lambda: tiny("gpt2"), {"token_type_ids": torch.ones_like(IDS)}, "token_type_ids"),
         (lambda: tiny("gpt2"), {"position_ids": torch.ones_like(IDS)}, "position_ids"),
-        (lambda: tiny("gpt2").bfloat16(), {}, r"model\.float\(\)"),
+        (lambda: tiny("alibi").bfloat16(), {}, r"model\.float\(\)"),
         (lambda: hooked(tiny("gpt2")), {}, "hook"),
         (lambda: tiny("t5"), {"prefill_chunk_size": 2, "num_beams": 1}, "prefill_chunk_size"),
         (lambda: tiny("recurrent"), {"attention_mask": torch.ones_like(IDS)}, "cache"),

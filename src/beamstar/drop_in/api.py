@@ -26,7 +26,8 @@ def generate(
 
     It also takes `force_words_ids`, and `num_beam_groups` with `diversity_penalty`. A call that
     beamstar cannot reproduce goes to `model.generate`, with a `BeamstarWarning` that says why.
-    The model is prepared at the first call, and again whenever its weights have changed.
+    A 16-bit model gives the tokens that it would in float32. The model is prepared at the first
+    call, and again whenever its weights have changed.
 
     Args:
         model: A transformers model, which may have PEFT adapters or be compiled.
@@ -91,6 +92,7 @@ def custom_generate(
         model_kwargs=model_kwargs,
         streamer=caller.get("streamer"),
         assistant=caller.get("assistant_model"),
+        has_own_encoder_outputs=caller.get("kwargs", {}).get("encoder_outputs") is not None,
     )
     try:
         return decode(request)

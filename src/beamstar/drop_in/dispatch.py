@@ -24,6 +24,7 @@ from beamstar.drop_in.beams import (
     plain_beam_search,
 )
 from beamstar.drop_in.model_proxy import run_transformers_loop
+from beamstar.drop_in.patching import original_generate
 from beamstar.drop_in.prepared import check_arithmetic, prepare
 from beamstar.drop_in.request import Request, UnsupportedCall
 from beamstar.drop_in.start_states import start_states
@@ -38,11 +39,15 @@ def decode(request: Request, *, begin_stream: bool = False) -> torch.Tensor | Mo
     """Decode on our engine. `UnsupportedCall` is raised before anything is sampled or streamed."""
     try:
         request.check_arguments()
-        if (
-            not request.is_constrained_or_grouped
-        ):  # These have no result in transformers to differ from.
+        must_agree = not request.is_constrained_or_grouped  # transformers has dropped those.
+        if must_agree:
             check_arithmetic(request.model)
         prepared = prepare(request.model)
+        if must_agree and isinstance(prepared.engine, TorchEngine) and not request.is_float32:
+            raise UnsupportedCall(
+                "the fast engine does not run this model, and torch rounds 16-bit numbers "
+                "differently in every batch: call model.float()"
+            )
         starts = start_states(request, prepared.info)
     except UnsupportedCall as reason:
         if request.is_constrained_or_grouped:
@@ -93,7 +98,7 @@ def decode_in_transformers(request: Request) -> torch.Tensor | ModelOutput:
 def generate_in_transformers(
     model: torch.nn.Module, arguments: Mapping[str, object]
 ) -> torch.Tensor | ModelOutput:
-    return cast(GenerationMixin, model).generate(**arguments)
+    return original_generate(model)(**arguments)
 
 
 def generate_on_engine(
@@ -129,6 +134,7 @@ def generate_on_engine(
             main_input=inputs_tensor,
             model_kwargs=model_kwargs,
             streamer=streamer,
+            has_own_encoder_outputs=given.get("encoder_outputs") is not None,
         )
         return decode(request, begin_stream=True)
 
@@ -147,7 +153,7 @@ def _plain_model(model: torch.nn.Module) -> PreTrainedModel:
         raise UnsupportedCall("the model's adapter adds virtual tokens") from None
     if not isinstance(plain, PreTrainedModel):
         raise UnsupportedCall(f"{type(plain).__name__} is not a torch model of transformers")
-    standard = getattr(plain.generate, "__func__", None) is GenerationMixin.generate
+    standard = getattr(original_generate(plain), "__func__", None) is GenerationMixin.generate
     if not standard and plain.config.model_type != "whisper":  # Whisper's calls the standard one.
         raise UnsupportedCall(f"{type(plain).__name__} has a generate of its own")
     return plain

@@ -65,11 +65,6 @@ def prepare(model: PreTrainedModel) -> PreparedModel:
 
 def check_arithmetic(model: PreTrainedModel) -> None:
     """Raise `UnsupportedCall` where `generate`'s result depends on how it batches its own work."""
-    if model.dtype != torch.float32 or torch.is_autocast_enabled(model.device.type):
-        raise UnsupportedCall(
-            "the model does not run in float32, and other precisions round differently in every "
-            "engine: load it with dtype=torch.float32, or call model.float()"
-        )
     for module in model.modules():
         hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
         if any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks):

@@ -25,6 +25,7 @@ _CACHES = ("cache", "past_key_values", "cache_params")
 _UNDERSTOOD = (
     *("attention_mask", "decoder_attention_mask", "position_ids", "encoder_outputs"),
     *("use_cache", "logits_to_keep", *_CACHES),
+    "labels",  # `Seq2SeqTrainer` passes them, and `generate` never gives them to the model.
 )
 _STATELESS_PROCESSORS = """
     EncoderNoRepeatNGramLogitsProcessor
@@ -55,6 +56,13 @@ class Request:
     model_kwargs: Mapping[str, object]
     streamer: BaseStreamer | None = None
     assistant: PreTrainedModel | None = None
+    has_own_encoder_outputs: bool = False
+    """Whether the caller gave `encoder_outputs`, as opposed to `generate` computing them."""
+
+    @property
+    def is_float32(self) -> bool:
+        model = self.model
+        return model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
 
     @property
     def mode(self) -> GenerationMode:

@@ -79,8 +79,13 @@ def _unpadded_prompts(request: Request, ids: torch.Tensor, info: ModelInfo) -> l
 
 def _sources(request: Request, info: ModelInfo, prompt_length: int) -> list[SharedInput]:
     hidden = cast(ModelOutput, request.model_kwargs["encoder_outputs"])[0][:: request.copies]
-    if not hidden.numel():  # `generate` skipped the encoder, so our engine runs it.
-        return [SharedInput(text, prompt_length) for text in _unpadded_texts(request, info)]
+    # Our engine runs the encoder if `generate` skipped it, or ran it in less than float32.
+    if not hidden.numel() or not (request.is_float32 or request.has_own_encoder_outputs):
+        given = request.main_input
+        if info.main_input_name == "input_ids" and given is not None and given.ndim == 2:
+            return [SharedInput(text, prompt_length) for text in _unpadded_texts(request, info)]
+        if info.model_type == "whisper" and given is not None:
+            return [SharedInput(to_numpy(each.float()), prompt_length) for each in given]
     if info.main_input_name == "input_ids":
         mask = _mask(request, "attention_mask", hidden)
     else:

@@ -45,7 +45,7 @@ def read_torch_model(model: "PreTrainedModel", int8: bool) -> tuple[Network, Wei
     if weights.left_over:
         raise Unsupported(f"the parameter {weights.left_over[0]}")
     _check_as_built(model)
-    _check_frequencies(model, network)
+    _match_frequencies(model, network)
     return network, weights
 
 
@@ -84,7 +84,7 @@ def _check_as_built(model: "PreTrainedModel") -> None:
                 raise Unsupported(f"a model that differs from its config (in {name}.{key})")
 
 
-def _check_frequencies(model: "PreTrainedModel", network: Network) -> None:
+def _match_frequencies(model: "PreTrainedModel", network: Network) -> None:
     """RoPE's frequencies are buffers, which a model without weights does not have."""
     import torch
 
@@ -93,16 +93,20 @@ def _check_frequencies(model: "PreTrainedModel", network: Network) -> None:
     for name, buffer in model.named_buffers():
         if name.endswith("inv_freq") and "vision" not in name:
             found = buffer.double().cpu().numpy()
-            # They are rounded if the model was ever cast to 16 bits.
+            # They are rounded if the model was ever cast to 16 bits. We then use the rounded ones.
             rounded = any(
                 torch.equal(buffer.to(t).to(buffer), buffer) for t in (torch.half, torch.bfloat16)
             )
             rtol, atol = (2**-8, 2**-24) if rounded else (1e-5, 0)
-            if not any(
-                each.shape == found.shape and np.allclose(found, each, rtol, atol)
+            same = [
+                each
                 for each in described
-            ):
+                if each.shape == found.shape and np.allclose(found, each, rtol, atol)
+            ]
+            if not same:
                 raise Unsupported(f"a model that differs from its config (in {name})")
+            for each in same if rounded else ():
+                each[:] = found
 
 
 def _array(tensor: "torch.Tensor") -> Tensor:
