@@ -238,8 +238,9 @@ def _table(rows: Iterator[Row], separator: str, name: str, request: Request) -> 
                 f"{name}, line {number}: the row has {len(cells)} cells, and the heading "
                 f"{len(heading)}; put a cell that holds {separator[0]!r} in double quotes"
             )
-        if "" in heading[1:] and _filled(
-            c for h, c in zip(heading[1:], cells[1:], strict=False) if not h
+        if "" in heading and any(
+            cell.strip() and not title and (column or not cell.isdecimal())  # pandas numbers rows.
+            for column, (title, cell) in enumerate(zip(heading, cells, strict=False))
         ):
             unnamed.append(number)
         row = dict(zip(heading, chain(cells, [""] * len(heading)), strict=False))
