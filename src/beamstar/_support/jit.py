@@ -13,6 +13,7 @@ import numpy as np
 from numba import extending
 from numba.core import config, event
 
+from beamstar._support.compiler import HelperCompiler, KernelCompiler
 from beamstar._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -48,8 +49,9 @@ def kernel(function: Function, **options: object) -> Function:
     if JIT_IS_OFF:  # As in machine code, hashes wrap around and 0 / 0 is NaN, without a warning.
         return np.errstate(all="ignore")(function)
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
-    compiled = numba.njit(**settings)(function)
-    with suppress(RuntimeError, OSError):  # No folder is writable: compile in each process.
+    compiler = KernelCompiler if options.get("_nrt") is False else None
+    compiled = numba.njit(pipeline_class=compiler, no_cfunc_wrapper=True, **settings)(function)
+    with suppress(OSError):  # A function without a source file is compiled in each process.
         compiled._cache = KernelCache(function, settings)
     return cast(Function, compiled)
 
@@ -64,7 +66,12 @@ def lean_kernel(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """A helper without reference counting. It must not allocate, and only kernels may call it."""
-    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {
+        "_nrt": False,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "pipeline_class": HelperCompiler,
+    }
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 

@@ -4,7 +4,7 @@ Numba's own cache looks only at the file that defines a kernel. Machine code als
 helpers and constants that the kernel imports, so after an upgrade that changed only those, the old
 code would go on running. Numba also hands a damaged file to LLVM, which aborts the process.
 
-Here each compiled signature is one file, in the folder that Numba would have chosen:
+Here each compiled signature is one file, whose name and folder hold no absolute path:
 
     beam.beam_pass.cpython-311.<sources>.<variant>.kernel.nbc
 
@@ -12,7 +12,7 @@ Here each compiled signature is one file, in the folder that Numba would have ch
 indirectly. `variant` is a digest of the argument types, the processor and the compiler's settings.
 The file starts with a checksum. One that is missing, damaged or unwritable means compiling again.
 
-This is the only module that uses Numba's private interfaces, which is why its version is capped.
+This uses Numba's private interfaces, which is why its version is capped.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ import pickle
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -31,9 +31,13 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import config
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.codegen import Codegen
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+
+from beamstar._support.cache_folders import chosen_folder, user_folder
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"\nfrom (beamstar[\w.]*) import (\([^)]*|.*)")
@@ -42,18 +46,27 @@ _SUFFIX = ".kernel.nbc"
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
+class _Serializer(CompileResultCacheImpl):
+    """Numba's, without the search for a writable folder that it makes for every function."""
+
+    def __init__(self) -> None:
+        pass
+
+
 class KernelCache(FunctionCache):
-    """The cache of one kernel. Making it raises `RuntimeError` if no folder is writable."""
+    """The cache of one kernel."""
 
     def __init__(self, function: Callable[..., object], options: dict[str, object]) -> None:
-        super().__init__(function)
+        self._name, self._py_func, self._impl = repr(function), function, _Serializer()
+        self._cache_path, self._enabled = "", True
         source = Path(function.__code__.co_filename)
         name = re.sub("[<>]", "", f"{source.stem}.{function.__qualname__}")
         settings = [getattr(config, setting) for setting in _SETTINGS]
         versions = numba.__version__, llvmlite.__version__, np.__version__
         self._cache_file = _KernelFiles(
-            Path(self.cache_path, f"{name}.{sys.implementation.cache_tag}"),
-            digest_of_sources(source),
+            source,
+            function.__module__.rpartition(".")[0],
+            f"{name}.{sys.implementation.cache_tag}",
             repr((sorted(options.items()), settings, versions)),
         )
         self._is_lean = options.get("_nrt") is False
@@ -66,47 +79,75 @@ class KernelCache(FunctionCache):
         rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # A full disk: the next run compiles again.
-            super().save_overload(sig, data)
+    def save_overload(self, sig: object, data: CompileResult) -> None:
+        if not data.library.has_dynamic_globals:  # Those are addresses in this process.
+            self._cache_file.save(self._index_key(sig, data.codegen), self._impl.reduce(data))
+
+    def holds(self, sig: object, codegen: Codegen) -> bool:
+        return self._cache_file.load(self._index_key(sig, codegen)) is not None
+
+    def signatures(self) -> Iterator[tuple[numba.types.Type, ...]]:
+        """The argument types for which today's sources have been compiled."""
+        for path in self._cache_file.paths():
+            _, description, *_ = pickle.loads(path.read_bytes()[_CHECKSUM_SIZE:])
+            yield description.argtypes
 
 
 class _KernelFiles:
     """Replaces Numba's index and data files."""
 
-    def __init__(self, stem: Path, sources: str, settings: str) -> None:
-        self._stem, self._sources, self._settings = stem, sources, settings
+    def __init__(self, source: Path, package: str, stem: str, settings: str) -> None:
+        self._source, self._package, self._stem, self._settings = source, package, stem, settings
+        digest_of_sources(source)  # Now, since the files may change while the program runs.
+        self._beside_source = source.parent / "__pycache__"
 
-    def _path(self, key: object) -> Path:
+    def _folders(self) -> Iterator[Path]:
+        """The second is for when the first cannot be written."""
+        chosen = Path(name, "beamstar") if (name := config.CACHE_DIR) else chosen_folder()
+        yield chosen / "kernels" / self._package if chosen else self._beside_source
+        yield user_folder() / "kernels" / self._package
+
+    def _prefix(self) -> str:
+        return f"{self._stem}.{digest_of_sources(self._source)}."
+
+    def _name(self, key: object) -> str:
         variant = hashlib.sha256(f"{key!r} {self._settings}".encode()).hexdigest()[:16]
-        return Path(f"{self._stem}.{self._sources}.{variant}{_SUFFIX}")
+        return f"{self._prefix()}{variant}{_SUFFIX}"
+
+    def paths(self) -> Iterator[Path]:
+        return next(self._folders()).glob(f"{self._prefix()}*{_SUFFIX}")
 
     def load(self, key: object) -> object:
-        try:
-            stored = self._path(key).read_bytes()
-        except OSError:
-            return None
-        checksum, code = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
-        return pickle.loads(code) if hashlib.sha256(code).digest() == checksum else None
+        for folder in self._folders():
+            with suppress(OSError):
+                stored = (folder / self._name(key)).read_bytes()
+                checksum, code = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
+                if hashlib.sha256(code).digest() == checksum:
+                    return pickle.loads(code)
+            if os.access(folder, os.W_OK):  # It is to hold every kernel that its users need.
+                break
+        return None
 
     def save(self, key: object, data: object) -> None:
-        self._remove(but=f"{self._stem.name}.{self._sources}.")
-        path, code = self._path(key), dumps(data)
-        draft = Path(f"{path}.{os.getpid()}-{threading.get_ident()}")
-        try:
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            os.replace(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def flush(self) -> None:
-        self._remove(but=None)
-
-    def _remove(self, but: str | None) -> None:
-        for path in self._stem.parent.glob(f"{self._stem.name}.*"):
-            if but is None or not path.name.startswith(but):
-                with suppress(OSError):  # In a shared folder, it may be another user's.
+        code = dumps(data)
+        for folder in self._folders():
+            with suppress(OSError):  # If none can be written, the next run compiles again.
+                folder.mkdir(parents=True, exist_ok=True)
+                _write(folder / self._name(key), hashlib.sha256(code).digest() + code)
+                break
+        for path in self._beside_source.glob(f"{self._stem}.*"):  # Other folders may be shared.
+            if not path.name.startswith(self._prefix()):
+                with suppress(OSError):
                     path.unlink()
+
+
+def _write(path: Path, content: bytes) -> None:
+    draft = Path(f"{path}.{os.getpid()}-{threading.get_ident()}")
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @cache

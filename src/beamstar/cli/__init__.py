@@ -31,6 +31,7 @@ _COMMANDS = (
     "tune",
     "transcribe",
     "lm",
+    "compile",
 )
 
 

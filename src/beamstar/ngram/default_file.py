@@ -9,6 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from beamstar._support.cache_folders import chosen_folder, user_folder
 from beamstar._support.progress import no_progress
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.io.writing import write_atomically
@@ -16,15 +17,6 @@ from beamstar.ngram.formats import dispatch, store
 
 _lock = threading.Lock()
 _log = logging.getLogger("beamstar")
-
-
-def cache_folder() -> Path:
-    """`BEAMSTAR_CACHE`, or else the user's cache folder."""
-    if chosen := os.environ.get("BEAMSTAR_CACHE"):
-        return Path(chosen).expanduser()
-    import platformdirs
-
-    return platformdirs.user_cache_path("beamstar", appauthor=False)
 
 
 def source_path() -> Path:
@@ -51,7 +43,7 @@ def default_contents() -> store.Contents:
 
 @cache
 def _open_once() -> store.Contents:
-    return open_cached(source_path(), cache_folder())
+    return open_cached(source_path(), chosen_folder() or user_folder())
 
 
 def open_cached(source: Path, folder: Path) -> store.Contents:
