@@ -38,10 +38,13 @@ from .search.scorer import FunctionScorer as FunctionScorer
 from .search.scorer import Scorer as Scorer
 from .search.tokenizer import Tokenizer as Tokenizer
 from .search.tokenizer import WordTokenizer as WordTokenizer
-from .speech.transcribe import TranscriptCutShort as TranscriptCutShort
+from .speech.alignment import align as align
+from .speech.pipeline import TranscriptCutShort as TranscriptCutShort
+from .speech.transcribe import iter_transcribe as iter_transcribe
 from .speech.transcribe import transcribe as transcribe
 from .speech.transcript import Segment as Segment
 from .speech.transcript import Transcript as Transcript
+from .speech.transcript import Word as Word
 from .steering.boost import boost as boost
 from .steering.constrain import constrain as constrain
 from .steering.fuse import fuse as fuse

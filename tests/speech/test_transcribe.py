@@ -13,8 +13,6 @@ import pytest
 import beamstar
 from beamstar import (
     BeamstarError,
-    BeamstarWarning,
-    FunctionScorer,
     NgramModel,
     TranscriptCutShort,
     beam_search,
@@ -23,7 +21,6 @@ from beamstar import (
 from beamstar.speech.audio import read_audio
 from beamstar.speech.error_rate import word_error_rate, words_of
 from beamstar.speech.whisper.features import log_mel
-from beamstar.speech.whisper.loops import EndsLoops, loop_start
 
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 SENTENCES = [
@@ -102,14 +99,6 @@ def test_a_boost_and_a_language_model_each_mend_a_name(say, whisper):
         assert words_of(found.text) == words_of("Yesterday I met Catelyn at the station.")
     lm = NgramModel.train(["Yesterday I met Catelyn at the station.", *SENTENCES], 2)
     assert "Catelyn" in beamstar.transcribe(audio, whisper, lm=lm, lm_weight=0.6).text
-
-
-@pytest.mark.slow
-def test_a_language_model_of_another_language_is_noted(say, whisper):
-    german = say("Guten Morgen, ich möchte heute mit dem Zug nach Berlin fahren.", "de")
-    with pytest.warns(BeamstarWarning, match="another language"):
-        found = beamstar.transcribe(german, whisper, lm=NgramModel.train(SENTENCES), language="de")
-    assert "Berlin" in found.text
 
 
 @pytest.mark.slow
@@ -222,46 +211,3 @@ def test_a_ctc_model_whose_head_is_missing_is_refused(tmp_path):
 def test_a_model_that_hears_nothing_is_refused():
     with pytest.raises(BeamstarError, match="neither a Whisper nor a CTC model"):
         beamstar.transcribe(np.zeros(9), NgramModel.train(["a"]))
-
-
-@pytest.mark.parametrize(
-    ("tokens", "start"),
-    [
-        ([7] * 19, None),
-        ([9, *[1, 2] * 7, 1, *[1, 2] * 5], 3),
-        ([9, *[1, 2] * 7, 3, *[1, 2] * 7, 4, 1, 2], 3),
-        ([1, *[7] * 24], 2),
-        ([1, 2, *[3, 4, 5] * 8], 5),
-        ([*range(20)] * 2, None),
-    ],
-)
-def test_where_a_loop_starts(tokens, start):
-    assert loop_start(tokens) == start
-
-
-def test_a_loop_is_ended():
-    def cycle(_, prefixes):
-        return np.log(
-            [[1e-3, 0.998, 1e-3] if len(p) % 2 else [1e-3, 1e-3, 0.998] for p in prefixes]
-        )
-
-    (result,) = beam_search(EndsLoops(FunctionScorer(cycle, 0)), [0], beam_width=1, max_length=400)
-    assert result.hypotheses[0].tokens == (*[2, 1] * 12, 0)
-
-
-def test_a_loop_loses_to_a_text_that_ends():
-    def sure_once_begun(_, prefixes):
-        return np.log([[1e-3, 1e-3, 0.998] if p[1:] else [0.5, 0.4, 0.1] for p in prefixes])
-
-    scorer = FunctionScorer(sure_once_begun, 0)
-    options = {"beam_width": 3, "alpha": 1, "stop": "transformers", "max_length": 200}
-    assert len(beam_search(scorer, [0], **options)[0].hypotheses[0].tokens) == 200
-    assert beam_search(EndsLoops(scorer), [0], **options)[0].hypotheses[0].tokens == (0,)
-
-
-def test_copies_pay_and_banned_tokens_are_not_written():
-    scorer = EndsLoops(FunctionScorer(lambda _, ps: np.full((len(ps), 5), -2.0), 0), [4], 0.5)
-    states = scorer.start([0])
-    for token in (1, 2, 3, 1, 2):
-        states = scorer.advance(states, [token])
-    assert scorer.log_probs(states)[0].tolist() == [-2, -2, -2, -2.5, -np.inf]

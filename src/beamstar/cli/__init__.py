@@ -30,6 +30,7 @@ _COMMANDS = (
     "diagnose",
     "tune",
     "transcribe",
+    "align",
     "lm",
     "compile",
 )

@@ -71,10 +71,10 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def print_line(text: str) -> None:
+def print_line(text: str, end: str = "\n") -> None:
     """Print one result at once, so that an interrupted run keeps it."""
     try:
-        print(printable(text) if sys.stdout.isatty() else text, flush=True)
+        print(printable(text) if sys.stdout.isatty() else text, end=end, flush=True)
     except BrokenPipeError:  # The reader has what it wanted, as `head` has: end without a word.
         raise
     except OSError as error:
@@ -83,8 +83,12 @@ def print_line(text: str) -> None:
 
 def print_json(record: Mapping[str, object]) -> None:
     """Print one line of JSON Lines."""
+    print_line(json_line(record))
+
+
+def json_line(record: Mapping[str, object]) -> str:
     line = json.dumps(record, ensure_ascii=False, allow_nan=False)
-    print_line(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from operator import length_hint
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.generation_config import LogitsProcessors, token_list
@@ -39,6 +40,15 @@ class Engine(Protocol):
 
     def run(self, prefixes: Sequence[PrefixNode]) -> Table:
         """The model's own next-token scores, a row for each prefix. Any thread may call it."""
+        ...
+
+    def cross_attention(
+        self, prefix: PrefixNode, heads: Sequence[tuple[int, int]]
+    ) -> list[NDArray[np.float32]]:
+        """For each layer and head, the weights [tokens, positions of the encoder's output].
+
+        The input must have been encoded, and none of the prefix's tokens run. Hold `lock`.
+        """
         ...
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from beamstar._support.options import Checked, check_number, check_whole
+from beamstar._support.options import Checked, check_choice, check_number, check_whole
 from beamstar.errors import BeamstarError
+from beamstar.neural.settings import WhisperTask
 from beamstar.steering.phrases import DEFAULT_WEIGHT, MAX_WEIGHT, BoostedPhrases, weights_of
 
 DEFAULT_MODEL = "hf:openai/whisper-small"
@@ -35,6 +36,9 @@ class TranscribeOptions(Checked):
     lm_weight: float | None = None
     language: str | None = None
     prompt: str | None = None
+    task: WhisperTask | None = None
+    n_best: int = 1
+    track: int | None = None
 
     def __post_init__(self) -> None:
         if self.beam_width is not None:
@@ -43,6 +47,11 @@ class TranscribeOptions(Checked):
             check_number("boost_weight", self.boost_weight, 0, MAX_WEIGHT)
         if self.lm_weight is not None:
             check_number("lm_weight", self.lm_weight, 0, 1000)
+        check_whole("n_best", self.n_best, 1, MAX_BEAM_WIDTH)
+        if self.track is not None:
+            check_whole("track", self.track, 1)
+        if self.task is not None:
+            check_choice("task", self.task, get_args(WhisperTask))
         for name in ("language", "prompt"):
             if not isinstance(getattr(self, name), str | None):
                 raise BeamstarError(f"{name} must be text, not {getattr(self, name)!r:.60}")

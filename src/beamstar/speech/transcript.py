@@ -1,24 +1,86 @@
-"""What `transcribe` returns."""
+"""What `transcribe` and `align` return."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from beamstar._support.scripts import UNSPACED_LANGUAGES
-from beamstar.speech.subtitles import srt, vtt
+from beamstar.search.result import Result
+
+LINE_LENGTH = 42
+"""The usual limit of broadcasters for a line of subtitles."""
 
 
-class Segment(NamedTuple):
-    """A phrase or a sentence, and when it was said."""
+@dataclass(frozen=True)
+class Word:
+    """A word, and when it was said."""
 
     start: float
     """In seconds from the start of the audio."""
     end: float
-    """In seconds, and never after the next segment's start."""
+    """In seconds, and never after the next word's start."""
     text: str
-    """With no space at either end."""
+    """With its punctuation."""
+    probability: float
+    """The model's probability of the word, given the audio and the words before it."""
+    spaced: bool = True
+    """Whether a space stands before it. In Chinese or Thai, few words have one."""
+    spoken: bool = True
+    """False for a word that `align` did not find in the audio. It takes no time."""
 
-    def later_by(self, seconds: float) -> "Segment":
-        return Segment(round(self.start + seconds, 3), round(self.end + seconds, 3), self.text)
+    def to_dict(self) -> dict[str, object]:
+        """The fields, as `--json` prints them."""
+        record = {name: getattr(self, name) for name in ("start", "end", "text", "probability")}
+        return record if self.spoken else record | {"spoken": False}
+
+
+def text_of(words: Iterable[Word]) -> str:
+    return "".join(" " * word.spaced + word.text for word in words).lstrip(" ")
+
+
+class _TimedText(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+class Segment(_TimedText):
+    """A sentence or a phrase, and when it was said. It unpacks as `start, end, text`.
+
+    Attributes:
+        start: In seconds from the start of the audio.
+        end: In seconds, and never after the next segment's start.
+        text: With no space at either end.
+        words: Its words, with their times.
+        language: The code of the language that was spoken, if the model tells it.
+    """
+
+    words: Sequence[Word] = ()
+    language: str | None = None
+
+    @classmethod
+    def of(cls, words: Sequence[Word], language: str | None = None) -> Self:
+        """The segment that some words make."""
+        segment = cls(words[0].start, words[-1].end, text_of(words))
+        segment.words, segment.language = tuple(words), language
+        return segment
+
+    def to_dict(self) -> dict[str, object]:
+        """The fields, as `--json` prints them."""
+        words = [word.to_dict() for word in self.words]
+        return {**self._asdict(), "language": self.language, "words": words}
+
+
+class WindowSearch(NamedTuple):
+    """The search for the text of one window of the audio."""
+
+    start: float
+    """In seconds from the start of the audio."""
+    end: float
+    """In seconds."""
+    result: Result
+    """The best texts, and what is proved of them."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +90,36 @@ class Transcript:
     segments: list[Segment]
     """In order of time. Silence has none."""
     language: str | None
-    """The code that Whisper detected or was given. None for silence, and for a CTC model."""
+    """The code of the language that is spoken longest. None if the model does not tell it."""
     duration: float
     """The length of the audio in seconds."""
+    searches: Sequence[WindowSearch] = ()
+    """Each window's n-best list, with `optimal` and `bound`."""
+
+    @classmethod
+    def of(
+        cls, segments: list[Segment], duration: float, searches: Sequence[WindowSearch] = ()
+    ) -> Self:
+        """The transcript that some segments make."""
+        seconds = Counter[str | None]()
+        for segment in segments:
+            seconds[segment.language] += round(1000 * (segment.end - segment.start))
+        language = max(seconds, key=seconds.__getitem__, default=None)
+        return cls(segments, language, round(duration, 3), searches)
+
+    @property
+    def words(self) -> list[Word]:
+        """Every word, in order."""
+        return [word for segment in self.segments for word in segment.words]
 
     @property
     def text(self) -> str:
         """All that was said."""
-        is_unspaced = self.language in UNSPACED_LANGUAGES
-        return ("" if is_unspaced else " ").join(segment.text for segment in self.segments)
+        usual = self.language not in UNSPACED_LANGUAGES
+        return "".join(
+            " " * (segment.words[0].spaced if segment.words else usual) + segment.text
+            for segment in self.segments
+        ).lstrip(" ")
 
     def to_dict(self) -> dict[str, object]:
         """The fields, as `--json` prints them."""
@@ -44,13 +127,20 @@ class Transcript:
             "text": self.text,
             "language": self.language,
             "duration": self.duration,
-            "segments": [segment._asdict() for segment in self.segments],
+            "segments": [segment.to_dict() for segment in self.segments],
+            "words": [word.to_dict() for word in self.words],
         }
 
-    def to_srt(self) -> str:
-        """SubRip subtitles."""
-        return srt(self.segments)
+    def to_srt(self, max_line: int | None = None) -> str:
+        """SubRip subtitles. A line has up to `max_line` characters: 42, or 16 in Chinese."""
+        return self._subtitles("srt", max_line)
 
-    def to_vtt(self) -> str:
-        """WebVTT subtitles."""
-        return vtt(self.segments)
+    def to_vtt(self, max_line: int | None = None) -> str:
+        """WebVTT subtitles, with the same cues."""
+        return self._subtitles("vtt", max_line)
+
+    def _subtitles(self, format: Literal["srt", "vtt"], max_line: int | None) -> str:
+        from beamstar.speech.subtitles import SubtitleWriter
+
+        writer = SubtitleWriter(format, max_line)
+        return writer.add(self.segments) + writer.flush(self.duration)

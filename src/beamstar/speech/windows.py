@@ -1,187 +1,181 @@
-"""Cutting audio of any length into windows that a model can hear, at its pauses.
+"""Cutting audio of any length into windows that a model can take.
 
-A window ends in the longest pause of its last two thirds. Where there is no pause, as over music,
-its last phrase is not trusted: the next window starts with that phrase, and hears it whole.
+A window is a selection of the recording's frames: those in or near speech, in order. Longer
+silence and music are left out, so a model spends nothing on them and can write nothing there.
 
-    audio     |--- phrase ---  -- phrase --      --- phrase ------- phrase ---- phra|se ---
-    windows   [                              ][                                     ]
-                                                                               [          ...
+    audio      ....sentence..sentence..............music.......sentence...sentence.....
+    windows       [sentence..sentence.                        .sentence.][.sentence.]
 
-Whisper may pass over a speaker, or stop at one. Where it seems to have, the window is cut at a
-pause there and heard again, which can double no word however wrong the model's times are.
+Each frame of speech belongs to exactly one window, so no word is lost or doubled at a cut.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.speech.audio import SAMPLE_RATE, Samples
-from beamstar.speech.transcript import Segment
+from beamstar.speech.transcript import Word
+from beamstar.speech.voice import FRAME, VoiceDetector
 
-FRAME = SAMPLE_RATE // 50
-"""Loudness is measured every 20 ms."""
-FRAMES_A_SECOND = SAMPLE_RATE // FRAME
+FRAME_SECONDS = FRAME / SAMPLE_RATE
 
-# Set from what each comment says, and not tuned. benchmarks/speech_long.py measures them.
-_SILENT_DB = -75.0  # Below this, nothing is a voice: it is a few steps of 16-bit audio.
-_STEADY_DB = 3.0  # Loudness that varies less is hum or hiss.
-_VOICED_SHARE = 0.3  # How far a voice is from the window's floor to its peak, at least.
-_RANGE_DB = 60.0  # The floor is taken to be no further below the peak.
-_LEAST_PAUSE = 10  # Frames. A stop consonant's silence is shorter.
-_KEPT_SILENCE = 25  # Frames before a voice that stay in its window.
-_LEAST_REST = 50  # Voiced frames after a window's last phrase that show that the model gave up.
-_END_ERROR = 150  # Frames by which the end of that phrase may then be too late.
-# Speech takes about 15 bytes a second in any script. A stretch this long with fewer may lack words.
-_SPARSE_FRAMES, _SPARSE_BYTES_A_SECOND = 200, 7
+# Silero's own settings: speech starts at the first probability, and ends under the second.
+_SPEECH, _SILENCE = 0.5, 0.35
+_MARGIN = 16
+"""Frames that are kept on each side of speech: half a second, for soft starts and ends."""
+_PAUSE = 7
+"""The fewest frames in a pause. The silence of a stop consonant is shorter."""
+_LIVE_DELAY = 32
+"""Frames by which a pause must have passed before live audio is cut at it."""
 
 
-class Window(NamedTuple):
-    """What a model hears at once."""
+@dataclass(frozen=True, eq=False)
+class Window:
+    """What a model takes at once. Each array but `samples` has an entry for each frame."""
 
     samples: Samples
-    voiced: NDArray[np.bool_]  # [frames]
+    frames: NDArray[np.int64]  # its number in the recording
+    voice: NDArray[np.float32]  # the probability of speech
+    is_speech: NDArray[np.bool_]
 
     @property
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """Where it starts and ends in the recording, in seconds."""
+        start, end = self.frames[0], self.frames[-1] + 1 - -len(self.samples) % FRAME / FRAME
+        return round(float(start) * FRAME_SECONDS, 3), round(float(end) * FRAME_SECONDS, 3)
 
-class Heard(NamedTuple):
-    """What a model made of a window. Times are from the window's start."""
+    def __len__(self) -> int:
+        return len(self.frames)
 
-    phrases: list[Segment]
-    may_skip_speech: bool = False
-    is_end_sure: bool = False  # Whether the last phrase's end can be trusted.
+    def __getitem__(self, part: slice) -> Self:
+        start, stop, _ = part.indices(len(self))
+        samples = self.samples[start * FRAME : stop * FRAME]
+        return type(self)(samples, self.frames[part], self.voice[part], self.is_speech[part])
 
+    def utterances(self) -> list[range]:
+        """The frames of each stretch of speech between pauses."""
+        speech = np.flatnonzero(self.is_speech)
+        runs = np.split(speech, 1 + np.flatnonzero(np.diff(self.frames[speech]) > _PAUSE))
+        return [range(run[0], run[-1] + 1) for run in runs if len(run)]
 
-def loudness(samples: Samples) -> NDArray[np.floating]:
-    """Each frame's power in decibels, without any constant offset of the samples."""
-    frames = np.pad(samples, (0, -len(samples) % FRAME), "edge").reshape(-1, FRAME)
-    return 10 * np.log10(frames.var(axis=1) + 1e-12)
+    def pauses(self) -> list[int]:
+        """The best frame for a cut between each utterance and the next."""
+        quiet, pairs = self.quiet(), pairwise(self.utterances())
+        return [a.stop + int(quiet[a.stop : b.start + 1].argmax()) for a, b in pairs]
 
+    def halves(self) -> tuple[Self, Self] | None:
+        """Two windows that replace this one, or None if it holds under two seconds of speech."""
+        speech = np.flatnonzero(self.is_speech)
+        if len(speech) * FRAME_SECONDS < 2:
+            return None
+        quarter = len(speech) // 4
+        cut = speech[quarter] + int(self.quiet()[speech[quarter] : speech[-1 - quarter]].argmax())
+        return self[: max(cut, speech[quarter] + 1)], self[max(cut, speech[quarter] + 1) :]
 
-def voiced_frames(decibels: NDArray[np.floating]) -> NDArray[np.bool_]:
-    """The frames that may hold a voice. It errs toward yes; the model has the last word."""
-    smooth = _smoothed(decibels)
-    floor, peak = np.percentile(smooth, 5), smooth.max()
-    if peak - floor < _STEADY_DB:
-        return np.zeros(len(decibels), np.bool_)
-    floor = max(floor, peak - _RANGE_DB)
-    return decibels > max(_SILENT_DB, floor + _VOICED_SHARE * (peak - floor))
+    def quiet(self) -> NDArray[np.float64]:
+        """How good a place each frame is for a cut: best in the middle of a long pause."""
+        weights = np.bartlett(2 * _MARGIN + 1)
+        return np.convolve(np.pad(1 - self.voice, _MARGIN, "edge"), weights, "valid")
 
+    def place(self, word: Word) -> Word:
+        """A word with its times in the recording. If it spans a pause, it keeps the longer side."""
+        first = min(max(int(word.start / FRAME_SECONDS), 0), len(self) - 1)
+        stop = min(max(int(np.ceil(word.end / FRAME_SECONDS - 1e-6)), first + 1), len(self))
+        runs = self[first:stop].utterances() or self[first:stop]._unbroken()
+        run = max(runs, key=len)
+        low, high = (first + run.start) * FRAME_SECONDS, (first + run.stop) * FRAME_SECONDS
+        start, end = (min(max(time, low), high, self.seconds) for time in (word.start, word.end))
+        shift = int(self.frames[first + run.start] - first - run.start) * FRAME_SECONDS
+        return replace(word, start=round(start + shift, 3), end=round(end + shift, 3))
 
-def _smoothed(decibels: NDArray[np.floating]) -> NDArray[np.floating]:
-    return np.convolve(np.pad(decibels, 2, "edge"), np.full(5, 0.2), "valid")
-
-
-def frame_at(seconds: float) -> int:
-    return round(seconds * FRAMES_A_SECOND)
-
-
-def pauses_in(voiced: NDArray[np.bool_], start: int, stop: int) -> list[range]:
-    """The frames of each pause from `start` to `stop`."""
-    edges = start + np.flatnonzero(np.diff(np.concatenate([[True], voiced[start:stop], [True]])))
-    gaps = (range(*pair) for pair in edges.reshape(-1, 2).tolist())
-    return [gap for gap in gaps if len(gap) >= _LEAST_PAUSE]
-
-
-def _cut(voiced: NDArray[np.bool_]) -> tuple[int, bool]:
-    """The frame at which a full window ends, and whether that is in a pause."""
-    if not (pauses := pauses_in(voiced, len(voiced) // 3, len(voiced))):
-        return len(voiced), False
-    # Up to a second, a longer pause is likelier to end a sentence. A later one saves work.
-    best = max(pauses, key=lambda pause: min(len(pause), FRAMES_A_SECOND) * pause.start)
-    return _cut_in(best), True
-
-
-def _cut_in(pause: range) -> int:
-    return pause.start + min(len(pause) // 2, _KEPT_SILENCE)
-
-
-def _gives_up(phrases: list[Segment], voiced: NDArray[np.bool_]) -> bool:
-    """Whether much voice follows the last phrase."""
-    return bool(phrases) and voiced[frame_at(phrases[-1].end) :].sum() >= _LEAST_REST
+    def _unbroken(self) -> list[range]:
+        edges = [0, *(1 + np.flatnonzero(np.diff(self.frames) > 1)).tolist(), len(self)]
+        return list(map(range, edges, edges[1:]))
 
 
-def _suspect_pause(phrases: list[Segment], voiced: NDArray[np.bool_]) -> range | None:
-    """A pause beside which some speech may have been left out."""
-    pauses = [p for p in pauses_in(voiced, 0, len(voiced)) if p.start >= _KEPT_SILENCE]
-    start = stop = 0
-    for phrase in phrases:
-        start, stop = stop, frame_at(phrase.end)
-        frames = start + np.flatnonzero(voiced[start:stop])
-        length = frames[-1] - frames[0] if len(frames) else 0
-        usual = _SPARSE_BYTES_A_SECOND * length / FRAMES_A_SECOND
-        if length >= _SPARSE_FRAMES and len(phrase.text.encode()) < usual:
-            inner = [pause for pause in pauses if frames[0] < pause.start < frames[-1]]
-            if inner:
-                return max(inner, key=len)
-    if not _gives_up(phrases, voiced):
-        return None
-    return max((p for p in pauses if stop - _END_ERROR < p.stop < stop), key=len, default=None)
+def _joined(first: Window, second: Window) -> Window:
+    pairs = zip(vars(first).values(), vars(second).values(), strict=True)
+    return Window(*map(np.concatenate, pairs))
 
 
-def _quietest_near(decibels: NDArray[np.floating], seconds: float) -> int:
-    """A model's times are some frames off, so a window starts at the best gap near one."""
-    frame = min(frame_at(seconds), len(decibels) - 1)
-    start = max(0, frame - 8)
-    return start + int(_smoothed(decibels)[start : frame + 9].argmin())
+_EMPTY = Window(*(np.zeros(0, kind) for kind in (np.float32, np.int64, np.float32, np.bool_)))  # type: ignore[arg-type]
 
 
-def hear_all(
-    blocks: Iterable[Samples],
-    seconds: float,
-    hear: Callable[[Window], Heard],
-    advance: Callable[[float], None],
-) -> Iterator[Segment]:
-    """The phrases of some audio, heard in windows of at most `seconds`.
+class WindowCutter:
+    """Takes the samples of one recording, in blocks of any size, and gives its windows."""
 
-    `advance` is told how many seconds have been dealt with so far.
-    """
-    size, blocks = int(seconds * FRAMES_A_SECOND) * FRAME, iter(blocks)
-    pending, done = np.zeros(0, np.float32), 0
-    while len(pending := _topped_up(pending, blocks, size)):
-        phrases, frames = _hear_one(pending[:size], len(pending) <= size, hear)
-        yield from (phrase.later_by(done / SAMPLE_RATE) for phrase in phrases)
-        done += min(frames * FRAME, len(pending))
-        pending = pending[frames * FRAME :]
-        advance(done / SAMPLE_RATE)
+    def __init__(self, seconds: float) -> None:
+        self._size = int(seconds / FRAME_SECONDS)
+        self._detector, self._frames, self._last_speech = VoiceDetector(), 0, -2 * _MARGIN
+        self._unread = _EMPTY.samples  # less than a frame
+        self._undecided = _EMPTY  # silence that is kept if speech follows soon
+        self._kept = _EMPTY
+
+    def add(self, samples: Samples) -> Iterator[Window]:
+        """The windows that these samples fill."""
+        samples = np.concatenate([self._unread, samples])
+        whole = len(samples) // FRAME * FRAME
+        self._unread = samples[whole:]
+        self._keep(samples[:whole])
+        return self._full_windows()
+
+    def flush(self) -> Iterator[Window]:
+        """For live audio: the speech so far, up to its last pause, though it fills no window."""
+        utterances = self._kept.utterances()
+        ends = [self._kept.frames[each.stop - 1] + 1 for each in utterances]
+        if ends and ends[-1] + _LIVE_DELAY <= self._frames:
+            yield from self._cut(len(self._kept))
+        elif len(ends) > 1 and ends[0] + _LIVE_DELAY <= self._frames:
+            yield from self._cut(self._kept.pauses()[-1])
+
+    def finish(self) -> Iterator[Window]:
+        """The rest, once the recording has ended."""
+        self._keep(self._unread)
+        yield from self._full_windows()
+        yield from self._cut(len(self._kept))
+
+    def _keep(self, samples: Samples) -> None:
+        if not len(samples):
+            return
+        voice = self._detector(np.pad(samples, (0, -len(samples) % FRAME)))
+        frames, is_speech = self._frames + np.arange(len(voice)), np.zeros(len(voice), np.bool_)
+        last = before = self._last_speech
+        for at, probability in enumerate(voice.tolist(), self._frames):
+            if probability >= (_SILENCE if last == at - 1 else _SPEECH):
+                is_speech[at - self._frames], last = True, at
+        self._frames, self._last_speech = self._frames + len(voice), last
+        new = _joined(self._undecided, Window(samples, frames, voice, is_speech))
+        near = np.convolve(new.is_speech, np.ones(2 * _MARGIN + 1))[_MARGIN:-_MARGIN] > 0
+        near |= new.frames <= before + _MARGIN
+        decided = max(len(new) - _MARGIN, int(np.flatnonzero(near).max(initial=-1)) + 1)
+        self._undecided = new[decided:]
+        taken = new.samples[np.repeat(near, FRAME)[: len(new.samples)]]
+        kept = Window(taken, new.frames[near], new.voice[near], new.is_speech[near])
+        self._kept = _joined(self._kept, kept)
+
+    def _full_windows(self) -> Iterator[Window]:
+        while len(self._kept) > self._size:
+            # A longer pause is likelier to end a sentence, and a later one saves work.
+            quiet, first = self._kept[: self._size + 1].quiet(), self._size // 3
+            yield from self._cut(first + int((quiet * np.arange(len(quiet)))[first:].argmax()))
+
+    def _cut(self, count: int) -> Iterator[Window]:
+        window, self._kept = self._kept[:count], self._kept[count:]
+        if window.is_speech.any():
+            yield window
 
 
-def _topped_up(pending: Samples, blocks: Iterator[Samples], size: int) -> Samples:
-    """More than `size` samples, unless the audio ends first."""
-    parts, count = [pending], len(pending)
-    while count <= size and (block := next(blocks, None)) is not None:
-        parts.append(block)
-        count += len(block)
-    return np.concatenate(parts)
-
-
-def _hear_one(
-    samples: Samples, is_last: bool, hear: Callable[[Window], Heard]
-) -> tuple[list[Segment], int]:
-    """The phrases at the start of some samples, and the number of frames that they account for."""
-    voiced = voiced_frames(decibels := loudness(samples))
-    if not voiced.any():  # A voice may be starting at the very end.
-        return [], len(voiced) - _KEPT_SILENCE * (not is_last)
-    if (onset := int(voiced.argmax())) > 3 * _KEPT_SILENCE:
-        return [], onset - _KEPT_SILENCE
-    stop, is_clean = (len(voiced), True) if is_last else _cut(voiced)
-    while True:
-        phrases, may_skip_speech, is_end_sure = hear(Window(samples[: stop * FRAME], voiced[:stop]))
-        if not may_skip_speech or not (pause := _suspect_pause(phrases, voiced[:stop])):
-            break
-        stop, is_clean = _cut_in(pause), True
-    if is_end_sure and _gives_up(phrases, voiced[:stop]):
-        resume = _quietest_near(decibels[:stop], phrases[-1].end)
-        if resume >= _KEPT_SILENCE:
-            return phrases, resume
-    if not is_clean and len(phrases) > 1:
-        # The last second is the least sure, and a word may have been cut in it.
-        kept = [p for p in phrases[:-1] if p.end < stop / FRAMES_A_SECOND - 1] or phrases[:1]
-        resume = _quietest_near(decibels, (kept[-1].end + phrases[len(kept)].start) / 2)
-        if resume >= FRAMES_A_SECOND:
-            return kept, resume
-    return phrases, stop
+def windows_of(blocks: Iterable[Samples], seconds: float) -> Iterator[Window]:
+    """The windows of a whole recording."""
+    cutter = WindowCutter(seconds)
+    for block in blocks:
+        yield from cutter.add(block)
+    yield from cutter.finish()

@@ -12,6 +12,7 @@ import psutil
 from numpy.typing import NDArray
 
 from beamstar._support.parallel import count_jobs
+from beamstar._support.products import product
 from beamstar.neural.fast.batching import Batcher, Scores
 from beamstar.neural.fast.graph import Recycler
 from beamstar.neural.fast.layers import Network
@@ -95,6 +96,26 @@ class FastEngine:
                 if plan.sources:
                     self._encode(plan)
                 return self._decode(prefixes, plan)
+
+    def cross_attention(
+        self, prefix: PrefixNode, heads: Sequence[tuple[int, int]]
+    ) -> list[NDArray[np.float32]]:
+        """As `Engine` says. It costs one pass over the tokens, with no logits."""
+        assert self._sources and prefix.source.path is not None
+        source, found = prefix.source.path, []
+        with planned([prefix], self.slots, self.source_slots) as plan:
+            ids, paths = [node.token for node in plan.paths], list(plan.paths.values())
+            for cache in self._decoder.caches:
+                cache.reserve(self.slots.size)
+            rows = DecoderRows(ids, paths, [source] * len(ids), np.arange(len(ids)), None)
+            queries = self._decoder.cross_queries(rows)
+        for layer, head in heads:
+            keys = self._sources.layers[layer].keys(head, source)
+            size = keys.shape[1]
+            scores = product(queries[layer, :, head * size : (head + 1) * size], keys.T)
+            weights = np.exp((scores - scores.max(axis=1, keepdims=True)) * size**-0.5)
+            found.append(weights / weights.sum(axis=1, keepdims=True))
+        return found
 
     def _encode(self, plan: ForwardPlan) -> None:
         assert self._encoder and self._sources

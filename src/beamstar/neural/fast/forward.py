@@ -54,6 +54,10 @@ class KVCache:
         self._array = aligned((2, attention.n_kv_heads, 0, attention.head_dim), np.float32)
         self.slot_bytes = 2 * attention.n_kv_heads * attention.head_dim * self._array.itemsize
 
+    def keys(self, head: int, slots: NDArray[np.int32]) -> Float32s:
+        """A copy of one head's keys, [slots, head_dim]."""
+        return self._array[0, head, slots]
+
     def reserve(self, slots: int) -> None:
         """Ctrl-C at any point loses no keys, which other searches may still need."""
         _, n_kv_heads, capacity, head_dim = self._array.shape

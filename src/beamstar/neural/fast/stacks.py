@@ -19,7 +19,7 @@ from beamstar.neural.fast.forward import (
 from beamstar.neural.fast.graph import Variable
 from beamstar.neural.fast.kernels import encoder_attention
 from beamstar.neural.fast.kernels.matmul import GELU, IDENTITY, SOFTCAP
-from beamstar.neural.fast.kernels.rowwise import LogSumExp
+from beamstar.neural.fast.kernels.rowwise import Gather, LogSumExp
 from beamstar.neural.fast.layers import Convolutions, Linear, Network, Stack, Weight
 from beamstar.neural.fast.positions import Float32s, Sinusoids
 from beamstar.neural.fast.weights.store import Weights
@@ -184,6 +184,7 @@ class Decoder:
         self._pass = forward = StackPass(stack, weights, threads)
         self.caches = [KVCache(block.attention) for block in stack.blocks]
         self._wanted, self._n_wanted = Variable(), Variable()
+        self._n_scored, self._n_copied, self._queries = Variable(), Variable(), list[Variable]()
         self._source, self._wanted_own, self._wanted_source = Context(), Context(), Context()
         self._wanted_own.slots = forward.context.slots
         self._wanted_source.slots = self._source.slots
@@ -201,10 +202,16 @@ class Decoder:
             if sources and (cross := block.cross_attention):
                 staged = forward.stage(forward.sublayer_input(x, cross.norm))
                 queries = forward.matmul(staged, cross.projection, "qkv")
+                self._queries.append(Variable())
+                copy = Gather(
+                    self._n_copied, queries.address, queries.width, self._wanted, self._queries[-1]
+                )
+                forward.graph.add(copy, queries.width * ELEMENT_WORK)
                 forward.attend(x, queries, cross, sources.layers[layer], source)
             if not stack.parallel:
                 normed = forward.sublayer_input(x, block.feed_forward.norm)
             forward.feed_forward(x, normed, block.feed_forward)
+        x = x._replace(rows=self._n_scored)
         self._logits, self._shift, self._peaks = Variable(), Variable(), Variable()
         logits, cap = Activations(self._logits, x.rows, network.head.outputs), network.logit_softcap
         activation = SOFTCAP if cap else IDENTITY
@@ -216,6 +223,25 @@ class Decoder:
         self, tokens: DecoderRows, logits: Float32s, shift: NDArray[np.float64], peaks: Float32s
     ) -> None:
         """Write the logits of the wanted rows, with the log-sum-exp and the peaks of each."""
+        self._bind(tokens, scored=len(tokens.wanted), copied=0)
+        self._logits.set(logits)
+        self._shift.set(shift)
+        self._peaks.set(peaks)
+        self._pass.graph.run()
+        self._logits.set(0)  # They are the caller's now.
+
+    def cross_queries(self, tokens: DecoderRows) -> Float32s:
+        """The queries of cross-attention, [layers, rows, width]. Every row must be wanted."""
+        queries = np.empty((len(self._queries), len(tokens.ids), self._pass.x.width), np.float32)
+        self._bind(tokens, scored=0, copied=len(tokens.ids))
+        for variable, layer in zip(self._queries, queries, strict=True):
+            variable.set(layer)
+        self._pass.graph.run()
+        return queries
+
+    def _bind(self, tokens: DecoderRows, scored: int, copied: int) -> None:
+        self._n_scored.set(scored)
+        self._n_copied.set(copied)
         seen, spans = lay_out(tokens.paths)
         self._pass.bind(
             self._embedding(np.array(tokens.ids), spans[:, 2]), seen, spans, tokens.long
@@ -230,8 +256,3 @@ class Decoder:
             self._source.spans.set(spans)
             self._wanted_source.spans.set(spans[picked])
             self._pass.need_keys(int(spans[:, 1].max()))
-        self._logits.set(logits)
-        self._shift.set(shift)
-        self._peaks.set(peaks)
-        self._pass.graph.run()
-        self._logits.set(0)  # They are the caller's now.

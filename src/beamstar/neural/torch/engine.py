@@ -93,6 +93,22 @@ class TorchEngine:
         with self.lock:
             return self._forward_all(prefixes)[0]
 
+    @torch.inference_mode()
+    def cross_attention(
+        self, prefix: PrefixNode, heads: Sequence[tuple[int, int]]
+    ) -> list[NDArray[np.float32]]:
+        """As `Engine` says. Only eager attention gives its weights."""
+        usual, arguments = self.model.config._attn_implementation, self._constant_arguments
+        self.model.set_attn_implementation("eager")
+        self._constant_arguments = {**arguments, "output_attentions": True}
+        try:
+            with planned([prefix], self.slots, self._source_slots) as plan:
+                layers = self._forward([_Row(0, prefix, prefix.tokens())], plan)["cross_attentions"]
+        finally:
+            self.model.set_attn_implementation(usual)
+            self._constant_arguments = arguments
+        return [layers[layer][0, head].float().cpu().numpy() for layer, head in heads]
+
     def hold_model_weakly(self) -> None:
         """From now on, this engine does not keep the model alive."""
         self.model = cast(PreTrainedModel, weakref.proxy(self.model))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from beamstar._support.products import product
 from beamstar.speech.audio import SAMPLE_RATE, Samples
 
 HOP = 160
@@ -20,7 +21,7 @@ def log_mel(samples: Samples, bins: int, frames: int) -> NDArray[np.float32]:
     spectrum = np.fft.rfft(pieces * np.hanning(_FFT + 1)[:-1].astype(np.float32))
     power = spectrum.real**2 + spectrum.imag**2
     logs = np.full((bins, frames), -10, np.float32)
-    logs[:, :heard] = np.log10(np.maximum(mel_filters(bins, _FFT) @ power.T, 1e-10))
+    logs[:, :heard] = np.log10(np.maximum(product(mel_filters(bins, _FFT), power.T), 1e-10))
     return (np.maximum(logs, logs.max() - 8) + 4) / 4
 
 

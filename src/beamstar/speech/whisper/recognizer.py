@@ -1,47 +1,55 @@
-"""One window through Whisper: is it speech, what was said, and when."""
+"""Windows through Whisper: what is speech, in which language, what was said, and when.
 
-import warnings
-from collections.abc import Sequence
+A window is split where its language changes, and where its text fails it. The parts then replace
+it, so each moment is still written once.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.errors import BeamstarError
+from beamstar.neural.prefix_tree import SharedInput
+from beamstar.neural.scorer import chain
 from beamstar.ngram.model import NgramModel
-from beamstar.ngram.text import MARKERS
-from beamstar.search.beam.search import beam_search
-from beamstar.search.scorer import Scorer
+from beamstar.search.result import Result
 from beamstar.speech.audio import SAMPLE_RATE
-from beamstar.speech.options import WHISPER_DEFAULTS, TranscribeOptions
-from beamstar.speech.transcript import Segment
+from beamstar.speech.options import TranscribeOptions
+from beamstar.speech.recognizer import Recognition
+from beamstar.speech.segments import ends_sentence
+from beamstar.speech.transcript import Word, text_of
+from beamstar.speech.whisper import timing
+from beamstar.speech.whisper.faults import first_skip, without_loops
 from beamstar.speech.whisper.features import HOP, log_mel
-from beamstar.speech.whisper.loops import EndsLoops, loop_start
-from beamstar.speech.whisper.scorer import Listening, WhisperScorer
-from beamstar.speech.whisper.timestamps import time_tokens
-from beamstar.speech.windows import FRAMES_A_SECOND, Heard, Window, frame_at, pauses_in
-from beamstar.steering.boost import boost
-from beamstar.steering.fuse import Fusion
-from beamstar.steering.word_scorer import WordScorer
+from beamstar.speech.whisper.languages import likeliest_languages
+from beamstar.speech.whisper.scorer import WhisperScorer
+from beamstar.speech.whisper.search import TextSearch, ends_in_long_repetition
+from beamstar.speech.windows import FRAME_SECONDS, Window
+from beamstar.speech.words import words_of_tokens
 
-_WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
-# `generate` ranks texts by their mean score, which cheap junk raises wherever the speech is hard.
-# Boosts and language models make junk cheap, so with them texts are ranked by their sum, where a
-# token that is no copy earns about what one costs in clear speech. A sum favours stopping before a
-# hard word, so a finalist also earns by the logarithm of its length, and if the best has only half
-# the usual tokens for its time, the mean chooses after all.
-_TOKEN_REWARD, _LOG_LENGTH_REWARD, _FEW_TOKENS_A_SECOND = 0.25, 4.0, 2
-# The default weight of a boost falls as this power of a list's length, from that length on.
-_LONG_LIST, _LONG_LIST_POWER = 100, 0.18
+_POSITIONS_A_FRAME = FRAME_SECONDS / timing.POSITION_SECONDS
+_PADDING = 0.3  # Seconds that a window leaves empty: `identify` needs some padding to attend to.
+_MOST_WINDOWS, _BATCH_BYTES = 8, 450_000_000  # The bytes are those of their keys and values.
+_CONTEXT_WORDS = 12  # Of the text before a window, to tell whether its first word has a capital.
 
-# A window is silent if Whisper says so, unless it also writes a text of which it is sure. The first
-# two are OpenAI's settings; the third is ours, since Whisper can be sure of a word in noise.
-_NO_SPEECH, _LEAST_MEAN_LOG_PROB, _SURELY_NO_SPEECH = 0.6, -1.0, 0.85
-_NO_SPEECH_IN_A_LOOP = (
-    0.3  # It is also sure of a loop, so less will do for a text that is only one.
-)
-_TOKENS_A_SECOND = 16  # More than anyone says, even in a script that takes several tokens a letter.
-_ONE_SEGMENT_SECONDS = 7.0  # Speech that is no longer is timed by its loudness alone.
-_LONG_PAUSE, _STRAY_VOICE = FRAMES_A_SECOND, FRAMES_A_SECOND // 2
-_FOREIGN_SHARE, _LEAST_WORDS = 0.4, 8  # Of a window's words, so many unknown to a language model.
+
+class _Encoded(NamedTuple):
+    """A window that the encoder has read. Its `is_speech` has lost what Whisper denies."""
+
+    window: Window
+    source: SharedInput
+    log_probs: NDArray[np.float64]  # of each language, for each utterance
+
+
+class _Draft(NamedTuple):
+    recognition: Recognition
+    source: SharedInput
+    is_whole: bool  # False if it loops, or does not fit the model's context
+    skip: range | None
 
 
 class WhisperRecognizer:
@@ -50,107 +58,154 @@ class WhisperRecognizer:
     ) -> None:
         if not model.text_tokenizer.has_vocabulary:
             raise BeamstarError("transcribing needs a tokenizer: pass tokenizer= to load_model")
-        self._model, self._width = model, options.beam_width or WHISPER_DEFAULTS.beam_width
-        self.window_seconds = model.feature_shape[1] * HOP / SAMPLE_RATE
-        self.language = model.language_code(options.language) if options.language else None
+        if options.task == "translate" and not model.languages:
+            raise BeamstarError("this Whisper model knows only English, so it cannot translate")
+        self._model, self._task = model, options.task or model.task
+        self._language = (
+            model.language_code(options.language) if options.language else model.language
+        )
         prompt = (options.prompt or "").strip()
-        self._previous = model.text_tokenizer.encode(f" {prompt}") if prompt else []
-        self._lm = lm
-        scorer: Scorer = model
-        weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
-        if lm is not None and weight:
-            starts = lm.word_model.likely_word_starts
-            words = WordScorer(lm, model, _rarest(lm), _WORD_BONUS, starts)
-            scorer = Fusion([(model, 1), (words, weight)])
-        if phrases := options.boost_weights(1):
-            share = min(1, _LONG_LIST / len(phrases)) ** _LONG_LIST_POWER
-            scorer = boost(scorer, options.boost_weights(share * WHISPER_DEFAULTS.boost_weight))
-        self._reward = 0.0 if scorer is model else _TOKEN_REWARD
-        pieces = enumerate(model.text_tokenizer.pieces)  # No word model charges one with no text.
-        textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
-        self._scorer = EndsLoops(scorer, textless, copy_cost=self._reward)
+        self._prompt = model.text_tokenizer.encode(f" {prompt}") if prompt else []
+        self._search = TextSearch(model, lm, options)
+        frames = model.feature_shape[1]
+        self.window_seconds = frames * HOP / SAMPLE_RATE - _PADDING
+        layers, width = (model.info.whole_number(key) or 1 for key in ("decoder_layers", "d_model"))
+        self.batch_size = max(1, min(_MOST_WINDOWS, _BATCH_BYTES // (4 * layers * width * frames)))
 
-    def hear(self, window: Window, language: str | None) -> tuple[Heard, str | None]:
-        """A window's phrases, and its language, which is detected unless it is given."""
-        features = log_mel(window.samples, *self._model.feature_shape)
-        listening = self._model.listen(features, language or self.language)
-        if listening.no_speech > _SURELY_NO_SPEECH:
-            return Heard([]), language
-        tokens, mean_log_prob = self._search(listening, window.seconds)
-        kept = tokens[: loop_start(tokens)]
-        text = self._model.text(kept)
-        if (
-            (listening.no_speech > _NO_SPEECH and mean_log_prob < _LEAST_MEAN_LOG_PROB)
-            or (listening.no_speech > _NO_SPEECH_IN_A_LOOP and 3 * len(kept) <= len(tokens))
-            or not any(map(str.isalnum, text))
-        ):
-            return Heard([]), language
-        if self._lm is not None:
-            _warn_if_foreign(self._lm, text)
-        return self._timed(listening, kept, window), listening.language
+    def recognize(
+        self, windows: Sequence[Window], previous: Recognition | None
+    ) -> list[Recognition]:
+        inputs: list[tuple[_Encoded, str]] = []
+        language = previous.language if previous else None
+        for encoded in self._encode(windows):
+            if parts := self._by_language(encoded, language):
+                again = self._encode([part for part, _ in parts]) if parts[1:] else [encoded]
+                inputs += zip(again, (code for _, code in parts), strict=True)
+                language = parts[-1][1]
+        found = []
+        for first in self._decode(inputs):
+            for draft in self._mended(first):
+                found.append(self._continuing(draft, previous))
+                previous = found[-1] if found[-1].words else previous
+        return found
 
-    def _search(self, listening: Listening, seconds: float) -> tuple[Sequence[int], float]:
-        """The best tokens, and their mean score."""
-        prompt = self._model.prompt(listening, self._previous)
-        (result,) = beam_search(
-            self._scorer,
-            [prompt],
-            beam_width=self._width,
-            n_best=self._width if self._reward else 1,
-            alpha=0.0 if self._reward else 1.0,
-            reward=self._reward,
-            stop="transformers",
-            max_length=int(_TOKENS_A_SECOND * (seconds + 2)),
-        )
-        if not result.hypotheses:
-            return (), 0.0
-        best = max(
-            result.hypotheses, key=lambda h: h.score + _LOG_LENGTH_REWARD * np.log(len(h.tokens))
-        )
-        if len(best.tokens) < _FEW_TOKENS_A_SECOND * seconds:
-            best = max(result.hypotheses, key=lambda h: h.log_prob / len(h.tokens))
-        tokens = [token for token in best.tokens if token not in self._model.end_ids]
-        return tokens, best.log_prob / len(best.tokens)
+    def split_by_language(
+        self, windows: Sequence[Window], previous: Recognition | None
+    ) -> list[tuple[Window, str]]:
+        """The speech of some windows, in parts that each have one language."""
+        parts: list[tuple[Window, str]] = []
+        for window in windows:
+            before = parts[-1][1] if parts else previous.language if previous else None
+            parts += self._by_language(self._encode([window])[0], before)
+        return parts
 
-    def _timed(self, listening: Listening, tokens: Sequence[int], window: Window) -> Heard:
-        voiced = np.flatnonzero(window.voiced)
-        first, last = (
-            voiced[0] / FRAMES_A_SECOND,
-            min((voiced[-1] + 1) / FRAMES_A_SECOND, window.seconds),
-        )
-        if last - first <= _ONE_SEGMENT_SECONDS or not self._model.has_timestamps:
-            whole = Segment(float(first), float(last), self._model.text(tokens).strip())
-            return Heard([whole], may_skip_speech=True)
-        prompt = self._model.prompt(listening, [], timestamps=True)
-        timed = time_tokens(self._model, prompt, tokens, window.seconds)
-        phrases = [
-            _tightened(Segment(each.start, each.end, self._model.text(each.tokens).strip()), window)
-            for each in timed
+    def _encode(self, windows: Sequence[Window]) -> list[_Encoded]:
+        model, encoded = self._model, []
+        sources = model.encode([log_mel(each.samples, *model.feature_shape) for each in windows])
+        for window, source in zip(windows, sources, strict=True):
+            utterances, is_speech = window.utterances(), window.is_speech.copy()
+            frames = np.arange(model.feature_shape[1] // 2) / _POSITIONS_A_FRAME
+            masks = ((u.start - 2 <= frames) & (frames < u.stop + 2) for u in utterances)
+            parts = [np.flatnonzero(mask | (frames >= len(window))) for mask in masks]
+            log_probs, no_speech = model.identify(source, parts)
+            # Music can pass the voice detector. Of the two models, the surer one is believed.
+            is_kept = [window.voice[u].mean() for u in utterances] > no_speech
+            for utterance, kept in zip(utterances, is_kept, strict=True):
+                is_speech[utterance] &= kept
+            encoded.append(
+                _Encoded(replace(window, is_speech=is_speech), source, log_probs[is_kept])
+            )
+        return encoded
+
+    def _by_language(self, encoded: _Encoded, before: str | None) -> list[tuple[Window, str]]:
+        window, codes = encoded.window, list(self._model.languages)
+        if not (utterances := window.utterances()):
+            return []
+        if self._language or not codes:
+            return [(window, self._language or "en")]
+        seconds = FRAME_SECONDS * np.array(list(map(len, utterances)))
+        known = codes.index(before) if before in codes else None
+        path = likeliest_languages(encoded.log_probs, seconds, known)
+        changes = [at for at in range(1, len(path)) if path[at] != path[at - 1]]
+        cuts = [0, *(window.pauses()[at - 1] for at in changes), len(window)]
+        return [
+            (window[start:stop], codes[path[at]])
+            for (start, stop), at in zip(pairwise(cuts), [0, *changes], strict=True)
         ]
-        return Heard([phrase for phrase in phrases if phrase.text], True, timed[-1].is_end_sure)
+
+    def _decode(self, inputs: Sequence[tuple[_Encoded, str]]) -> list[_Draft]:
+        inputs = [(each, code) for each, code in inputs if each.window.is_speech.any()]
+        prompts = [
+            self._model.prompt(e.source, code, self._task, self._prompt) for e, code in inputs
+        ]
+        results = self._search(prompts) if prompts else []
+        return [self._draft(*input, result) for input, result in zip(inputs, results, strict=True)]
+
+    def _draft(self, encoded: _Encoded, language: str, result: Result) -> _Draft:
+        model, (window, source, _) = self._model, encoded
+        best = result.hypotheses[0] if result.hypotheses else None
+        tokens = [token for token in best.tokens if token not in model.end_ids] if best else []
+        pieces = [model.text_tokenizer.pieces[token] for token in tokens]
+        prompt = model.prompt(source, language, self._task)
+        if not best or not any(map(str.isalnum, best.text)):
+            return _Draft(Recognition(window, [], language, result), source, True, None)
+        # A row is for the token that it predicts. One that filled the context has no row after it.
+        read = chain(source, tokens[: (model.context or len(tokens)) - prompt.length], prompt)
+        heads = [head[prompt.length - 1 :] for head in model.alignment_attention(read)]
+        positions = max(1, round(window.seconds / timing.POSITION_SECONDS))
+        edges = timing.token_edges(heads, positions, len(tokens))
+        log_probs = best.token_log_probs or ()
+        if self._search.is_steered:
+            log_probs = model.token_log_probs(read, tokens, prompt.length)
+        words = words_of_tokens(pieces, edges[:-1], edges[1:], log_probs)
+        kept = without_loops(words)
+        is_whole = best.finished and len(kept) == len(words) and not ends_in_long_repetition(tokens)
+        is_sound = [bool(piece.strip(b" .,;:!?\"'-")) for piece in pieces]
+        skip = first_skip(window, timing.peaks(heads, positions)[np.flatnonzero(is_sound)])
+        return _Draft(Recognition(window, kept, language, result), source, is_whole, skip)
+
+    def _mended(self, draft: _Draft) -> Iterator[_Draft]:
+        """The draft, or those of its window's parts if it loops, overflows or skips speech."""
+        window, words, language, _ = draft.recognition
+        if not draft.is_whole:
+            parts = window.halves()
+        else:
+            parts = _split_at(window, draft.skip) if draft.skip else None
+        if parts and language:
+            drafts = self._decode([(each, language) for each in self._encode(parts)])
+            # If the parts find no more than the whole did, the sound that it skipped has no words.
+            if not draft.is_whole or sum(len(d.recognition.words) for d in drafts) > len(words):
+                del draft
+                while drafts:
+                    yield from self._mended(drafts.pop(0))
+                return
+        yield draft
+
+    def _continuing(self, draft: _Draft, previous: Recognition | None) -> Recognition:
+        """Whisper starts a window with a capital. In mid-sentence, it is asked about that again."""
+        found, model = draft.recognition, self._model
+        if not previous or not found.words or not found.language:
+            return found
+        first, *rest = found.words
+        lowered = first.text[0].lower() + first.text[1:]
+        if lowered == first.text or first.text[1:] != first.text[1:].lower():
+            return found
+        if previous.language != found.language or ends_sentence(previous.words[-1], first):
+            return found
+        encode, scores = model.text_tokenizer.encode, []
+        before = encode(f" {text_of(previous.words[-_CONTEXT_WORDS:])}")[-4 * _CONTEXT_WORDS :]
+        start = chain(draft.source, before, model.prompt(draft.source, found.language, self._task))
+        for text in (first.text, lowered):
+            tokens = encode(f" {text}")[:4]
+            read = chain(draft.source, tokens, start)
+            scores.append(sum(model.token_log_probs(read, tokens, start.length)))
+        words: list[Word] = [replace(first, text=lowered), *rest]
+        return found._replace(words=words) if scores[1] > scores[0] else found
 
 
-def _rarest(lm: NgramModel) -> float:
-    """The score for an unknown word: that of a rare one. A small model lacks many common words."""
-    return float(lm.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
-
-
-def _warn_if_foreign(lm: NgramModel, text: str) -> None:
-    found = (pair for run in text.split() for pair in lm.word_model.words_in(run))
-    unknown = [word is None for spelling, word in found if spelling.isalpha()]
-    if len(unknown) >= _LEAST_WORDS and np.mean(unknown) > _FOREIGN_SHARE:
-        message = "the language model lacks many of the words that were said, so it may add errors"
-        warnings.warn(f"{message}: is it of another language, or small?", BeamstarWarning, 2)
-
-
-def _tightened(phrase: Segment, window: Window) -> Segment:
-    """Whisper often counts a pause as part of the phrase beside it, and may reach just past it."""
-    start, stop = frame_at(phrase.start), frame_at(phrase.end)
-    for pause in pauses_in(window.voiced, start, stop):
-        before, after = pause.start - start, stop - pause.stop
-        if len(pause) >= _LONG_PAUSE and after < _STRAY_VOICE <= before:
-            stop = pause.start
-    if not len(voiced := start + np.flatnonzero(window.voiced[start:stop])):
-        return phrase
-    first, last = max(start, voiced[0] - 5), min(stop, voiced[-1] + 6)
-    return Segment(int(first) / FRAMES_A_SECOND, int(last) / FRAMES_A_SECOND, phrase.text)
+def _split_at(window: Window, skip: range) -> tuple[Window, Window] | None:
+    """Whisper does not skip the speech that starts a window, so a part starts with what it did."""
+    if not (pauses := window.pauses()):
+        return window.halves()
+    cut = min(pauses, key=lambda frame: abs(frame - skip.start))
+    return window[:cut], window[cut:]

@@ -1,8 +1,7 @@
 """Whisper: an input is the log-mel features of up to 30 seconds of audio."""
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
-from typing import NamedTuple, TypedDict, cast
+from typing import TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +16,15 @@ from beamstar.neural.settings import Settings
 from beamstar.neural.text.pretrained import PretrainedTokenizer
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import AFTER_WORD
+from beamstar.speech.whisper.languages import LANGUAGES, code_of
+
+_MULTILINGUAL_VOCABULARY = 51_865  # The English models have one token fewer.
 
 
-class _PromptSettings(TypedDict, total=False):
-    """The keys of Whisper's generation config from which its prompt is made."""
+class _WhisperSettings(TypedDict, total=False):
+    """The keys of the generation config that only Whisper has."""
 
+    alignment_heads: list[tuple[int, int]] | None
     forced_decoder_ids: list[tuple[int, int | None]] | None
     lang_to_id: dict[str, int] | None
     language: str | None
@@ -30,25 +33,22 @@ class _PromptSettings(TypedDict, total=False):
     task_to_id: dict[str, int] | None
 
 
-class Listening(NamedTuple):
-    """Audio that the encoder has read, and what the decoder's first step says of it."""
-
-    start: PrefixNode
-    language: str | None
-    no_speech: float  # The probability that it holds no speech.
-
-
 class WhisperScorer(FeatureScorer):
     """The prompt names the language and the task, and asks for no timestamps.
 
-    For other prompts, `listen` to the audio and search from what `prompt` gives.
+    For other prompts, search from what `prompt` gives.
+
+    Attributes:
+        languages: The token of each language's code. It is empty for an English model.
+        language: The language that the model is set to, if any.
+        task: The task that it is set to.
+        alignment_heads: The layers and heads whose attention follows the audio.
     """
 
     also_honoured = (
-        *_PromptSettings.__annotations__,
+        *_WhisperSettings.__annotations__,
         "is_multilingual",
-        # These matter only with timestamps or long audio:
-        *("alignment_heads", "max_initial_timestamp_index", "prev_sot_token_id"),
+        *("max_initial_timestamp_index", "prev_sot_token_id"),  # These are for timestamps.
     )
 
     def __init__(
@@ -59,15 +59,30 @@ class WhisperScorer(FeatureScorer):
         settings: Settings,
     ) -> None:
         super().__init__(info, tokenizer, engine, settings)
-        config = cast(_PromptSettings, info.generation_config)
+        config = cast(_WhisperSettings, info.generation_config)
         frames = 2 * (info.whole_number("max_source_positions") or 0)
         self.feature_shape = (info.whole_number("num_mel_bins") or 0, frames)
-        self._languages = config.get("lang_to_id") or {}
-        self._no_timestamps = config.get("no_timestamps_token_id")
-        self.first_timestamp_id = (self._no_timestamps or self.vocab_size) + 1
-        self.has_timestamps = self.first_timestamp_id + frames // 2 <= self.vocab_size
-        self._prompt = self._prompt_for(
-            config, settings.language or config.get("language"), settings.task or config.get("task")
+        # Many fine-tunes come with no generation config, but their tokenizer has the same names.
+        special = self._speller.special_tokens if tokenizer else {}
+        names = {name.strip("<|>"): token for name, token in special.items()}
+        listed = {code_of(name): token for name, token in (config.get("lang_to_id") or {}).items()}
+        named = LANGUAGES & names.keys() if self.vocab_size >= _MULTILINGUAL_VOCABULARY else ()
+        self.languages = listed or {code: names[code] for code in sorted(named)}
+        self._tasks = config.get("task_to_id") or names
+        self._no_timestamps = config.get("no_timestamps_token_id") or names.get("notimestamps")
+        layers, heads = (
+            info.whole_number(f"decoder_{n}") or 0 for n in ("layers", "attention_heads")
+        )
+        every = [(layer, head) for layer in range(layers) for head in range(heads)]
+        stated = [head for head in map(tuple, config.get("alignment_heads") or ()) if head in every]
+        self.alignment_heads = cast(list[tuple[int, int]], stated) or every[layers // 2 * heads :]
+        language = settings.language or config.get("language")
+        self._prompt = self._prompt_for(config, language, settings.task or config.get("task"))
+        forced = next((c for c, token in self.languages.items() if token in self._prompt), None)
+        # The config.json of OpenAI's models forces English, and fine-tunes inherit that.
+        self.language = None if forced == "en" and not (language or listed) else forced
+        self.task = (
+            "translate" if self._tasks.get("translate", -1) in self._prompt else "transcribe"
         )
 
     def preceding_text(self, input: object) -> str:
@@ -75,93 +90,101 @@ class WhisperScorer(FeatureScorer):
 
     def language_code(self, language: str) -> str:
         """The code of a language that the model knows, from its code or its name."""
-        if self._languages:
-            return self._code_of(self._language_id(language))
-        if language.lower() not in ("en", "english"):
+        if (code := code_of(language)) in (self.languages or ["en"]):
+            return code
+        if not self.languages:
             raise BeamstarError(f"this Whisper model knows only English, not {language!r}")
-        return "en"
-
-    def listen(self, features: NDArray[np.float32], language: str | None = None) -> Listening:
-        """Run the encoder. The language is the one given, or the model's setting, or detected."""
-        start = chain(SharedInput(self._features(features), 1), [self._decoder_start()])
-        table, choices = self.raw_table([start]), list(self._languages.values())
-        if not choices:
-            language = "en"
-        elif language is None:
-            detected = choices[table.pick(0, choices).argmax()]
-            language = self._code_of(self._prompt[0] if self._prompt[0] in choices else detected)
-        if self._no_timestamps is None:
-            return Listening(start, language, 0.0)
-        return Listening(
-            start, language, float(np.exp(table.pick(0, [self._no_timestamps - 1])[0]))
+        raise BeamstarError(
+            f"this Whisper model does not know the language {language!r}; codes look like 'de'"
         )
 
+    def encode(self, features: Sequence[NDArray[np.float32]]) -> list[SharedInput]:
+        """Run the encoder on each input."""
+        sources = [SharedInput(self._features(each), 1) for each in features]
+        self.raw_table([chain(source, [self._decoder_start()]) for source in sources])
+        return sources
+
+    def identify(
+        self, source: SharedInput, parts: Sequence[NDArray[np.int64]]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The decoder's first step, if it attends only to one part of the encoder's output.
+
+        Returns each part's log-probabilities of `languages`, and its probability of no speech.
+        """
+        assert source.path is not None
+        starts = []
+        for positions in parts:
+            view = SharedInput(source.content, 1)  # It owns no slots, so it frees none.
+            view.path = source.path[positions]
+            starts.append(chain(view, [self._decoder_start()]))
+        table, rows = self.raw_table(starts), range(len(parts))
+        languages = np.array([table.pick(row, list(self.languages.values())) for row in rows])
+        if self._no_timestamps is None:
+            return languages, np.zeros(len(parts))
+        return languages, np.exp([table.pick(row, [self._no_timestamps - 1])[0] for row in rows])
+
     def prompt(
-        self, listening: Listening, previous: Sequence[int], timestamps: bool = False
+        self, source: SharedInput, language: str, task: str, previous: Sequence[int] = ()
     ) -> PrefixNode:
         """An input for a search. `previous` is text that the audio is taken to follow."""
-        tokens = [token for token in self._prompt if token is not None]
-        if self._languages:
-            task = [token for token in tokens if token not in self._languages.values()]
-            tokens = [self._languages[f"<|{listening.language}|>"], *task]
-        prefix, source = listening.start, listening.start.source
-        if previous and self._no_timestamps is not None:  # `<|startofprev|>`, and half the context.
-            kept = previous[1 - (self.context or 448) // 2 :]
-            prefix = chain(source, [self._no_timestamps - 2, *kept, prefix.token])
-        prefix = chain(source, tokens[: -1 if timestamps else None], prefix)
-        source.prompt_length = prefix.length
-        return prefix
+        tokens = [self._decoder_start()]
+        if self.languages:
+            tokens += [self.languages[language], self._tasks[task]]
+        if self._no_timestamps is not None:
+            tokens.append(self._no_timestamps)
+            if previous:  # `<|startofprev|>`, and up to half the context.
+                kept = previous[1 - (self.context or 448) // 2 :]
+                tokens = [self._no_timestamps - 2, *kept, *tokens]
+        source.prompt_length = len(tokens)
+        return chain(source, tokens)
+
+    def alignment_attention(self, prefix: PrefixNode) -> list[NDArray[np.float32]]:
+        """For each alignment head, the weights [tokens, positions] of a prefix that is new."""
+        with self.engine.lock:
+            return self.engine.cross_attention(prefix, self.alignment_heads)
+
+    def token_log_probs(self, read: PrefixNode, tokens: Sequence[int], start: int) -> list[float]:
+        """The model's own score for each of `tokens`, which `read` holds after `start` others."""
+        prefixes = [read]
+        while prefixes[-1].length > start and (parent := prefixes[-1].parent):
+            prefixes.append(parent)
+        table = self.raw_table(prefixes[::-1][: len(tokens)])
+        return [float(table.pick(row, [token])[0]) for row, token in enumerate(tokens)]
 
     def raw_table(self, prefixes: Sequence[PrefixNode]) -> Table:
         """The model's own scores, with no token suppressed."""
         return self.engine.run(prefixes)
 
-    def _code_of(self, token: int | None) -> str:
-        return next(name for name, id in self._languages.items() if id == token).strip("<|>")
-
     def _split(self, batch: Mapping[str, object]) -> list[NDArray[np.generic]]:
         return split_batch(batch, "input_features", 2, masked=False)  # It reads its padding.
 
     def _prompt_for(
-        self, config: _PromptSettings, language: str | None, task: str | None
+        self, config: _WhisperSettings, language: str | None, task: str | None
     ) -> list[int | None]:
         """`generate`'s prompt after the start token. None is the language, to be detected."""
-        tasks = config.get("task_to_id") or {}
         prompt: list[int | None]
         if language or task:
-            if not self._languages or not tasks:
+            if not self.languages or (task or "transcribe") not in self._tasks:
                 raise BeamstarError(
                     "this Whisper model's generation config names no languages, as one that knows "
                     "only English does not: set no language or task"
                 )
             prompt = [
-                self._language_id(language) if language else None,
-                tasks[task or "transcribe"],
+                self.languages[self.language_code(language)] if language else None,
+                self._tasks[task or "transcribe"],
             ]
         else:
-            older = cast(_PromptSettings, self.info.config).get("forced_decoder_ids")
+            older = cast(_WhisperSettings, self.info.config).get("forced_decoder_ids")
             forced = config.get("forced_decoder_ids") or older or []
             if [place for place, _ in forced] != list(range(1, len(forced) + 1)):
                 raise BeamstarError(f"forced_decoder_ids must fill places 1, 2, ..., not {forced}")
             first, *rest = [token for _, token in forced] or [None]
-            prompt = [first] if first is not None or self._languages else []
+            prompt = [first] if first is not None or config.get("lang_to_id") else []
             prompt += [token for token in rest if token is not None]
         no_timestamps = config.get("no_timestamps_token_id")
         if no_timestamps is not None and prompt[-1:] != [no_timestamps]:
             prompt.append(no_timestamps)
         return prompt
-
-    def _language_id(self, language: str) -> int:
-        code = language.lower().strip("<|>")
-        if f"<|{code}|>" not in self._languages and find_spec("transformers"):  # It may be a name.
-            from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
-
-            code = TO_LANGUAGE_CODE.get(code, code)
-        if f"<|{code}|>" not in self._languages:
-            raise BeamstarError(
-                f"this Whisper model does not know the language {language!r}; codes look like 'de'"
-            )
-        return self._languages[f"<|{code}|>"]
 
     def _features(self, input: object) -> NDArray[np.float32]:
         if isinstance(input, Mapping) and len(rows := self._split(input)) == 1:
@@ -184,5 +207,5 @@ class WhisperScorer(FeatureScorer):
         return chain(source, prompt, start)
 
     def _detect_language(self, start: PrefixNode) -> int:
-        choices = list(self._languages.values())
+        choices = list(self.languages.values())
         return choices[self.raw_table([start]).pick(0, choices).argmax()]

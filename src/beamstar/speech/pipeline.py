@@ -1,0 +1,129 @@
+"""One recording from start to end: blocks of samples, windows, timed words, segments."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from beamstar._support.progress import Advance, Progress, no_progress
+from beamstar.errors import BeamstarError, BeamstarWarning
+from beamstar.speech.audio import SAMPLE_RATE, Audio, AudioCutShort, blocks_of, seconds_of
+from beamstar.speech.options import TranscribeOptions
+from beamstar.speech.recognizer import Recognition, Recognizer
+from beamstar.speech.segments import segments_of
+from beamstar.speech.transcript import Segment, Transcript, WindowSearch
+from beamstar.speech.windows import FRAME_SECONDS, Window, WindowCutter
+
+_NOTED_SECONDS = 3  # So much speech with no word is worth a note; less is often a cough or a laugh.
+
+
+class TranscriptCutShort(BeamstarError):
+    """An audio file is damaged, or ends before it should.
+
+    Attributes:
+        transcript: What could be read of it.
+    """
+
+    transcript: Transcript
+
+
+class Transcription:
+    """Iterate over it for the segments of a recording, a list at a time, as they are found.
+
+    An empty list says that live audio has paused, and that no segment is being held back.
+    """
+
+    def __init__(
+        self,
+        audio: Audio,
+        recognizer: Recognizer,
+        options: TranscribeOptions,
+        progress: Progress = no_progress,
+    ) -> None:
+        self._audio, self._recognizer, self._options = audio, recognizer, options
+        self._progress = progress
+        self._segments: list[Segment] = []
+        self._searches: list[WindowSearch] = []
+        self._previous: Recognition | None = None
+        self._samples = self._reported = 0
+
+    @property
+    def transcript(self) -> Transcript:
+        """What has been found so far."""
+        return Transcript.of(
+            list(self._segments), self._samples / SAMPLE_RATE, list(self._searches)
+        )
+
+    def run(self) -> Transcript:
+        for _ in self:
+            pass
+        return self.transcript
+
+    def __iter__(self) -> Iterator[list[Segment]]:
+        total = seconds_of(self._audio)
+        with self._progress("Transcribing", total and math.ceil(total)) as advance:  # type: ignore[arg-type]
+            try:
+                for batch in self._batches(advance):
+                    if not batch:
+                        yield []
+                    elif segments := self._recognize(batch):
+                        yield segments
+            except AudioCutShort as damage:
+                error = TranscriptCutShort(str(damage))
+                error.transcript = self.transcript
+                raise error from None
+
+    def _batches(self, advance: Advance) -> Iterator[list[Window]]:
+        """The first batches are small, so that the first results come soon."""
+        cutter, size = WindowCutter(self._recognizer.window_seconds), 1
+        windows, damage = list[Window](), None
+
+        def take(least: int) -> Iterator[list[Window]]:
+            nonlocal size
+            while len(windows) >= min(least, size):
+                batch, windows[:size] = windows[:size], []
+                yield batch
+                size = min(4 * size, self._recognizer.batch_size)
+                report(batch[-1].span[1])
+
+        def report(seconds: float) -> None:
+            advance(max(0, math.ceil(seconds) - self._reported))
+            self._reported = max(self._reported, math.ceil(seconds))
+
+        try:
+            for block in blocks_of(self._audio, self._options.track, self._options.language):
+                self._samples += len(block)
+                windows += cutter.add(block) if len(block) else cutter.flush()
+                yield from take(self._recognizer.batch_size if len(block) else 1)
+                yield from () if len(block) else [[]]
+        except AudioCutShort as error:
+            damage = error
+        windows += cutter.finish()
+        yield from take(1)
+        report(self._samples / SAMPLE_RATE)
+        if damage:
+            raise damage
+
+    def _recognize(self, windows: Sequence[Window]) -> list[Segment]:
+        segments = []
+        for found in self._recognizer.recognize(windows, self._previous):
+            window, words = found.window, []
+            end = self._previous_end(segments)
+            for word in map(window.place, found.words):
+                start = max(word.start, end)
+                words.append(replace(word, start=start, end=(end := max(word.end, start))))
+            if found.result:
+                self._searches.append(WindowSearch(*window.span, found.result))
+            if words:
+                self._previous = found
+            elif window.is_speech.sum() * FRAME_SECONDS >= _NOTED_SECONDS:
+                message = (
+                    "there seems to be speech from {:.1f} to {:.1f} s, but the model wrote none"
+                )
+                warnings.warn(message.format(*window.span), BeamstarWarning, stacklevel=2)
+            segments += segments_of(words, found.language)
+        self._segments += segments
+        return segments
+
+    def _previous_end(self, segments: list[Segment]) -> float:
+        return (segments or self._segments)[-1].end if segments or self._segments else 0.0

@@ -1,0 +1,33 @@
+"""Whisper with the user's boosts and language model."""
+
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.text import MARKERS
+from beamstar.search.scorer import Scorer
+from beamstar.speech.options import WHISPER_DEFAULTS, TranscribeOptions
+from beamstar.speech.whisper.scorer import WhisperScorer
+from beamstar.steering.boost import boost
+from beamstar.steering.fuse import Fusion
+from beamstar.steering.word_scorer import WordScorer
+
+_WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
+# The default weight of a boost falls as this power of a list's length, from that length on.
+_LONG_LIST, _LONG_LIST_POWER = 100, 0.18
+
+
+def steered(model: WhisperScorer, lm: NgramModel | None, options: TranscribeOptions) -> Scorer:
+    """The model itself, if there is nothing to steer it by."""
+    scorer: Scorer = model
+    weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
+    if lm is not None and weight:
+        starts = lm.word_model.likely_word_starts
+        words = WordScorer(lm, model, _rarest(lm), _WORD_BONUS, starts)
+        scorer = Fusion([(model, 1), (words, weight)])
+    if phrases := options.boost_weights(1):
+        share = min(1, _LONG_LIST / len(phrases)) ** _LONG_LIST_POWER
+        scorer = boost(scorer, options.boost_weights(share * WHISPER_DEFAULTS.boost_weight))
+    return scorer
+
+
+def _rarest(lm: NgramModel) -> float:
+    """The score for an unknown word: that of a rare one. A small model lacks many common words."""
+    return float(lm.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
