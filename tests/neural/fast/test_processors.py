@@ -59,3 +59,27 @@ def test_the_kernels_for_older_processors(cpu, features):
 def test_int8_compiles_to_the_instructions_of_newer_ones(cpu, features, instruction, register):
     assembly = python("-c", ASSEMBLY, cpu=cpu, features=features).splitlines()
     assert any(instruction in line and register in line for line in assembly)
+
+
+ARM_ASSEMBLY = """
+from llvmlite import binding, ir
+from beamstar.neural.fast.kernels import int8, microkernel
+
+binding.initialize_all_targets(), binding.initialize_all_asmprinters()
+arm = "aarch64-unknown-linux-gnu"
+assert [int8.has_sdot(arm, cpu, "") for cpu in ("cortex-a72", "apple-m1")] == [False, True]
+int8.HAS_SDOT = True
+floats, long = ir.FloatType().as_pointer(), ir.IntType(64)
+kind = ir.FunctionType(ir.VoidType(), [floats, floats, long, long, floats, long, floats])
+function = ir.Function(ir.Module(), kind, "tile")
+builder = ir.IRBuilder(function.append_basic_block())
+microkernel._emit_tile(builder, microkernel.INT8, 12, *function.args)
+builder.ret_void()
+machine = binding.Target.from_triple(arm).create_target_machine("neoverse-n1")
+print(machine.emit_assembly(binding.parse_assembly(str(function.module))))
+"""
+
+
+def test_int8_compiles_to_arms_dot_products():
+    """`scripts/test-arm` runs them."""
+    assert python("-c", ARM_ASSEMBLY, cpu="x86-64", features="").count("sdot") == 8 * 12 * 2

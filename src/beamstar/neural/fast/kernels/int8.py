@@ -13,12 +13,15 @@ widening that sum costs as much again. So it is widened only after every 16 prod
 The first term is staged with the activations. The result is exact if it fits in 16 bits, and by
 Cauchy and Schwarz it does: the scales keep the length of each such group of 16 activations within
 160, and of 16 weights within 204. Every processor uses these scales, and gets the same sums.
+
+Arm's `sdot` adds four products as VNNI does, but of two signed bytes. There a weight is plain `w`.
 """
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 from beamstar._support.jit import lean
 from beamstar.neural.fast.kernels.simd import (
@@ -28,6 +31,7 @@ from beamstar.neural.fast.kernels.simd import (
     FLOATS,
     INT,
     INTS,
+    IS_ARM,
     LANES,
     VECTOR,
     FloatPointer,
@@ -62,6 +66,25 @@ UNROLL_WORDS = UNROLL + 1
 # much as the range of a byte does.
 _ACTIVATION_LENGTH, _WEIGHT_LENGTH = 160, 204
 
+_DOT_PRODUCT = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %x = sext <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
+
+
+def has_sdot(triple: str, cpu: str, features: str) -> bool:
+    """Whether LLVM uses Arm's dot products on a processor. It knows that mostly by the name."""
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
+    return "sdot" in machine.emit_assembly(binding.parse_assembly(_DOT_PRODUCT))
+
+
+HAS_SDOT = IS_ARM and has_sdot(*cpu_target.target_context.codegen().magic_tuple())
 HAS_VNNI = "+avx512vnni" in FEATURES or (LANES == 8 and "+avxvnni" in FEATURES)
 _SUMS_IN_16_BITS = "+avx2" in FEATURES and not HAS_VNNI
 _BYTES, _SHORTS = ir.VectorType(BYTE, 4 * LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
@@ -90,7 +113,7 @@ class Sums:
 
     def start_iteration(self, first_term: ir.Value, *places: int) -> None:
         builder = self._builder
-        for cell in (self._cells[place] for place in places):
+        for cell in (self._cells[place] for place in places if not HAS_SDOT):
             if _SUMS_IN_16_BITS:
                 builder.store(builder.bitcast(first_term, _SHORTS), cell)
             else:
@@ -103,6 +126,9 @@ class Sums:
         if HAS_VNNI:
             operands = builder.bitcast(weights, INTS), builder.bitcast(inputs, INTS)
             sums = call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INTS, sums, *operands)
+        elif HAS_SDOT:
+            operands = builder.bitcast(weights, _BYTES), builder.bitcast(inputs, _BYTES)
+            sums = call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", INTS, sums, *operands)
         elif _SUMS_IN_16_BITS:
             operands = builder.bitcast(weights, _BYTES), builder.bitcast(inputs, _BYTES)
             sums = builder.add(sums, call(builder, _PAIRS, _SHORTS, *operands))
@@ -223,7 +249,7 @@ def quantize_weights(row: FloatPointer, width: int) -> float:
     scale = _scale(row, size, _WEIGHT_LENGTH, False)
     inverse = 1 / max(scale, 1e-30)
     for at in range(0, size, LANES):
-        store_bytes(row, at, rint(load(row, at) * inverse) + 128)
+        store_bytes(row, at, rint(load(row, at) * inverse) + (0 if HAS_SDOT else 128))
     return scale / growth
 
 
