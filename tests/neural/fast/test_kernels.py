@@ -157,8 +157,9 @@ def test_activations_equal_their_formulas(activation, function):
     ("head_dim", "window", "cap", "reach"),
     [(16, 0, 0, 0), (64, 0, 0, 5), (112, 70, 0, 0), (256, 3, 2.0, 0)],
 )
-def test_attention_equals_numpys(head_dim, window, cap, reach):
-    random, n_heads, n_kv_heads, capacity = np.random.default_rng(0), 6, 2, 301
+@pytest.mark.parametrize(("n_heads", "n_kv_heads"), [(2, 2), (4, 2), (6, 2), (29, 1)])
+def test_attention_equals_numpys(n_heads, n_kv_heads, head_dim, window, cap, reach):
+    random, capacity = np.random.default_rng(0), 301
     paths = [random.permutation(capacity)[:n].astype(np.int32) for n in [*range(1, 19), 256, 300]]
     trunk = random.permutation(capacity).astype(np.int32)
     paths += [trunk[:n] for n in range(1, 60)]  # a prompt
@@ -176,13 +177,14 @@ def test_attention_equals_numpys(head_dim, window, cap, reach):
         rows = len(paths), queries, n_heads * head_dim, *lay_out(paths)
         run(
             Attend(*rows, cache, capacity, *sizes, scale, window, cap, *padded(bias), out),
-            scratch_words(capacity),
+            scratch_words(capacity, head_dim),
         )
         return out
 
     found = attend(queries, paths)
     for row, path in enumerate(paths):
-        keys, values = cache[:, np.arange(n_heads) // 3][:, :, path[-window:]].astype(float)
+        kv_heads = np.arange(n_heads) * n_kv_heads // n_heads
+        keys, values = cache[:, :, path[-window:]][:, kv_heads].astype(float)
         scores = np.einsum("hd,hkd->hk", queries[row], keys) * scale
         scores = cap * np.tanh(scores / cap) if cap else scores
         if reach:

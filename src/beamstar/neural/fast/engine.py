@@ -132,8 +132,9 @@ class FastEngine:
             self._sources.fill(encoded, np.concatenate([unread[source] for source in sources]))
 
     def _decode(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> Scores:
+        most = self.prompts.capacity + (self.slots.size - len(self.prompts)) * 3 // 2
         for cache in self._decoder.caches:
-            cache.reserve(self.slots.size)
+            cache.reserve(self.slots.size, max(most, self.slots.size))
         nodes, paths = list(plan.paths), list(plan.paths.values())
         wanted, order = _rows_of(prefixes, nodes)
         long = _long_rows(nodes, self._short_length) if self._short_length else None

@@ -4,6 +4,7 @@ Activations are [tokens, width]: no batch axis and no padding. The methods of `P
 forward pass, but each only appends operations, once, when the model is loaded.
 """
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -58,12 +59,15 @@ class KVCache:
         """A copy of one head's keys, [slots, head_dim]."""
         return self._array[0, head, slots]
 
-    def reserve(self, slots: int) -> None:
-        """Ctrl-C at any point loses no keys, which other searches may still need."""
+    def reserve(self, slots: int, most: int = sys.maxsize) -> None:
+        """Hold `slots`. If that takes a larger array, make it half as large again, up to `most`.
+
+        Ctrl-C at any point loses no keys, which other searches may still need.
+        """
         _, n_kv_heads, capacity, head_dim = self._array.shape
         if slots > capacity:
             # An odd size keeps the heads from landing on the same cache sets.
-            larger = aligned((2, n_kv_heads, slots * 3 // 2 | 1, head_dim), np.float32)
+            larger = aligned((2, n_kv_heads, min(slots * 3 // 2, most) | 1, head_dim), np.float32)
             larger[:, :, :capacity] = self._array
             self._array = larger
         if self.capacity.value != self._array.shape[2]:
@@ -223,7 +227,7 @@ class StackPass(Pass):
         self.need_keys(int(spans[:, 1].max()))
 
     def need_keys(self, longest: int) -> None:
-        self.graph.need_scratch(scratch_words(longest))
+        self.graph.need_scratch(scratch_words(longest, self.stack.blocks[0].attention.head_dim))
 
     def sublayer_input(self, x: Activations, norm: Norm) -> Activations:
         return x if self.stack.post_norm else self.normalize(x, norm, "normed")

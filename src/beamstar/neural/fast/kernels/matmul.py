@@ -196,17 +196,16 @@ def _epilogue(op: MatMul, sums: FloatPointer, first: int, rows: int, column: int
         if op.format == INT8:
             scale = op.scales[first + row]
             left, right = left * left_scale * scale, right * right_scale * scale
-        store(sums, row * PANEL, left + left_bias)
-        store(sums, row * PANEL + LANES, right + right_bias)
-    if op.activation != IDENTITY:
-        for at in range(0, rows * PANEL, LANES):
-            store(sums, at, _activate(load(sums, at), op.activation, op.cap))
-    for row in range(rows):
+        left, right = left + left_bias, right + right_bias
+        if op.activation != IDENTITY:
+            left = _activate(left, op.activation, op.cap)
+            right = _activate(right, op.activation, op.cap)
         out = advance(op.out, (first + row) * op.width + column)
         if column + PANEL > op.width:
-            _write_ragged(advance(sums, row * PANEL), out, op.width - column, op.mode)
+            store(sums, 0, left)
+            store(sums, LANES, right)
+            _write_ragged(sums, out, op.width - column, op.mode)
             continue
-        left, right = load(sums, row * PANEL), load(sums, row * PANEL + LANES)
         if op.mode == ADD:
             left, right = load(out, 0) + left, load(out, LANES) + right
         elif op.mode == MULTIPLY:
