@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,17 +15,54 @@ from hypothesis import strategies as st
 from beamstar import BeamstarError, BeamstarWarning, NgramModel, ctc
 from beamstar.speech.ctc import beam as beam_module
 
-pytestmark = pytest.mark.filterwarnings("ignore:the text is too small")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:the text is too small", "ignore:the labels can spell"
+)
 LINES = ["a b", "ab a", "b ab b", "a a b", "ba"]
 ALPHABETS = {  # The labels, and what each writes.
     "characters": (["<pad>", "|", "a", "b"], ["", " ", "a", "b"]),
     "blank last": (["a", "b", " "], ["a", "b", " ", ""]),
     "sentencepiece": (["▁a", "b", "▁ab", "▁", "<unk>"], [" a", "b", " ab", " ", " ⁇ ", ""]),
     "wordpiece": (["[PAD]", "a", "b", "##a", "##b"], ["", " a", " b", "a", "b"]),
+    "marks": (["", " ", "a", "-", "."], ["", " ", "a", "-", "."]),
+    "marks in subwords": (["▁a", "a-", "-a.", "b", "?"], [" a", "a-", "-a.", "b", "?", ""]),
+    "chinese": (["", "北", "京", "a", "京北"], ["", "北", "京", "a", "京北"]),
 }
 with warnings.catch_warnings(action="ignore"):
     MODELS = [None, *(NgramModel.train(LINES, 3, s) for s in ("kneser-ney", "stupid-backoff"))]
+    MODELS.append(
+        NgramModel.train(["A a-a. B a.", "A-a-b aa-a a?"], 3, "kneser-ney", lowercase=True)
+    )
+    MODELS.append(
+        NgramModel.train(["北京 北 a", "北京北a 京a a- 北"], 2, "kneser-ney", "whitespace")
+    )
+MODELS.append(NgramModel.load(Path(__file__).parents[1] / "ngram/fixtures/kenlm/odd-trie.bin"))
 BOOSTS = [{}, {"ab": 2.0, "bb": 1.0}, {"a b": 3.0, "b": 0.5, "a a b": 1.0}]
+BOOSTS += [{"a": 1.0, "a-a": 2.0}, {"北京": 2.0, "京": 4.0, "a北": 1.0}]
+UNIT = re.compile(r"[ab⁇]+|\S")
+
+
+def words_of(text, lm):
+    """The longest rows of units that the model knows; and for each, how many units have passed."""
+    passed = 0
+    for run in text.split():
+        units = UNIT.findall(run)
+        while units:
+            known = (n for n in range(len(units), 0, -1) if "".join(units[:n]) in lm.vocabulary)
+            count = next(known, 1)
+            word, units, passed = "".join(units[:count]), units[count:], passed + count
+            if word in lm.vocabulary or word not in "-.?":
+                yield word, passed
+
+
+def lm_log_prob(words, lm):
+    """To a model of prose, a word after a full stop starts another sentence."""
+    sentences = [[]]
+    for word in words:
+        if lm.tokenizer == "words" and word[0] not in "-.?" and {".", "?"} & set(sentences[-1]):
+            sentences.append([])
+        sentences[-1].append(word)
+    return sum(lm.with_tokenizer("whitespace").score(" ".join(each)) for each in sentences)
 
 
 def brute_force(log_probs, writes, lm, boost, alpha=0.5, beta=1.5):
@@ -35,18 +73,16 @@ def brute_force(log_probs, writes, lm, boost, alpha=0.5, beta=1.5):
         mass[text] += math.exp(sum(row[label] for row, label in zip(log_probs, path, strict=True)))
     scores = {}
     for text in filter(mass.get, mass):
-        score = math.log(mass[text])
+        score, units, boosted = math.log(mass[text]), UNIT.findall(text), set()
+        for phrase, weight in boost.items():
+            wanted = UNIT.findall(phrase)
+            ends = {n for n in range(len(units) + 1) if units[:n][-len(wanted) :] == wanted}
+            score, boosted = score + weight * len(ends), boosted | ends
         if lm:
-            words = lm.word_scores(text.replace("⁇", "unknown"))
-            for count, word in enumerate(words, 1):
-                is_boosted = f" {' '.join(text.split()[:count])}".endswith(
-                    tuple(f" {p}" for p in boost)
-                )
-                score += alpha * (
-                    word.log_prob - 10 * math.log(10) * (word.unknown and not is_boosted)
-                )
-            score += beta * len(text.split())
-        score += sum(w * len(re.findall(f"(?= {p} )", f" {text} ")) for p, w in boost.items())
+            words = list(words_of(text, lm))
+            unknown = sum(word not in lm.vocabulary and n not in boosted for word, n in words)
+            log_prob = lm_log_prob([word for word, _ in words], lm) - 10 * math.log(10) * unknown
+            score += alpha * log_prob + beta * len(words)
         scores[text] = score, math.log(mass[text])
     return scores
 
@@ -65,6 +101,7 @@ def problems(draw):
     seed, sharpness = draw(st.integers(0, 10**6)), draw(st.sampled_from([1.0, 4.0]))
     log_probs = random_frames(seed, frames, len(writes), sharpness)
     lm, boost = draw(st.sampled_from(MODELS)), draw(st.sampled_from(BOOSTS))
+    boost = {text: w for text, w in boost.items() if ctc.Alphabet(labels).can_spell_all([text])}
     return log_probs, labels, lm, boost, brute_force(log_probs.tolist(), writes, lm, boost)
 
 
@@ -190,10 +227,51 @@ def test_bad_input_is_refused_with_the_cause(frames, labels, cause):
         ctc.build_ctcdecoder(labels).decode(frames)
 
 
-def test_a_kenlm_binary_is_refused(tmp_path):
-    (tmp_path / "lm.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
-    with pytest.raises(BeamstarError, match="give the ARPA file"):
-        ctc.build_ctcdecoder("ab", tmp_path / "lm.bin")
+def unsure_of(path, labels, doubts):
+    """`said`, with a blank after each character, and some shares for the characters at `doubts`."""
+    frames = said("_".join(path), labels, sure=0.9999)
+    for place, shares in doubts.items():
+        frames[2 * place] = [shares.get(label, 1e-6) for label in labels]
+    return frames
+
+
+def test_a_model_keeps_marks_and_a_mark_hides_no_boost():
+    labels, text = ["", " ", *"abcdefghijklmnopqrstuvwxyz,?"], "so, a cat?"
+    doubts = {2: {",": 0.9, "": 0.1}, 7: {"u": 0.6, "a": 0.4}, 9: {"?": 0.9, "": 0.1}}
+    frames = unsure_of(text, labels, doubts)
+    assert ctc.search(frames, labels).text == "so, a cut?"
+    assert ctc.search(frames, labels, boost=["cat"]).text == text
+    for line in (text, "so a cat"):
+        assert ctc.search(frames, labels, NgramModel.train([line], 2)).text == text
+
+
+def test_a_script_without_spaces_is_boosted_and_scored():
+    labels, text = ["", *"去北背京景了"], "去北京了"
+    frames = unsure_of(text, labels, {1: {"背": 0.6, "北": 0.4}, 2: {"景": 0.6, "京": 0.4}})
+    assert ctc.search(frames, labels, boost=["北京"]).text == text
+    for line in ("去 北 京 了", "去 北京 了"):
+        assert ctc.search(frames, labels, NgramModel.train([line], 2)).text == text
+
+
+def test_a_boost_counts_in_the_plural():
+    labels = ["", " ", *"aeilmsty"]
+    frames = unsure_of("missals", labels, {4: {"i": 0.8, "a": 0.2}})
+    assert ctc.search(frames, labels, boost=["missal"]).text == "missals"
+    frames = unsure_of("allies", labels, {0: {"e": 0.8, "a": 0.2}})
+    assert ctc.search(frames, labels, boost=["ally"]).text == "allies"
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 3, 100]), st.sampled_from(MODELS[:2]))
+def test_boosts_that_are_never_finished_lose_no_text(seed, width, lm):
+    labels, frames = ["", " ", "a", "b", "c"], random_frames(seed, 25, 5, sharpness=4)
+    frames[:, 4] = -np.inf
+    boost = {f"{''.join(start)}c": 30 for start in itertools.product("ab", repeat=3)}
+    boost = dict(list(boost.items())[seed % 3 :: 3])
+    plain, boosted = (
+        ctc.search(frames, labels, lm, boost=each, beam_width=width, n_best=1).hypotheses[0]
+        for each in ({}, boost)
+    )
+    assert boosted.text == plain.text or boosted.score > plain.score
 
 
 def test_tune_finds_the_weights_that_mend_an_error():

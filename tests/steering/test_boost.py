@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import zlib
 
 import numpy as np
@@ -68,7 +69,9 @@ def expected_score(seed, tokens, weights):
         ends_word = stop < len(tokens) and not PIECES[tokens[stop]][:1].isalpha()
         for start in range(stop):
             text = "".join(PIECES[token] for token in tokens[start:stop])
-            starts_word = text.startswith(" ") or (start and PIECES[tokens[start - 1]] == "(")
+            starts_word = text.startswith(" ") or (
+                start and PIECES[tokens[start - 1]] in ("(", ",")
+            )
             if ends_word and starts_word and tokens[stop - 1] and text.lstrip() in weights:
                 costs = [-log_probs[at] for at in range(start, stop) if is_new(tokens, start, at)]
                 weight = weights[text.lstrip()]
@@ -131,6 +134,45 @@ def test_states_advance_without_being_scored():
     scorer = boost(model(), ["abc"])
     (state,) = scorer.advance(scorer.advance(scorer.start([0]), [1]), [2])
     assert scorer.log_probs([state])[0, 2] == pytest.approx(forced(scorer, 0, [1, 2, 2])[-1])
+
+
+def written(pieces, rows, phrases, weight, **options):
+    """The text that a beam finds, if `rows` gives the likely tokens after each text."""
+
+    def row_after(prefix):
+        shares = rows.get("".join(pieces[token] for token in prefix), {"": 1})
+        return np.log([shares.get(piece, 1e-30) for piece in pieces])
+
+    class Vocabulary(Subwords):
+        def encode(self, text):
+            return [pieces.index(p) if p in pieces else 0 for p in re.findall(pattern, text)]
+
+        def decode(self, tokens):
+            return "".join(pieces[token] for token in tokens)
+
+    pattern = "|".join([*map(re.escape, sorted(pieces[1:], key=len, reverse=True)), "."])
+    scorer = FunctionScorer(lambda _, prefixes: np.array(list(map(row_after, prefixes))), 0)
+    scorer.text_tokenizer = Vocabulary()
+    scorer.text_tokenizer.pieces = [piece.encode() for piece in pieces]
+    return beam_search(boost(scorer, phrases, weight), [0], alpha=0, **options)[0].text.strip()
+
+
+def test_phrases_that_are_never_finished_write_no_third_word():
+    pieces = ["", " mist", " mis", " ma", " mo", "d"]
+    rows = {"": {" mist": 0.7, " mis": 0.1, " ma": 0.1, " mo": 0.1}}
+    assert written(pieces, rows, ["misd", "mad", "mod"], 30, beam_width=2) == "mist"
+
+
+def test_a_phrase_counts_in_the_plural():
+    pieces = ["", " miss", "al", "als", "iles"]
+    rows = {"": {" miss": 1}, " miss": {"iles": 0.8, "als": 0.2}}
+    assert written(pieces, rows, ["missal"], 15) == "missals"
+
+
+def test_a_phrase_of_a_script_without_spaces_starts_after_anything():
+    pieces = ["", " 5", " 北", "北", "背", "京"]
+    rows = {"": {" 5": 1}, " 5": {"背": 0.8, "北": 0.2}, " 5北": {"京": 1}, " 5背": {"京": 1}}
+    assert written(pieces, rows, ["北京"], 15) == "5北京"
 
 
 def test_words_token_ids_and_constraints():

@@ -1,6 +1,8 @@
 """A model of words fused over subwords: each word pays, however it is joined, and as it grows."""
 
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +30,10 @@ PIECES = [
     "’s",
     "—",
     "\udc80",
+    "北",
+    "京",
+    "京人",
+    "去",
 ]
 LINES = ["the cat", "the cats", "well-known cat's", "the the"]
 WORDS = NgramModel.train(LINES, 3)
@@ -72,6 +78,21 @@ def score(model, text):
 )
 def test_the_payments_add_up_to_the_words(pieces, words):
     assert sum(payments(WORDS, pieces.split("|"))) == pytest.approx(score(WORDS, words), abs=1e-4)
+
+
+@pytest.mark.parametrize("lines", [["去 北 京 人"], ["去 北京 the", "北京人 去 北"]])
+@given(pieces=st.lists(st.sampled_from(["北", "京", "京人", "去", "the", " the"])))
+def test_a_script_without_spaces_pays_for_the_longest_known_words(lines, pieces):
+    words = NgramModel.train(lines, 3)
+    known = sorted((word for word in words.vocabulary[3:] if word != "the"), key=len, reverse=True)
+    text = " ".join(re.findall("|".join([*known, r"[a-z]+|\S"]), "".join(pieces)))
+    assert sum(payments(words, pieces)) == pytest.approx(score(words, text), rel=1e-5)
+
+
+def test_a_kenlm_binary_serves_too():
+    words = NgramModel.load(Path(__file__).parents[1] / "ngram/fixtures/kenlm/probing.bin")
+    paid = sum(payments(words, [" c", ".", " c", "zz", " c"]))
+    assert paid == pytest.approx(score(words, "c czz c"), rel=1e-5)
 
 
 def test_a_bonus_lifts_each_word_up_to_0():

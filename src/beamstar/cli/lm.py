@@ -296,7 +296,7 @@ def info(
 ) -> None:
     """Check a model and describe it."""
     model = _open(name, verify=True)
-    unknown_log_prob = float(model.trie.log_prob[0])
+    unknown_log_prob = float(model.word_tables.trie.log_prob[0])
     if as_json:
         facts = {name: getattr(model, name) for name in _FACTS}
         output.print_json(facts | {"unknown_log_prob": unknown_log_prob})

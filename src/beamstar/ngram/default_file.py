@@ -53,12 +53,12 @@ def open_cached(source: Path, folder: Path) -> store.Contents:
     """
     path = folder / f"en-us-{source.stat().st_size}-v{store.VERSION}.lm"
     with suppress(BeamstarError):
-        return dispatch.read_model(path, True, no_progress)
+        return dispatch.read_model(path, True, no_progress)[0]
     if os.path.exists(path):
         _log.info("The cached English model is damaged; making it again (a few seconds).")
     else:
         _log.info("Preparing the English model in %s (once; a few seconds).", folder)
-    model = dispatch.read_model(source, None, no_progress)
+    model = dispatch.read_model(source, None, no_progress)[0]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with write_atomically(path) as stream:

@@ -17,6 +17,7 @@ from beamstar._support.progress import Progress, no_progress
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
 from beamstar.io.writing import write_atomically
+from beamstar.ngram.arrays import Ints
 from beamstar.ngram.default_file import default_contents
 from beamstar.ngram.formats import dispatch, store
 from beamstar.ngram.formats.mapping import mapping_of
@@ -31,8 +32,10 @@ from beamstar.search.scorer import Scorer
 from beamstar.search.table import Table
 
 if TYPE_CHECKING:
+    from beamstar.ngram.formats.kenlm import KenlmBinary
     from beamstar.ngram.query.batches import BatchScorer
     from beamstar.ngram.query.word_model import NgramWordModel
+    from beamstar.ngram.query.word_tables import WordTables
 
 _FEW_WORDS = 2000  # Up to here, scoring every word is as quick as finding the likely ones.
 
@@ -80,10 +83,12 @@ class NgramModel(Scorer):
     total_count: int | None
     """The number of tokens that the model was trained on, if its file says."""
 
-    def __init__(self, contents: store.Contents) -> None:
+    def __init__(self, contents: store.Contents, binary: "KenlmBinary | None" = None) -> None:
+        """With a KenLM `binary`, `contents` holds only its unigrams."""
         traits, table, trie = self._contents = contents
-        self._mapped_file = mapping_of(trie.word)
-        self.order = len(trie.level_start) - 1
+        self.binary = binary
+        self._mapped_file = mapping_of(binary.tables.data if binary else trie.word)
+        self.order = len(self.ngram_counts)
         self.vocabulary = Vocabulary(table)
         self.smoothing, self.tokenizer = traits.smoothing, traits.tokenizer
         self.casing, self.knows_punctuation = traits.casing, traits.knows_punctuation
@@ -91,7 +96,7 @@ class NgramModel(Scorer):
         is_stupid = self.smoothing == "stupid-backoff"
         self.factor = round(math.exp(trie.log_factor), 12) if is_stupid else None
         self.text_tokenizer = NgramTokenizer(traits, self.vocabulary)
-        self._next_word = NextWord(trie)
+        self._next_word = binary or NextWord(trie)
 
     @classmethod
     @checks_names
@@ -162,15 +167,15 @@ class NgramModel(Scorer):
         """Open a model.
 
         Args:
-            path: A file in our format, ARPA or Sphinx's, plain or compressed; or a folder of
-                Web 1T counts.
-            verify: Whether to check a file of ours against its checksum; None means up to 1 GiB.
+            path: A file in our format, ARPA, KenLM's or Sphinx's, plain or compressed; or a folder
+                of Web 1T counts.
+            verify: Whether to check a whole file of ours or of KenLM's; None means up to 1 GiB.
             progress: Opens a progress bar for each stage.
         """
         check_flag("verify", verify)
         if os.path.isdir(path):
             return cls.from_web1t(path, progress=progress)
-        return cls(dispatch.read_model(path, verify, progress))
+        return cls(*dispatch.read_model(path, verify, progress))
 
     @classmethod
     @checks_names
@@ -226,10 +231,10 @@ class NgramModel(Scorer):
     def with_tokenizer(self, tokenizer: TokenizerName) -> Self:
         """The same n-grams, for text that is split and looked up another way."""
         check_choice("tokenizer", tokenizer, TOKENIZERS)
-        traits = self.contents.traits
+        traits = self._contents.traits
         if tokenizer != traits.tokenizer:
             traits = replace(traits, tokenizer=tokenizer, folds=tokenizer == "words")
-        return type(self)(self.contents._replace(traits=traits))
+        return type(self)(self._contents._replace(traits=traits), self.binary)
 
     def check_unchanged(self) -> None:
         """Raise if the model reads a file that has since been overwritten.
@@ -244,7 +249,20 @@ class NgramModel(Scorer):
     def contents(self) -> store.Contents:
         """The model's arrays and traits, for kernels."""
         self.check_unchanged()
+        if self.binary:
+            raise BeamstarError(
+                f"{self.binary.name}: a KenLM binary can score text, but this needs the list of "
+                "its n-grams; give the ARPA file that it was built from"
+            )
         return self._contents
+
+    @property
+    def word_tables(self) -> "WordTables":
+        """The n-grams, for kernels that score one word at a time."""
+        from beamstar.ngram.query.word_tables import WordTables, no_binary
+
+        self.check_unchanged()
+        return WordTables(self._contents.trie, self.binary.tables if self.binary else no_binary())
 
     @property
     def trie(self) -> Trie:
@@ -254,7 +272,8 @@ class NgramModel(Scorer):
     @property
     def ngram_counts(self) -> list[int]:
         """The number of unigrams, of bigrams, and so on."""
-        return np.diff(self.trie.level_start).tolist()
+        counts = self.binary.counts if self.binary else np.diff(self._contents.trie.level_start)
+        return list(map(int, counts))
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens of `text`, as they are spelled there."""
@@ -311,30 +330,34 @@ class NgramModel(Scorer):
     def word_model(self) -> "NgramWordModel":
         from beamstar.ngram.query.word_model import NgramWordModel
 
-        return NgramWordModel(self, lambda: self.contents)
+        return NgramWordModel(self, self._contents, lambda: self.word_tables)
 
     @cached_property
     def _batch_scorer(self) -> "BatchScorer":
         from beamstar.ngram.query.batches import BatchScorer
 
-        return BatchScorer(self.contents, self.text_tokenizer.lookup)
+        return BatchScorer(self._contents, self.text_tokenizer.lookup, self._score_ids)
 
     def _score_sentences(self, sentences: list[str]) -> ScoredBatch:
         self.check_unchanged()
-        scores = self._batch_scorer(sentences)
-        self.check_unchanged()
-        return scores
+        return self._batch_scorer(sentences)
 
     def _score_sentence(self, text: str) -> ScoredBatch:
+        self.check_unchanged()
+        ids = np.array([START, *self.text_tokenizer.encode(text), END])
+        return self._score_ids(ids, np.array([0, len(ids)]))
+
+    def _score_ids(self, ids: Ints, starts: Ints) -> ScoredBatch:
         from beamstar.ngram.query.scoring import score_ids
 
-        trie, ids = self.trie, np.array([START, *self.text_tokenizer.encode(text), END])
-        scores = score_ids(trie, ids, np.array([0, len(ids)]))
+        score = self.binary.score_ids if self.binary else partial(score_ids, self.trie)
+        scores = score(ids, starts)
         self.check_unchanged()
         return scores
 
     def _next_word_scores(self, histories: Sequence[History]) -> NDArray[np.float64]:
-        rows = np.empty((len(histories), int(self.trie.level_start[1])))
+        self.check_unchanged()
+        rows = np.empty((len(histories), len(self.vocabulary)))
         for history, row in zip(histories, rows, strict=True):
             self._next_word.fill(history, row)
         self.check_unchanged()
@@ -356,7 +379,7 @@ class NgramModel(Scorer):
 
     def table(self, states: Sequence[History], tokens_left: Sequence[int]) -> Table:
         is_overridden = type(self).log_probs is not NgramModel.log_probs
-        if len(self.vocabulary) <= _FEW_WORDS or is_overridden:
+        if len(self.vocabulary) <= _FEW_WORDS or is_overridden or self.binary:
             return super().table(states, tokens_left)
         from beamstar.ngram.query.likely_words import LikelyWords
 
@@ -374,8 +397,10 @@ class NgramModel(Scorer):
     def _history(self, words: tuple[int, ...]) -> History:
         return words[max(0, len(words) - self.order + 1) :]
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "NgramModel"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[..., "NgramModel"], tuple[object, ...]]:
         """Another process gets the bytes of the model's file."""
+        if self.binary:
+            return _from_kenlm, (self.word_tables.binary.data.tobytes(), self.tokenizer)
         stream = io.BytesIO()
         store.write(stream, store.as_streamed(self.contents))
         return _from_bytes, (stream.getvalue(),)
@@ -383,10 +408,17 @@ class NgramModel(Scorer):
     def __repr__(self) -> str:
         return (
             f"<NgramModel: order {self.order}, {self.smoothing}, {len(self.vocabulary):,} words, "
-            f"{len(self._contents.trie.word):,} n-grams>"
+            f"{sum(self.ngram_counts):,} n-grams>"
         )
 
 
 def _from_bytes(data: bytes) -> NgramModel:
     """Every pickled model names this function, so it stays here."""
     return NgramModel(store.read(memoryview(data), "the model"))
+
+
+def _from_kenlm(data: bytes, tokenizer: TokenizerName) -> NgramModel:
+    """Every pickled KenLM binary names this function."""
+    from beamstar.ngram.formats.kenlm import read_kenlm
+
+    return NgramModel(*read_kenlm(memoryview(data), "the model", None)).with_tokenizer(tokenizer)

@@ -44,6 +44,8 @@ class RowHints:
     """Where the prefix ends with a required word, the tokens that do not extend that word."""
     gain_without_end: float | None = None
     """Where the model renormalises, what the other scores gain if the end tokens are forbidden."""
+    unboosted_best: tuple[int, float] | None = None
+    """Under `boost`, the model's own best token, and its score less all partial-match bonuses."""
 
 
 class BadScore(BeamstarError):

@@ -35,6 +35,7 @@ from beamstar.steering.phrases import (
     DEFAULT_WEIGHT,
     MAX_WEIGHT,
     casings_of,
+    plurals_of,
     warn_of_unspellable,
     weights_of,
 )
@@ -57,8 +58,9 @@ def boost(
 ) -> Scorer:
     """A Scorer that favours some phrases, such as names and terms, but does not insist on them.
 
-    A phrase counts only whole, and as whole words. One in lower case also counts with capitals. A
-    phrase that the model cannot spell is named in a warning, and left out.
+    A phrase counts only whole, and as whole words. It also counts in the plural, and with
+    capitals if it is in lower case. A phrase that the model cannot spell is named in a warning, and
+    left out.
 
     Args:
         scorer: Any Scorer.
@@ -147,10 +149,9 @@ class Boosted(Wrapper):
         self._speller, self._ids = Speller(inner), ids
         self._forms: dict[str, float] = {}
         for text, weight in texts.items():
-            for form in casings_of(text):
+            for form in (*(casings := casings_of(text)), *plurals_of(casings)):
                 self._forms[form] = max(weight, self._forms.get(form, 0))
-        self._spellings = {AFTER_WORD: self._spell(AFTER_WORD)}
-        spelled = self._spellings[AFTER_WORD]
+        self._spaced = spelled = self._spell(list(self._forms), AFTER_WORD)
         warn_of_unspellable([t for t in texts if spelled.keys().isdisjoint(casings_of(t))])
         self._tries: dict[str, _PhraseNode] = {}
         self._starts_after: dict[int, _PhraseNode] = {}
@@ -171,8 +172,12 @@ class Boosted(Wrapper):
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
         table = _on_host(self.inner.table([state[0] for state in states], room))
         table.shift = table.shift.copy()
-        for row, (_, gains) in enumerate(states):
+        unboosted = [table.top(row, np.zeros(1), 1) for row in range(len(states))]
+        for row, ((_, gains), best) in enumerate(zip(states, unboosted, strict=True)):
             self._boost_row(table, row, gains, is_last=room[row] == 1)
+            for token, log_prob in zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True):
+                confirmed = self._confirmed_after(gains, token) - gains.applied
+                table.hints[row].unboosted_best = token, log_prob + confirmed
         return table
 
     def _boost_row(self, table: Table, row: int, gains: _Gains, is_last: bool) -> None:
@@ -243,30 +248,30 @@ class Boosted(Wrapper):
         if not self._forms or not (piece := self.text_tokenizer.pieces[token]):
             return gains.starts
         if token not in self._starts_after:
-            context = self.text_tokenizer.boundary(piece.decode(errors="replace"))
-            is_joined = piece.endswith((b"-", b"/"))  # As in "anti-Gadarene".
-            after = AFTER_WORD if context == AFTER_WORD and not is_joined else _NO_SPACE
+            after = AFTER_WORD if is_letter(piece.decode(errors="replace")[-1]) else _NO_SPACE
             self._starts_after[token] = self._trie(after)
         return self._starts_after[token]
 
     def _trie(self, context: str) -> _PhraseNode:
-        """Where a word needs no space, the model may still write one."""
+        """A phrase starts where a unit does (see `word_ends.py`), with or without a space."""
         context = context if context in (START, AFTER_WORD) else _NO_SPACE
         if context not in self._tries:
-            if context not in self._spellings:
-                self._spellings[context] = self._spell(context)
+            if context == AFTER_WORD:
+                apart = [form for form in self._forms if not is_letter(form[0])]
+                unspaced = self._spell(apart, _NO_SPACE)
+            else:
+                unspaced = self._spell(list(self._forms), context)
             entries: list[tuple[Sequence[int], tuple[float, bool]]] = [
                 (tokens, (self._forms[form], is_letter(form[-1])))
-                for each in dict.fromkeys([AFTER_WORD, context])
-                for form, tokens in self._spellings[each].items()
+                for form, tokens in (*self._spaced.items(), *unspaced.items())
             ]
             entries += [(ids, (weight, False)) for ids, weight in self._ids.items()]
             self._tries[context] = _PhraseNode(entries)
         return self._tries[context]
 
-    def _spell(self, after: str) -> dict[str, list[int]]:
+    def _spell(self, forms: list[str], after: str) -> dict[str, list[int]]:
         opening = len(self.text_tokenizer.opening)
-        spelled = zip(self._forms, self._speller.outputs(list(self._forms), after), strict=True)
+        spelled = zip(forms, self._speller.outputs(forms, after), strict=True)
         return {form: tokens[opening:] for form, tokens in spelled if tokens}
 
 

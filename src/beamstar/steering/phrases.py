@@ -1,10 +1,12 @@
 """The phrases that a user wants boosted: their weights, and the forms in which they are written."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from beamstar._support.options import check_many, check_number
+from beamstar._support.stop_words import ENGLISH_STOP_WORDS
 from beamstar.errors import BeamstarError, BeamstarWarning
 
 BoostedPhrases: TypeAlias = Iterable[str] | Mapping[str, float | None]
@@ -32,17 +34,36 @@ def weights_of(phrases: BoostedPhrases, weight: float) -> dict[str, float]:
     return weights
 
 
-def casings_of(phrase: str) -> list[str]:
-    """A phrase as given, and as it starts a sentence. One in a single case may be a name too.
+def has_own_capitals(phrase: str) -> bool:
+    """Whether whoever wrote a phrase meant its case, as with "iPhone", "New York" and "NASA".
 
-    "iPhone" and "New York" stay as they are: whoever wrote them so meant their capitals.
+    A list in lower case, or with long words all in capitals, says nothing of how they are written.
     """
+    is_shouted = phrase.isupper() and max(map(len, phrase.split())) > 4
+    return phrase != phrase.lower() and not is_shouted
+
+
+def casings_of(phrase: str) -> list[str]:
+    """A phrase as given, and as it starts a sentence. One in a single case may be a name too."""
     forms = [phrase]
     if phrase.split()[0].islower():
         forms.append(phrase[0].upper() + phrase[1:])
-    if phrase.islower() or (phrase.isupper() and max(map(len, phrase.split())) > 4):
+    if not has_own_capitals(phrase):
         forms += [phrase.lower(), " ".join(map(str.capitalize, phrase.split()))]
     return list(dict.fromkeys(forms))
+
+
+def plurals_of(forms: Iterable[str]) -> list[str]:
+    """The regular English plural of each form that has one. A stop word, such as "has", is none."""
+    plurals = []
+    for form in forms:
+        if re.search(r"(?i)(?:[sxz]|[cs]h)$", form):
+            plurals.append(f"{form}es")
+        elif re.search(r"(?i)[a-z]$", form):
+            plurals.append(f"{form}s")
+        if re.search(r"(?i)[b-df-hj-np-tv-z]y$", form):  # "Kennedys", but "breviaries".
+            plurals.append(f"{form[:-1]}ies")
+    return [plural for plural in plurals if plural.lower() not in ENGLISH_STOP_WORDS]
 
 
 def warn_of_unspellable(phrases: Sequence[str]) -> None:

@@ -1,8 +1,6 @@
 """A model of whole words, as fusion asks it: a word at a time, and by the start of a word."""
 
 import math
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from beamstar._support.byte_trie import ByteTrie, PackedStrings, build_trie, raise_to_descendants
 from beamstar.errors import BeamstarError
 from beamstar.search.scorer import Scorer, State
+from beamstar.steering.word_ends import is_punctuation, units_of
 
 JOINERS = frozenset("-‐‑_.@&·")
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
@@ -27,16 +26,6 @@ class WordStarts(NamedTuple):
 
 def folded(text: str) -> str:
     return text.lower().translate(_APOSTROPHES)
-
-
-def is_word_character(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LNM"
-
-
-def parts_of(text: str) -> list[str]:
-    """The runs of letters and digits in a text, with their inner apostrophes, and each mark."""
-    shape = "".join("a" if is_word_character(c) else c for c in text.translate(_APOSTROPHES))
-    return [text[part.start() : part.end()] for part in re.finditer(r"a+(?:'a+)*|\S", shape)]
 
 
 class WordModel:
@@ -62,19 +51,25 @@ class WordModel:
         return float(self.scorer.log_probs([state])[0, ends].max()) if ends else 0.0
 
     def words_in(self, text: str) -> Iterator[tuple[str, int | None]]:
-        """Each word of a text without spaces, and its id. What the model lacks as one word, such
-        as "might-have", is several, and the mark that joins them is one more, which is unknown.
-        Other punctuation that it lacks is passed over."""
-        for token in self._split(text):
-            if (word := self._find(token)) is not None:
-                yield token, word
-                continue
-            parts = parts_of(token)
-            for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
-                joins = part in JOINERS and before[-1:].isalpha() and after[:1].isalpha()
-                word = None if joins else self._find(part)
-                if joins or word is not None or unicodedata.category(part[0])[0] != "P":
-                    yield part, word
+        """Each word of a text without spaces, and its id, as `word_ends.py` defines them.
+
+        A mark that joins words which the model lacks as one, as in "might-have", is one more word,
+        and unknown.
+        """
+        units, start = units_of(text), 0
+        joins = [
+            unit in JOINERS and before[-1:].isalpha() and after[:1].isalpha()
+            for before, unit, after in zip(["", *units], units, [*units[1:], ""], strict=False)
+        ]
+        while start < len(units):
+            word = None
+            for stop in range(min(len(units), start + self._longest), start, -1):
+                spelling = "".join(units[start:stop])
+                if not joins[stop - 1] and (word := self._find(spelling)) is not None:
+                    break
+            if word is not None or joins[start] or not is_punctuation(spelling):
+                yield spelling, word
+            start = stop
 
     @cached_property
     def word_starts(self) -> WordStarts:
@@ -88,9 +83,6 @@ class WordModel:
         np.maximum.at(best, nodes, np.minimum(scores, 0))
         raise_to_descendants(trie, best)
         return WordStarts(trie, best)
-
-    def _split(self, text: str) -> list[str]:
-        return [text]
 
     def _find(self, token: str) -> int | None:
         try:
@@ -108,6 +100,11 @@ class WordModel:
     @cached_property
     def _words(self) -> list[str]:
         return [piece.decode(errors="replace").strip() for piece in self.tokenizer.pieces]
+
+    @cached_property
+    def _longest(self) -> int:
+        """No word has more units than this, even with a full stop after it."""
+        return max(map(len, self._words), default=0) + 1
 
     @cached_property
     def _by_folded(self) -> dict[str, int]:

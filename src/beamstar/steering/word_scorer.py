@@ -9,9 +9,10 @@ at -15, and if each word scores its best:
     its score    -6      -2     -15    -15    -6
     in all       -6      -8     -23    -38   -44
 
-A word ends at any punctuation. A hyphen between two words that the model does not know as one is
-scored at once as an unknown word. If it were free, it would delay the next word's cost by a step,
-and so push the same text with a space out of the beam. No token scores above 0, so proofs hold.
+`word_ends.py` says where words end. A hyphen between two words that the model does not know as one
+is scored at once as an unknown word. If it were free, it would delay the next word's cost by a
+step, and so push the same text with a space out of the beam. No token scores above 0, so proofs
+hold.
 """
 
 import codecs
@@ -29,22 +30,14 @@ from numpy.typing import NDArray
 from beamstar._support.byte_trie import OUTSIDE, ROOT, PackedStrings, child, walk
 from beamstar._support.jit import as_int, lean_kernel
 from beamstar.search.scorer import Input, Scorer, State
-from beamstar.search.tokenizer import Tokenizer
-from beamstar.steering.word_model import (
-    JOINERS,
-    WordModel,
-    WordStarts,
-    folded,
-    is_word_character,
-    parts_of,
-)
+from beamstar.search.tokenizer import Tokenizer, is_letter
+from beamstar.steering.word_ends import is_mark, is_unspaced, units_of
+from beamstar.steering.word_model import JOINERS, WordModel, WordStarts, folded
 
 USUAL_WORD_LENGTH = 6
 """A longer unknown word costs more in proportion, so that joining two saves nothing. Length is
 in bytes, since a letter of some scripts takes a model several tokens."""
 
-_MARK = 1  # The byte that stands for a mark outside ASCII.
-_LETTERS = b"abcdefghijklmnopqrstuvwxyz0123456789" + bytes(range(128, 256))
 _LONGEST_RUN = 64  # Bytes. Text with no space is scored at its next mark from here on.
 
 
@@ -52,10 +45,11 @@ class _Subwords(NamedTuple):
     """A vocabulary's pieces in lower case, without the space before them."""
 
     pieces: PackedStrings
-    letters: NDArray[np.int32]  # [tokens] The bytes before its first mark.
+    letters: NDArray[np.int32]  # [tokens] The bytes of its first unit, unless that is a mark.
     after_space: NDArray[np.int64]  # The tokens that start with white space.
     joined: NDArray[np.int64]  # The others that have text.
     is_mark: NDArray[np.bool_]  # [tokens] Whether it starts with a mark.
+    is_unspaced: NDArray[np.bool_]  # [tokens] Or with a character such as a Chinese one.
     is_hyphen: NDArray[np.bool_]  # [tokens] Whether it starts with one, or an underscore.
 
 
@@ -66,16 +60,15 @@ def _subwords_of(tokenizer: Tokenizer) -> _Subwords:
     if tokenizer not in _read:
         pieces = tokenizer.pieces
         texts = [folded(piece.decode(errors="ignore")).lstrip() for piece in pieces]
-        marks = {c for c in set("".join(texts)) if not c.isascii() and not is_word_character(c)}
-        table = dict.fromkeys(map(ord, marks), _MARK)
+        firsts = [units_of(text)[0] if text and not is_mark(text[0]) else "" for text in texts]
         has_space = np.array([piece[:1].isspace() for piece in pieces])
-        spellings = [text.translate(table).encode() for text in texts]
         _read[tokenizer] = _Subwords(
-            PackedStrings.of(spellings),
-            np.array([len(each) - len(each.lstrip(_LETTERS)) for each in spellings], np.int32),
+            PackedStrings.of([text.encode() for text in texts]),
+            np.array([len(first.encode()) for first in firsts], np.int32),
             np.flatnonzero(has_space),
             np.flatnonzero(~has_space & [bool(piece) for piece in pieces]),
-            np.array([bool(text) and not is_word_character(text[0]) for text in texts]),
+            np.array([bool(text) and is_mark(text[0]) for text in texts]),
+            np.array([bool(first) and is_unspaced(first[0]) for first in firsts]),
             np.array([text.startswith(tuple("-‐‑_")) for text in texts]),
         )
     return _read[tokenizer]
@@ -137,13 +130,30 @@ class WordScorer(Scorer):
         is_long = len(state.text) > _LONGEST_RUN and self._subwords.is_mark[token]
         if piece[:1].isspace() or not piece or is_long:
             return _WordState(self, after, piece.lstrip(), applied - score)
-        return _WordState(self, state.before, state.text + piece, applied)
+        return self._shortened(_WordState(self, state.before, state.text + piece, applied))
+
+    def _shortened(self, state: "_WordState") -> "_WordState":
+        """In a script without spaces, move past the words that no later token can lengthen."""
+        if state.text.isascii():
+            return state
+        text, start, done = state.characters, 0, ""
+        for spelling, _ in self.model.words_in(text):
+            start = text.index(spelling, start)
+            if is_unspaced(spelling[0]):
+                done = text[:start]
+            if walk(self._word_starts.trie, _spelled(text[start:])) != OUTSIDE:
+                break
+            start += len(spelling)
+        if not done or not state.text.startswith(done.encode()):
+            return state
+        score, after = self.score_text(state.before, done)
+        return _WordState(self, after, state.text[len(done.encode()) :], state.applied - score)
 
     def _joined_scores(self, state: "_WordState", tokens: NDArray[np.int64]) -> NDArray[np.float64]:
         """The total score of the text since the last space, after each joined token."""
         text = state.characters
         scores = self._look_ahead(text, tokens)
-        last = (parts_of(text) or [""])[-1] if text and is_word_character(text[-1]) else ""
+        last = units_of(text)[-1] if text and is_letter(text[-1]) else ""
         if head := text.removesuffix(last):  # It is one word such as "well-known", or several.
             is_known = walk(self._word_starts.trie, _spelled(text)) != OUTSIDE
             several = state.head(head) + self._look_ahead(last, tokens)
@@ -153,7 +163,10 @@ class WordScorer(Scorer):
         ended = np.full(len(tokens), state.ended[0])
         if text[-1:].isalpha():
             ended[self._subwords.is_hyphen[tokens]] += self.unknown
-        return np.where(self._subwords.is_mark[tokens], np.maximum(scores, ended), scores)
+        ends_word = self._subwords.is_mark[tokens]
+        if last:
+            ends_word |= self._subwords.is_unspaced[tokens]
+        return np.where(ends_word, np.maximum(scores, ended), scores)
 
     def _look_ahead(self, start: str, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
         """The most that a word can score which begins with `start` and then each token."""
@@ -171,7 +184,7 @@ class WordScorer(Scorer):
                 score, state = self.model.score(state, word)
                 if score == -math.inf:
                     score = self.unknown * max(1, len(spelling.encode()) / USUAL_WORD_LENGTH)
-                total += min(score + self.word_bonus * is_word_character(spelling[0]), 0)
+                total += min(score + self.word_bonus * (not is_mark(spelling[0])), 0)
         return total, state
 
 
@@ -214,8 +227,8 @@ def _best_scores(
     tokens: NDArray[np.int64],
     scores: NDArray[np.float64],
 ) -> None:
-    """A piece is read up to its first mark, where the word may end, and then scores no more than
-    this. One that starts with a mark that no word goes on with gets -inf."""
+    """A piece is read to the end of its first unit, where the word may end, and then scores no more
+    than this. One that starts with a mark that no word goes on with gets -inf."""
     text, offsets = subwords.pieces.text, subwords.pieces.offsets
     for index in range(len(tokens)):
         token, node = tokens[index], first_node

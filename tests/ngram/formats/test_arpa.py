@@ -3,6 +3,7 @@ import math
 import re
 import tracemalloc
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -297,7 +298,7 @@ def test_the_convert_command(cli, tmp_path):
     cli("lm", "convert", tmp_path / "small.lm", tmp_path / "ours", *options)
     model = NgramModel.load(tmp_path / "ours")
     assert (model.ngram_counts, model.score("A!")) == ([4, 1], pytest.approx(-0.875 * LOG_TEN))
-    (tmp_path / "theirs").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
-    refusal = cli("lm", "convert", tmp_path / "theirs", tmp_path / "ours", status=2).stderr
+    theirs = Path(__file__).parents[1] / "fixtures" / "kenlm" / "trie.bin"
+    refusal = cli("lm", "convert", theirs, tmp_path / "ours", status=2).stderr
     assert "KenLM binary" in refusal and "ARPA file" in refusal
     assert NgramModel.load(tmp_path / "ours").ngram_counts == [4, 1]

@@ -31,7 +31,7 @@ def scores(model):
 
 
 def mapped(path):
-    return NgramModel(dispatch.read_model(path, None, None, copy_limit=path.stat().st_size - 1))
+    return NgramModel(*dispatch.read_model(path, None, None, copy_limit=path.stat().st_size - 1))
 
 
 def test_a_copied_model_is_kept(path):

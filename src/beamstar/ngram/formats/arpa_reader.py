@@ -115,8 +115,9 @@ def _read_header(sections: _Sections, name: str) -> list[int]:
                 break
         if sections.heading is None or skipped > _PREAMBLE:
             raise BeamstarError(
-                f"{name}: not an n-gram model: not beamstar's or Sphinx's, and without the line "
-                f"\\data\\ that starts an ARPA file; `beamstar lm train` makes one from text"
+                f"{name}: not an n-gram model: not beamstar's, KenLM's or Sphinx's, and without "
+                f"the line \\data\\ that starts an ARPA file; `beamstar lm train` makes one from "
+                "text"
             )
     counts: list[int] = []
     for chunk in sections.section():

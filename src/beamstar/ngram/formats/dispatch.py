@@ -4,52 +4,60 @@ import io
 import shutil
 import tempfile
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, BinaryIO, Literal, TypeAlias, get_args
 
 from beamstar._support.options import check_choice
 from beamstar._support.progress import Progress
 from beamstar.errors import BeamstarError
-from beamstar.io.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes
+from beamstar.io.files import COMPRESSED_SUFFIXES, FilePath, name_of, open_bytes, seekable
 from beamstar.io.writing import compressing
 from beamstar.ngram.formats import mapping, store
+
+if TYPE_CHECKING:
+    from beamstar.ngram.formats.kenlm import KenlmBinary
 
 ModelFormat: TypeAlias = Literal["beamstar", "arpa"]
 
 _SPHINX = b"Trie Language Model"
-_REFUSED = {
-    b"mmap lm http://kheafield.com/code": (
-        "a KenLM binary, which only KenLM reads; give the ARPA file that it was built from"
-    ),
-    b"Darpa Trigram LM": (
-        "a Sphinx DMP file; turn it into an ARPA or trie file with pocketsphinx_lm_convert"
-    ),
-}
+_SPHINX_DUMP = b"Darpa Trigram LM"
+_KENLM = b"mmap lm http://kheafield.com/code"
 
 
 def read_model(
     path: FilePath, verify: bool | None, progress: Progress, copy_limit: int = mapping.COPY_LIMIT
-) -> store.Contents:
-    """Read a model's file in any format. Each reader is imported when it is needed."""
+) -> tuple[store.Contents, "KenlmBinary | None"]:
+    """Read a model's file in any format, as the arguments of `NgramModel`.
+
+    Each reader is imported when it is needed.
+    """
     name = name_of(path)
     with open_bytes(path) as stream:
         head = stream.peek(64)[:64]
         if head.startswith(store.MAGIC):
             if isinstance(stream.raw, io.FileIO) and stream.seekable():
-                return store.read(mapping.file_bytes(stream, name, copy_limit), name, verify)
-            return store.read(store.read_stream(stream, name), name, verify)
+                return store.read(mapping.file_bytes(stream, name, copy_limit), name, verify), None
+            return store.read(store.read_stream(stream, name), name, verify), None
+        if head.startswith(_KENLM):
+            from beamstar.ngram.formats.kenlm import read_kenlm
+
+            with seekable(stream) as file:
+                file.flush()
+                return read_kenlm(mapping.file_bytes(file, name, copy_limit), name, verify)
         if head.startswith(_SPHINX):
             from beamstar.ngram.formats.sphinx import read_sphinx
 
             stream.read(len(_SPHINX))
-            return read_sphinx(stream, name)
-        for magic, cause in _REFUSED.items():
-            if magic in head[: len(magic) + 4]:
-                raise BeamstarError(f"{name}: this is {cause}")
+            return read_sphinx(stream, name), None
+        if _SPHINX_DUMP in head[: len(_SPHINX_DUMP) + 4]:
+            raise BeamstarError(
+                f"{name}: this is a Sphinx DMP file; turn it into an ARPA or trie file with "
+                "pocketsphinx_lm_convert"
+            )
         if not head:
             raise BeamstarError(f"{name}: not an n-gram model: the file is empty")
         from beamstar.ngram.formats.arpa_reader import read_arpa
 
-        return read_arpa(stream, name, progress)
+        return read_arpa(stream, name, progress), None
 
 
 def choose_format(path: FilePath, format: str | None) -> str:

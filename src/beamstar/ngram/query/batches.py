@@ -1,14 +1,14 @@
 """Scoring many sentences, from text to scores with no Python for the usual word."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
 from beamstar.errors import BeamstarError
+from beamstar.ngram.arrays import Ints
 from beamstar.ngram.formats.store import Contents
 from beamstar.ngram.query.lookup import WordLookup
 from beamstar.ngram.query.scores import ScoredBatch
-from beamstar.ngram.query.scoring import score_ids
 from beamstar.ngram.text import TOKENIZERS, encode
 from beamstar.ngram.word_ids import read_ids
 
@@ -25,20 +25,22 @@ def in_batches(sentences: Iterable[str]) -> Iterator[list[str]]:
 class BatchScorer:
     """A kernel looks up each space-separated piece as it is spelled. `lookup` handles the rest."""
 
-    def __init__(self, contents: Contents, lookup: WordLookup) -> None:
+    def __init__(
+        self, contents: Contents, lookup: WordLookup, score: Callable[[Ints, Ints], ScoredBatch]
+    ) -> None:
         tokenize = TOKENIZERS[contents.traits.tokenizer]
-        self._contents = contents
+        self._contents, self._score = contents, score
         self._read_piece = lru_cache(2**17)(
             lambda piece: lookup.scored(tokenize(piece.decode("utf-8", "surrogatepass")))
         )
 
     def __call__(self, sentences: list[str]) -> ScoredBatch:
-        traits, table, trie = self._contents
+        traits, table, _ = self._contents
         resolve = self._read_piece if traits.folds else None
         ids, starts = read_ids(table, _join(sentences), traits.tokenizer == "words", resolve)
         if len(starts) > len(sentences) + 1:  # A line end within a sentence is only a space.
             return self([sentence.replace("\n", " ") for sentence in sentences])
-        return score_ids(trie, ids, starts)
+        return self._score(ids, starts)
 
 
 def _join(sentences: list[str]) -> bytes:

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from beamstar.ngram.arrays import Ints, spans
 from beamstar.ngram.formats.store import Contents
 from beamstar.ngram.query.lookup import NgramTokenizer
-from beamstar.ngram.query.word_scorer import start_context, step
-from beamstar.ngram.text import split_words
+from beamstar.ngram.query.word_tables import WordTables, start_context, step
 from beamstar.ngram.trie import END, UNKNOWN
 from beamstar.ngram.vocabulary import Vocabulary
 from beamstar.search.scorer import Scorer
+from beamstar.steering.word_ends import SENTENCE_ENDS
 from beamstar.steering.word_model import WordModel, WordStarts, folded
 
-_SENTENCE_ENDS = ".?!。？！"
 _USUAL_CONTEXT_GAIN = 3.0
 """How far a context usually raises a word above its unigram score. It was tuned on spoken sentences
 of held-out books."""
@@ -32,13 +31,12 @@ class NgramWordModel(WordModel):
 
     tokenizer: NgramTokenizer
 
-    def __init__(self, model: Scorer, contents: Callable[[], Contents]) -> None:
-        """`contents` gives the model's arrays, and raises if their file has been overwritten."""
+    def __init__(self, model: Scorer, contents: Contents, tables: Callable[[], WordTables]) -> None:
+        """`tables` gives the model's arrays, and raises if their file has been overwritten."""
         super().__init__(model)
-        traits, table, trie = contents()
-        self._contents, self._vocabulary = contents, Vocabulary(table)
-        self._start, self._order = start_context(trie), len(trie.level_start) - 1
-        marks = map(self._vocabulary.find, _SENTENCE_ENDS) if traits.tokenizer == "words" else ()
+        self._tables, self._start = tables, start_context(tables())
+        self._order, find = len(self._start), Vocabulary(contents.table).find
+        marks = map(find, SENTENCE_ENDS) if contents.traits.tokenizer == "words" else ()
         self._sentence_ends = set(marks) - {None}
 
     def start(self, texts: Sequence[str]) -> list[tuple[Ints, bool]]:
@@ -55,21 +53,18 @@ class NgramWordModel(WordModel):
         if has_ended and (word is None or self._words[word][:1].isalnum()):
             context, has_ended, log_prob = self._start, False, self.end(state)
         after = np.empty_like(context)
-        log_prob += step(self._contents().trie, context, word or UNKNOWN, after)
+        log_prob += step(self._tables(), context, word or UNKNOWN, after)
         return log_prob if word else -math.inf, (after, has_ended or word in self._sentence_ends)
 
     def end(self, state: tuple[Ints, bool]) -> float:
-        return step(self._contents().trie, state[0], END, np.empty_like(state[0]))
+        return step(self._tables(), state[0], END, np.empty_like(state[0]))
 
     @cached_property
     def likely_word_starts(self) -> WordStarts:
         """Look-ahead scores that few words exceed. The true upper bounds of `word_starts` would
         mislead a narrow beam, since nearly every rare word is very likely in some one context."""
-        unigrams = self._contents().trie.log_prob[: len(self._words)]
+        unigrams = self._tables().trie.log_prob[: len(self._words)]
         return self._starts_under(np.minimum(self._best_scores(), unigrams + _USUAL_CONTEXT_GAIN))
-
-    def _split(self, text: str) -> list[str]:
-        return [text] if self._vocabulary.find(text) else split_words(text)
 
     def _find(self, token: str) -> int | None:
         word = self.tokenizer.lookup[token]
@@ -77,7 +72,9 @@ class NgramWordModel(WordModel):
 
     def _best_scores(self) -> NDArray[np.floating]:
         """The score of each word's best n-gram. A positive backoff can exceed it, which is rare."""
-        trie = self._contents().trie
+        trie, binary = self._tables()
+        if len(binary.levels):  # Its n-grams cannot be listed.
+            return super()._best_scores()
         best = np.full(len(self._words), -np.inf, np.float32)
         for start, stop in spans(len(trie.word), 2**22):
             words = np.minimum(trie.word[start:stop], len(best) - 1)

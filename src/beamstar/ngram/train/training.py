@@ -70,7 +70,7 @@ def train(
             return contents
         with _workspace(options, folder) as workspace:
             store.write(stream, _count_and_smooth(workspace, blocks, options, progress))
-    return dispatch.read_model(output, False, progress, copy_limit=options.spare_memory() // 4)
+    return dispatch.read_model(output, False, progress, copy_limit=options.spare_memory() // 4)[0]
 
 
 def _workspace(options: TrainingOptions, folder: Path | None) -> closing[ColumnStore]:

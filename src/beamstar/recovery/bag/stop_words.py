@@ -4,21 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from beamstar._support.stop_words import ENGLISH_STOP_WORDS
 from beamstar.errors import BeamstarError
 from beamstar.io.formats import BY_NAME, FileOptions
 from beamstar.io.lists import read_word_list
 from beamstar.ngram.text import fold
 
 MAX_STOP_WORDS = 2_000
-
-_ENGLISH = """
-    a an the this that these those some any each no all both such other more most
-    i me my we us our you your he him his she her it its they them their who whom which what
-    am is are was were be been being have has had do does did will would can could should may
-    of in on at to for from by with about as into over after before between through under up
-    down out off against during
-    and or but if so than because while when where how why not there here then also very too
-"""
 
 
 @dataclass(frozen=True)
@@ -64,10 +56,10 @@ def load_stop_words(
 
 def _built_in(name: str) -> list[str] | None:
     if name == "sklearn":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as SCIKIT_WORDS
 
-        return list(ENGLISH_STOP_WORDS)
-    return {"english": _ENGLISH.split(), "one-letter": ["a", "i"]}.get(name)
+        return list(SCIKIT_WORDS)
+    return {"english": sorted(ENGLISH_STOP_WORDS), "one-letter": ["a", "i"]}.get(name)
 
 
 def _read(path: str, options: FileOptions) -> list[str]:

@@ -11,12 +11,17 @@ from beamstar.search.table import Table
 
 
 class Ranking:
-    """By log-probability, less a penalty for tokens that earlier diverse groups chose."""
+    """By log-probability, less a penalty for tokens that earlier diverse groups chose.
+
+    Boosted phrases that are never finished could fill a beam with their partial-match bonuses. So a
+    beam of two or more keeps its last slot for the best extension without those bonuses.
+    """
 
     def __init__(self, beam: BeamState) -> None:
         self.unranked_bound = -math.inf
         """An upper bound on the log-probability of the extensions that `rank` last left out."""
         self._candidates: list[Candidate] = []
+        self._unboosted: list[tuple[float, Candidate]] = []
         # Enough candidates that `width` of them continue, however many end.
         self._count = max(2, 1 + len(beam.problem.end_ids)) * beam.width
         # More for each row, to replace those that the diversity penalty may push down.
@@ -34,6 +39,12 @@ class Ranking:
         keys = -(totals[top.rows] + top.log_probs)
         columns = (keys, top.rows + rows.start, top.tokens, top.log_probs)
         self._candidates += zip(*(column.tolist() for column in columns), strict=True)
+        for place, (row, total) in enumerate(zip(rows, totals.tolist(), strict=True), at):
+            if place in table.hints and (best := table.hints[place].unboosted_best):
+                log_prob = float(table.pick(place, best[:1])[0])
+                if log_prob > -math.inf:
+                    candidate = -(total + log_prob), row, best[0], log_prob
+                    self._unboosted.append((-(total + best[1]), candidate))
 
     def rank(
         self, beam: BeamState, taken: Counter[int] | None
@@ -46,6 +57,12 @@ class Ranking:
         if taken:  # Hamming diversity (Vijayakumar et al. 2018)
             cost = beam.options.diversity
             ranked.sort(key=lambda candidate: candidate[0] + cost * taken[candidate[2]])
+        unboosted, self._unboosted = self._unboosted, []
+        if unboosted and beam.width > 1:
+            kept = min(unboosted)[1]
+            if all(candidate[1:3] != kept[1:3] for candidate in ranked[: beam.width]):
+                ranked = [candidate for candidate in ranked if candidate[1:3] != kept[1:3]]
+                ranked.insert(beam.width - 1, kept)
         return ranked, []
 
     def _take_best(self, beam: BeamState) -> list[Candidate]:

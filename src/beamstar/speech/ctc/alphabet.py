@@ -1,11 +1,13 @@
 """What each column of a CTC model's output writes, and checking such an output."""
 
+import json
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +16,9 @@ from beamstar._support.byte_trie import PackedStrings
 from beamstar._support.jit import lean_kernel
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.ngram.text import encode
+from beamstar.steering.word_ends import spaced_units
+
+SPACE = ord(" ")
 
 _WORD_START = "▁"
 _UNKNOWN = "⁇"
@@ -30,6 +35,9 @@ class LabelTable(NamedTuple):
     ends_word_before: NDArray[np.bool_]  # A space, or a subword that starts a word.
     ends_word_after: NDArray[np.bool_]
     is_blank: NDArray[np.bool_]
+    units: PackedStrings  # Its piece, with a space wherever a word may end.
+    last_letters: NDArray[np.int64]  # The characters after the last of those spaces.
+    word_ends: NDArray[np.int64]  # The most words that it can end.
 
 
 class Alphabet:
@@ -38,26 +46,93 @@ class Alphabet:
     The blank is `""`, `<pad>`, `[PAD]`, `<blank>`, `<blk>` or `<eps>`, or else `_`; failing those,
     it is a column after the last label. A space is `" "` or `<space>`, or else `|`. If any label
     starts with `▁` or `##`, the labels are subwords. `<unk>` writes `⁇`.
+
+    Args:
+        labels: The label of each column, or a tokenizer's vocabulary.
+        is_bpe: Whether the labels are subwords, of which `▁` starts a word. None tells by the
+            labels, and also reads `##`.
     """
 
-    def __init__(self, labels: Iterable[str] | Mapping[str, int]) -> None:
-        self.labels = labels = _listed(labels)
-        self.pieces = pieces = _pieces_of(labels)
+    def __init__(
+        self, labels: Iterable[str] | Mapping[str, int], is_bpe: bool | None = None
+    ) -> None:
+        self._names = names = _listed(labels)
+        is_wordpiece = is_bpe is None and any(name.startswith("##") for name in names)
+        if is_bpe is None:
+            is_bpe = is_wordpiece or any(name.startswith(_WORD_START) for name in names)
+        self.is_bpe = bool(is_bpe)
+        self.pieces = _pieces_of(names, self.is_bpe, is_wordpiece)
         """Each label's text, with a space on any side where it ends a word."""
-        bare = [piece.strip(" ") for piece in pieces]
-        self.table = LabelTable(
-            PackedStrings.of([encode(piece) for piece in bare]),
-            np.array([len(piece) for piece in bare], np.int64),
-            np.array([piece.startswith(" ") for piece in pieces]),
-            np.array([piece.endswith(" ") and piece != " " for piece in pieces]),
-            np.array([not piece for piece in pieces]),
-        )
+        self._bare = bare = [piece.strip(" ") for piece in self.pieces]
         letters = "".join(piece for piece in bare if not _SPECIAL.fullmatch(piece))
         is_lower, is_upper = letters == letters.lower(), letters == letters.upper()
         self.casing = "lower" if is_lower else "upper" if is_upper else "mixed"
         self._characters = {*letters, " "}
         self._markers = [label for label, piece in enumerate(bare) if _SPECIAL.fullmatch(piece)]
         self._unspellable = re.compile(f"[^{re.escape(''.join(self._characters))}]")
+
+    @classmethod
+    def build_alphabet(cls, labels: Iterable[str] | Mapping[str, int]) -> Self:
+        """The same as `Alphabet(labels)`."""
+        return cls(labels)
+
+    @property
+    def labels(self) -> list[str]:
+        """The label of each column as pyctcdecode writes it, with `""` for the blank."""
+        return [piece.replace(" ", _WORD_START if self.is_bpe else " ") for piece in self.pieces]
+
+    def dumps(self) -> str:
+        """The JSON of a saved decoder's `alphabet.json`."""
+        return json.dumps({"labels": self.labels, "is_bpe": self.is_bpe})
+
+    @classmethod
+    def loads(cls, s: str) -> Self:
+        """The alphabet that `dumps` gave."""
+        try:
+            record = json.loads(s)
+            labels, is_bpe = record["labels"], record["is_bpe"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise BeamstarError("expected a JSON object with labels and is_bpe") from None
+        return cls(labels, is_bpe)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.labels, self.is_bpe)
+
+    @cached_property
+    def table(self) -> LabelTable:
+        """For a search in which a word may end at any unit."""
+        return self._table(self._spaced)
+
+    @cached_property
+    def table_like_pyctcdecode(self) -> LabelTable:
+        """For one in which words end only at spaces."""
+        return self._table(self._bare)
+
+    @cached_property
+    def units(self) -> set[str]:
+        """The units that stand alone within a label: its marks, among others."""
+        return {unit for piece in self._spaced if " " in piece for unit in piece.split()}
+
+    @cached_property
+    def _spaced(self) -> list[str]:
+        return [
+            piece if piece == _UNKNOWN or _SPECIAL.fullmatch(piece) else spaced_units(piece)
+            for piece in self._bare
+        ]
+
+    def _table(self, units: list[str]) -> LabelTable:
+        before = np.array([piece.startswith(" ") for piece in self.pieces])
+        after = np.array([piece.endswith(" ") and piece != " " for piece in self.pieces])
+        return LabelTable(
+            PackedStrings.of([encode(piece) for piece in self._bare]),
+            np.array([len(piece) for piece in self._bare], np.int64),
+            before,
+            after,
+            np.array([not piece for piece in self.pieces]),
+            PackedStrings.of([encode(piece) for piece in units]),
+            np.array([len(piece.rpartition(" ")[2]) for piece in units], np.int64),
+            np.array([piece.count(" ") for piece in units], np.int64) + before + after,
+        )
 
     def cased(self, text: str) -> str:
         """`text` in the labels' case, if they have only one."""
@@ -120,7 +195,7 @@ class Alphabet:
         for label in self._markers if len(below_peaks) >= _TELLING_FRAMES else ():
             if np.count_nonzero(below_peaks[:, label] == 0) > _BLANK_SHARE * len(below_peaks):
                 warnings.warn(
-                    f"{self.labels[label]!r} is the likeliest label of many frames; if it is the "
+                    f"{self._names[label]!r} is the likeliest label of many frames; if it is the "
                     "blank, rename it to ''",
                     BeamstarWarning,
                     stacklevel=2,
@@ -150,11 +225,11 @@ class Alphabet:
             raise BeamstarError(_TRANSPOSED.format(values.shape))
         blank = " and a blank after them, since none is marked as the blank"
         advice = "give one label for each column, in order of id"
-        if values.shape[1] == len(self.labels):
+        if values.shape[1] == len(self._names):
             advice = "if one of them is the blank, rename it to ''"
         raise BeamstarError(
-            f"the matrix has {values.shape[1]} columns, but there are {len(self.labels)} labels"
-            f"{blank * (width > len(self.labels))}; {advice}"
+            f"the matrix has {values.shape[1]} columns, but there are {len(self._names)} labels"
+            f"{blank * (width > len(self._names))}; {advice}"
         )
 
 
@@ -202,16 +277,12 @@ def _listed(labels: Iterable[str] | Mapping[str, int]) -> list[str]:
     listed = list(labels) if isinstance(labels, Iterable) else []
     if not listed or not all(isinstance(label, str) for label in listed):
         raise BeamstarError("labels must be a list of strings, one for each column of the matrix")
-    if len(set(listed)) < len(listed):
-        twice = next(label for place, label in enumerate(listed) if label in listed[:place])
-        raise BeamstarError(f"the label {twice!r} is listed twice")
+    if twice := [label for label, count in Counter(listed).items() if label and count > 1]:
+        raise BeamstarError(f"the label {twice[0]!r} is listed twice")
     return listed
 
 
-def _pieces_of(labels: list[str]) -> list[str]:
-    is_wordpiece = any(label.startswith("##") for label in labels)
-    has_subwords = is_wordpiece or any(label.startswith(_WORD_START) for label in labels)
-
+def _pieces_of(labels: list[str], has_subwords: bool, is_wordpiece: bool) -> list[str]:
     def piece_of(label: str) -> str:
         if re.fullmatch(r"(?i)[<\[](pad|blank|blk|eps)[>\]]|", label):
             return ""
@@ -220,7 +291,7 @@ def _pieces_of(labels: list[str]) -> list[str]:
         if label.lower() == "<space>":
             return " "
         if is_wordpiece and not _SPECIAL.fullmatch(label):
-            return label[2:] if label.startswith("##") else f" {label}"
+            label = label[2:] if label.startswith("##") else f" {label}"
         if label == "|" and not has_subwords and " " not in labels:
             return " "
         return re.sub(rf"[\s{_WORD_START}]+", " ", label)

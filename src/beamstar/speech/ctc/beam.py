@@ -11,6 +11,7 @@ from beamstar.speech.ctc.kernels.frames import advance, finish
 from beamstar.speech.ctc.kernels.records import (
     COUNTERS,
     ENTRY,
+    MOST_ENTRIES,
     NONE,
     PREFIX,
     WORD_END,
@@ -68,10 +69,10 @@ class PrefixBeam:
     ) -> None:
         self._rules, self._tables, self._pieces = rules, tables, pieces
         self._memory = memory = _allocate(_FIRST_CANDIDATES, _FIRST_ENTRIES, len(context))
-        hotword = min(1, len(tables.hotwords.loan) - 1)  # The node of the space before a phrase.
+        hotword = min(1, len(tables.hotwords.earned) - 1)  # The node of the space before a phrase.
         memory.counters[0] = (0, 1, 1, 0, -np.inf)
-        memory.prefixes[0] = (0, 0, 1, 1, NONE, 0, 0, NONE, 0, 0, 0, ROOT, hotword)
-        memory.trail[0] = (NONE, WORD_END, 0, 0, NONE, hotword, 0, 0, 0)
+        memory.prefixes[0] = (0, 0, 0, 1, 1, NONE, 0, 0, NONE, 0, 0, 0, 0, ROOT, hotword, False)
+        memory.trail[0] = (NONE, WORD_END, 0, 0, NONE, hotword, 0, 0, 0, False, False, False)
         memory.contexts[0] = context
 
     @property
@@ -122,10 +123,12 @@ class PrefixBeam:
         old = self._memory
         compact(old, np.zeros(len(old.trail), np.int32))
         prefixes, entries = (int(old.counters[name][0]) for name in ("prefixes", "entries"))
-        if candidates <= len(old.candidates) and 2 * (entries + 3 * candidates) <= len(old.trail):
+        wanted = 2 * (entries + MOST_ENTRIES * candidates)
+        if candidates <= len(old.candidates) and wanted <= len(old.trail):
             return
         candidates = max(len(old.candidates), 1 << (candidates - 1).bit_length())
-        new = _allocate(candidates, 3 * entries + 6 * candidates, old.contexts.shape[1])
+        wanted = 3 * entries + 2 * MOST_ENTRIES * candidates
+        new = _allocate(candidates, wanted, old.contexts.shape[1])
         new.counters[:], new.prefixes[:prefixes] = old.counters, old.prefixes[:prefixes]
         new.trail[:entries], new.contexts[:entries] = old.trail[:entries], old.contexts[:entries]
         self._memory = new

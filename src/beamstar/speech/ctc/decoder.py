@@ -15,14 +15,14 @@ from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
-from beamstar.ngram.query.word_scorer import start_context
+from beamstar.ngram.query.word_tables import start_context
 from beamstar.search.options import MAX_WIDTH
 from beamstar.search.result import Hypothesis, Result
 from beamstar.speech.ctc import forward
 from beamstar.speech.ctc.alphabet import Alphabet
 from beamstar.speech.ctc.beam import Ending, PrefixBeam, Spelled, WordFrames
-from beamstar.speech.ctc.hotwords import compile_hotwords
-from beamstar.speech.ctc.kernels.records import CtcRules, CtcTables
+from beamstar.speech.ctc.hotwords import compile_boosts
+from beamstar.speech.ctc.kernels.records import WEIGHTS, CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
 from beamstar.speech.options import CTC_DEFAULTS
 from beamstar.steering.phrases import BoostedPhrases, weights_of
@@ -103,7 +103,8 @@ def search(
         labels: The label of each column, or a tokenizer's vocabulary. The blank is `""` or
             `<pad>`, or else an extra last column. `|` is a space; `▁` and `##` mark subwords.
         lm: An n-gram model, its file, or `"default"`. Its case need not be the labels'.
-        boost: Phrases to favour, or the weight of each. One counts only as whole words.
+        boost: Phrases to favour, or the weight of each. One counts only as whole words, and
+            also in the plural.
         boost_weight: What a phrase with no weight of its own adds to the score.
         alpha: The weight of the language model.
         beta: What each word adds, if there is a language model.
@@ -174,8 +175,8 @@ class CtcDecoder:
         weights = weights_of(() if boost is None else boost, boost_weight)
         self.lm = None if lm is None else load_ngram(lm)
         lexicon = lexicon_of(self.lm, alphabet)
-        self._tables = CtcTables(alphabet.table, lexicon, compile_hotwords(weights, alphabet, True))
-        self._start = start_context(lexicon.ngrams)
+        self._tables = CtcTables(alphabet.table, lexicon, compile_boosts(weights, alphabet))
+        self._start = start_context(lexicon.models[0])
         self._most_earned = float(self._tables.hotwords.earned.max())
 
     @property
@@ -227,13 +228,10 @@ class CtcDecoder:
             width, least = 2**31, -math.inf
         elif wants_one:
             margin, least = BEAM_PRUNE_LOGP, TOKEN_MIN_LOGP
+        alpha, offset = options.alpha, options.unk_score_offset
         rules = CtcRules(
-            alpha=float(options.alpha),
-            beta=float(options.beta),
-            unknown=options.unk_score_offset * LOG_TEN,
-            unknown_start=float(options.unk_score_offset),
+            weights=np.array([(alpha, options.beta, offset * LOG_TEN, offset, alpha)], WEIGHTS),
             has_lm=has_lm,
-            scores_end=True,
             width=int(options.beam_width or width),
             margin=-float(margin if options.beam_prune_logp is None else options.beam_prune_logp),
             least_log_prob=float(
@@ -249,8 +247,9 @@ class CtcDecoder:
         """The most that ending one word can add to a score."""
         if self.lm is None:
             return self._most_earned
-        best_word = self.options.alpha * self.lm.max_log_prob + self.options.beta
-        return max(0.0, best_word + self._most_earned)
+        # A sentence may end before the word. Punctuation may add a boost and nothing else.
+        best_word = 2 * self.options.alpha * self.lm.max_log_prob + self.options.beta
+        return max(0.0, best_word) + self._most_earned
 
     def _result(
         self, beam: PrefixBeam, frames: NDArray[np.float64] | None, seconds: float

@@ -2,38 +2,26 @@
 
     alphabet.json                  {"labels": [...], "is_bpe": false}
     language_model/attrs.json      alpha, beta, unk_score_offset and score_boundary
-    language_model/unigrams.txt    the known words
-    language_model/NAME.arpa
+    language_model/unigrams.txt    the known words, or nothing
+    language_model/NAME            an ARPA file or a KenLM binary
 
 Models on the Hugging Face Hub that come with a language model keep these beside their weights.
 """
 
-import json
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, cast
 
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath, read_lines, read_text
+from beamstar.io.files import FilePath, read_text
 from beamstar.io.writing import write_atomically
-from beamstar.ngram.model import NgramModel
-from beamstar.ngram.text import MARKERS, encode
 from beamstar.speech.ctc.alphabet import Alphabet
+from beamstar.speech.ctc.language_model import LanguageModel
 
-_ALPHABET, _FOLDER = "alphabet.json", "language_model"
-_SETTINGS, _WORDS, _MODEL = "attrs.json", "unigrams.txt", "model.arpa"
-_SETTING_NAMES = ("alpha", "beta", "unk_score_offset", "score_boundary")
-LmSettings: TypeAlias = tuple[float, float, float, bool]
+ALPHABET, LANGUAGE_MODEL = "alphabet.json", "language_model"
 
 
-class SavedLanguageModel(NamedTuple):
-    model: NgramModel
-    known: list[str] | None
-    settings: LmSettings
-
-
-def write_folder(path: FilePath, alphabet: Alphabet, lm: SavedLanguageModel | None) -> None:
+def write_folder(path: FilePath, alphabet: Alphabet, lm: LanguageModel | None) -> None:
     """The alphabet goes last, so a folder that has one is whole."""
-    folder = Path(path, _FOLDER)
+    folder = Path(path, LANGUAGE_MODEL)
     if folder.exists():
         raise BeamstarError(f"{folder} exists already: remove it, or save to another folder")
     try:
@@ -41,42 +29,37 @@ def write_folder(path: FilePath, alphabet: Alphabet, lm: SavedLanguageModel | No
     except OSError as error:
         raise BeamstarError(f"cannot write {folder.parent}: {error.strerror}") from None
     if lm:
-        lm.model.save(folder / _MODEL)
-        known = list(lm.model.vocabulary)[len(MARKERS) :] if lm.known is None else lm.known
-        _write(folder / _WORDS, "".join(f"{word}\n" for word in sorted(known)))
-        _write(folder / _SETTINGS, json.dumps(dict(zip(_SETTING_NAMES, lm.settings, strict=True))))
-    has_subwords = any(piece.startswith(" ") and piece != " " for piece in alphabet.pieces)
-    labels = [piece.replace(" ", "▁") if has_subwords else piece for piece in alphabet.pieces]
-    _write(Path(path, _ALPHABET), json.dumps({"labels": labels, "is_bpe": has_subwords}))
+        lm.save_to_dir(folder)
+    with write_atomically(Path(path, ALPHABET)) as stream:
+        stream.write(alphabet.dumps().encode())
 
 
-def _write(path: Path, text: str) -> None:
-    with write_atomically(path) as stream:
-        stream.write(encode(text))
+def find_parts(path: FilePath) -> tuple[Path, Path | None]:
+    """A folder's alphabet, and its language model if it has one."""
+    alphabet, folder = Path(path, ALPHABET), Path(path, LANGUAGE_MODEL)
+    if not alphabet.is_file():
+        raise BeamstarError(f"{path} is not a saved CTC decoder: it has no {ALPHABET}")
+    return alphabet, folder if folder.exists() else None
 
 
-def read_folder(path: FilePath, encoding: str | None) -> tuple[Alphabet, SavedLanguageModel | None]:
+def read_folder(path: FilePath, encoding: str | None) -> tuple[Alphabet, LanguageModel | None]:
     """`encoding` is that of the known words."""
-    (labels,) = _read_fields(Path(path, _ALPHABET), "labels")
-    alphabet, folder = Alphabet(cast(list[str], labels)), Path(path, _FOLDER)
-    if not folder.exists():
-        return alphabet, None
-    settings = cast(LmSettings, _read_fields(folder / _SETTINGS, *_SETTING_NAMES))
-    known = list(read_lines(folder / _WORDS, encoding=encoding))
-    models = [
-        file
-        for file in sorted(folder.iterdir(), key=lambda file: ".arpa" not in file.suffixes)
-        if file.name not in (_SETTINGS, _WORDS) and not file.name.startswith((".", "__"))
-    ]
-    if not models:
-        raise BeamstarError(f"{folder} holds no language model, such as an ARPA file")
-    return alphabet, SavedLanguageModel(NgramModel.load(models[0]), known, settings)
-
-
-def _read_fields(path: Path, *names: str) -> list[object]:
-    """Whoever uses the values checks them."""
+    file, folder = find_parts(path)
+    text = read_text(file, 2**28)
     try:
-        record = json.loads(read_text(path, 2**28))
-        return [record[name] for name in names]
-    except (ValueError, LookupError, TypeError):
-        raise BeamstarError(f"{path}: expected a JSON object with {', '.join(names)}") from None
+        alphabet = Alphabet.loads(text)
+    except BeamstarError as error:
+        raise BeamstarError(f"{file}: {error}") from None
+    return alphabet, None if folder is None else LanguageModel.load_from_dir(folder, encoding)
+
+
+def download_folder(repository: str, **options: object) -> str:
+    """The folder of a repository on the Hub, with only its decoder's files fetched."""
+    from huggingface_hub import snapshot_download
+
+    options = {"allow_patterns": [ALPHABET, f"{LANGUAGE_MODEL}/*"], **options}
+    try:
+        return str(snapshot_download(repository, **options))  # type: ignore[call-overload]
+    except Exception as error:  # The HTTP client and the file system each have their own kinds.
+        problem = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise BeamstarError(f"{repository}: cannot download its decoder: {problem}") from error

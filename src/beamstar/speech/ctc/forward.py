@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.ngram.text import encode
-from beamstar.speech.ctc.alphabet import LabelTable
-from beamstar.speech.ctc.hotwords import SPACE
+from beamstar.speech.ctc.alphabet import SPACE, LabelTable
 
 MAX_CELLS = 2**25
 """The most frames times bytes of text, about two minutes of speech: the cost is their product."""

@@ -1,15 +1,16 @@
 """Boosted phrases as an Aho-Corasick automaton over bytes, which kernels step as they write.
 
-A phrase is matched with a space on each side, so only as whole words. With " new york " worth 10:
+A phrase is matched with a space on each side and between its units (see `steering/word_ends.py`),
+so only as whole words. With " new york " worth 10:
 
-    text so far    " new"   " new yo"   " new york"   " new york "   " new yorker"
-    on loan         3.75      7.5          10             0               0
-    earned           0         0            0            10               0
+    text so far     " new"   " new yo"   " new york"   " new york "   " new yorker"
+    partial bonus    3.75      7.5          10             0               0
+    earned            0         0            0            10               0
 
-The loan keeps a phrase in the beam while it is spelled, and counts in no final score.
+The partial bonus keeps a phrase in the beam while it is spelled, and counts in no final score.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,10 +27,9 @@ from beamstar._support.byte_trie import (
 )
 from beamstar._support.jit import as_int, lean, lean_kernel
 from beamstar.ngram.text import encode, normalize
-from beamstar.speech.ctc.alphabet import Alphabet
-from beamstar.steering.phrases import casings_of, warn_of_unspellable
-
-SPACE = ord(" ")
+from beamstar.speech.ctc.alphabet import SPACE, Alphabet
+from beamstar.steering.phrases import casings_of, plurals_of, warn_of_unspellable
+from beamstar.steering.word_ends import units_of
 
 
 class Hotwords(NamedTuple):
@@ -38,12 +38,36 @@ class Hotwords(NamedTuple):
     phrases: ByteTrie
     fallback: NDArray[np.int64]  # The longest proper suffix that is a node.
     earned: NDArray[np.float64]  # By the phrases that end here.
-    loan: NDArray[np.float64]
+    partial_bonus: NDArray[np.float64]
 
 
-def compile_hotwords(weights: Mapping[str, float], alphabet: Alphabet, recase: bool) -> Hotwords:
-    """The automaton of some phrases. With `recase`, labels of both cases get each usual casing."""
-    texts, worth = _spellings(weights, alphabet, recase)
+def compile_boosts(weights: Mapping[str, float], alphabet: Alphabet) -> Hotwords:
+    """The automaton of some phrases, each in its usual casings and in the plural."""
+    worth: dict[str, float] = {}
+    unspellable = []
+    for phrase, weight in weights.items():
+        text = normalize(phrase)
+        forms = casings_of(text) if alphabet.casing == "mixed" else [alphabet.cased(text)]
+        if not (forms := [form for form in forms if alphabet.can_spell_all([form])]):
+            unspellable.append(phrase)
+        for form in (*forms, *map(alphabet.cased, plurals_of(forms))):
+            spaced = " ".join(units_of(form))
+            worth[spaced] = max(weight, worth.get(spaced, 0))
+    warn_of_unspellable(unspellable)
+    return _compile(list(worth), list(worth.values()))
+
+
+def compile_hotwords(words: list[str], weight: float, alphabet: Alphabet) -> Hotwords:
+    """The automaton of pyctcdecode's hotwords, which end only at spaces."""
+    texts = alphabet.cased(normalize("\n".join(words))).split("\n") if words else []
+    if not alphabet.can_spell_all(texts):
+        spellable = {w: t for w, t in zip(words, texts, strict=True) if alphabet.can_spell_all([t])}
+        warn_of_unspellable([word for word in words if word not in spellable])
+        texts = list(spellable.values())
+    return _compile(texts, [weight] * len(texts))
+
+
+def _compile(texts: list[str], worth: list[float]) -> Hotwords:
     lines = " " + " \n ".join(texts) + " \n" if texts else ""
     phrases, nodes = build_trie(PackedStrings.of_lines(encode(lines)))
     size = len(phrases.edges)
@@ -52,27 +76,8 @@ def compile_hotwords(weights: Mapping[str, float], alphabet: Alphabet, recase: b
     _price(hotwords, nodes, np.array(worth, float), depths, characters)
     _link(hotwords, np.argsort(depths, kind="stable"))
     if worth and worth[0] < 0:  # pyctcdecode takes one negative weight for all its hotwords.
-        np.negative(hotwords.loan, out=hotwords.loan)
+        np.negative(hotwords.partial_bonus, out=hotwords.partial_bonus)
     return hotwords
-
-
-def _spellings(
-    weights: Mapping[str, float], alphabet: Alphabet, recase: bool
-) -> tuple[list[str], list[float]]:
-    """The texts to match, and the weight of each."""
-    texts = alphabet.cased(normalize("\n".join(weights))).split("\n") if weights else []
-    if not (recase and alphabet.casing == "mixed") and alphabet.can_spell_all(texts):
-        return texts, list(weights.values())
-    spelled: dict[str, float] = {}
-    unspellable = []
-    for text, (phrase, weight) in zip(texts, weights.items(), strict=True):
-        forms: Iterable[str] = casings_of(text) if recase and alphabet.casing == "mixed" else [text]
-        forms = [form for form in forms if alphabet.can_spell_all([form])]
-        spelled |= {form: max(weight, spelled.get(form, weight)) for form in forms}
-        if not forms:
-            unspellable.append(phrase)
-    warn_of_unspellable(unspellable)
-    return list(spelled), list(spelled.values())
 
 
 @lean
@@ -95,8 +100,8 @@ def _price(
     depths: NDArray[np.int32],
     characters: NDArray[np.int64],
 ) -> None:
-    """A node's loan is its share, by characters, of the phrase below it that pays soonest."""
-    edges, loan = hotwords.phrases.edges, hotwords.loan
+    """A node's partial bonus is its share, by characters, of the shortest phrase below."""
+    edges, bonus = hotwords.phrases.edges, hotwords.partial_bonus
     for node in range(1, len(edges)):
         parent, starts_character = edges[node] >> 8, edges[node] & 0xC0 != 0x80
         depths[node], characters[node] = depths[parent] + 1, characters[parent] + starts_character
@@ -104,10 +109,10 @@ def _price(
         end, last = ends[phrase], edges[ends[phrase]] >> 8
         if abs(weights[phrase]) > abs(hotwords.earned[end]):
             hotwords.earned[end] = weights[phrase]
-            loan[last] = abs(weights[phrase]) / (characters[last] - 1)
-    raise_to_descendants(hotwords.phrases, loan)
+            bonus[last] = abs(weights[phrase]) / (characters[last] - 1)
+    raise_to_descendants(hotwords.phrases, bonus)
     for node in range(len(edges)):
-        loan[node] *= max(characters[node] - 1, 0)
+        bonus[node] *= max(characters[node] - 1, 0)
 
 
 @lean_kernel
@@ -119,4 +124,6 @@ def _link(hotwords: Hotwords, shallowest_first: NDArray[np.int64]) -> None:
             suffix = next_node(hotwords, hotwords.fallback[parent], byte)
         hotwords.fallback[node] = suffix
         hotwords.earned[node] += hotwords.earned[suffix]
-        hotwords.loan[node] = max(hotwords.loan[node], hotwords.loan[suffix])
+        hotwords.partial_bonus[node] = max(
+            hotwords.partial_bonus[node], hotwords.partial_bonus[suffix]
+        )

@@ -30,4 +30,4 @@ def steered(model: WhisperScorer, lm: NgramModel | None, options: TranscribeOpti
 
 def _rarest(lm: NgramModel) -> float:
     """The score for an unknown word: that of a rare one. A small model lacks many common words."""
-    return float(lm.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
+    return float(lm.word_tables.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))

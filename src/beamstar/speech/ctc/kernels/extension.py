@@ -1,15 +1,12 @@
-"""Extending a prefix by one label, and scoring the word that it ends or spells."""
+"""Extending a prefix by one label."""
 
-import numpy as np
-
-from beamstar._support.byte_trie import OUTSIDE, ROOT, child
+from beamstar._support.byte_trie import ROOT, child
 from beamstar._support.jit import as_int, lean
-from beamstar.ngram.arrays import Ints
-from beamstar.ngram.query.word_scorer import score_word
-from beamstar.ngram.trie import UNKNOWN
-from beamstar.speech.ctc.hotwords import SPACE, next_node
+from beamstar.speech.ctc.alphabet import SPACE
+from beamstar.speech.ctc.hotwords import next_node
 from beamstar.speech.ctc.kernels.records import (
     NONE,
+    UNIT_END,
     WORD_END,
     BeamMemory,
     CtcRules,
@@ -17,22 +14,7 @@ from beamstar.speech.ctc.kernels.records import (
     Record,
     mix,
 )
-
-USUAL_WORD_LENGTH = 6
-"""An unknown word's start is charged in proportion to its length from here on."""
-
-
-@lean
-def word_score(
-    rules: CtcRules, tables: CtcTables, spelling: int, is_boosted: bool, before: Ints, after: Ints
-) -> float:
-    """What the language model gives the word that ends at a node of the lexicon."""
-    lexicon = tables.lexicon
-    word = as_int(UNKNOWN) if spelling == OUTSIDE else lexicon.word[spelling]
-    log_prob = score_word(lexicon.ngrams, before, word, after)
-    if not is_boosted and (spelling == OUTSIDE or not lexicon.is_known[spelling]):
-        log_prob += rules.unknown
-    return rules.alpha * log_prob + rules.beta
+from beamstar.speech.ctc.kernels.words import copy_context, ended_units, follow, score_to_space
 
 
 @lean
@@ -44,29 +26,16 @@ def _add_entry(memory: BeamMemory, parent: int, label: int) -> int:
 
 
 @lean
-def _score_word_end(rules: CtcRules, tables: CtcTables, memory: BeamMemory, prefix: Record) -> None:
-    """Make the entry that would end a prefix's word under way."""
-    place = prefix.closed = _add_entry(memory, as_int(prefix.trail), as_int(WORD_END))
+def _open_entry(memory: BeamMemory, prefix: Record, label: int) -> int:
+    """Add an entry with a prefix's scores and context so far."""
+    place = _add_entry(memory, as_int(prefix.trail), label)
     entry, before = memory.trail[place], memory.trail[prefix.history]
     entry.start, entry.stop, entry.previous = prefix.start, prefix.stop, prefix.history
-    entry.hotword = next_node(tables.hotwords, as_int(prefix.hotword), as_int(SPACE))
-    entry.score, entry.word = before.score + tables.hotwords.earned[entry.hotword], prefix.partial
-    context = memory.contexts[place]
-    if rules.has_lm:
-        spelling = as_int(prefix.spelling)
-        is_boosted = tables.hotwords.earned[entry.hotword] > 0 and not rules.like_pyctcdecode
-        entry.score += word_score(
-            rules, tables, spelling, is_boosted, memory.contexts[prefix.history], context
-        )
-    state = np.uint64(1)
-    if rules.like_pyctcdecode:  # The last words themselves, however few of them matter.
-        for _ in range(max(1, len(context) - 1)):
-            state = mix(state, memory.trail[place].word)
-            place = max(as_int(memory.trail[place].previous), 0)
-    else:
-        for node in context[: len(context) * rules.has_lm]:
-            state = mix(state, node + 2)
-    entry.state = state
+    entry.hotword, entry.score, entry.word = prefix.hotword, before.score, prefix.partial
+    entry.ends_sentence, entry.is_boosted = before.ends_sentence, before.is_boosted
+    entry.ends_phrase = False
+    copy_context(memory, as_int(prefix.history), place)
+    return place
 
 
 @lean
@@ -77,11 +46,13 @@ def end_word(
     if prefix.length == 0:
         return
     if source.closed == NONE:
-        _score_word_end(rules, tables, memory, source)
+        source.closed = _open_entry(memory, source, as_int(WORD_END))
+        score_to_space(rules, tables, memory, as_int(source.closed), as_int(source.spelling))
     prefix.trail = prefix.history = source.closed
     prefix.text, prefix.partial = mix(prefix.text, as_int(SPACE)), 1
-    prefix.closed, prefix.length, prefix.spelling = NONE, 0, ROOT
+    prefix.closed, prefix.length, prefix.letters, prefix.spelling = NONE, 0, 0, ROOT
     prefix.hotword = memory.trail[prefix.history].hotword
+    prefix.is_extra &= not memory.trail[prefix.history].ends_phrase
 
 
 @lean
@@ -89,17 +60,29 @@ def _spell(
     rules: CtcRules, tables: CtcTables, memory: BeamMemory, prefix: Record, label: int
 ) -> None:
     """Add a label's text to the word under way."""
-    pieces, frame = tables.labels.pieces, memory.counters[0].frame
+    labels, frame = tables.labels, memory.counters[0].frame
     spelling, hotword = as_int(prefix.spelling), as_int(prefix.hotword)
-    for place in range(pieces.offsets[label], pieces.offsets[label + 1]):
-        byte = as_int(pieces.text[place])
+    ends_unit = labels.last_letters[label] < labels.characters[label]
+    is_plain = not ends_unit and not ended_units(tables.lexicon, spelling)
+    if not is_plain:
+        place = _open_entry(memory, prefix, as_int(UNIT_END))
+        prefix.history = prefix.trail = place
+        spelling = follow(rules, tables, memory, place, spelling, label)
+        hotword = as_int(memory.trail[place].hotword)
+        prefix.is_extra &= not memory.trail[place].ends_phrase
+    if ends_unit:
+        prefix.partial, prefix.letters = 1, 0
+    for place in range(labels.pieces.offsets[label], labels.pieces.offsets[label + 1]):
+        byte = as_int(labels.pieces.text[place])
         prefix.text, prefix.partial = mix(prefix.text, byte), mix(prefix.partial, byte)
-        hotword = next_node(tables.hotwords, hotword, byte)
-        if rules.has_lm:
-            spelling = child(tables.lexicon.spellings, spelling, byte)
+        if is_plain:
+            hotword = next_node(tables.hotwords, hotword, byte)
+            if rules.has_lm:
+                spelling = child(tables.lexicon.spellings, spelling, byte)
+    prefix.letters += labels.last_letters[label]
     if prefix.length == 0:
         prefix.start = frame
-    prefix.length += tables.labels.characters[label]
+    prefix.length += labels.characters[label]
     prefix.spelling, prefix.hotword, prefix.stop, prefix.closed = spelling, hotword, frame + 1, NONE
     prefix.trail = _add_entry(memory, as_int(prefix.trail), label)
 
@@ -127,14 +110,3 @@ def extend(
         if labels.ends_word_after[label]:
             end_word(rules, tables, memory, prefix, prefix)
     prefix.label = label
-
-
-@lean
-def guess(rules: CtcRules, tables: CtcTables, prefix: Record) -> float:
-    """A stand-in for the score of the word under way."""
-    loan = tables.hotwords.loan[prefix.hotword]
-    if loan or not rules.has_lm or prefix.length == 0:
-        return loan
-    if prefix.spelling != OUTSIDE and tables.lexicon.starts_known[prefix.spelling]:
-        return 0.0
-    return rules.unknown_start * max(1.0, prefix.length / USUAL_WORD_LENGTH)

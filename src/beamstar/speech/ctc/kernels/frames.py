@@ -9,8 +9,8 @@ same text so far and end in the same label. With `_` for the blank:
     ""  ending in _   (__)        ->   "a"  ending in a   (__a)         merged with the line above
     "a" ending in _   (a_)        ->   "aa" ending in a   (a_a)
 
-Prefixes are ranked by their mass, plus the scores of their whole words, plus a guess at the word
-under way. A prefix is a small record; its text is a chain of entries in a shared *trail*.
+Prefixes are ranked by their mass, plus the scores of their whole words, plus a look-ahead for the
+word under way. A prefix is a small record; its text is a chain of entries in a shared *trail*.
 """
 
 import math
@@ -20,17 +20,17 @@ from numpy.typing import NDArray
 
 from beamstar._support.byte_trie import OUTSIDE
 from beamstar._support.jit import as_int, lean, lean_kernel
-from beamstar.ngram.query.word_scorer import score_word
-from beamstar.ngram.trie import END
 from beamstar.speech.ctc.alphabet import LabelTable
-from beamstar.speech.ctc.kernels.extension import end_word, extend, guess, word_score
+from beamstar.speech.ctc.kernels.extension import end_word, extend
 from beamstar.speech.ctc.kernels.pruning import clear_slots, count_untried, merge, prune, weight_of
 from beamstar.speech.ctc.kernels.records import (
+    MOST_ENTRIES,
     NONE,
     BeamMemory,
     CtcRules,
     CtcTables,
 )
+from beamstar.speech.ctc.kernels.words import SENTENCE, copy_context, look_ahead, word_score
 
 
 @lean
@@ -55,7 +55,7 @@ def advance(
     rules: CtcRules, tables: CtcTables, memory: BeamMemory, frames: NDArray[np.float64]
 ) -> tuple[int, int]:
     """Read frames. Returns how many; and the candidates that the next needs room for, or 0."""
-    counters = memory.counters[0]
+    counters, partial_bonus = memory.counters[0], tables.hotwords.partial_bonus
     for frame in range(len(frames)):
         row, best, tried = frames[frame], -math.inf, 0
         for log_prob in row:
@@ -64,10 +64,11 @@ def advance(
         for log_prob in row:
             tried += log_prob >= least
         needed, count = tried * counters.prefixes, as_int(0)
-        if needed > len(memory.candidates) or counters.entries + 3 * needed > len(memory.trail):
+        entries = counters.entries + MOST_ENTRIES * needed
+        if needed > len(memory.candidates) or entries > len(memory.trail):
             return frame, needed
         if not math.isnan(rules.most_gain):
-            count_untried(rules, tables.labels, memory, row, least)
+            count_untried(rules, tables, memory, row, least)
         counters.expanded += counters.prefixes
         if tried == 1 and _stays_blank(tables.labels, memory, row, least):
             counters.frame += 1
@@ -83,8 +84,12 @@ def advance(
                     count = merge(rules, memory, count, mask)
         for place in range(count):
             prefix = memory.candidates[place]
-            prefix.rank = weight_of(memory, prefix) + guess(rules, tables, prefix)
-        prune(rules, memory, count)
+            ahead, bonus = look_ahead(rules, tables.lexicon, prefix), partial_bonus[prefix.hotword]
+            if bonus and rules.like_pyctcdecode:
+                ahead = bonus
+            prefix.rank = weight_of(memory, prefix) + ahead
+            prefix.partial_bonus = bonus - ahead if bonus else 0.0
+        prune(rules, tables, memory, count)
         counters.frame += 1
     return len(frames), 0
 
@@ -94,19 +99,18 @@ def finish(rules: CtcRules, tables: CtcTables, memory: BeamMemory) -> int:
     """End every prefix's last word and sentence. The texts go to `candidates`, ranked by their
     final scores, and their number is returned. The beam stays, so the search can go on."""
     count, mask = as_int(0), clear_slots(memory, memory.counters[0].prefixes)
+    lexicon, is_boosted = tables.lexicon, np.bool_(False)
     for place in range(memory.counters[0].prefixes):
         source, prefix = memory.prefixes[place], memory.candidates[count]
         memory.candidates[count] = source
         end_word(rules, tables, memory, source, prefix)
-        prefix.rank = 0.0
+        prefix.rank, prefix.is_extra = 0.0, False
         if rules.has_lm:
-            context, scratch = memory.contexts[prefix.history], memory.contexts[-1]
+            copy_context(memory, as_int(prefix.history), as_int(-1))
+            context = memory.contexts[-1]
             if rules.like_pyctcdecode and source.length == 0:  # It scores an empty last word.
-                prefix.rank = word_score(rules, tables, as_int(OUTSIDE), False, context, scratch)
-                context = scratch
-            if rules.scores_end:
-                end = score_word(tables.lexicon.ngrams, context, as_int(END), scratch)
-                prefix.rank += rules.alpha * end
+                prefix.rank = word_score(rules, lexicon, as_int(OUTSIDE), is_boosted, context)
+            prefix.rank += word_score(rules, lexicon, as_int(SENTENCE), is_boosted, context)
         count = merge(rules, memory, count, mask)
     for place in range(count):
         memory.candidates[place].rank += weight_of(memory, memory.candidates[place])

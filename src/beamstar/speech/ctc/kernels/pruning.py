@@ -2,6 +2,10 @@
 
 Whatever pruning drops is added up in `lost`, times the most that words to come could add to it. No
 text's true score exceeds what the beam kept of it plus that, which gives the bound.
+
+The beam is chosen without the partial bonuses of boosted phrases. Prefixes that it drops and that
+have such a bonus are *extra*: they stay beside the beam while their phrase is under way, and join
+it only if they finish one. So a phrase that is never finished changes nothing in the beam.
 """
 
 import math
@@ -10,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean
-from beamstar.speech.ctc.alphabet import LabelTable
-from beamstar.speech.ctc.kernels.records import NONE, BeamMemory, CtcRules, Record, mix
+from beamstar.speech.ctc.kernels.records import NONE, BeamMemory, CtcRules, CtcTables, Record, mix
+from beamstar.speech.ctc.kernels.words import ended_units
 
 
 @lean
@@ -38,11 +42,12 @@ def merge(rules: CtcRules, memory: BeamMemory, count: int, mask: int) -> int:
     slot = as_int(new.text & np.uint64(mask))
     while memory.slots[slot] != NONE:
         place = memory.slots[slot]
-        if memory.candidates[place].text == new.text:
-            mass = log_add(memory.candidates[place].mass, new.mass)
-            if rules.like_pyctcdecode or new.mass > memory.candidates[place].mass:
+        old = memory.candidates[place]
+        if old.text == new.text and old.is_extra == new.is_extra:
+            mass = log_add(old.mass, new.mass)
+            if rules.like_pyctcdecode or new.mass > old.mass:
                 memory.candidates[place] = new  # Its word times are the ones that are reported.
-            memory.candidates[place].mass = mass
+            old.mass = mass
             return count
         slot = (slot + 1) & mask
     memory.slots[slot] = count
@@ -85,6 +90,8 @@ def _has_better_twin(rules: CtcRules, memory: BeamMemory, prefix: Record, mask: 
         if (
             other.partial == prefix.partial
             and other.label == prefix.label
+            and other.spelling == prefix.spelling
+            and other.is_extra == prefix.is_extra
             and other.hotword == prefix.hotword
             and memory.trail[other.history].state == state
         ):
@@ -95,62 +102,71 @@ def _has_better_twin(rules: CtcRules, memory: BeamMemory, prefix: Record, mask: 
 
 
 @lean
-def prune(rules: CtcRules, memory: BeamMemory, count: int) -> None:
-    """Make the best of `count` ranked candidates the beam."""
-    counters, best, near = memory.counters[0], -math.inf, as_int(0)
-    wants_bound = not math.isnan(rules.most_gain)
+def _ceiling(rules: CtcRules, tables: CtcTables, memory: BeamMemory, prefix: Record) -> float:
+    """A prefix's weight, with the most that can be added by its units that await a score."""
+    waiting = ended_units(tables.lexicon, as_int(prefix.spelling))
+    return weight_of(memory, prefix) + waiting * rules.most_gain
+
+
+@lean
+def prune(rules: CtcRules, tables: CtcTables, memory: BeamMemory, count: int) -> None:
+    """Make the best of `count` ranked candidates the beam. Those dealt with get the rank NaN."""
+    counters, best = memory.counters[0], -math.inf
     for place in range(count):
-        best = max(best, memory.candidates[place].rank)
-    for place in range(count):
-        if memory.candidates[place].rank >= best - rules.margin:
-            memory.order[0, near], near = place, near + 1
-        elif wants_bound:
-            counters.lost = log_add(counters.lost, weight_of(memory, memory.candidates[place]))
-    counters.prefixes, mask = 0, clear_slots(memory, min(near, rules.width))
-    side = _sort(memory, near)
-    for position in range(near):
-        prefix = memory.candidates[memory.order[side, position]]
-        if (position if rules.like_pyctcdecode else counters.prefixes) < rules.width and not (
-            rules.recombines and _has_better_twin(rules, memory, prefix, mask)
-        ):
-            memory.prefixes[counters.prefixes] = prefix
-            counters.prefixes += 1
-        elif wants_bound:
-            counters.lost = log_add(counters.lost, weight_of(memory, prefix))
+        if not memory.candidates[place].is_extra:
+            best = max(best, memory.candidates[place].rank)
+    counters.prefixes, mask = 0, clear_slots(memory, min(count, 2 * rules.width))
+    for is_extra in (False, True):
+        near, waiting, limit = as_int(0), 0, counters.prefixes + rules.width
+        for place in range(count):
+            prefix = memory.candidates[place]
+            if prefix.is_extra == is_extra and prefix.rank >= best - rules.margin:
+                memory.order[0, near], near = place, near + 1
+        side = _sort(memory, near)
+        for position in range(near):
+            prefix = memory.candidates[memory.order[side, position]]
+            if (position if rules.like_pyctcdecode else counters.prefixes) >= limit:
+                break
+            if not (rules.recombines and _has_better_twin(rules, memory, prefix, mask)):
+                memory.prefixes[counters.prefixes] = prefix
+                counters.prefixes, prefix.rank = counters.prefixes + 1, math.nan
+        for place in range(count):
+            prefix = memory.candidates[place]
+            if math.isnan(prefix.rank):
+                continue
+            if prefix.partial_bonus > 0 and not is_extra:
+                prefix.rank, prefix.is_extra = prefix.rank + prefix.partial_bonus, True
+                waiting += 1
+                continue
+            prefix.rank = math.nan
+            if not math.isnan(rules.most_gain):
+                counters.lost = log_add(counters.lost, _ceiling(rules, tables, memory, prefix))
+        if not waiting:
+            break
 
 
 @lean
 def count_untried(
-    rules: CtcRules, labels: LabelTable, memory: BeamMemory, row: NDArray[np.float64], least: float
+    rules: CtcRules, tables: CtcTables, memory: BeamMemory, row: NDArray[np.float64], least: float
 ) -> None:
     """Carry `lost` over a frame, and add the paths through the labels that are not tried."""
-    counters = memory.counters[0]
-    # Probabilities, summed by how many words a label can end: none, one or two.
-    all_0 = all_1 = all_2 = untried_0 = untried_1 = untried_2 = 0.0
+    counters, word_ends = memory.counters[0], tables.labels.word_ends
+    tried = untried = best = kept = -math.inf
     for label in range(len(row)):
-        probability = math.exp(row[label])
-        untried = probability * (row[label] < least)
-        if labels.ends_word_after[label]:
-            all_2, untried_2 = all_2 + probability, untried_2 + untried
-        elif labels.ends_word_before[label]:
-            all_1, untried_1 = all_1 + probability, untried_1 + untried
+        most = row[label] + word_ends[label] * rules.most_gain
+        if row[label] < least:
+            untried = max(untried, most)
         else:
-            all_0, untried_0 = all_0 + probability, untried_0 + untried
-    best, kept = -math.inf, 0.0
-    for place in range(counters.prefixes):
-        best = max(best, weight_of(memory, memory.prefixes[place]))
-    for place in range(counters.prefixes):
-        kept += math.exp(weight_of(memory, memory.prefixes[place]) - best)
-    counters.lost = log_add(
-        counters.lost + _with_gains(rules, all_0, all_1, all_2),
-        best + math.log(kept) + _with_gains(rules, untried_0, untried_1, untried_2),
-    )
-
-
-@lean
-def _with_gains(rules: CtcRules, none: float, one: float, two: float) -> float:
-    if rules.most_gain < 300:
-        gain = math.exp(rules.most_gain)
-        total = none + gain * (one + gain * two)
-        return math.log(total) if total else -math.inf
-    return 2 * rules.most_gain if none + one + two else -math.inf
+            tried = log_add(tried, most)
+    if untried > -math.inf:
+        total = 0.0
+        for label in range(len(row)):
+            if row[label] < least:
+                total += math.exp(row[label] + word_ends[label] * rules.most_gain - untried)
+        untried, total = untried + math.log(total), 0.0
+        for place in range(counters.prefixes):
+            best = max(best, _ceiling(rules, tables, memory, memory.prefixes[place]))
+        for place in range(counters.prefixes):
+            total += math.exp(_ceiling(rules, tables, memory, memory.prefixes[place]) - best)
+        kept = best + math.log(total)
+    counters.lost = log_add(counters.lost + log_add(tried, untried), kept + untried)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar._support.jit import as_int, lean_kernel
-from beamstar.speech.ctc.kernels.records import NONE, WORD_END, BeamMemory, RecordArray
+from beamstar.speech.ctc.kernels.records import NONE, UNIT_END, WORD_END, BeamMemory, RecordArray
 
 
 @lean_kernel
@@ -20,7 +20,7 @@ def compact(memory: BeamMemory, moved: NDArray[np.int32]) -> None:
         if moved[place]:
             moved[place], trail[size] = size, trail[place]
             trail[size].parent = moved[trail[size].parent]
-            if trail[size].label == WORD_END:
+            if trail[size].label in (WORD_END, UNIT_END):
                 trail[size].previous = moved[trail[size].previous]
                 for column in range(memory.contexts.shape[1]):
                     memory.contexts[size, column] = memory.contexts[place, column]
@@ -46,7 +46,7 @@ def read_trail(
         if trail[place].label == WORD_END:
             word -= 1
             times[word, 0], times[word, 1] = trail[place].start, trail[place].stop
-        else:
+        elif trail[place].label != UNIT_END:
             label -= 1
             labels[label] = trail[place].label
         place = as_int(trail[place].parent)
