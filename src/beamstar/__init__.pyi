@@ -29,6 +29,7 @@ from .recovery.result import Recovery as Recovery
 from .report.trace import Trace as Trace
 from .search.astar.search import astar_search as astar_search
 from .search.beam.search import beam_search as beam_search
+from .search.beam.search import iter_beam_search as iter_beam_search
 from .search.constraint_progress import ConstraintProgress as ConstraintProgress
 from .search.observer import Prefix as Prefix
 from .search.observer import Step as Step

@@ -116,3 +116,11 @@ def test_tune_sweeps_iterators_and_shows_each_inputs_place():
     found = tune(model, [5, 6, 7], ["a"] * 3, observer=lambda step: seen.add(step.input), **sweep)
     assert [(t.beam_width, t.alpha) for t in found.trials] == [(1, 0), (1, 1), (2, 0), (2, 1)]
     assert seen == {0, 1, 2}
+
+
+@pytest.mark.parametrize("word", ["b", "bc", "bcd"])
+def test_tune_prefers_the_width_that_is_right_on_short_outputs(word):
+    model = {word[:i]: {word[i]: 1} for i in range(len(word))} | TRAP
+    found = tune(LATTICE, [model] * 5, [" ".join(word)] * 5, widths=[1, 2, 4], alphas=[0])
+    assert (found.measure, found.best.beam_width, found.recommended.beam_width) == ("chrf", 2, 2)
+    assert found.best.bleu == pytest.approx(100)

@@ -2,6 +2,10 @@
 
 import json
 import runpy
+import signal
+import subprocess
+import sys
+import threading
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -178,3 +182,49 @@ def test_rank_prints_each_choice_with_its_share(cli, model, tmp_path):
 
 def test_a_boosted_phrase_is_favoured(cli, model):
     assert cli("decode", "the cat", "--model", model, "--boost", "rug").stdout.endswith("rug\n")
+
+
+@pytest.mark.parametrize("search", ["beam", "astar"])
+def test_a_live_pipe_gets_each_answer_and_keeps_it_after_ctrl_c(model, search):
+    command = [sys.executable, "-m", "beamstar", "decode", "--model", model, "--search", search]
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        for line, answer in [("a", "dog sat on the mat"), ("", ""), ("the cat", "sat on the mat")]:
+            print(line, file=process.stdin, flush=True)
+            assert process.stdout.readline() == answer + "\n"
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+        watchdog.cancel()
+
+
+def test_sentences_are_decoded_alone_with_their_own_terms(cli, model, tmp_path):
+    (tmp_path / "terms.csv").write_text("source,target\ncat,rug\n")
+    flags = ["--split", "sentences", "--glossary", tmp_path / "terms.csv", "--json"]
+    flags += ["--trace", tmp_path / "trace.html"]
+    done = cli("decode", "--model", model, *flags, stdin="\nSee the cat! See the dog\nthe dog\n")
+    blank, split, single = map(json.loads, done.stdout.splitlines())
+    assert [each["source"] for each in split["sentences"]] == ["See the cat!", "See the dog"]
+    first, second = (each["hypotheses"][0]["text"] for each in split["sentences"])
+    assert "rug" in first and second == single["hypotheses"][0]["text"] == "ran"
+    assert split["hypotheses"][0]["text"] == f"{first} ran" and blank["stop_reason"] == "blank"
+    assert "See the dog" in (tmp_path / "trace.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_line_past_the_context_fails_alone(cli):
+    flags = ["--model", "hf:distilbert/distilgpt2", "--max-length", 2, "--threads", 1]
+    done = cli("decode", *flags, stdin=f"One\n{'word ' * 1100}\nOne\n", status=2)
+    first, blank, last = done.stdout.splitlines()
+    assert first == last != blank == "" and "error: line 2: the input has 11" in done.stderr
+
+
+@pytest.mark.slow
+def test_t5_translates_every_sentence_of_a_line(cli):
+    prompt, parts = "translate English to German: ", ["The house is small.", '"We are here."']
+    lines = [prompt + text for text in (*parts, " ".join(parts))]
+    done = cli("decode", "--model", "hf:google-t5/t5-small", "--json", stdin="\n".join(lines))
+    records = list(map(json.loads, done.stdout.splitlines()))
+    first, second, both = (record["hypotheses"][0]["text"] for record in records)
+    assert both == f"{first} {second}" and len(records[2]["sentences"]) == 2

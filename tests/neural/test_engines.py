@@ -115,8 +115,22 @@ def test_the_configs_maximum_length_counts_the_prompt():
 def test_a_setting_that_is_not_honoured_is_named():
     model = tiny("gpt2")
     model.generation_config.update(repetition_penalty=1.3, num_beams=5)
-    with pytest.warns(BeamstarWarning, match="num_beams=5.*repetition_penalty=1.3"):
+    with pytest.warns(BeamstarWarning, match=r"config: repetition_penalty=1.3 \(.*\)$"):
         load_model(model)
+
+
+@pytest.mark.filterwarnings("error::beamstar.BeamstarWarning")
+def test_the_configs_beam_settings_are_the_defaults():
+    model = tiny("bart")
+    model.generation_config.update(num_beams=3, length_penalty=2.0, early_stopping=True)
+    scorer = constrain(load_model(model), no_repeat=0)
+
+    def search(**options):
+        results = beam_search(scorer, INPUTS, max_length=9, **options)
+        return [(result.hypotheses, result.expanded, result.stop_reason) for result in results]
+
+    assert search() == search(beam_width=3, alpha=2.0, stop="first")
+    assert search(alpha=0) == search(beam_width=3, alpha=0, stop="first") != search()
 
 
 def test_a_cache_that_cannot_be_reordered_is_recomputed_with_a_note():

@@ -121,3 +121,21 @@ def test_a_scorer_of_ones_own_needs_only_owed_and_wanted():
 
     (result,) = beam_search(HoldsThree(), [0], beam_width=1, max_length=5)
     assert result.hypotheses[0].tokens == (3, 0)
+
+
+@pytest.mark.parametrize("stop", ["auto", "transformers"])
+@pytest.mark.parametrize("detour", [1, 8, 14])
+def test_a_phrase_that_lengthens_a_sentence_does_not_cut_it(stop, detour):
+    def choices(text):
+        """It says `a b c` and ends. After `a x`, it needs a detour before `b c`."""
+        if "x" not in text:
+            return {"": {"a": 0.99}, "a": {"b": 0.9, "x": 0.05}, "ab": {"c": 0.99}}.get(
+                text, {"$": 0.999}
+            )
+        sentence = "ax" + "dpqyzdqpzydyqz"[:detour] + "bc$"
+        return {sentence[len(text)]: 0.99} if sentence.startswith(text) else {}
+
+    model = scripted(choices)
+    model.stops_early = True
+    (result,) = beam_search(constrain(model, require="x"), [0], stop=stop, max_length=40)
+    assert result.text.startswith("a x d") and result.text.endswith("b c")

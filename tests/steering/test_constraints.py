@@ -253,3 +253,20 @@ def test_a_bad_constraint_is_named(rules, cause):
 def test_text_needs_a_vocabulary():
     with pytest.raises(BeamstarError, match="no vocabulary"):
         constrain(toys.random_model(3), require="cat")
+
+
+@pytest.mark.parametrize(
+    ("letters", "pattern"), [("$ab ", r"\bab\b"), ("$abc", "ab"), (["<end>", "a", "b", "ba"], "ab")]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_of_characters_is_not_spaced_and_spells_a_required_word(letters, pattern, seed):
+    scores = toys.random_model(4).next_log_probs
+    model = FunctionScorer(scores, 0, vocabulary=list(letters), separator="")
+    assert model.text([1, 2, 0]) == "ab"
+    scorer = constrain(model, require="ab")
+    truth = toys.brute_force(
+        model, seed, max_length=5, keep=lambda tokens: re.search(pattern, model.text(tokens))
+    )
+    toys.assert_exact(astar_search(scorer, [seed], max_length=5, n_best=3)[0], truth, 3)
+    assert re.search(pattern, beam_search(scorer, [seed], beam_width=1, max_length=9)[0].text)
+    assert beam_search(constrain(model, prefix="ba"), [seed])[0].text.startswith("ba")

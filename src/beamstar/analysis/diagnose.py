@@ -24,7 +24,7 @@ from beamstar.search.options import (
     Normalization,
     Stop,
 )
-from beamstar.search.problem import SearchProblem, check_arguments
+from beamstar.search.problem import SearchProblem, check_arguments, defaults_of
 from beamstar.search.result import Json, Result
 from beamstar.search.scorer import Input, Scorer
 from beamstar.search.tokenizer import Phrase
@@ -132,14 +132,14 @@ def diagnose(
     *,
     max_expanded: int = DIAGNOSIS_BUDGET,
     progress: Advance = no_advance,
-    beam_width: int = BeamOptions.beam_width,
+    beam_width: int | None = None,
     n_best: int = BeamOptions.n_best,
-    alpha: float = BeamOptions.alpha,
+    alpha: float | None = None,
     normalization: Normalization = BeamOptions.normalization,
     reward: float = BeamOptions.reward,
     min_length: int | None = None,
     max_length: int | None = None,
-    stop: Stop = BeamOptions.stop,
+    stop: Stop | None = None,
     groups: int = BeamOptions.groups,
     diversity: float = BeamOptions.diversity,
     sample: bool = BeamOptions.sample,
@@ -158,9 +158,11 @@ def diagnose(
         references: The right output for each input, as text or token ids.
         max_expanded: A*'s budget: prefixes that the model scores for each input.
         progress: Called with 1 after each input.
-        beam_width: Prefixes kept at each step, from 1 to 100,000. 1 is greedy search.
+        beam_width: Prefixes kept at each step, from 1 to 100,000. 1 is greedy search. None is the
+            model's own setting, or else 4.
         n_best: The most hypotheses in each result.
-        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean.
+        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean. None is the
+            model's own setting, or else 0.7.
         normalization: What the log-probability of T tokens is divided by: `T ** alpha` (`power`),
             or `((5 + T) / 6) ** alpha` (`gnmt`).
         reward: Added to the score for each token.
@@ -170,7 +172,8 @@ def diagnose(
         stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
             length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
             `auto`: for a Hugging Face model, as soon as either of the first two would, and without
-            following loops; otherwise `safe`.
+            following loops; otherwise `safe`. `reply`: as `auto`, and soon after the answer, which
+            streams. None is the model's own setting: `reply` for a chat model, and usually `auto`.
         groups: Split the beam into this many groups, which avoid each other's tokens.
         diversity: What a token costs a group, for each earlier group's prefix that took it at this
             step.
@@ -180,7 +183,7 @@ def diagnose(
         max_rows: The most prefixes in one model call. It changes no result.
         observer: Called with a `Step` after each step of each search.
     """
-    beam = BeamOptions.among(locals())
+    beam = BeamOptions.with_defaults(defaults_of(scorer), locals())
     check_callable("progress", progress)
     inputs = check_arguments(scorer, inputs)
     references = paired(inputs, references)

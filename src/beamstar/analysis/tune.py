@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sacrebleu.metrics import CHRF
 from scipy.optimize import nnls
 
-from beamstar._support.bleu import bleu_of, bleu_statistics
+from beamstar._support.bleu import ORDER, bleu_of, bleu_statistics
 from beamstar._support.options import (
     check_callable,
     check_many,
@@ -32,7 +33,7 @@ from beamstar.search.options import (
     Normalization,
     Stop,
 )
-from beamstar.search.problem import check_arguments
+from beamstar.search.problem import check_arguments, defaults_of
 from beamstar.search.result import Json
 from beamstar.search.scorer import Input, Scorer
 
@@ -67,17 +68,22 @@ class Tuning:
     """Their number."""
     expanded: int
     """The prefixes that the model did score, for all settings together."""
+    measure: Literal["bleu", "chrf"] = "bleu"
+    """What the settings are compared by: chrF where the texts are too short for BLEU's 4-grams."""
 
     @property
     def best(self) -> Trial:
-        """The setting of the best BLEU."""
-        return max(self.trials, key=lambda trial: (trial.bleu, -trial.expanded))
+        """The setting that is best by `measure`."""
+        return max(self.trials, key=lambda trial: (self._quality(trial), -trial.expanded))
 
     @property
     def recommended(self) -> Trial:
-        """The narrowest beam within noise of the best BLEU, with its best alpha."""
+        """The narrowest beam within noise of the best, with its best alpha."""
         good = [trial for trial in self.trials if trial.within_noise]
-        return min(good, key=lambda trial: (trial.beam_width, -trial.bleu, trial.expanded))
+        return min(good, key=lambda t: (t.beam_width, -self._quality(t), t.expanded))
+
+    def _quality(self, trial: Trial) -> float:
+        return trial.bleu if self.measure == "bleu" else trial.chrf
 
     def to_dict(self) -> dict[str, Json]:
         """The fields, as `--json` prints them."""
@@ -106,7 +112,7 @@ def tune(
     reward: float = BeamOptions.reward,
     min_length: int | None = None,
     max_length: int | None = None,
-    stop: Stop = BeamOptions.stop,
+    stop: Stop | None = None,
     max_rows: int = BeamOptions.max_rows,
     observer: Observer | None = None,
     batch_size: int = BeamOptions.batch_size,
@@ -132,16 +138,16 @@ def tune(
         stop: When an input is closed. `safe`: when no prefix could enter the n-best list at any
             length. `transformers`: as `generate` does. `first`: once `beam_width` have finished.
             `auto`: for a Hugging Face model, as soon as either of the first two would, and without
-            following loops; otherwise `safe`.
+            following loops; otherwise `safe`. `reply`: as `auto`, and soon after the answer, which
+            streams. None is the model's own setting: `reply` for a chat model, and usually `auto`.
         max_rows: The most prefixes in one model call. It changes no result.
         observer: Called with a `Step` after each step of each search.
         batch_size: Has no effect: inputs are searched one at a time.
         diversity: Has no effect.
         seed: Has no effect.
     """
-    runs = [
-        _SweptSetting(options) for options in _sweep(BeamOptions.among(locals()), widths, alphas)
-    ]
+    base = BeamOptions.with_defaults(defaults_of(scorer), locals())
+    runs = [_SweptSetting(options) for options in _sweep(base, widths, alphas)]
     check_callable("progress", progress)
     inputs = check_arguments(scorer, inputs)
     references = paired(inputs, references)
@@ -159,20 +165,30 @@ def tune(
         progress(1)
     seconds = _model_seconds(memo.calls, first_calls)
     statistics = [bleu_statistics(run.outputs, references) for run in runs]
+    chrfs = [CHRF().corpus_score(run.outputs, [references]).score for run in runs]
+    draws = np.random.default_rng(0).multinomial(
+        len(inputs), np.full(len(inputs), 1 / len(inputs)), _RESAMPLES
+    )
+    if by_bleu := _suits_bleu(statistics):
+        resampled = [[bleu_of(sums) for sums in draws @ counts] for counts in statistics]
+        close = _within_noise(resampled, [bleu_of(counts.sum(0)) for counts in statistics])
+    else:
+        close = _within_noise([draws @ _chrfs(run.outputs, references) for run in runs], chrfs)
     trials = [
         Trial(
             beam_width=run.options.beam_width,
             alpha=run.options.alpha,
-            bleu=bleu_of(counts.sum(0)),
-            chrf=CHRF().corpus_score(run.outputs, [references]).score,
+            bleu=bleu_of(counts.sum(0), effective_order=not by_bleu),
+            chrf=chrf,
             length_ratio=float(counts[:, 0].sum() / max(counts[:, 1].sum(), 1)),
             expanded=sum(run.rows),
             seconds=run.own_seconds + seconds(run.rows),
-            within_noise=close,
+            within_noise=is_close,
         )
-        for run, counts, close in zip(runs, statistics, _within_noise(statistics), strict=True)
+        for run, counts, chrf, is_close in zip(runs, statistics, chrfs, close, strict=True)
     ]
-    return Tuning(trials, len(inputs), sum(rows for rows, _ in memo.calls))
+    expanded = sum(rows for rows, _ in memo.calls)
+    return Tuning(trials, len(inputs), expanded, "bleu" if by_bleu else "chrf")
 
 
 def _sweep(base: BeamOptions, widths: Iterable[int], alphas: Iterable[float]) -> list[BeamOptions]:
@@ -204,10 +220,18 @@ def _model_seconds(
     return lambda asked: float(reading + line @ [len(asked) - inputs, sum(asked) - inputs])
 
 
-def _within_noise(statistics: list[NDArray[np.int64]]) -> list[bool]:
-    """Paired bootstrap resampling (Koehn 2004) against the setting of the best BLEU."""
-    size = len(statistics[0])
-    draws = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
-    scores = np.array([[bleu_of(sums) for sums in draws @ counts] for counts in statistics])
-    best = np.argmax([bleu_of(counts.sum(0)) for counts in statistics])
-    return ((scores >= scores[best]).mean(axis=1) > 0.05).tolist()
+def _suits_bleu(statistics: list[NDArray[np.int64]]) -> bool:
+    """Whether most references have a 4-gram, and some setting's BLEU is not 0."""
+    have_ngrams = np.median(statistics[0][:, 1]) >= ORDER
+    return bool(have_ngrams) and any(bleu_of(counts.sum(0)) for counts in statistics)
+
+
+def _chrfs(outputs: list[str], references: list[str]) -> list[float]:
+    metric = CHRF()
+    return [metric.sentence_score(o, [r]).score for o, r in zip(outputs, references, strict=True)]
+
+
+def _within_noise(resampled: ArrayLike, scores: list[float]) -> list[bool]:
+    """Paired bootstrap resampling (Koehn 2004), [settings, draws], against the best of `scores`."""
+    rows = np.asarray(resampled)
+    return ((rows >= rows[np.argmax(scores)]).mean(axis=1) > 0.05).tolist()

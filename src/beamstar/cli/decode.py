@@ -1,7 +1,8 @@
 """`beamstar decode`"""
 
+import os
 import re
-from collections.abc import Generator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,11 +14,13 @@ from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.flags import Flags
 from beamstar.errors import BeamstarError
 from beamstar.io.formats import FileOptions
+from beamstar.io.glossaries import read_glossary
 from beamstar.io.writing import check_output
 from beamstar.search.options import AStarOptions, BeamOptions, Prune
-from beamstar.search.result import Result
 
 if TYPE_CHECKING:
+    from beamstar.cli.decode_lines import DecodedLine, Line
+    from beamstar.search.observer import Step
     from beamstar.search.scorer import Scorer
 
 _BEAM_ONLY: Flags = {
@@ -40,12 +43,18 @@ _OWN: Flags = {
         "beam by default. astar looks for a proof.",
     ),
     "n_best": (int | None, f"Outputs for each input, separated by tabs ({BeamOptions.n_best})."),
+    "split": (
+        Literal["auto", "sentences", "none"] | None,
+        "Decode each sentence of a line alone, and join them. auto, the default, does so for a "
+        "translation model or one of T5's translation prompts.",
+    ),
+    "glossary": (
+        str | None,
+        "A table with the columns source and target. A target term is required where its source "
+        "term stands, and may take an ending.",
+    ),
 }
-_BATCHES_SORTED = 2
-"""Lines are sorted by length within this many batches, so that output keeps coming."""
-_BLANK = Result(
-    hypotheses=[], optimal=False, bound=None, expanded=0, seconds=0, stop_reason="blank"
-)
+_ABOUT_WHOLE_OUTPUTS = [name for name in shared.CONSTRAINTS if name not in ("ban", "no_repeat")]
 _BREAKS = re.compile("[\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -78,32 +87,60 @@ def decode(
     """Find the most probable output of a model for each input."""
     if reference and trace is None:
         raise BeamstarError("--reference is for --trace; to score references, use diagnose")
-    options = _options(model, flags)
+    kind, given = _options(model, flags)
     if trace is not None:
         check_output(
             trace, [None if text is not None else source or "-", *shared.files_of(model, flags)]
         )
-    count, numbered = shared.numbered_inputs(text, source, file_options)
-    scorer = shared.load_scorer(model, flags, file_options)
-    inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
-    tracer = None
-    if trace is not None:
-        from beamstar.report.trace import Tracer, write_trace
+    texts: Iterable[str | None] = shared.streamed_inputs(text, source, file_options)
+    total = None
+    if trace is not None or (source not in (None, "-") and not _is_pipe(source)):
+        total = len(texts := list(texts))  # A bad file is refused before the work.
+    terms = read_glossary(flags["glossary"], file_options) if "glossary" in flags else None
+    scorer, prompt = shared.load_scorer(model, flags, file_options), flags.get("prompt", "")
+    options = kind.with_defaults(scorer.search_defaults, given)
 
-        tracer = Tracer(scorer, inputs, reference or None)
-    results = _in_order(scorer, inputs, replace(options, observer=tracer))
-    traced = []
-    for number in range(1, count + 1):
-        result = next(results) if number in numbered else _BLANK
-        _print(result, "" if text is not None else f"line {number}: ", as_json)
-        if tracer and number in numbered:
-            traced.append(result)
-    results.close()
-    if tracer and trace:
-        write_trace(trace, tracer.finish(traced, options), len(inputs))
+    from beamstar.cli.decode_lines import decode_lines, split_lines
+    from beamstar.documents.glossary import Glossary, with_glossary
+    from beamstar.documents.sentences import SourceReader
+
+    read = SourceReader(scorer, prompt)
+    if terms:
+        scorer = with_glossary(scorer, Glossary(terms), read)
+    whole = [name for name in _ABOUT_WHOLE_OUTPUTS if name in flags] + ["reference"] * bool(
+        reference
+    )
+    lines = split_lines(
+        (None if line is None else prompt + line for line in texts),
+        read,
+        flags.get("split", "auto"),
+        f"--{whole[0].replace('_', '-')}" if whole else None,
+    )
+    decoded = (
+        decode_lines(scorer, lines, options)
+        if trace is None
+        else _traced(scorer, list(lines), options, trace, reference)
+    )
+    failures = 0
+    with output.progress("Decoding", total) as advance:
+        for each in decoded:
+            if each.result.stop_reason == "error":
+                if text is not None:
+                    raise BeamstarError(each.result.reason)
+                failures += 1
+            _print(each, "" if text is not None else f"line {each.line.number}: ", as_json)
+            advance(1)
+    if failures:
+        raise typer.Exit(2)
 
 
-def _options(model: str, flags: shared.Given) -> BeamOptions | AStarOptions:
+def _is_pipe(source: str | None) -> bool:
+    return source is not None and os.path.exists(source) and not os.path.isfile(source)
+
+
+def _options(
+    model: str, flags: shared.Given
+) -> tuple[type[BeamOptions] | type[AStarOptions], shared.Given]:
     search = flags.get("search", "beam")
     foreign = {
         "beam": [*_ASTAR_ONLY],
@@ -125,46 +162,56 @@ def _options(model: str, flags: shared.Given) -> BeamOptions | AStarOptions:
             for name in sorted(idle & flags.keys()):
                 output.note(f"note: --{name.replace('_', '-')} has no effect with {cause}")
     kind = AStarOptions if search == "astar" else BeamOptions
-    return kind(
-        **shared.options_of(kind, model, flags | ({"beam_width": 1} if search == "greedy" else {}))
-    )
+    width = {"beam_width": 1} if search == "greedy" else {}
+    return kind, shared.options_of(kind, model, flags | width)
 
 
-def _in_order(
-    scorer: "Scorer", inputs: list[str], options: BeamOptions | AStarOptions
-) -> Generator[Result, None, None]:
-    from beamstar.search.astar.search import astar_results
-    from beamstar.search.beam.search import beam_results
+def _traced(
+    scorer: "Scorer",
+    lines: list["Line"],
+    options: BeamOptions | AStarOptions,
+    page: str,
+    references: list[str] | None,
+) -> Iterable["DecodedLine"]:
+    """Decode the lines, and then draw the first few searches."""
+    from beamstar.cli.decode_lines import decode_lines
+    from beamstar.report.trace import MAX_INPUTS, Tracer, write_trace
 
-    window, due, early = _BATCHES_SORTED * options.batch_size, 0, {}
-    with output.progress("Decoding", len(inputs) if len(inputs) > 1 else None) as advance:
-        for first in range(0, len(inputs), window):
-            part = inputs[first : first + window]
-            for index, result in (
-                astar_results(scorer, part, options, first)
-                if isinstance(options, AStarOptions)
-                else beam_results(scorer, part, options, first)
-            ):
-                advance(1)
-                early[index] = result
-                while due in early:
-                    yield early.pop(due)
-                    due += 1
-            options = replace(options, observer=None)  # A trace shows the first few inputs.
+    inputs = [input for line in lines for input in line.inputs]
+    tracer, results = Tracer(scorer, inputs, references or None), []
+    # Only the first lines are watched, since an observer has a cost.
+    cut = max([line.number for line in lines if line.inputs][:MAX_INPUTS], default=0)
+    is_search = [bool(line.inputs) for line in lines[:cut] for _ in line.inputs or [None]]
+
+    def watch(step: "Step") -> None:
+        tracer(replace(step, input=sum(is_search[: step.input])))
+
+    for each in decode_lines(scorer, lines[:cut], replace(options, observer=watch)):
+        results += each.parts[: len(each.line.inputs)]
+        yield each
+    yield from decode_lines(scorer, lines[cut:], options)
+    write_trace(page, tracer.finish(results, options), len(inputs))
 
 
-def _print(result: Result, where: str, as_json: bool) -> None:
+def _print(decoded: "DecodedLine", where: str, as_json: bool) -> None:
+    line, result, parts = decoded
+    bests = [part.hypotheses[0] for part in parts if part.hypotheses]
     if result.reason:
-        output.note(f"note: {where}{result.reason}")
-    elif result.hypotheses and not result.hypotheses[0].finished and not as_json:
-        length = len(result.hypotheses[0].tokens)
-        output.note(f"note: {where}cut at {length} token{'s' * (length != 1)} (--max-length)")
-    elif result.hypotheses and result.hypotheses[0].shortened and not as_json:
+        kind = "error" if result.stop_reason == "error" else "note"
+        output.note(f"{kind}: {where}{result.reason}")
+    elif as_json:
+        pass
+    elif cut := [len(best.tokens) for best in bests if not best.finished]:
+        output.note(f"note: {where}cut at {cut[0]} token{'s' * (cut[0] != 1)} (--max-length)")
+    elif any(best.shortened for best in bests):
         output.note(f"note: {where}closed early, to fit the length limit (--max-length)")
-    elif result.hypotheses and not result.text and not as_json:
-        output.note(f"note: {where}the best output is empty; raise --alpha or --min-length")
+    elif not all(best.text for best in bests):
+        what = "of a sentence " * bool(line.sentences)
+        output.note(f"note: {where}the best output {what}is empty; raise --alpha or --min-length")
     if as_json:
-        output.print_json(result.to_dict())
+        pairs = zip(line.sentences, parts, strict=False)
+        sentences = [{"source": source.strip(), **part.to_dict()} for source, part in pairs]
+        output.print_json(result.to_dict() | ({"sentences": sentences} if sentences else {}))
     else:
         output.print_line("\t".join(one_line(found.text) for found in result.hypotheses))
 

@@ -1,7 +1,7 @@
 """The flags that `decode`, `diagnose` and `tune` share, and what they make."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
@@ -56,7 +56,7 @@ MODEL: Flags = {
     ),
     "repetition_penalty": (
         float | None,
-        "Above 1, make tokens that have come before less likely. The default is the model's.",
+        "Above 1, make tokens that have come before less likely.",
     ),
     "source_language": (str | None, "The input's language, for NLLB, M2M100 or mBART."),
     "target_language": (str | None, "The language to translate into, such as deu_Latn or de."),
@@ -101,16 +101,21 @@ OBJECTIVE: Flags = {
     ),
     "stop": (
         Stop | None,
-        f"When a beam ends ({BeamOptions.stop}). safe: when nothing in it can still win. auto: "
-        "early and without loops for a Hugging Face model, and else safe.",
+        "When a beam ends. safe: when nothing in it can still win. auto: early and without loops "
+        "for a Hugging Face model, and else safe. reply: soon after the answer. The default is the "
+        "model's: reply for a chat model, and usually auto.",
     ),
     "max_rows": (int | None, f"The most prefixes in one model call ({BeamOptions.max_rows})."),
 }
 BEAM: Flags = {
-    "beam_width": (int | None, f"Prefixes kept at each step ({BeamOptions.beam_width})."),
+    "beam_width": (
+        int | None,
+        f"Prefixes kept at each step (the model's, or {BeamOptions.beam_width}).",
+    ),
     "alpha": (
         float | None,
-        f"Length normalisation: 0 is none, and 1 is the mean ({BeamOptions.alpha}).",
+        "Length normalisation: 0 is none, and 1 is the mean "
+        f"(the model's, or {BeamOptions.alpha}).",
     ),
     "batch_size": (int | None, f"Inputs searched at once ({BeamOptions.batch_size})."),
 }
@@ -154,13 +159,14 @@ def options_of(kind: type[SearchOptions], model: str, flags: Given) -> Given:
     options = {field.name: flags[field.name] for field in fields(kind) if field.name in flags}
     if is_ngram(model):  # It would often rather end the sentence than go on.
         options.setdefault("min_length", 1)
-    kind.of(options)
+    # The model may give the width, so until it is loaded, any number of groups will do.
+    kind.of({"beam_width": max(options.get("groups", 1), 1)} | options)
     return options
 
 
 def files_of(model: str, flags: Given) -> list[str | None]:
     """The files that the model and the flags may name."""
-    named = map(flags.get, ("allowed", "grammar", "json_schema", "boost_file"))
+    named = map(flags.get, ("allowed", "grammar", "json_schema", "boost_file", "glossary"))
     return [model, *flags.get("fuse", []), *named]
 
 
@@ -228,18 +234,25 @@ def numbered_inputs(
     text: str | None, source: str | None, file_options: FileOptions
 ) -> tuple[int, dict[int, str]]:
     """The number of lines, and those that are not blank by their number."""
+    lines = list(streamed_inputs(text, source, file_options))
+    return len(lines), {n: line for n, line in enumerate(lines, 1) if line is not None}
+
+
+def streamed_inputs(
+    text: str | None, source: str | None, file_options: FileOptions
+) -> Iterator[str | None]:
+    """Each line as it comes, and None for a blank one."""
     if text is not None and source is not None:
         raise BeamstarError("give either TEXT or -i FILE, not both")
     if text is not None:  # It may be empty, or end in a space or a line break, on purpose.
-        return 1, {1: text}
-    lines = read_inputs(source, file_options)
-    return len(lines), {n: line.strip() for n, line in enumerate(lines, 1) if line.strip()}
+        return iter([text])
+    return (line.strip() or None for line in read_inputs(source, file_options))
 
 
-def read_inputs(source: str | None, file_options: FileOptions) -> list[str]:
+def read_inputs(source: str | None, file_options: FileOptions) -> Iterator[str]:
     if source is None and sys.stdin.isatty():
         raise BeamstarError("no input: give -i FILE, or pipe lines in")
-    return list(read_texts(source or "-", file_options))
+    return read_texts(source or "-", file_options)
 
 
 def prompted(
@@ -260,7 +273,8 @@ def development_set(
     model: str, source: str | None, references: str, flags: Given, file_options: FileOptions
 ) -> tuple["Scorer", dict[int, str], list[str]]:
     """The scorer, the inputs by line number, and their references. Blank inputs are left out."""
-    lines, answers = read_inputs(source, file_options), list(read_texts(references, file_options))
+    lines = list(read_inputs(source, file_options))
+    answers = list(read_texts(references, file_options))
     pairs = _paired(lines, answers, source or "-", references)
     scorer = load_scorer(model, flags, file_options)
     inputs = prompted(scorer, {n: line for n, (line, _) in pairs.items()}, source or "-", flags)

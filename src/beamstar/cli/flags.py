@@ -12,7 +12,7 @@ Flags: TypeAlias = dict[str, tuple[Any, str]]
 
 _VALUES = {
     "MODEL": ("lm", "neural", "fuse"),
-    "FILE": ("allowed", "json_schema", "boost_file", "grammar", "estimator"),
+    "FILE": ("allowed", "json_schema", "boost_file", "grammar", "glossary", "estimator"),
     "PHRASE": ("require", "ban", "boost"),
     "A|B": ("one_of",),
     "TEXT": ("prompt", "system", "prefix", "stop_at", "starts_with", "ends_with", "keep"),

@@ -64,7 +64,8 @@ def tune(
         alone, chosen = sum(trial.expanded for trial in found.trials), found.recommended
         output.print_line(
             f"\nThe model scored {found.expanded:,} prefixes; separate runs would need {alone:,}.\n"
-            f"Recommended: --beam-width {chosen.beam_width} --alpha {chosen.alpha:g}"
+            + "The texts are too short for BLEU, so chrF decides.\n" * (found.measure == "chrf")
+            + f"Recommended: --beam-width {chosen.beam_width} --alpha {chosen.alpha:g}"
         )
     if plot is not None:
         write_tuning(plot, found)

@@ -9,9 +9,11 @@ from typing import TypedDict, cast, get_args, get_origin
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar._support.options import check_number, check_whole
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.search.loops import repeating
+from beamstar.search.options import MAX_WIDTH, USUAL_DEFAULTS, SearchDefaults, Stop
 from beamstar.search.scorer import Limits
 from beamstar.search.table import Table
 
@@ -35,21 +37,19 @@ class HonouredSettings(TypedDict, total=False):
     suppress_tokens: list[int]
 
 
+_SEARCH_SETTINGS = ("num_beams", "length_penalty", "early_stopping")
 _WITHOUT_EFFECT = """
     cache_config cache_implementation compile_config disable_compile max_cache_len pad_token_id
     prefill_chunk_size transformers_version use_cache return_dict_in_generate output_attentions
     output_hidden_states output_logits output_scores
 """
 _NEUTRAL = {
-    **dict.fromkeys(["num_beams", "num_beam_groups", "num_return_sequences", "guidance_scale"], 1),
+    **dict.fromkeys(["num_beam_groups", "num_return_sequences", "guidance_scale"], 1),
     **dict.fromkeys(["repetition_penalty", "encoder_repetition_penalty"], 1),
     **dict.fromkeys(["temperature", "top_p", "typical_p"], 1),
     "top_k": 50,
 }
 _INSTEAD = {
-    "num_beams": "the beam width",
-    "length_penalty": "alpha",
-    "early_stopping": "the stop rule",
     "num_return_sequences": "n-best",
     "do_sample": "sample",
     "stop_strings": "a stop-string constraint",
@@ -62,15 +62,31 @@ def token_list(setting: int | Sequence[int] | None) -> list[int]:
     return [setting] if isinstance(setting, int) else list(setting or ())
 
 
+def search_defaults(config: Mapping[str, object], is_chat_model: bool) -> SearchDefaults:
+    """What the config says of beam search. One beam is transformers' default, and says nothing."""
+    width, alpha, early = map(config.get, _SEARCH_SETTINGS)
+    stop: Stop = "reply" if is_chat_model else USUAL_DEFAULTS.stop
+    if width in (None, 1):
+        width = USUAL_DEFAULTS.beam_width
+    if alpha is None:
+        alpha = USUAL_DEFAULTS.alpha
+    return SearchDefaults(
+        check_whole("num_beams in the model's generation config", width, 1, MAX_WIDTH),
+        check_number("length_penalty in the model's generation config", alpha, -10, 10),
+        "safe" if early == "never" else "first" if early else stop,
+    )
+
+
 def warn_of_ignored(config: Mapping[str, object], also_honoured: Collection[str] = ()) -> None:
     """Name, in one warning, the settings that change `generate`'s output and not ours."""
     handled = {*HonouredSettings.__annotations__, *_WITHOUT_EFFECT.split(), *also_honoured}
+    handled.update(_SEARCH_SETTINGS)
     ignored = [
         f"{name}={value!r:.40}" + (f" (set {_INSTEAD[name]})" if name in _INSTEAD else "")
         for name, value in config.items()
         if name not in handled
         and not name.startswith("_")
-        and (value or (name == "length_penalty" and value is not None))
+        and value
         and value != _NEUTRAL.get(name)
     ]
     if ignored:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
-from beamstar.neural.generation_config import LogitsProcessors, token_list
+from beamstar.neural.generation_config import LogitsProcessors, search_defaults, token_list
 from beamstar.neural.inputs import is_batch, split_batch, token_ids, without_padding
 from beamstar.neural.model_info import ModelInfo
 from beamstar.neural.prefix_tree import PrefixNode, SharedInput, Slots
@@ -86,10 +86,12 @@ class NeuralScorer(TableScorer):
         self.continuous, self.continues_input = engine.continuous, not info.is_encoder_decoder
         if settings.wants_chat or settings.chat_template_kwargs:
             ChatTemplate(tokenizer, settings).check()
-        languages = Languages(info, tokenizer, settings)
+        self.languages = languages = Languages(info, tokenizer, settings)
         config = {**info.generation_config, **languages.generation_config}
         self.processors = LogitsProcessors(config, info.vocab_size, settings.repetition_penalty)
         self.end_ids = self.processors.end_ids
+        is_chat_model = self.continues_input and bool(getattr(tokenizer, "chat_template", None))
+        self.search_defaults = search_defaults(config, is_chat_model)
         pad = getattr(tokenizer, "pad_token_id", None)
         self._pad = config.get("pad_token_id") if pad is None else pad
         self._framing = {*self.end_ids, *token_list(self.processors.settings.get("bos_token_id"))}

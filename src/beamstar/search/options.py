@@ -1,9 +1,9 @@
 """The settings of the searches, checked where they are made."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias, get_args, overload
 
 from beamstar._support.options import (
     Checked,
@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # The command line reads the defaults, and must start without
 
     from beamstar.search.scorer import Input
 
-Stop: TypeAlias = Literal["auto", "safe", "transformers", "first"]
+Stop: TypeAlias = Literal["auto", "reply", "safe", "transformers", "first"]
 Prune: TypeAlias = Literal["total", "normalized", "shortest"]
 Normalization: TypeAlias = Literal["power", "gnmt"]
 Heuristic: TypeAlias = Callable[[list["Input"], list[tuple[int, ...]]], "ArrayLike"]
@@ -36,11 +36,22 @@ TUNING_WIDTHS, TUNING_ALPHAS = (1, 2, 4, 8, 16), (0.0, 0.7, 1.0)
 """What `tune` sweeps by default."""
 
 
+class SearchDefaults(NamedTuple):
+    """The options that a search takes from its Scorer, where it is not given them."""
+
+    beam_width: int = 4
+    alpha: float = 0.7
+    stop: Stop = "auto"
+
+
+USUAL_DEFAULTS = SearchDefaults()
+
+
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Checked):
     """What both searches take. T tokens score `log_prob / divisor(T) + reward * T`."""
 
-    alpha: float = 0.7
+    alpha: float = USUAL_DEFAULTS.alpha
     normalization: Normalization = "power"
     """The divisor: `T ** alpha`, or GNMT's `((5 + T) / 6) ** alpha` (Wu et al. 2016)."""
     reward: float = 0.0
@@ -49,7 +60,7 @@ class SearchOptions(Checked):
     """Tokens before the end token. None is the model's own setting."""
     max_length: int | None = None
     """Generated tokens, the end token included. None is the model's own setting."""
-    beam_width: int = 4
+    beam_width: int = USUAL_DEFAULTS.beam_width
     batch_size: int = 16
     """Inputs searched at once."""
     max_rows: int = 512
@@ -73,6 +84,12 @@ class SearchOptions(Checked):
                 raise BeamstarError(
                     f"min_length ({self.min_length}) is over max_length ({self.max_length})"
                 )
+
+    @classmethod
+    def with_defaults(cls, defaults: SearchDefaults, arguments: Mapping[str, object]) -> Self:
+        """`among`, with a model's `defaults` for the options that are missing or None."""
+        own = {name: v for name, v in defaults._asdict().items() if arguments.get(name) is None}
+        return cls.among({**arguments, **own})
 
     @classmethod
     def like(cls, other: "SearchOptions", **changes: object) -> Self:
@@ -99,7 +116,7 @@ class SearchOptions(Checked):
 class BeamOptions(SearchOptions):
     """The options of `beam_search`."""
 
-    stop: Stop = "auto"
+    stop: Stop = USUAL_DEFAULTS.stop
     groups: int = 1
     """Split the beam into groups that avoid each other's tokens."""
     diversity: float = 1.0

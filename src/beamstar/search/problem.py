@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import Guide
+from beamstar.search.loops import LOOP_WINDOW, ends_in_loop
 from beamstar.search.observer import Prefix
-from beamstar.search.options import SearchOptions
+from beamstar.search.options import SearchDefaults, SearchOptions
 from beamstar.search.result import Hypothesis, Result, count_proved
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import BadScore, Extra
@@ -54,6 +55,16 @@ class SearchNode:
             node = node.parent
         return tokens[::-1]
 
+    def ends_in_loop(self) -> bool:
+        return ends_in_loop(self.last_tokens(LOOP_WINDOW))
+
+    def ancestor(self, length: int) -> "SearchNode":
+        """The prefix of this one that has at most `length` tokens."""
+        node = self
+        while node.parent and node.length > length:
+            node = node.parent
+        return node
+
 
 def check_scorer(scorer: object) -> None:
     """Refuse what is no Scorer, and say how to make it one."""
@@ -64,11 +75,20 @@ def check_scorer(scorer: object) -> None:
         )
 
 
-def check_arguments(scorer: Scorer, inputs: Iterable[Input]) -> list[Input]:
-    """The inputs as a list."""
+def defaults_of(scorer: Scorer) -> SearchDefaults:
+    check_scorer(scorer)
+    return scorer.search_defaults
+
+
+def check_inputs(scorer: Scorer, inputs: object) -> None:
     check_scorer(scorer)
     if isinstance(inputs, str | bytes) or not hasattr(inputs, "__iter__"):
         raise BeamstarError("inputs must be a list, with one entry for each search: write [input]")
+
+
+def check_arguments(scorer: Scorer, inputs: Iterable[Input]) -> list[Input]:
+    """The inputs as a list."""
+    check_inputs(scorer, inputs)
     return scorer.split_inputs(inputs)
 
 
@@ -142,9 +162,7 @@ class SearchProblem:
         """The error, with the step and the prefix at which it arose."""
         tokens = node.tokens()
         shown = ("..., " if len(tokens) > 20 else "") + ", ".join(map(str, tokens[-20:]))
-        return BeamstarError(
-            f"input {self.index + 1}, step {node.length + 1}, after the prefix [{shown}]: {error}"
-        )
+        return BeamstarError(f"step {node.length + 1}, after the prefix [{shown}]: {error}")
 
     def prefixes(self, nodes: Sequence[SearchNode]) -> list[Prefix]:
         """Nodes as an observer sees them."""

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress
+from beamstar.search.options import USUAL_DEFAULTS, SearchDefaults
 from beamstar.search.table import Extra, Table
-from beamstar.search.tokenizer import AFTER_WORD, START, Tokenizer, WordTokenizer
+from beamstar.search.tokenizer import AFTER_WORD, START, PieceTokenizer, Tokenizer, WordTokenizer
 
 State: TypeAlias = Any
 """An immutable handle on an input and the tokens after it. Only its Scorer looks inside."""
@@ -53,6 +54,8 @@ class Scorer(ABC):
     stops_early: bool = False
     """Whether the model loops when a search goes on past an output's natural end, as neural models
     do. `stop="auto"` then stops early; otherwise it is `safe`."""
+    search_defaults: SearchDefaults = USUAL_DEFAULTS
+    """The `beam_width`, `alpha` and `stop` of a search that is not given them."""
 
     @abstractmethod
     def start(self, inputs: Sequence[Input]) -> list[State]:
@@ -129,13 +132,16 @@ class FunctionScorer(TableScorer):
             generated so far. It may return a pair instead: the array, and one extra a row.
         end_ids: The token, or tokens, that end a sequence.
         vocabulary: A word for each token, which gives results a text and lets constraints be text.
+        separator: What stands between tokens: a space for words, or `""` for characters and other
+            pieces of words.
         max_log_prob: The highest score that any token can get.
     """
 
     vocabulary: Sequence[str] | None = None
     """A word for each token, if it was given one."""
+    _separator = " "
     _assigned_tokenizer = Tokenizer()
-    _word_tokenizer: WordTokenizer | None = None
+    _word_tokenizer: WordTokenizer | PieceTokenizer | None = None
 
     @checks_names
     def __init__(
@@ -144,11 +150,14 @@ class FunctionScorer(TableScorer):
         end_ids: int | Iterable[int],
         *,
         vocabulary: Sequence[str] | None = None,
+        separator: str = " ",
         max_log_prob: float = 0.0,
     ) -> None:
+        if separator not in (" ", ""):
+            raise BeamstarError(f"separator must be a space or empty, not {separator!r:.60}")
         self.next_log_probs = next_log_probs
         self.end_ids = tuple(map(int, end_ids if isinstance(end_ids, Iterable) else [end_ids]))
-        self.vocabulary = vocabulary
+        self.vocabulary, self._separator = vocabulary, separator
         self.max_log_prob = max_log_prob
 
     @property
@@ -157,12 +166,21 @@ class FunctionScorer(TableScorer):
         if self.vocabulary is None:
             return self._assigned_tokenizer
         if self._word_tokenizer is None or self._word_tokenizer.words is not self.vocabulary:
-            self._word_tokenizer = WordTokenizer(self.vocabulary)
+            words, ends = self.vocabulary, self.end_ids
+            is_spaced = bool(self._separator)
+            self._word_tokenizer = (
+                WordTokenizer(words) if is_spaced else PieceTokenizer(words, ends)
+            )
         return self._word_tokenizer
 
     @text_tokenizer.setter
     def text_tokenizer(self, tokenizer: Tokenizer) -> None:
         self._assigned_tokenizer, self.vocabulary = tokenizer, None
+
+    def preceding_text(self, input: Input) -> str:
+        if self._separator or (isinstance(input, str) and input):
+            return super().preceding_text(input)
+        return START
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         return [(input, ()) for input in inputs]

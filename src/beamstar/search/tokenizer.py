@@ -10,7 +10,7 @@ How a text is spelled depends on what it follows. With GPT-2's vocabulary:
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeAlias
@@ -133,6 +133,11 @@ class Tokenizer:
             return False
 
     @cached_property
+    def has_spaces(self) -> bool:
+        """Whether the model can put a space between words. If not, a phrase may start anywhere."""
+        return True
+
+    @cached_property
     def has_whole_words(self) -> bool:
         """Whether each token is a word."""
         return all(piece.startswith(b" ") for piece in self.pieces if piece)
@@ -185,6 +190,47 @@ class WordTokenizer(Tokenizer):
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {word: token for token, word in enumerate(self.words)}
+
+
+class PieceTokenizer(Tokenizer):
+    """Tokens that are joined with nothing between them, such as characters.
+
+    A text is spelled with the fewest tokens. The `textless` ones, such as an end, spell nothing.
+    """
+
+    def __init__(self, words: Sequence[str], textless: Collection[int]) -> None:
+        self.words = words
+        self._texts = ["" if token in textless else text for token, text in enumerate(words)]
+        self._ids = {text: token for token, text in enumerate(self._texts) if text}
+        self._longest = max(map(len, self._ids), default=0)
+
+    def encode(self, text: str) -> list[int]:
+        spellings: dict[int, list[int]] = {0: []}  # of the text up to each place
+        for stop in range(1, len(text) + 1):
+            ways = [
+                [*spellings[start], self._ids[text[start:stop]]]
+                for start in range(max(stop - self._longest, 0), stop)
+                if start in spellings and text[start:stop] in self._ids
+            ]
+            if ways:
+                spellings[stop] = min(ways, key=len)
+        if len(text) not in spellings:
+            raise BeamstarError(f"{text[max(spellings)]!r} is not in the vocabulary")
+        return spellings[len(text)]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return "".join(self._texts[token] for token in tokens)
+
+    def boundary(self, after: str) -> str:
+        return super().boundary(after) if self.has_spaces else START
+
+    @cached_property
+    def has_spaces(self) -> bool:
+        return any(" " in text for text in self._ids)
+
+    @cached_property
+    def pieces(self) -> Sequence[bytes]:
+        return [text.encode() for text in self._texts]
 
 
 class SubwordTokenizer(Tokenizer):

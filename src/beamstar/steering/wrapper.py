@@ -26,7 +26,7 @@ class Wrapper(TableScorer):
         self.inner, self.has_rules = inner, constrains(inner)
         self.end_ids, self.max_log_prob = inner.end_ids, inner.max_log_prob
         self.continuous, self.continues_input = inner.continuous, inner.continues_input
-        self.stops_early = inner.stops_early
+        self.stops_early, self.search_defaults = inner.stops_early, inner.search_defaults
         self.text_tokenizer, self.inner_progress = inner.text_tokenizer, inner.constraint_progress
 
     def limits(self, state: State) -> Limits:

@@ -106,6 +106,7 @@ class FileTokenizer(ABC):
         self.bos_token, self.eos_token, self.unk_token, self.pad_token = (
             self._named.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")
         )
+        self.source_lang = settings.values.get("source_lang")  # Marian's
         if language:
             self.src_lang = settings.get("src_lang", language)
             self.tgt_lang = settings.values.get("tgt_lang")

@@ -18,6 +18,7 @@ from beamstar.neural.text.pretrained import PretrainedTokenizer
 _LANGUAGE_TOKEN = re.compile(
     r"__[a-z]{2,3}(_[A-Za-z]+)?__|[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}"
 )
+_TRANSLATION_MODELS = ("fsmt", "m2m_100", "marian", "nllb-moe")
 
 
 class Languages:
@@ -31,6 +32,11 @@ class Languages:
         self.are_tokens = bool(self._ids)
         source, target = settings.source_language, settings.target_language
         self._source = self._id("source_language", source) if source else None
+        own = getattr(tokenizer, "src_lang", None) or getattr(tokenizer, "source_lang", None)
+        self.source: str = source or own or ""
+        """The code of the input's language, if it is known."""
+        self.translates = info.model_type in _TRANSLATION_MODELS
+        """An mBART may also summarise: it translates if its target is not its source."""
         self.generation_config: dict[str, object] = {}
         """What to change in the model's generation config, for the target language."""
         if tokenizer is None or not self._ids:
@@ -40,10 +46,12 @@ class Languages:
         ends_with_language = tokenizer("").input_ids[-1] in self._tokens
         starts_decoder = ends_with_language and info.model_type == "mbart"
         key = "decoder_start_token_id" if starts_decoder else "forced_bos_token_id"
-        if not target and info.generation_config.get(key) in self._tokens:
-            return
-        if target := target or getattr(tokenizer, "tgt_lang", None):
+        source_id = self._source or self._ids.get(self.source)
+        if not target and (configured := info.generation_config.get(key)) in self._tokens:
+            self.translates |= configured != source_id
+        elif target := target or getattr(tokenizer, "tgt_lang", None):
             self.generation_config[key] = self._id("target_language", target)
+            self.translates |= self.generation_config[key] != source_id
         else:
             warnings.warn(
                 f"this model writes {len(self._ids)} languages, and will choose one itself: set "

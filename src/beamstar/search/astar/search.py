@@ -12,7 +12,7 @@ What a full queue drops, or a spent budget leaves waiting, goes into the result'
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -23,8 +23,9 @@ from numpy.typing import NDArray
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.astar.queue import ENTRY, Queue
+from beamstar.search.beam.batching import beam_outcomes
 from beamstar.search.beam.lookahead import MAX_RUN, ScoredState, forced_run, score_runs
-from beamstar.search.beam.search import beam_results
+from beamstar.search.inputs import Done, Feed, ListFeed, feed_of, in_order, named
 from beamstar.search.observer import Observer, Step
 from beamstar.search.options import (
     AStarOptions,
@@ -34,7 +35,7 @@ from beamstar.search.options import (
     Prune,
     translates_generate,
 )
-from beamstar.search.problem import SearchNode, SearchProblem, check_arguments
+from beamstar.search.problem import SearchNode, SearchProblem, check_arguments, defaults_of
 from beamstar.search.result import Hypothesis, Result
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import BadScore, Extra, Table
@@ -48,9 +49,9 @@ def astar_search(
     scorer: Scorer,
     inputs: Iterable[Input],
     *,
-    beam_width: int = AStarOptions.beam_width,
+    beam_width: int | None = None,
     n_best: int = AStarOptions.n_best,
-    alpha: float = AStarOptions.alpha,
+    alpha: float | None = None,
     normalization: Normalization = AStarOptions.normalization,
     reward: float = AStarOptions.reward,
     min_length: int | None = None,
@@ -74,9 +75,10 @@ def astar_search(
         scorer: The model.
         inputs: One entry for each search, such as a prompt or a source sentence.
         beam_width: The width of a first pass of beam search, which gives A* a score to beat. 0
-            skips it.
+            skips it. None is the model's own setting, or else 4.
         n_best: The most hypotheses in each result.
-        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean.
+        alpha: Length normalisation, from -10 to 10: 0 is none, and 1 is the mean. None is the
+            model's own setting, or else 0.7.
         normalization: What the log-probability of T tokens is divided by: `T ** alpha` (`power`),
             or `((5 + T) / 6) ** alpha` (`gnmt`).
         reward: Added to the score for each token.
@@ -100,23 +102,51 @@ def astar_search(
     Returns:
         A result for each input, in their order.
     """
-    results = dict(astar_results(scorer, inputs, AStarOptions.among(locals())))
+    options = AStarOptions.with_defaults(defaults_of(scorer), locals())
+    inputs, results = check_arguments(scorer, inputs), {}
+    for index, _, outcome in _outcomes(scorer, ListFeed(inputs, at_once=True), options, iter):
+        if isinstance(outcome, BeamstarError):
+            raise named(index, outcome) from outcome
+        results[index] = outcome
     return [results[index] for index in range(len(results))]
 
 
-def astar_results(
-    scorer: Scorer, inputs: Iterable[Input], options: AStarOptions, first_index: int = 0
-) -> Iterator[tuple[int, Result]]:
-    """Yield each input's index and result as soon as its search ends, as `beam_results` does."""
-    inputs = check_arguments(scorer, inputs)
-    first_pass: Iterable[tuple[int, Result | None]] = (
-        (first_index + index, None) for index in range(len(inputs))
-    )
+def astar_stream(scorer: Scorer, inputs: Iterable[Input], options: AStarOptions) -> Iterator[Done]:
+    """The outcomes of a list or an iterator of inputs, in their order."""
+    with feed_of(scorer, inputs) as feed:
+        yield from _outcomes(scorer, feed, options, in_order)
+
+
+def _outcomes(
+    scorer: Scorer,
+    feed: Feed,
+    options: AStarOptions,
+    order: Callable[[Iterator[Done]], Iterator[Done]],
+) -> Iterator[Done]:
+    """`order` is that in which A* takes the results of the first pass."""
+    for index, input, first in _first_pass(scorer, feed, options, order):
+        if isinstance(first, BeamstarError) or (first and not first.expanded):  # Nothing to search.
+            yield Done(index, input, first)
+            continue
+        try:
+            outcome: Result | BeamstarError = improve(scorer, input, index, options, first)
+        except BeamstarError as error:
+            outcome = error
+        yield Done(index, input, outcome)
+
+
+def _first_pass(
+    scorer: Scorer,
+    feed: Feed,
+    options: AStarOptions,
+    order: Callable[[Iterator[Done]], Iterator[Done]],
+) -> Iterator[tuple[int, Input, Result | BeamstarError | None]]:
     if options.beam_width:
         beam = BeamOptions.like(options, observer=None, stop="safe")
-        first_pass = beam_results(scorer, inputs, beam, first_index)
-    for index, first in first_pass:
-        yield index, improve(scorer, inputs[index - first_index], index, options, first)
+        yield from order(beam_outcomes(scorer, feed, beam))
+    while not feed.is_exhausted:
+        for index, input in feed.take(1, wait=True):
+            yield index, input, input if isinstance(input, Result | BeamstarError) else None
 
 
 def improve(

@@ -15,8 +15,9 @@ The cost is minus the log-probability, plus the penalties below. They are in nat
 on NTREX-128 lines 201 to 350 with t5-small.
 
 A neural model whose end token is masked starts to loop, and the loop is always likelier than a
-phrase that does not suit the text. So once the likeliest prefix would have ended, every prefix must
-write its missing phrases at once, and the stop rule gets a deadline. Under `safe` there is none.
+phrase that does not suit the text. So a prefix that passes its own *natural end*, where its best
+token is the end token, must write its missing phrases at once. Other prefixes are not hurried, and
+none is made to end. Under `safe`, natural ends play no such part.
 """
 
 import math
@@ -41,13 +42,15 @@ _GAP_SHARE, _GAP_DECAY = 0.3, 0.6
 _LEADER_MARGIN = 2.0  # How much lower a candidate's cost must be to take a bank leader's slot.
 _END_MARGIN = 4.0  # A prefix skips an end if it continues where the end token leads by this much.
 _SKIPPED_END_COST = 100.0
-_DEADLINE_SLACK = 4  # Tokens allowed after the natural end, besides those of the phrases.
 _PHRASE_TOKENS_TRIED = 8  # For each row: so many that begin a phrase, and so many that continue.
 
 
 class _History(NamedTuple):
     gap_penalty: float = 0.0
     skipped_ends: int = 0
+    past_end: bool = False  # It has gone on past a natural end.
+    strayed: bool = False  # Since then, it has had every phrase and passed over its best token.
+    appended: bool = False  # Its last token came after such an end, while a phrase was missing.
 
 
 _Histories = dict[tuple[SearchNode | None, int], _History]
@@ -72,7 +75,7 @@ class BankedRanking(Ranking):
         super().__init__(beam)
         problem, progress = beam.problem, beam.problem.start_progress
         self._stop_rule = stop_rule
-        self._sets_deadline = problem.scorer.stops_early and stop_rule.name != "safe"
+        self._marks_ends = problem.scorer.stops_early and stop_rule.name != "safe"
         self._reserved: list[Candidate] = []
         # Slots for the prefixes that have every phrase.
         self._complete_slots = max(1, min(beam.options.n_best, beam.width // 2))
@@ -89,10 +92,10 @@ class BankedRanking(Ranking):
         """Also reserves each row's best and required tokens, which the overall best may lack."""
         super().collect(beam, table, at, rows)
         may_end = beam.length >= beam.problem.min_length
-        ends = () if self._stop_rule.deadline is None else beam.problem.scorer.end_ids
         for place, row in enumerate(rows, at):
             total = beam.live[row].log_prob
             progress = beam.problem.progress(beam.states[row])
+            ends = beam.problem.scorer.end_ids if self._of(beam.live[row]).appended else ()
             count = 1 if progress.tokens_left else self._complete_slots
             best = table.top(place, np.zeros(1), count)
             scores = dict(zip(best.tokens.tolist(), best.log_probs.tolist(), strict=True))
@@ -108,53 +111,74 @@ class BankedRanking(Ranking):
         self, beam: BeamState, taken: Counter[int] | None
     ) -> tuple[list[Candidate], list[Candidate]]:
         candidates, self._reserved = sorted({*self._take_best(beam), *self._reserved}), []
-        problem, end_ids, rule = beam.problem, beam.problem.end_ids, self._stop_rule
-        histories = [
-            self._histories.get((node.parent, node.token), _History()) for node in beam.live
-        ]
+        end_ids = beam.problem.end_ids
+        histories = [self._of(node) for node in beam.live]
         continuing = [candidate for candidate in candidates if candidate[2] not in end_ids]
-        self._histories = self._extend(beam, histories, candidates)
+        natural_ends = self._natural_ends(beam, candidates)
+        if natural_ends:
+            self._stop_rule.cut_competes = False
+        self._histories = self._extend(beam, histories, candidates, natural_ends)
         entries = self._entries(beam, continuing, taken or Counter())
-        if self._sets_deadline and rule.deadline is None and self._would_end(beam, candidates):
-            rule.set_deadline(beam.length + problem.start_progress.tokens_left + _DEADLINE_SLACK)
 
         # An end competes with the candidates that have every phrase, as it would in a plain beam.
         incomplete = {entry.candidate for entry in entries if entry.tokens_left}
         complete = [candidate for candidate in candidates if candidate not in incomplete]
-        if rule.deadline is not None and beam.length >= rule.deadline:
-            complete.sort(key=lambda c: c[2] not in end_ids)
-        elif taken:
+        if taken:
             complete.sort(key=lambda c: c[0] + beam.options.diversity * taken[c[2]])
-        ending = [c for c in complete[: beam.width] if c[2] in end_ids]
-        barred = [c for c in complete[beam.width :] if c[2] in end_ids]
+        ending, barred = list[Candidate](), list[Candidate]()
+        for rank, candidate in enumerate(complete):
+            if candidate[2] in end_ids:
+                history = histories[row := candidate[1]]
+                # Past one natural end, a prefix ends after its last phrase, or at the next one.
+                ends = rank < beam.width and (not history.past_end or row in natural_ends)
+                (ending if ends or history.appended else barred).append(candidate)
         for _, row, _, _ in ending:
             self._fewest_skipped_ends = min(self._fewest_skipped_ends, histories[row].skipped_ends)
 
+        dropped = self._straying(beam, entries)
         # Under length normalisation, padding after the natural end hides the cost of the phrases.
         # Drop padded prefixes, unless the beam might still prove its answer optimal.
         if (cutoff := beam.cutoff()) is not None and beam.pruned_bound > cutoff:
-            fewest = self._fewest_skipped_ends
-            padded = {c for c in continuing if self._history(beam, c).skipped_ends > fewest}
-            entries = [entry for entry in entries if entry.candidate not in padded]
-            barred += sorted(padded)
-        if rule.deadline is not None:
-            left = [max(problem.progress(state).tokens_left, 1) for state in beam.states]
-            if nearer := [e for e in entries if e.tokens_left < left[e.candidate[1]]]:
-                barred += [e.candidate for e in entries if e.tokens_left >= left[e.candidate[1]]]
-                entries = nearer
-        by_tokens = beam.length >= self._count_tokens_from or rule.deadline is not None
-        return ending + _allocate(entries, by_tokens, self._complete_slots), barred
-
-    def _would_end(self, beam: BeamState, candidates: list[Candidate]) -> bool:
-        """Whether the likeliest prefix's best token is an end token, masked or not."""
-        row = max(range(len(beam.live)), key=lambda row: beam.live[row].log_prob)
-        best = next((candidate for candidate in candidates if candidate[1] == row), None)
-        return best is not None and (
-            best[2] in beam.problem.end_ids or self._masked_ends[row] > best[3]
+            dropped |= {c for c in continuing if self._is_padded(beam, c, cutoff)}
+        entries = [entry for entry in entries if entry.candidate not in dropped]
+        by_tokens = beam.length >= self._count_tokens_from
+        return ending + _allocate(entries, by_tokens, self._complete_slots), barred + sorted(
+            dropped
         )
 
+    def _natural_ends(self, beam: BeamState, candidates: list[Candidate]) -> set[int]:
+        """The rows whose best token is an end token, masked or not."""
+        if not self._marks_ends:
+            return set()
+        bests = {candidate[1]: candidate for candidate in reversed(candidates)}
+        return {
+            row
+            for _, row, token, log_prob in bests.values()
+            if token in beam.problem.end_ids or self._masked_ends[row] > log_prob
+        }
+
+    def _straying(self, beam: BeamState, entries: list[_Ranked]) -> set[Candidate]:
+        """Candidates past a natural end that come no nearer to the phrases, though they could."""
+        left = [max(beam.problem.progress(state).tokens_left, 1) for state in beam.states]
+        late = [entry for entry in entries if self._history(beam, entry.candidate).past_end]
+        nearer = {e.candidate for e in late if e.tokens_left < left[e.candidate[1]]}
+        rows = {candidate[1] for candidate in nearer}
+        return {entry.candidate for entry in late if entry.candidate[1] in rows} - nearer
+
+    def _is_padded(self, beam: BeamState, candidate: Candidate, cutoff: float) -> bool:
+        history = self._history(beam, candidate)
+        if history.past_end:
+            is_behind = beam.options.score(-candidate[0], beam.length + 1) <= cutoff
+            if is_behind or history.strayed or beam.live[candidate[1]].ends_in_loop():
+                return True
+        return history.skipped_ends > self._fewest_skipped_ends
+
     def _extend(
-        self, beam: BeamState, histories: list[_History], candidates: list[Candidate]
+        self,
+        beam: BeamState,
+        histories: list[_History],
+        candidates: list[Candidate],
+        natural_ends: set[int],
     ) -> _Histories:
         """The history of each candidate that continues. `candidates` come best first."""
         ends, bests, extended = dict(self._masked_ends), dict[int, float](), _Histories()
@@ -162,12 +186,22 @@ class BankedRanking(Ranking):
             if token in beam.problem.end_ids:
                 ends[row] = max(ends[row], log_prob)
                 continue
-            best = bests.setdefault(row, log_prob)
+            best, history = bests.setdefault(row, log_prob), histories[row]
+            past_end = history.past_end or row in natural_ends
+            is_best = log_prob == best and row not in natural_ends
+            is_missing = past_end and beam.problem.progress(beam.states[row]).tokens_left > 0
             extended[beam.live[row], token] = _History(
-                _GAP_DECAY * histories[row].gap_penalty + _GAP_SHARE * (best - log_prob),
-                histories[row].skipped_ends + (ends[row] > best + _END_MARGIN),
+                _GAP_DECAY * history.gap_penalty + _GAP_SHARE * (best - log_prob),
+                history.skipped_ends + (ends[row] > best + _END_MARGIN),
+                past_end,
+                history.strayed or (past_end and not (is_missing or is_best)),
+                is_missing,
             )
         return extended
+
+    def _of(self, node: SearchNode) -> _History:
+        """The history of a live prefix."""
+        return self._histories.get((node.parent, node.token), _History())
 
     def _history(self, beam: BeamState, candidate: Candidate) -> _History:
         return self._histories[beam.live[candidate[1]], candidate[2]]

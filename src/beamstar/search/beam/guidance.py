@@ -31,6 +31,7 @@ class Guidance:
         """For a live prefix, its own row and those of the forced tokens after it."""
         self.closing: dict[int, Candidate] = {}
         """By live row, the first step of its completion."""
+        self._best: dict[int, int] = {}  # by live row, its likeliest token, unless one is forced
 
     def narrow(self, table: Table, at: int, row: int, node: SearchNode, state: State) -> float:
         """Leave a live row only its forced token, if any. Returns a bound on what that drops."""
@@ -43,6 +44,7 @@ class Guidance:
                 self.closing[row] = (-(node.log_prob + log_prob), row, token, log_prob)
         forced = guide.forced_tokens()[:1]
         if not forced or table.pick(at, forced)[0] == -math.inf:  # Another rule may forbid it.
+            self._best.update((row, int(token)) for token in table.top(at, np.zeros(1), 1).tokens)
             return -math.inf
         best = table.top(at, np.zeros(1), 2)
         other = best.log_probs[best.tokens != forced[0]].max(initial=-math.inf)
@@ -65,7 +67,7 @@ class Guidance:
         width: int,
     ) -> list[Candidate]:
         """Move back the candidates that do not fit, and put each row's closing step before them."""
-        fitting, unfit, seen_rows, going_on = [], [], set(), 0
+        fitting, unfit, going_on = [], [], 0
         for candidate in ranked:
             _, row, token, _ = candidate
             if going_on >= width or self.fits(live[row], states[row], token):
@@ -73,10 +75,12 @@ class Guidance:
                 going_on += token not in self.problem.end_ids
             else:
                 unfit.append(candidate)
-                if row not in seen_rows:
-                    self.problem.overruled[live[row]] = token
-            seen_rows.add(row)
-        if not unfit or not self.closing:
+        if not unfit:
+            return ranked
+        for row, token in self._best.items():
+            if not self.fits(live[row], states[row], token):
+                self.problem.overruled[live[row]] = token
+        if not self.closing:
             return ranked
         closing = sorted(set(self.closing.values()) - set(fitting))
         return list(dict.fromkeys(fitting + closing + unfit))
@@ -84,7 +88,7 @@ class Guidance:
     def advance(self, live: Sequence[SearchNode], parent_states: list[State]) -> list[State]:
         """The states of the new live prefixes. Those that were scored ahead keep their rows."""
         states = self.problem.scorer.advance(parent_states, [n.token for n in live]) if live else []
-        earlier, self.scored, self.closing = self.scored, {}, {}
+        earlier, self.scored, self.closing, self._best = self.scored, {}, {}, {}
         for place, node in enumerate(live):
             ahead = earlier[node.parent][1:] if node.parent else []
             if ahead and ahead[0].token == node.token:

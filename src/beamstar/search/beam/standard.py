@@ -19,6 +19,7 @@ from itertools import compress
 from beamstar.search.beam.banked import BankedRanking
 from beamstar.search.beam.candidate import Outcome
 from beamstar.search.beam.guidance import Guidance
+from beamstar.search.beam.loop_ranking import LoopRanking
 from beamstar.search.beam.ranking import Ranking
 from beamstar.search.beam.state import BeamState
 from beamstar.search.beam.stopping import stop_rule_for
@@ -35,8 +36,11 @@ class Beam(BeamState):
         super().__init__(problem, options, width)
         self.guidance = Guidance(problem) if problem.is_guided else None
         self.stop_rule, self.stop_reason = stop_rule_for(self), ""
-        has_phrases = problem.start_progress.tokens_left > 0
-        self._ranking = BankedRanking(self, self.stop_rule) if has_phrases else Ranking(self)
+        self._ranking = Ranking(self)
+        if problem.start_progress.tokens_left:
+            self._ranking = BankedRanking(self, self.stop_rule)
+        elif self.stop_rule.name == "reply" and options.beam_width > 1:
+            self._ranking = LoopRanking(self)
         self._extras: dict[int, Extra] = {}
 
     def read(self, table: Table, at: int, rows: range) -> None:
@@ -89,7 +93,10 @@ class Beam(BeamState):
         if self.finished and not (rule.cut_competes and self.stop_reason == "max_length"):
             return self.finished
         complete = [self.problem.progress(state).complete for state in self.states]
-        cut = [n for n in compress(self.live, complete) if not self.finished or rule.may_compete(n)]
+        cut = list(compress(self.live, complete))
+        competing = list(filter(rule.may_compete, cut))
+        if self.finished or (competing and rule.name == "reply"):
+            cut = competing
         scored = self.finished + [(self.problem.score(node), node) for node in cut]
         return sorted(scored, key=lambda pair: -pair[0])
 

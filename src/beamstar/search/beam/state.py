@@ -28,6 +28,11 @@ class BeamState:
         """That of the likeliest live prefix."""
         return max(node.log_prob for node in self.live)
 
+    def drop_finished(self) -> None:
+        """Give up the finished sequences. The bound still covers them."""
+        self.pruned_bound = max(self.pruned_bound, self.finished[0][0])
+        self.finished = []
+
     def raise_bound(self, log_prob: float) -> None:
         """Account for a dropped prefix of the beam's present length."""
         self.pruned_bound = max(self.pruned_bound, self.problem.upper_bound(log_prob, self.length))

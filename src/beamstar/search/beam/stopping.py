@@ -8,7 +8,8 @@ model is nearly certain of a loop's tokens, so far past the natural end the loop
     "Das Kabinett hat den Bericht veröffentlicht. &#160; ... &#160;"    -0.98   nine times
 
 `safe` returns that loop. `auto` stops where transformers does, or sooner where `safe` can, and
-drops a prefix that loops while it scores below the n-best list.
+drops a prefix that loops while it scores below the n-best list. `reply` also limits how
+long a choice stays open.
 """
 
 import warnings
@@ -18,13 +19,14 @@ import numpy as np
 
 from beamstar.errors import BeamstarWarning
 from beamstar.search.beam.state import BeamState
-from beamstar.search.loops import LOOP_WINDOW, ends_in_loop
 from beamstar.search.problem import SearchNode
 
 PATIENCE = 2000
 """`safe` and `auto` give up after every prefix has scored below the n-best list for so long."""
 UNLIMITED, LONGEST = 1_000_000, 10_000
 """A `max_length` over the first stands for no limit. The beam then gives up at the second."""
+DELAY = 6
+"""Under `reply`, an output's first n tokens are settled at step `2 * n + DELAY`."""
 
 
 class StopRule(ABC):
@@ -39,11 +41,6 @@ class StopRule(ABC):
     def __init__(self, beam: BeamState) -> None:
         self.cut_competes = True
         """Whether prefixes that are cut at `max_length` compete with finished sequences."""
-        self.deadline: int | None = None
-        """Past this length, the beam stops as soon as its n-best list is full."""
-
-    def set_deadline(self, length: int) -> None:
-        self.deadline, self.cut_competes = length, False
 
     def keeps(self, beam: BeamState, ended: list[SearchNode]) -> list[bool] | None:
         """For each live prefix, whether it stays; None keeps all. `ended` have just finished."""
@@ -64,8 +61,7 @@ class StopRule(ABC):
             return "max_length"
         if cutoff is None:
             return give_up_reason(beam)
-        is_late = self.deadline is not None and beam.length > self.deadline
-        return self._reason(beam, cutoff) or give_up_reason(beam) or (self.name if is_late else "")
+        return self._reason(beam, cutoff) or give_up_reason(beam)
 
     @abstractmethod
     def _reason(self, beam: BeamState, cutoff: float) -> str:
@@ -133,11 +129,11 @@ class AutoRule(SafeRule):
             # Forced tokens are often unlikely, so a loop soon raises the normalised score above
             # that of a proper output. Under a grammar, compare plain log-probabilities instead.
             least = self._finished_log_probs[-1]
-            return [node.log_prob > least or not _loops(node) for node in beam.live]
-        return [beam.problem.score(node) > cutoff or not _loops(node) for node in beam.live]
+            return [node.log_prob > least or not node.ends_in_loop() for node in beam.live]
+        return [beam.problem.score(node) > cutoff or not node.ends_in_loop() for node in beam.live]
 
     def may_compete(self, cut: SearchNode) -> bool:
-        return not _loops(cut)
+        return not cut.ends_in_loop()
 
     def _reason(self, beam: BeamState, cutoff: float) -> str:
         if beam.problem.upper_bound(beam.best_log_prob(), beam.length) <= cutoff:
@@ -145,8 +141,60 @@ class AutoRule(SafeRule):
         return self.name if _transformers_stops(beam) else super()._reason(beam, cutoff)
 
 
+class ReplyRule(AutoRule):
+    """`auto`, with each choice made within a bounded delay, as in a streaming Viterbi decoder.
+
+    The *leader* is the best-scoring of the finished sequences and of the prefixes that do not
+    loop. At step `2 * n + DELAY`, whatever differs from it in the first n tokens is dropped. So the
+    output streams, and a search whose output has n tokens takes at most that many steps.
+    """
+
+    name = "reply"
+
+    def keeps(self, beam: BeamState, ended: list[SearchNode]) -> list[bool] | None:
+        kept = super().keeps(beam, ended) or [True] * len(beam.live)
+        loops, settled = [node.ends_in_loop() for node in beam.live], (beam.length - DELAY) // 2
+        if not self._can_settle(beam):
+            longest = max((n.length for _, n in beam.finished[: beam.options.n_best]), default=0)
+            is_late = beam.cutoff() is not None and settled >= longest
+            return [keep and not (is_late and loop) for keep, loop in zip(kept, loops, strict=True)]
+        rivals = [node for _, node in beam.finished[:1]]
+        rivals += [node for node, loop in zip(beam.live, loops, strict=True) if not loop]
+        if not rivals:
+            return kept
+        leader = max(rivals, key=beam.problem.score)
+        stem = leader.ancestor(settled)
+        if beam.finished and beam.finished[0][1].ancestor(settled) is not stem:
+            beam.drop_finished()
+        return [
+            keep and node.ancestor(settled) is stem and self._may_overtake(beam, node, leader)
+            for keep, node in zip(kept, beam.live, strict=True)
+        ]
+
+    @staticmethod
+    def _can_settle(beam: BeamState) -> bool:
+        """Whether one output is wanted, and the score of each prefix says what it is worth.
+
+        A prefix that has yet to meet a constraint has yet to pay for it, and may never end.
+        """
+        options, problem = beam.options, beam.problem
+        if options.n_best > 1 or options.groups > 1 or problem.is_guided:
+            return False
+        return all(problem.progress(state).complete for state in beam.states)
+
+    @staticmethod
+    def _may_overtake(beam: BeamState, node: SearchNode, leader: SearchNode) -> bool:
+        """Whether a prefix could pass a finished leader before that is settled."""
+        problem, score = beam.problem, beam.options.score
+        if leader.token not in problem.end_ids:
+            return True
+        most = node.log_prob + problem.headroom(node.length)
+        last = min(2 * leader.length + DELAY, problem.max_length)
+        return max(score(most, node.length), score(most, last)) > problem.score(leader)
+
+
 _RULES: dict[str, type[StopRule]] = {
-    rule.name: rule for rule in (FirstRule, TransformersRule, SafeRule, AutoRule)
+    rule.name: rule for rule in (FirstRule, TransformersRule, SafeRule, AutoRule, ReplyRule)
 }
 
 
@@ -171,7 +219,3 @@ def _transformers_stops(beam: BeamState) -> bool:
     if len(beam.finished) < beam.capacity:
         return False
     return beam.options.score(beam.best_log_prob(), beam.length) <= beam.finished[-1][0]
-
-
-def _loops(node: SearchNode) -> bool:
-    return ends_in_loop(node.last_tokens(LOOP_WINDOW))

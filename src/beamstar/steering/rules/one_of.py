@@ -71,6 +71,9 @@ class _RequiredState(NamedTuple):
 class RequiredPhrases(Rule):
     """Each set of alternatives must have a member in the output. Members may overlap."""
 
+    takes_endings = False
+    """Whether a phrase's last word may go on, as "Bericht" does in "Berichte"."""
+
     def __init__(self, sets: Sequence[Sequence[Phrase]], speller: Speller) -> None:
         self.speller, self.count = speller, len(sets)
         self._sets_of_text: dict[str, int] = defaultdict(int)
@@ -167,6 +170,8 @@ class RequiredPhrases(Rule):
         return state.progress
 
     def _is_letter(self, character: str) -> bool:
+        if not self.speller.tokenizer.has_spaces:
+            return False
         return is_letter(character) if self._has_subwords else not character.isspace()
 
     def _splits_word(self, text: str, place: int) -> bool:
@@ -184,7 +189,9 @@ class RequiredPhrases(Rule):
                 if text[start:stop] not in self._text_starts:
                     break
                 sets = self._sets_of_text.get(text[start:stop], 0)
-                if stop == len(text) and self._is_letter(text[-1]):
+                if self.takes_endings:
+                    met |= sets
+                elif stop == len(text) and self._is_letter(text[-1]):
                     ending |= sets
                 elif sets and (stop == len(text) or not self._splits_word(text, stop)):
                     met |= sets

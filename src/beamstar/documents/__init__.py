@@ -1,0 +1,1 @@
+"""Translating documents: lines are split into sentences, with the terms of a glossary."""
