@@ -24,13 +24,13 @@ from beamstar.speech.audio import read_audio
 
 def run_once(model):
     """Make a model reuse its work on the same audio. Returns the function that forgets it."""
-    name = "listen" if hasattr(model, "listen") else "frame_log_probs"
-    hear, heard, rows = getattr(model, name), {}, {}
+    name = "encode" if hasattr(model, "encode") else "frame_log_probs"
+    encode, encoded, rows = getattr(model, name), {}, {}
 
-    def hear_once(array, *rest):
-        if (key := (array.tobytes(), *rest)) not in heard:
-            heard[key] = hear(array, *rest)
-        return heard[key]
+    def encode_once(audio):
+        if (key := np.asarray(audio).tobytes()) not in encoded:
+            encoded[key] = encode(audio)
+        return encoded[key]
 
     def score_once(prefixes):
         keys = [(prefix.source, *prefix.tokens()) for prefix in prefixes]
@@ -39,10 +39,10 @@ def run_once(model):
             rows.update(zip(new, zip(table.values, table.shift, strict=True), strict=True))
         return Table(*map(np.array, zip(*map(rows.get, keys), strict=True)))
 
-    setattr(model, name, hear_once)
-    if name == "listen":
+    setattr(model, name, encode_once)
+    if name == "encode":
         score, model.engine.run = model.engine.run, score_once
-    return lambda: (heard.clear(), rows.clear())
+    return lambda: (encoded.clear(), rows.clear())
 
 
 def settings_of(clip, others, lm, arguments):
@@ -77,7 +77,7 @@ def main():
     others = distractors(arguments.data)
     model = beamstar.load_model(arguments.model, int8=arguments.int8)
     lm = arguments.lm and beamstar.load_model(arguments.lm)
-    language, forget, texts = "en" if hasattr(model, "listen") else None, run_once(model), {}
+    language, forget, texts = "en" if hasattr(model, "encode") else None, run_once(model), {}
     for clip in clips:
         samples = np.concatenate(list(read_audio(clip.path)))
         if arguments.snr is not None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jiwer
 import numpy as np
 
+from beamstar.speech.audio import read_audio
 from beamstar.speech.error_rate import word_error_rate, words_of
 
 
@@ -22,6 +23,23 @@ def read_clips(data, name):
     records = map(json.loads, (folder / f"{name}.jsonl").read_text().splitlines())
     paths = {path.stem: path for path in (folder / name).iterdir()}
     return [Clip(paths[r["id"]], r["text"], r["rare"], r["hotwords"]) for r in records]
+
+
+def samples_of(path):
+    return np.concatenate(list(read_audio(path)))
+
+
+def faster_whisper(name, work, precision="float32", threads=1):
+    """The peer, with the same weights. They are converted to CTranslate2's format in `work`."""
+    from faster_whisper import WhisperModel
+
+    folder = work / name.replace("/", "-")
+    if not folder.exists():
+        from ctranslate2.converters import TransformersConverter
+
+        files = ["tokenizer.json", "preprocessor_config.json"]
+        TransformersConverter(name, copy_files=files).convert(str(folder))
+    return WhisperModel(str(folder), compute_type=precision, cpu_threads=threads)
 
 
 def distractors(data):

@@ -12,30 +12,15 @@ from pathlib import Path
 
 import numpy as np
 from speech_accuracy import run_once
-from speech_data import errors, read_clips
+from speech_data import errors, faster_whisper, read_clips
 
 import beamstar
 from beamstar.speech.audio import read_audio
 
 
-def converted(name, work):
-    """The model in CTranslate2's format."""
-    folder = work / name.replace("/", "-")
-    if not folder.exists():
-        from ctranslate2.converters import TransformersConverter
-
-        files = ["tokenizer.json", "preprocessor_config.json"]
-        TransformersConverter(name, copy_files=files).convert(str(folder))
-    return str(folder)
-
-
 def race(arguments, clips, sounds, precision):
-    from faster_whisper import WhisperModel
-
     ours = beamstar.load_model(f"hf:{arguments.model}", int8=precision == "int8", threads=1)
-    theirs = WhisperModel(
-        converted(arguments.model, arguments.work), compute_type=precision, cpu_threads=1
-    )
+    theirs = faster_whisper(arguments.model, arguments.work, precision)
 
     def run_theirs(samples, clip):
         hotwords = " ".join(clip.hotwords) if arguments.hotwords else None
@@ -76,8 +61,8 @@ def agree(name, sounds):
     for samples in sounds:
         features = processor(samples, sampling_rate=16_000, return_tensors="pt").input_features
         tokens = model.generate(features, num_beams=5, language="en")[0].tolist()
-        listening = ours.listen(log_mel(samples[:480_000], *ours.feature_shape), None)
-        inputs = [ours.prompt(listening, [])]
+        (source,) = ours.encode([log_mel(samples[:480_000], *ours.feature_shape)])
+        inputs = [ours.prompt(source, "en", "transcribe")]
         (found,) = beamstar.beam_search(ours, inputs, beam_width=5, alpha=1, stop="transformers")
         ends = ours.end_ids
         same_tokens += [t for t in found.hypotheses[0].tokens if t not in ends] == [
