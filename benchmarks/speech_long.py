@@ -107,7 +107,9 @@ def main():
     parts = [np.concatenate([samples_of(clip.path), pause]) for clip in clips]
     if arguments.minutes:
         for minutes in arguments.minutes:
-            print(f"{minutes:g} minutes: {peak_memory(parts, minutes, arguments.model)}", flush=True)
+            print(
+                f"{minutes:g} minutes: {peak_memory(parts, minutes, arguments.model)}", flush=True
+            )
     elif arguments.live:
         delays = live_delays(np.concatenate(parts), arguments.model)
         print(f"{len(delays)} segments: median {np.median(delays):.1f} s, most {max(delays):.1f} s")

@@ -92,7 +92,11 @@ def main():
         return [(word.word, word.start) for segment in found for word in segment.words]
 
     peer = kept(arguments.work / f"{name}-{Path(arguments.model).name}.json", run_peer)
-    model, draft, spent = beamstar.load_model(f"hf:{arguments.model}", threads=1), WhisperRecognizer._draft, []
+    model, draft, spent = (
+        beamstar.load_model(f"hf:{arguments.model}", threads=1),
+        WhisperRecognizer._draft,
+        [],
+    )
 
     def timed_draft(*given):  # This step makes the times, and nothing before it does.
         started = time.process_time()

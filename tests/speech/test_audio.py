@@ -1,10 +1,13 @@
 import io
+import os
+import threading
+import time
 import wave
 
 import numpy as np
 import pytest
 
-from beamstar import BeamstarError
+from beamstar import BeamstarError, BeamstarWarning
 from beamstar.speech.audio import AudioCutShort, blocks_of, read_audio, seconds_of
 
 av = pytest.importorskip("av")
@@ -26,11 +29,11 @@ def tone(rate, seconds=3):
     return (0.5 * np.sin(2 * np.pi * 440 * np.arange(rate * seconds) / rate)).astype(np.float32)
 
 
-def encode(path, codec, rate=48_000, flags="faststart"):
+def encode(path, codec, rate=48_000, flags="faststart", seconds=3):
     with av.open(str(path), "w", options={"movflags": flags}) as container:
         container.metadata["title"] = "Big data meeting"
         stream = container.add_stream(codec, rate, layout="stereo")
-        frame = av.AudioFrame.from_ndarray(np.tile(tone(rate), (2, 1)), "fltp", "stereo")
+        frame = av.AudioFrame.from_ndarray(np.tile(tone(rate, seconds), (2, 1)), "fltp", "stereo")
         frame.rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return path
@@ -74,13 +77,14 @@ def test_a_format_is_read_whole_and_known_when_cut_short(tmp_path, suffix):
     assert seconds_of(path) == pytest.approx(3, abs=0.1)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     if suffix in ("opus", "w64"):  # FFmpeg knows only the duration of what is left.
+        assert 15_000 <= len(read(path)) < 40_000
         return
     with pytest.raises(AudioCutShort, match=f"sound.{suffix}: damaged or cut short after [12]"):
         read(path)
 
 
 @pytest.mark.parametrize(
-    ("rate", "count"), [(8000, 1), (16_000, 1), (44_100, 2), (22_050, 7), (96_000, 10)]
+    ("rate", "count"), [(8000, 1), (16_000, 1), (44_100, 2), (22_050, 7), (96_000, 10), (8000, 65)]
 )
 def test_any_rate_and_every_channel_is_heard(tmp_path, rate, count):
     channels = [np.zeros(3 * rate)] * (count - 1) + [tone(rate)]
@@ -118,6 +122,75 @@ def test_standard_input(tmp_path, monkeypatch, suffix):
     data = encode(tmp_path / f"sound.{suffix}", FORMATS[suffix], flags="0").read_bytes()
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert_is_the_tone(read("-"))
+    assert_is_the_tone(read(io.BytesIO(data)))
+
+
+def piped(data, hold=None):
+    """The reading end of a pipe. The writer keeps it open until `hold` is set."""
+    reader, writer = os.pipe()
+
+    def write():
+        with open(writer, "wb") as file:
+            file.write(data)
+            file.flush()
+            _ = hold and hold.wait(20)
+
+    threading.Thread(target=write, daemon=True).start()
+    return open(reader, "rb")
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "opus", "webm", "m4a", "mov"])
+def test_a_pipe(tmp_path, suffix):
+    """MP4 and QuickTime keep their index at the end here, so they cannot be read in order."""
+    path = encode(tmp_path / f"sound.{suffix}", FORMATS.get(suffix, "pcm_s16le"), flags="0")
+    with piped(path.read_bytes()) as pipe:
+        assert_is_the_tone(read(pipe))
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "opus", "webm"])
+def test_a_pipe_that_is_held_open_gives_what_has_come(tmp_path, suffix):
+    data = encode(tmp_path / f"sound.{suffix}", FORMATS[suffix], seconds=8).read_bytes()
+    count, hold, started = 0, threading.Event(), time.monotonic()
+    with piped(data[: len(data) * 3 // 4], hold) as pipe:
+        for block in read_audio(pipe):
+            count += len(block)
+            if not len(block) and count > 4.5 * 16_000:
+                hold.set()
+                break
+    assert hold.is_set() and time.monotonic() - started < 20
+
+
+def test_an_ogg_file_with_no_flag_on_its_last_page_is_whole(tmp_path):
+    data = bytearray(encode(tmp_path / "a.opus", "libopus").read_bytes())
+    page, checksum = data.rfind(b"OggS\0"), 0
+    data[page + 5], data[page + 22 : page + 26] = 0, bytes(4)
+    for byte in data[page:]:
+        checksum ^= byte << 24
+        for _ in range(8):
+            checksum = checksum << 1 ^ 0x104C11DB7 * (checksum >> 31)
+    data[page + 22 : page + 26] = checksum.to_bytes(4, "little")
+    assert_is_the_tone(read(io.BytesIO(data)))
+
+
+def test_the_track_is_the_one_asked_for_or_in_the_language_or_the_default(tmp_path):
+    with av.open(str(path := tmp_path / "film.mkv"), "w") as container:
+        streams = [container.add_stream("pcm_s16le", 16_000, layout="mono") for _ in range(3)]
+        for stream, language in zip(streams, ("fre", "eng", "ger"), strict=True):
+            stream.metadata["language"] = language
+            stream.disposition = av.stream.Disposition.default.value * (language == "eng")
+        for level, stream in enumerate(streams, 1):
+            frame = av.AudioFrame.from_ndarray(np.full((1, 800), level / 10, "f"), "flt", "mono")
+            frame.rate, frame.pts = 16_000, 0
+            container.mux(stream.encode(frame))
+
+    def chosen(**choice):
+        return round(10 * next(read_audio(path, **choice)).mean())
+
+    with pytest.warns(BeamstarWarning, match=r"1 \(fre\), 2 \(eng\), 3 \(ger\); using"):
+        assert [chosen(language=code) for code in (None, "de", "french", "it")] == [2, 3, 1, 2]
+    assert chosen(track=1, language="de") == 1
+    with pytest.raises(BeamstarError, match="no sound track 4"):
+        chosen(track=4)
 
 
 @pytest.mark.parametrize(

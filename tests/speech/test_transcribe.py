@@ -1,14 +1,18 @@
 """Real models, on speech that eSpeak NG makes."""
 
 import json
-import shutil
+import signal
+import struct
 import subprocess
 import sys
+import threading
 import wave
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
+from spoken import SENTENCES, WAV2VEC2, WHISPER, music, samples_of
 
 import beamstar
 from beamstar import (
@@ -18,41 +22,10 @@ from beamstar import (
     beam_search,
     ctc,
 )
-from beamstar.speech.audio import read_audio
 from beamstar.speech.error_rate import word_error_rate, words_of
 from beamstar.speech.whisper.features import log_mel
 
-WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
-SENTENCES = [
-    "The weather is very nice today, and we are going to the park.",
-    "My brother works in a small office near the station.",
-    "Please remember to bring your books to school tomorrow morning.",
-    "The children were playing in the garden all afternoon.",
-]
-
-
-@pytest.fixture(scope="module")
-def say(tmp_path_factory):
-    pytest.importorskip("av")
-    if not shutil.which("espeak-ng"):
-        pytest.skip("no espeak-ng on the PATH")
-    folder = tmp_path_factory.mktemp("speech")
-
-    def say(text, voice="en-us"):
-        path = folder / f"{len(list(folder.iterdir()))}.wav"
-        subprocess.run(["espeak-ng", "-v", voice, "-s", "150", "-w", path, text], check=True)
-        return path
-
-    return say
-
-
-@pytest.fixture(scope="module")
-def whisper():
-    return beamstar.load_model(f"hf:{WHISPER}")
-
-
-def samples_of(path):
-    return np.concatenate(list(read_audio(path)))
+GERMAN = "Guten Morgen, ich möchte heute mit dem Zug nach Berlin fahren."
 
 
 @pytest.mark.slow
@@ -76,17 +49,96 @@ def test_features_and_text_are_generates(say, whisper):
 
 
 @pytest.mark.slow
-def test_long_audio_has_every_sentence_at_its_time(say, whisper):
-    parts = [
-        p for text in SENTENCES * 2 for p in (np.zeros(16_000, np.float32), samples_of(say(text)))
+@pytest.mark.parametrize("seed", range(4))
+def test_joined_clips_lose_no_word_and_double_none(say, whisper, seed):
+    """Whatever the gains, the pauses, and the hum or music between and under them."""
+    rng, parts, clips = np.random.default_rng(seed), [], []
+    for text in rng.choice(SENTENCES, 7).tolist():
+        pause = int(16_000 * rng.choice([0.3, 0.8, 3, 12]))
+        parts.append(music(pause, rng) if rng.random() < 0.4 else np.zeros(pause))
+        start = sum(map(len, parts)) / 16_000
+        parts.append(samples_of(say(text)) * 10 ** -rng.uniform(0, 1))
+        clips.append((start, start + len(parts[-1]) / 16_000, text))
+    audio = np.concatenate(parts)
+    audio += rng.choice([0, 0.05]) * np.sin(2 * np.pi * 50 / 16_000 * np.arange(len(audio)))
+    found = beamstar.transcribe(audio, whisper, language="en")
+    assert found.duration == pytest.approx(len(audio) / 16_000, abs=0.001)
+    assert all(a.start <= a.end <= b.start for a, b in pairwise(found.words))
+    inside = [[w for w in found.words if a - 0.15 <= w.start <= w.end <= b] for a, b, _ in clips]
+    assert sum(map(len, inside)) == len(found.words)
+    for words, (start, _, text) in zip(inside, clips, strict=True):
+        assert abs(len(words) - len(text.split())) <= 1 and words[0].start < start + 0.3
+        assert word_error_rate([text], [" ".join(word.text for word in words)]) < 35
+
+
+@pytest.mark.slow
+def test_a_phrase_that_is_said_many_times_is_written_as_many(say, whisper):
+    again, last = (samples_of(say(text)) for text in ("Thank you very much.", SENTENCES[2]))
+    found = beamstar.transcribe(np.concatenate([*[again, np.zeros(2400)] * 8, last]), whisper)
+    assert words_of(found.text) == words_of("Thank you very much. " * 8 + SENTENCES[2])
+
+
+@pytest.mark.slow
+def test_each_stretch_is_in_its_own_language_unless_one_is_given(say, whisper):
+    german, english = samples_of(say(GERMAN, "de")), samples_of(say(SENTENCES[2]))
+    audio = np.concatenate(
+        [music(80_000, np.random.default_rng(0)), german, np.zeros(9000), english]
+    )
+    found = beamstar.transcribe(audio, whisper)
+    assert [found.segments[at].language for at in (0, -1)] == ["de", "en"]
+    assert "Berlin" in found.text and found.text.endswith(f" {SENTENCES[2]}")
+    told = beamstar.transcribe(audio, whisper, language="german", task="translate", beam_width=1)
+    assert {segment.language for segment in told.segments} == {"de"} and "möchte" not in told.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", [None, {"language": "german"}])
+def test_a_fine_tune_with_a_generation_config_of_its_own_or_none(say, tmp_path, config):
+    from huggingface_hub import snapshot_download
+
+    folder = Path(snapshot_download(WHISPER, allow_patterns=["*.json", "model.safetensors"]))
+    for file in folder.iterdir():
+        if file.name != "generation_config.json":
+            (tmp_path / file.name).symlink_to(file)
+        elif config:
+            (tmp_path / file.name).write_text(json.dumps(json.loads(file.read_text()) | config))
+    found = beamstar.transcribe(say(GERMAN, "de"), tmp_path)
+    assert found.language == "de" and "ich möchte" in found.text
+    assert found.words[0].start < 0.3 and found.duration - found.words[-1].start < 1.2
+
+
+@pytest.mark.slow
+def test_both_engines_give_the_same_words_times_and_probabilities(say, whisper):
+    pytest.importorskip("transformers")
+    on_torch = beamstar.load_model(f"hf:{WHISPER}", engine="torch")
+    path = say(SENTENCES[2])
+    fast, slow = (beamstar.transcribe(path, m, n_best=2) for m in (whisper, on_torch))
+    assert [(w.start, w.end, w.text) for w in fast.words] == [
+        (w.start, w.end, w.text) for w in slow.words
     ]
-    edges = np.cumsum(list(map(len, parts))) / 16_000
-    found = beamstar.transcribe(np.concatenate(parts), whisper)
-    assert found.duration == pytest.approx(edges[-1], abs=0.001) and found.duration > 35
-    assert word_error_rate([" ".join(SENTENCES * 2)], [found.text]) < 8
-    assert all(a.start < a.end <= b.start for a, b in pairwise(found.segments))
-    for start in edges[::2]:
-        assert min(abs(segment.start - start) for segment in found.segments) < 0.6
+    boosted = beamstar.transcribe(path, whisper, boost=["books"])  # It changes no probability.
+    for other in (slow, boosted):
+        expected = [word.probability for word in fast.words]
+        assert [word.probability for word in other.words] == pytest.approx(expected, abs=0.01)
+    ((_, _, result),) = fast.searches
+    assert len(result.hypotheses) == 2 and result.text.strip() == fast.text
+
+
+@pytest.mark.slow
+def test_a_sentence_is_printed_while_its_pipe_is_open(say):
+    samples = np.concatenate([samples_of(say(SENTENCES[2])), np.zeros(2 * 16_000)])
+    form = struct.pack("<IHHIIHH", 16, 1, 1, 16_000, 32_000, 2, 16)
+    header = b"RIFF\xff\xff\xff\xffWAVEfmt " + form + b"data\xff\xff\xff\xff"
+    command = [sys.executable, "-m", "beamstar", "transcribe", "-", "--model", f"hf:{WHISPER}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as running:
+        (timeout := threading.Timer(200, running.kill)).start()
+        running.stdin.write(header + (32767 * samples).astype("<i2").tobytes())
+        running.stdin.flush()
+        line = running.stdout.readline()
+        running.send_signal(signal.SIGINT)
+        running.wait()
+        timeout.cancel()
+    assert (line.decode(), running.returncode) == (f"{SENTENCES[2]}\n", 130)
 
 
 @pytest.mark.slow
@@ -102,14 +154,18 @@ def test_a_boost_and_a_language_model_each_mend_a_name(say, whisper):
 
 
 @pytest.mark.slow
-def test_the_language_is_detected_and_noise_gives_no_text(say, whisper):
-    german = say("Guten Morgen, ich möchte heute mit dem Zug nach Berlin fahren.", "de")
-    assert beamstar.transcribe(german, whisper, beam_width=1).language == "de"
+def test_noise_and_music_give_no_text(whisper):
     bursts = np.random.default_rng(0).normal(size=64_000) * np.repeat([0.001, 0.05] * 4, 8000)
     surf = (
         0.1 * np.random.default_rng(1).normal(size=80_000) * np.sin(np.arange(80_000) / 3000) ** 2
     )
-    for audio in (bursts, surf, np.zeros(48_000), np.zeros(0)):
+    for audio in (
+        bursts,
+        surf,
+        music(160_000, np.random.default_rng(2)),
+        np.zeros(48_000),
+        np.zeros(0),
+    ):
         found = beamstar.transcribe(audio, whisper)
         assert (found.text, found.segments, found.language) == ("", [], None)
     with pytest.raises(BeamstarError, match="does not know the language 'xx'"):
@@ -170,6 +226,7 @@ def test_the_command_writes_a_file_for_each_recording(say, cli, tmp_path):
         (["x/a.wav", "y/a.mp3", "-o", "out"], "2 of the files would be written to"),
         (["a.wav", "-o", ".", "--references", "a.txt"], "a.txt is an input"),
         (["a.wav", "-o", "a.srt", "--format", "srt"], "takes a folder"),
+        (["a.wav", "--format", "srt", "--json"], "several formats go into a folder"),
         (["gone.wav"], "gone.wav: No such file"),
     ],
 )
@@ -187,6 +244,8 @@ def test_a_ctc_model_alone_and_in_transformers_pipeline(say):
     found = beamstar.transcribe(samples, model, lm=lm, boost=["station"])
     assert words_of(found.text) == words_of(SENTENCES[1])
     assert found.segments[0].start < 0.3 and 0 < found.duration - found.segments[-1].end < 0.8
+    probabilities = [word.probability for word in found.words]
+    assert 0 < min(probabilities) < max(probabilities) and max(probabilities) > 0.9
     pipeline = transformers.pipeline(
         "automatic-speech-recognition", WAV2VEC2, decoder=ctc.build_ctcdecoder(model.labels, lm)
     )
@@ -211,3 +270,15 @@ def test_a_ctc_model_whose_head_is_missing_is_refused(tmp_path):
 def test_a_model_that_hears_nothing_is_refused():
     with pytest.raises(BeamstarError, match="neither a Whisper nor a CTC model"):
         beamstar.transcribe(np.zeros(9), NgramModel.train(["a"]))
+
+
+@pytest.mark.slow
+def test_music_that_passes_the_voice_detector_gives_no_text(whisper, data):
+    for piece in (data / "speech" / "music").iterdir():
+        assert beamstar.transcribe(piece, whisper).text == ""
+
+
+@pytest.mark.parametrize("name", ["tiny", "hf:tiny", "whisper-tiny"])
+def test_the_short_name_of_a_model_gets_the_whole_name(name):
+    with pytest.raises(BeamstarError, match="write hf:openai/whisper-tiny"):
+        beamstar.transcribe(np.zeros(9), name)

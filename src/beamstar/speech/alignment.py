@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -28,8 +28,9 @@ from beamstar.speech.words import is_spaced, word_spans
 
 _ANCHOR = 4
 """Equal words in a row, which chance does not give."""
-_ALIKE = 0.35
-"""The share of letters from which two spellings are of the same speech. Chance gives about 0.2."""
+_ALIKE, _ALIKE_IF_SHORT, _SHORT = 0.5, 0.3, 2
+"""The share of letters from which two spellings are of the same speech; chance gives about 0.2.
+Less will do for a word or two, which are likelier to be misrecognised than replaced."""
 _MOST_WORDS_A_NUMBER = 8
 
 
@@ -95,11 +96,11 @@ def _key(word: Word) -> str:
 def _matched(given: list[Word], heard: list[Word]) -> list[Word]:
     keys, others = list(map(_key, given)), list(map(_key, heard))
     runs = [(0, 0, 0), *_equal_runs(keys, others), (len(given), len(heard), 0)]
-    gaps = [
-        _by_letters(given[i + size : next_i], heard[j + size : next_j])
-        for (i, j, size), (next_i, next_j, _) in pairwise(runs)
-    ]
-    is_lost = [len(gap) > 1 and not any(word.spoken for word in gap) for gap in gaps]
+    gaps, is_lost = [], []
+    for (i, j, size), (next_i, next_j, _) in pairwise(runs):
+        gaps.append(_by_letters(given[i + size : next_i], heard[j + size : next_j]))
+        is_long = max(next_i - i, next_j - j) - size > _SHORT
+        is_lost.append(is_long and not any(word.spoken for word in gaps[-1]))
     words = list(gaps[0])
     for at, (i, j, size) in enumerate(runs[1:-1]):
         if size < _ANCHOR - 1 and is_lost[at] and is_lost[at + 1]:  # Any two texts share "of the".
@@ -108,6 +109,21 @@ def _matched(given: list[Word], heard: list[Word]) -> list[Word]:
             pairs = zip(given[i : i + size], heard[j : j + size], strict=True)
             words += [replace(said, text=word.text, spaced=word.spaced) for word, said in pairs]
         words += gaps[at + 1]
+    return _with_whole_passages(words)
+
+
+def _with_whole_passages(words: list[Word]) -> list[Word]:
+    """In "The [cat sat. The] dog ran", either "The" fits, and the marked run moves to the stop."""
+    stop = 0
+    for spoken, run in groupby([word.spoken for word in words]):
+        start, stop = stop, stop + len(list(run))
+        for shift in range(0 if spoken else min(start, stop - start - 1)):
+            before, last = start - 1 - shift, stop - 1 - shift
+            if not words[last].text[-1].isalnum() or _key(words[before]) != _key(words[last]):
+                break
+            said, unsaid = words[before], words[last]
+            words[before] = replace(unsaid, text=said.text, spaced=said.spaced)
+            words[last] = replace(said, text=unsaid.text, spaced=unsaid.spaced)
     return words
 
 
@@ -150,7 +166,7 @@ def _by_letters(given: list[Word], heard: list[Word]) -> list[Word]:
         places = np.linspace(
             0, len(other), len(text) + 1
         )  # Digits on one side, words on the other.
-    elif likeness >= _ALIKE:
+    elif likeness >= (_ALIKE_IF_SHORT if len(given) <= _SHORT else _ALIKE):
         blocks = Levenshtein.opcodes(text, other)
         sources, targets = ([getattr(b, end) for b in blocks] for end in ("src_end", "dest_end"))
         places = np.interp(np.arange(len(text) + 1), [0, *sources], [0, *targets])

@@ -94,7 +94,7 @@ class Transcript:
     duration: float
     """The length of the audio in seconds."""
     searches: Sequence[WindowSearch] = ()
-    """Each window's n-best list, with `optimal` and `bound`."""
+    """Each window's n-best list, with `optimal` and `bound`. For CTC, set `n_best` over 1."""
 
     @classmethod
     def of(

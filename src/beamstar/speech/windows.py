@@ -76,9 +76,10 @@ class Window:
         speech = np.flatnonzero(self.is_speech)
         if len(speech) * FRAME_SECONDS < 2:
             return None
-        quarter = len(speech) // 4
-        cut = speech[quarter] + int(self.quiet()[speech[quarter] : speech[-1 - quarter]].argmax())
-        return self[: max(cut, speech[quarter] + 1)], self[max(cut, speech[quarter] + 1) :]
+        first, stop = speech[len(speech) // 4], speech[len(speech) * 3 // 4]
+        # Of equal pauses, the one nearest to the middle wins.
+        cut = first + int((self.quiet()[first:stop] + np.bartlett(stop - first)).argmax())
+        return self[:cut], self[cut:]
 
     def quiet(self) -> NDArray[np.float64]:
         """How good a place each frame is for a cut: best in the middle of a long pause."""

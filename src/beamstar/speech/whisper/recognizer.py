@@ -148,7 +148,7 @@ class WhisperRecognizer:
         pieces = [model.text_tokenizer.pieces[token] for token in tokens]
         prompt = model.prompt(source, language, self._task)
         if not best or not any(map(str.isalnum, best.text)):
-            return _Draft(Recognition(window, [], language, result), source, True, None)
+            return _Draft(Recognition(window, [], language, result), source, bool(best), None)
         # A row is for the token that it predicts. One that filled the context has no row after it.
         read = chain(source, tokens[: (model.context or len(tokens)) - prompt.length], prompt)
         heads = [head[prompt.length - 1 :] for head in model.alignment_attention(read)]
@@ -166,15 +166,14 @@ class WhisperRecognizer:
 
     def _mended(self, draft: _Draft) -> Iterator[_Draft]:
         """The draft, or those of its window's parts if it loops, overflows or skips speech."""
-        window, words, language, _ = draft.recognition
+        window, _, language, _ = draft.recognition
         if not draft.is_whole:
             parts = window.halves()
         else:
             parts = _split_at(window, draft.skip) if draft.skip else None
         if parts and language:
             drafts = self._decode([(each, language) for each in self._encode(parts)])
-            # If the parts find no more than the whole did, the sound that it skipped has no words.
-            if not draft.is_whole or sum(len(d.recognition.words) for d in drafts) > len(words):
+            if not draft.is_whole or _fills_skip(draft, drafts):
                 del draft
                 while drafts:
                     yield from self._mended(drafts.pop(0))
@@ -201,6 +200,19 @@ class WhisperRecognizer:
             scores.append(sum(model.token_log_probs(read, tokens, start.length)))
         words: list[Word] = [replace(first, text=lowered), *rest]
         return found._replace(words=words) if scores[1] > scores[0] else found
+
+
+def _fills_skip(whole: _Draft, parts: Sequence[_Draft]) -> bool:
+    """Whether the parts have more words where the whole skipped. If not, that sound has none."""
+    assert whole.skip
+    skipped = whole.recognition.window.frames[whole.skip]
+
+    def count(draft: _Draft) -> int:
+        placed = map(draft.recognition.window.place, draft.recognition.words)
+        middles = ((word.start + word.end) / 2 / FRAME_SECONDS for word in placed)
+        return sum(skipped[0] <= frame <= skipped[-1] for frame in middles)
+
+    return sum(map(count, parts)) > count(whole)
 
 
 def _split_at(window: Window, skip: range) -> tuple[Window, Window] | None:

@@ -27,15 +27,16 @@ def similarity(heads: Sequence[NDArray[np.float32]], positions: int) -> NDArray[
 
 
 def warp(scores: NDArray[np.float32]) -> NDArray[np.int64]:
-    """The first position of each token, on the monotonic path with the highest sum of scores."""
+    """The first position of each token, on the monotonic path with the highest sum of scores.
+
+    A token shares its last position with the next, so it may take no time.
+    """
     sums = np.cumsum(scores, axis=1, dtype=np.float64)
     entries = np.full(scores.shape, -np.inf)  # a token's worth if it starts there, less its sums
     entries[0, 0] = 0
     for token in range(1, len(scores)):
         before = np.maximum.accumulate(entries[token - 1]) + sums[token - 1]
-        entries[token] = (
-            np.maximum(before, np.append(-np.inf, before[:-1])) - sums[token] + scores[token]
-        )
+        entries[token] = before - sums[token] + scores[token]
     starts, last = np.zeros(len(scores), np.int64), scores.shape[1] - 1
     for token in range(len(scores) - 1, 0, -1):
         last = starts[token] = entries[token, : last + 1].argmax()
