@@ -14,6 +14,8 @@ from beamstar.speech.ctc_recognizer import CtcRecognizer
 from beamstar.speech.loading import load_pretrained
 from beamstar.speech.options import DEFAULT_MODEL, TranscribeOptions
 from beamstar.speech.recognizer import Recognizer
+from beamstar.speech.transducer.model import Transducer
+from beamstar.speech.transducer.recognizer import TransducerRecognizer
 from beamstar.speech.whisper.recognizer import WhisperRecognizer
 from beamstar.speech.whisper.scorer import WhisperScorer
 
@@ -44,6 +46,8 @@ def recognizer_for(
     scorer = _load(DEFAULT_MODEL if model is None else model, settings)
     if isinstance(scorer, WhisperScorer):
         return WhisperRecognizer(scorer, ngrams, options)
+    if isinstance(scorer, Transducer):
+        return TransducerRecognizer(scorer, ngrams, options)
     if hasattr(scorer, "frame_log_probs"):
         return CtcRecognizer(cast("CtcModel", scorer), ngrams, options)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else "this model"

@@ -23,6 +23,7 @@ class RecognizerDefaults(NamedTuple):
 
 # CTC's are pyctcdecode's. docs/measurements.md says how Whisper's weights were tuned.
 WHISPER_DEFAULTS = RecognizerDefaults(5, DEFAULT_WEIGHT, 0.15)
+TRANSDUCER_DEFAULTS = RecognizerDefaults(4, DEFAULT_WEIGHT, 0.15)
 CTC_DEFAULTS = RecognizerDefaults(100, 10.0, 0.5)
 
 

@@ -47,7 +47,7 @@ _NO_SPACE = "("  # Stands for every context after which a word takes no space.
 _RECENT = 16  # Tokens. A start of a phrase that occurs among them has just been written.
 _TINY = 1e-30  # Keeps a log-probability of 0 from being divided by.
 
-_Numbers: TypeAlias = NDArray[np.floating] | float
+Numbers: TypeAlias = NDArray[np.floating] | float
 
 
 @checks_names
@@ -134,11 +134,6 @@ class _Gains:
     next_log_probs: list[NDArray[np.float32]] | None = None  # Of `starts`, then of each match.
 
 
-def gain(log_probs: Iterable[_Numbers], weight: _Numbers) -> _Numbers:
-    """What some tokens of a phrase gain in all."""
-    return sum(weight / (1 - weight / (each - _TINY)) for each in log_probs)
-
-
 class Boosted(Wrapper):
     """A state is the inner state and its `_Gains`."""
 
@@ -193,7 +188,7 @@ class Boosted(Wrapper):
         for match, log_probs in zip(matches, gains.next_log_probs, strict=True):
             tokens = match.node.tokens
             weights = match.node.weights if is_last else match.node.best_weights
-            bonus = gain([*match.log_probs, log_probs.astype(float)], weights)
+            bonus = self.gain([*match.log_probs, log_probs.astype(float)], weights)
             if match.node is not gains.starts:
                 confirmed = [self._confirmed_after(gains, token) for token in tokens.tolist()]
                 bonus += match.confirmed_before - np.array(confirmed)
@@ -207,6 +202,10 @@ class Boosted(Wrapper):
         if row in table.hints:
             table.hints[row].masked_end_score += gains.at_word_end - gains.applied
 
+    def gain(self, log_probs: Sequence[Numbers], weight: Numbers) -> Numbers:
+        """What the first tokens of a phrase gain in all."""
+        return sum(weight / (1 - weight / (each - _TINY)) for each in log_probs)
+
     def _after(self, gains: _Gains, token: int) -> _Gains:
         confirmed = at_word_end = applied = self._confirmed_after(gains, token)
         open_matches = []
@@ -215,10 +214,10 @@ class Boosted(Wrapper):
             if node := match.node.children.get(token):
                 so_far = *match.log_probs, float(log_probs[match.node.tokens.searchsorted(token)])
                 applied = max(
-                    applied, match.confirmed_before + float(gain(so_far, node.best_weight))
+                    applied, match.confirmed_before + float(self.gain(so_far, node.best_weight))
                 )
                 if node.weight:
-                    whole = match.confirmed_before + float(gain(so_far, node.weight))
+                    whole = match.confirmed_before + float(self.gain(so_far, node.weight))
                     at_word_end = max(at_word_end, whole)
                     confirmed = confirmed if node.needs_word_end else max(confirmed, whole)
                 if node.children:

@@ -51,7 +51,11 @@ class Transducer(Scorer):
         ]
 
     def limits(self, state: Prefix) -> Limits:
-        return Limits(max_length=self.network.max_symbols * len(state.lattice.frames) + 1)
+        return Limits(max_length=self.max_length(state.lattice))
+
+    def max_length(self, lattice: Lattice) -> int:
+        """The most tokens that a text may have, with its end."""
+        return self.network.max_symbols * len(lattice.frames) + 1
 
     def _start(self, input: Input) -> Prefix:
         if not isinstance(input, Lattice):

@@ -11,10 +11,10 @@ on to later frames, and each frame that is reached adds to the next token's dist
     blank               0.5   0.1   0.0   ...      with a duration of 2
     visits              0.6   0.4   0.3   0.04     P(next token) = Σ visits × P(token | frame)
 
-A frame whose visits are under a floor is not scored. Its probability is counted as missing.
+A frame with under `floor` times the visits of the likeliest arrival is not scored, and what it
+would have added is counted, so that bounds stay true.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -32,8 +32,8 @@ _LOWEST_LOGIT = -60.0
 class Node:
     """What is kept of a prefix after the search has left it, for proofs and for times."""
 
-    missing: float = 0.0
-    """The probability that earlier tokens left unscored, as a multiple of the prefix's own."""
+    found: float = 1.0
+    """The least share of the prefix's probability that lies in the alignments that were scored."""
     token_probs: list[float] = field(default_factory=list)
     """Of its last token, at each of its parent's `frames`."""
     frames: list[int] = field(default_factory=list)
@@ -47,14 +47,14 @@ class Node:
     children: dict[int, "Node"] = field(default_factory=dict)
 
     def highest_probs(self) -> Float32s:
-        """The most that each of `next_probs` could be, if all that is missing went to it."""
+        """The most that each of `next_probs` could be, if all that was not scored went to it."""
         assert self.next_probs is not None
-        return np.minimum((self.next_probs + self.dropped + self.missing) / (1 + self.missing), 1)
+        return np.minimum((self.next_probs + self.dropped) * self.found + (1 - self.found), 1)
 
-    def end_uncertainty(self, end: int) -> float:
-        """By how much `highest_probs` may overstate the log-probability of the whole text."""
-        assert self.next_probs is not None
-        return math.log1p((self.missing + self.dropped) / float(self.next_probs[end]))
+    def found_after(self, prob: float) -> float:
+        """`found` after a token that has this much of `next_probs`."""
+        kept = prob * self.found
+        return kept and kept / (kept + self.dropped * self.found + (1 - self.found))
 
 
 class Lattice:
@@ -74,10 +74,9 @@ class Prefix:
         token: int,
         prediction: Float32s,
         arrivals: dict[int, float],
-        lead: float = 1.0,
     ) -> None:
         self.lattice, self.node, self.token = lattice, node, token
-        self.prediction, self.arrivals, self.lead = prediction, arrivals, lead
+        self.prediction, self.arrivals = prediction, arrivals
         self.visits = arrivals
         self.rows: dict[int, tuple[Float32s, list[float]]] = {}
         """By frame, the probabilities of the tokens and of the durations."""
@@ -113,12 +112,9 @@ def extend(network: TransducerNetwork, prefix: Prefix, token: int) -> Prefix:
             target = min(frame + duration, end)
             arrivals[target] = arrivals.get(target, 0) + prefix.visits[frame] * token_prob * prob
     total = sum(arrivals.values()) or 1.0
-    child = node.children.setdefault(
-        token, Node((node.missing + node.dropped) / total, token_probs)
-    )
+    child = node.children.setdefault(token, Node(node.found_after(total), token_probs))
     arrivals = {frame: mass / total for frame, mass in arrivals.items()}
-    lead = prefix.lead * total / (float(node.next_probs.max()) or 1.0)
-    return Prefix(prefix.lattice, child, token, prefix.prediction, arrivals, lead)
+    return Prefix(prefix.lattice, child, token, prefix.prediction, arrivals)
 
 
 def probabilities(
@@ -137,24 +133,14 @@ def _softmax(logits: Float32s) -> Float32s:
     return np.multiply(x, 1 / x.sum(axis=1, keepdims=True), out=x)
 
 
-GAMMA, CAP, AHEAD = 0.5, 0.1, 0
-
-
 def _wanted(prefix: Prefix) -> list[int]:
-    """The frames to score next."""
-    end, floor = len(prefix.lattice.frames), prefix.lattice.floor
-    if floor:
-        floor = min(floor / max(prefix.lead, 1e-30) ** GAMMA, CAP)
-        wanted = {
-            f for f, mass in prefix.visits.items() if f < end and mass >= floor
-        } - prefix.rows.keys()
-        if wanted and AHEAD:
-            top = max(wanted, key=prefix.visits.get)
-            wanted |= set(range(top, min(end, top + 1 + AHEAD))) - prefix.rows.keys()
-        return sorted(wanted)
-    return [
-        frame for frame in range(min(prefix.visits, default=end), end) if frame not in prefix.rows
-    ]
+    """The frames to score next. With no floor, those are all that a path might reach."""
+    end = len(prefix.lattice.frames)
+    if floor := prefix.lattice.floor * max(prefix.arrivals.values(), default=0):
+        frames = [frame for frame, share in prefix.visits.items() if share >= floor]
+    else:
+        frames = list(range(min(prefix.visits, default=end), end))
+    return [frame for frame in frames if frame < end and frame not in prefix.rows]
 
 
 def _follow_blanks(network: TransducerNetwork, prefix: Prefix) -> None:

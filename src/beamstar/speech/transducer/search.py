@@ -18,7 +18,7 @@ from beamstar.speech.transducer.model import Transducer
 from beamstar.speech.transducer.prefixes import Lattice, Node, probabilities
 
 FLOOR = 1e-3
-"""The share of a prefix's probability under which a frame is not scored."""
+"""A frame is scored if it has this share of the probability of its prefix's likeliest."""
 _ROUNDING = 1e-4
 """Sums in float32 are off by less. A proof needs this lead, and a bound is raised by it."""
 
@@ -76,35 +76,42 @@ def beam(
     decodings = []
     for lattice, result in zip(lattices, results, strict=True):
         tokens = result.hypotheses[0].tokens if result.hypotheses else ()
-        optimal, bound = _prove(scorer, lattice.root, tokens)
+        optimal, bound = _prove(scorer, lattice.root, tokens, model.max_length(lattice))
         timed = align(model.network, lattice, [t for t in tokens if t != model.network.blank])
-        decodings.append(Decoding(replace(result, optimal=optimal, bound=bound), timed))
+        decodings.append(
+            Decoding(replace(result, optimal=optimal, proved_ranks=0, bound=bound), timed)
+        )
     return decodings
 
 
-def _prove(scorer: Scorer, root: Node, best: tuple[int, ...]) -> tuple[bool, float]:
+def _prove(
+    scorer: Scorer, root: Node, best: tuple[int, ...], max_length: int
+) -> tuple[bool, float]:
     """`optimal` and `bound` under the whole model, with the frames that the search did not score.
 
     This goes over the searched prefixes again, with an upper bound in place of each probability.
-    No token scores above 0, so a text scores no more than its prefix that leaves them.
+    Any other text leaves them at some token, and each later one adds at most `max_log_prob`.
     """
     [end], [start] = scorer.end_ids, scorer.start([root])
     level = [(root, start, 0.0, tuple[int, ...]())]
     rival, highest, lowest = -math.inf, -math.inf, -math.inf
+    headroom = scorer.max_log_prob * max_length
     while level:
         table = scorer.table([state for _, state, *_ in level], [sys.maxsize] * len(level))
         branches = []
         for (node, state, total, tokens), scores in zip(level, table.dense(), strict=True):
             if (*tokens, end) == best:
                 highest, scores[end] = total + float(scores[end]), -math.inf
-                lowest = highest - node.end_uncertainty(end)
+                assert node.next_probs is not None
+                found = node.found_after(float(node.next_probs[end]))
+                lowest = highest + math.log(found) if found else -math.inf
             for token, child in node.children.items():
                 if child.next_probs is not None:
                     branches.append((child, state, total + float(scores[token]), (*tokens, token)))
                     scores[token] = -math.inf
-            rival = max(rival, total + float(scores.max()))
-        branches = [branch for branch in branches if branch[2] > rival]
+            rival = max(rival, total + float(scores.max()) + headroom)
+        branches = [branch for branch in branches if branch[2] + headroom > rival]
         states = [state for _, state, *_ in branches]
         after = scorer.advance(states, [tokens[-1] for *_, tokens in branches]) if states else []
         level = [(node, new, *rest) for (node, _, *rest), new in zip(branches, after, strict=True)]
-    return lowest > rival + _ROUNDING, min(max(rival, highest) + _ROUNDING, 0.0)
+    return lowest > rival + _ROUNDING, max(rival, highest) + _ROUNDING

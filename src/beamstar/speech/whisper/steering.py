@@ -1,11 +1,10 @@
-"""Whisper with the user's boosts and language model."""
+"""Whisper or a transducer with the user's boosts and language model."""
 
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS
 from beamstar.search.scorer import Scorer
-from beamstar.speech.options import WHISPER_DEFAULTS, TranscribeOptions
-from beamstar.speech.whisper.scorer import WhisperScorer
-from beamstar.steering.boost import boost
+from beamstar.speech.options import WHISPER_DEFAULTS, RecognizerDefaults, TranscribeOptions
+from beamstar.steering.boost import Boosted
 from beamstar.steering.fuse import Fusion
 from beamstar.steering.word_scorer import WordScorer
 
@@ -14,17 +13,24 @@ _WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well
 _LONG_LIST, _LONG_LIST_POWER = 100, 0.18
 
 
-def steered(model: WhisperScorer, lm: NgramModel | None, options: TranscribeOptions) -> Scorer:
+def steered(
+    model: Scorer,
+    lm: NgramModel | None,
+    options: TranscribeOptions,
+    defaults: RecognizerDefaults = WHISPER_DEFAULTS,
+    boosted: type[Boosted] = Boosted,
+) -> Scorer:
     """The model itself, if there is nothing to steer it by."""
     scorer: Scorer = model
-    weight = WHISPER_DEFAULTS.lm_weight if options.lm_weight is None else options.lm_weight
+    weight = defaults.lm_weight if options.lm_weight is None else options.lm_weight
     if lm is not None and weight:
         starts = lm.word_model.likely_word_starts
         words = WordScorer(lm, model, _rarest(lm), _WORD_BONUS, starts)
         scorer = Fusion([(model, 1), (words, weight)])
     if phrases := options.boost_weights(1):
         share = min(1, _LONG_LIST / len(phrases)) ** _LONG_LIST_POWER
-        scorer = boost(scorer, options.boost_weights(share * WHISPER_DEFAULTS.boost_weight))
+        if weights := options.boost_weights(share * defaults.boost_weight):
+            scorer = boosted(scorer, weights, {})
     return scorer
 
 
