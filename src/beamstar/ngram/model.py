@@ -330,7 +330,7 @@ class NgramModel(Scorer):
     def word_model(self) -> "NgramWordModel":
         from beamstar.ngram.query.word_model import NgramWordModel
 
-        return NgramWordModel(self, self._contents, lambda: self.word_tables)
+        return NgramWordModel(self, self._contents, partial(getattr, self, "word_tables"))
 
     @cached_property
     def _batch_scorer(self) -> "BatchScorer":
