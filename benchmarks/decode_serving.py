@@ -4,6 +4,7 @@ python benchmarks/decode_serving.py --data DIR prompt|threads|int8
 """
 
 import argparse
+import copy
 import statistics
 import time
 import warnings
@@ -35,7 +36,7 @@ def prompt(data, threads, repeats):
     (model, tokenizer), lines = tasks.load(tasks.SMOL), tasks.news(data)
     examples = "Give the topic of each text.\n"
     for number, line in enumerate(lines[1000::9]):
-        if len(tokenizer(examples).input_ids) < 500:
+        if len(tokenizer(examples).input_ids) < 480:
             examples += f"Text: {line}\nTopic:{TOPICS[number % len(TOPICS)]}\n"
     inputs = [f"{examples}Text: {line}\nTopic:" for line in lines[::31][:30]]
     start, topics = tokenizer(examples).input_ids, tokenizer(TOPICS).input_ids
@@ -49,18 +50,19 @@ def prompt(data, threads, repeats):
 
     @torch.inference_mode()
     def theirs(end):
-        """Each topic is one token. The cache is cut back after each text, and never copied."""
+        """Each topic is one token. The cache is cut back to the prompt after each text."""
         cache, rows = model(torch.tensor([start]), logits_to_keep=1).past_key_values, []
 
-        def after(ids):
-            output = model(torch.tensor([ids]), past_key_values=cache, logits_to_keep=1)
-            return output.logits[0, -1].log_softmax(-1)
+        def after(ids, cache):
+            output = model(torch.tensor(ids), cache=cache, logits_to_keep=1)
+            return output.logits[:, -1].log_softmax(-1)
 
         for ids in tokenizer(inputs).input_ids:
-            row = after(ids[len(start) :])[[token for (token,) in topics]]
-            for place, topic in enumerate(topics if end else []):
-                row[place] += after(topic)[tokenizer.eos_token_id]
-                cache.crop(-1)
+            row = after([ids[len(start) :]], cache)[0, [token for (token,) in topics]]
+            if end:  # The topics are one batch.
+                repeated = copy.deepcopy(cache)
+                repeated.batch_repeat_interleave(len(topics))
+                row += after(topics, repeated)[:, tokenizer.eos_token_id]
             cache.crop(len(start) - len(ids))
             rows.append(row.tolist())
         return rows

@@ -25,7 +25,8 @@ from decode_tasks import ALPHA
 
 import beamstar
 
-INPUTS = 16
+INPUTS = 4
+"""For a batch of one. A larger batch is filled once."""
 # name: the task, the batch size, the width
 SETTINGS = {
     f"{model} batch {batch} width {width}": (task, batch, width)
@@ -137,7 +138,7 @@ def measure(arguments):
     for setting, (make, batch, width) in SETTINGS.items():
         if not re.search(arguments.only, setting):
             continue
-        task, first = make(arguments.data, arguments.inputs), None
+        task, first = make(arguments.data, max(arguments.inputs, batch)), None
         for engine in arguments.engines.split(","):
             if engine == "onnx" and task.model != tasks.SMOL:
                 continue

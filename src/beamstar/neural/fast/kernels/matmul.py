@@ -61,7 +61,7 @@ DENSE, SPARSE, BYTES = range(3)
 # These were chosen by timing the products of t5-small and GPT-2, at 4 to 1,500 rows.
 _BLOCK_WORDS = 64 << 10
 """Rows are taken in blocks of about this size, which stay in the second-level cache."""
-_LOOK_AHEAD_WORDS = 512
+_LOOK_AHEAD_WORDS = 256
 """How far ahead a single tile fetches weights, in each plane."""
 _SPARSE_SHARE = 8
 """The factor by which a sparse row is assumed to be smaller than the space reserved for it."""
