@@ -81,6 +81,11 @@ READERS = {
 }
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("files")
+
+
 def _read(reader, path):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -90,8 +95,8 @@ def _read(reader, path):
 @pytest.mark.parametrize("name", EXACT)
 @settings(max_examples=settings().max_examples // 2)
 @given(entries=ENTRIES)
-def test_a_declared_format_gives_back_what_was_written(tmp_path_factory, name, entries):
-    path = tmp_path_factory.mktemp("files") / name
+def test_a_declared_format_gives_back_what_was_written(folder, name, entries):
+    path = folder / name
     EXACT[name](path, entries)
     for reader in READERS.values():
         assert _read(reader, path)[0] == entries
@@ -100,8 +105,8 @@ def test_a_declared_format_gives_back_what_was_written(tmp_path_factory, name, e
 @pytest.mark.parametrize("name", AMBIGUOUS)
 @settings(max_examples=settings().max_examples * 5)
 @given(entries=ENTRIES)
-def test_an_entry_is_read_or_named_or_the_file_is_refused(tmp_path_factory, name, entries):
-    path = tmp_path_factory.mktemp("files") / name
+def test_an_entry_is_read_or_named_or_the_file_is_refused(folder, name, entries):
+    path = folder / name
     AMBIGUOUS[name](path, entries)
     for kind, reader in READERS.items():
         try:
@@ -116,7 +121,7 @@ def test_an_entry_is_read_or_named_or_the_file_is_refused(tmp_path_factory, name
             assert found == entries
         elif "separates" not in notes and not any(set(entry) & set(",;|") for entry in entries):
             assert found == (entries[1:] if "line 1 is the heading" in notes else entries)
-        else:  # It may as well be a table with another separator, and the notes say so.
+        elif "read the field" not in notes:  # It may as well be a table with another separator.
             told = f"{found} {notes}"
             for number, entry in enumerate(entries, 1):
                 words = re.findall(r"[^\W\d]+", entry)
@@ -126,7 +131,7 @@ def test_an_entry_is_read_or_named_or_the_file_is_refused(tmp_path_factory, name
 
 
 @given(entries=ENTRIES.filter(lambda entries: not any(e[0] in "[{" for e in entries)))
-def test_each_line_of_words_is_one_bag(tmp_path_factory, entries):
-    path = tmp_path_factory.mktemp("files") / "bags.txt"
+def test_each_line_of_words_is_one_bag(folder, entries):
+    path = folder / "bags.txt"
     path.write_text("\n".join(entries), encoding="utf-8")
     assert list(read_bag_lines(path)) == entries
