@@ -55,6 +55,7 @@ def fingerprint(
         "model": _model_checksum(lm),
         "given": sorted(given),
         **{name: _plain(getattr(options, name)) for name in _OPTIONS},
+        "examples": options.examples and checksum(ascii(_plain(options.examples))),
     }
     return json.loads(json.dumps(run))
 

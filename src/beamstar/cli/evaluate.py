@@ -51,6 +51,13 @@ def evaluate(
         evaluation.options_for(settings.read_options(file_options), sentences),
         settings.jobs,
     )
+    if recoverer.examples is not None:
+        count = len(documents)
+        documents = evaluation.without_examples(documents, recoverer.examples.texts)
+        if not documents:
+            raise BeamstarError(f"{name_of(text)}: every text is one of the examples")
+        if left_out := count - len(documents):
+            output.note(f"note: left out {left_out:,} of the texts, which are among the examples")
     with output.progress("Recovering", len(documents)) as advance:
         trials = evaluation.run_trials(documents, recoverer, true_length=true_length)
         found = evaluation.evaluate(trials, recoverer, advance)

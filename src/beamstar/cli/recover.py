@@ -68,6 +68,8 @@ def recover(
 
     A failed recovery does not show that an index is safe.
     """
+    if settings.options.examples == "-" and not words and source in (None, "-"):
+        raise BeamstarError("the bags and the examples cannot both come from standard input")
     lines = _lines(words, source, file_options)
     if page is not None:
         check_output(page, [None if words else source or "-", *settings.files()])

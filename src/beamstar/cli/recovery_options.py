@@ -33,6 +33,7 @@ _USUAL_HEURISTICS = ", ".join(f"{name} for {search}" for search, name in DEFAULT
 _PANELS: dict[str, Flags] = {
     "The models": {
         "lm": (str | None, _MODEL_HELP),
+        "examples": (str | None, "A file of known texts of the same kind, for the model to learn."),
         "neural": (str | None, "Also use a causal Hugging Face model: hf:NAME or a folder."),
         "ngram_weight": (
             float | None,
@@ -113,20 +114,23 @@ class RecoveryFlags:
 
     def files(self) -> list[str]:
         """What may be the paths of files that a run reads."""
-        named = (self.lm, self.options.neural, self.options.estimator, self.options.stop_words)
+        options = self.options
+        named = (self.lm, options.examples, options.neural, options.estimator, options.stop_words)
         return [
             part for name in named if isinstance(name, str) for part in {name, *name.split("+")}
         ]
 
     def read_options(self, file_options: FileOptions) -> RecoveryOptions:
-        """The options, with a file of stop words read as the flags say."""
-        if "stop_words" not in self.given:
-            return self.options
+        """The options, with the files of stop words and of examples read as the flags say."""
+        from beamstar.io.texts import read_texts
         from beamstar.recovery.bag.stop_words import load_stop_words
 
-        return replace(
-            self.options, stop_words=load_stop_words(self.options.stop_words, file_options)
-        )
+        options = self.options
+        if "stop_words" in self.given:
+            options = replace(options, stop_words=load_stop_words(options.stop_words, file_options))
+        if isinstance(options.examples, str):
+            options = replace(options, examples=read_texts(options.examples, file_options))
+        return options
 
 
 def with_recovery_options(

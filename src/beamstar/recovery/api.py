@@ -58,6 +58,8 @@ def recover(
         keep: Runs of words that the document holds somewhere. They may overlap.
         chunks: A separator, such as `/`, that cuts a line into chunks which stay whole. An entry
             of a list or a mapping always stays whole.
+        examples: Known texts of the same kind as the document, or their file. The model adapts to
+            their phrases, and to the shapes of their numbers and ids.
         progress: Shows how far a neural search is. It is called with a label and a number of
             steps, and returns a context manager that gives a function to advance it.
         jobs: Cores to use; None is all. One bag uses several only with a neural model.

@@ -1,6 +1,7 @@
 """Turn texts into their indexes, recover them, and measure how much comes back."""
 
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +11,9 @@ from typing import NamedTuple
 
 from beamstar._support.bleu import corpus_bleu
 from beamstar._support.progress import Advance, no_advance
-from beamstar.errors import BeamstarError
+from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.ngram.text import fold
+from beamstar.recovery.adaptation.adapted import NO_EXAMPLES, NO_SHARED_WORD
 from beamstar.recovery.bag.index import index_of
 from beamstar.recovery.cancellation import Halt, map_cancellable
 from beamstar.recovery.options import RecoveryOptions
@@ -61,6 +63,16 @@ def documents_of(lines: Iterable[str], sentences: int, name: str = "text") -> It
         yield SourceText(" ".join(line for _, line in run), f"{name}, line {run[0][0]}")
 
 
+def without_examples(documents: Iterable[SourceText], examples: Iterable[str]) -> list[SourceText]:
+    """The documents that are not among the examples, whatever their case and marks."""
+    known = set(map(_letters, examples)) - {""}
+    return [document for document in documents if _letters(document.text) not in known]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, fold(text)))
+
+
 def options_for(options: RecoveryOptions, sentences: int) -> RecoveryOptions:
     """Search for breaks in documents of several sentences, unless the options say otherwise."""
     return replace(options, breaks="on") if sentences > 1 and options.breaks == "auto" else options
@@ -95,6 +107,13 @@ def evaluate(
         done.append(trial)
         advance(1)
     seconds, count = time.perf_counter() - started, len(done)
+    notes = Counter(note for trial in done for note in trial.result.notes)
+    if notes[NO_EXAMPLES]:
+        warnings.warn(NO_EXAMPLES, BeamstarWarning, stacklevel=2)
+    if notes[NO_SHARED_WORD]:
+        unshared = f"{notes[NO_SHARED_WORD]:,} of the {count:,} documents"
+        message = f"the examples share no word with {unshared}, and were not used for those"
+        warnings.warn(message, BeamstarWarning, stacklevel=2)
     originals = [fold(" ".join(trial.original)) for trial in done]
     outputs = [fold(trial.result.text) for trial in done]
     pairs = [[Counter(pairwise(text.split())) for text in texts] for texts in (outputs, originals)]
@@ -126,5 +145,9 @@ def _is_outscored(recoverer: Recoverer, trial: EvaluatedDocument, halt: Halt) ->
         effort="low",
         starts_with=original,
     )
-    score = recoverer.solve(original, whole, halt).hypotheses[0].score
+    lm = None
+    if recoverer.examples is not None:  # The model that was adapted to the index, not to the text.
+        index = index_of(original, options.kind, frozenset(recoverer.stop_words.words))
+        lm = recoverer.builder(index, options).lm
+    score = recoverer.solve(original, whole, halt, lm=lm).hypotheses[0].score
     return score > found.score + _ROUNDING

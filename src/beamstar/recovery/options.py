@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, get_args
 
@@ -37,6 +37,8 @@ Breaks = Literal["auto", "on", "off"]
 KnownWords: TypeAlias = str | Sequence[str]
 """Text, or its tokens."""
 StopList: TypeAlias = str | os.PathLike[str] | Iterable[str]
+ExampleSource: TypeAlias = str | os.PathLike[str] | Iterable[str | Sequence[str]]
+"""A file of texts, or the texts. Each may also be a list of its tokens."""
 NeuralSource: TypeAlias = "Scorer | PreTrainedModel | str | os.PathLike[str]"
 
 MAX_WORDS = 5_000
@@ -82,6 +84,7 @@ class SearchKeywords(TypedDict, total=False):
     neural: "NeuralSource | None"
     ngram_weight: float
     observer: "Observer | None"
+    examples: ExampleSource | None
 
 
 class RecoveryKeywords(SearchKeywords, total=False):
@@ -93,6 +96,20 @@ class RecoveryKeywords(SearchKeywords, total=False):
     ends_with: KnownWords | None
     keep: str | Iterable[KnownWords] | None
     chunks: str | None
+
+
+class _ExampleTexts(tuple[str, ...]):
+    """Texts that have been checked, so that a copy of the options need not check them again."""
+
+    __slots__ = ()
+
+
+def _example_text(example: object) -> str:
+    if isinstance(example, str):
+        return example
+    if not isinstance(example, Sequence) or not all(isinstance(token, str) for token in example):
+        raise BeamstarError(f"each example is a text or a list of tokens, not {example!r:.60}")
+    return " ".join(example)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +136,8 @@ class RecoveryOptions(Checked):
     ends_with: KnownWords | None = None
     keep: str | Iterable[KnownWords] | None = None
     chunks: str | None = None
+    examples: ExampleSource | None = None
+    """Once checked: None, a file's name, or a tuple of texts."""
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -148,6 +167,11 @@ class RecoveryOptions(Checked):
             for text in texts:
                 if not isinstance(text, Sequence) or not all(isinstance(t, str) for t in text):
                     raise BeamstarError(f"{name} takes text or a list of tokens, not {text!r:.60}")
+        if not isinstance(self.examples, str | os.PathLike | _ExampleTexts | None):
+            check_many("examples", self.examples)
+            if isinstance(self.examples, Mapping) or hasattr(self.examples, "columns"):
+                raise BeamstarError("examples must be a list of texts, such as a table's column")
+            object.__setattr__(self, "examples", _ExampleTexts(map(_example_text, self.examples)))
         if self.chunks is not None:
             if not isinstance(self.chunks, str) or not self.chunks:
                 raise BeamstarError(f"chunks must be a separator such as '/', not {self.chunks!r}")

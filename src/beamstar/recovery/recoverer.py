@@ -44,7 +44,12 @@ class Recoverer:
         if options.kind == "stopwords":
             self.stop_words = load_stop_words(options.stop_words)
         self.lm = load_ngram(lm)
-        self.builder = ProblemBuilder(self.lm, self.stop_words, options)
+        self.examples = None
+        if options.examples is not None:
+            from beamstar.recovery.adaptation.examples import load_examples
+
+            self.examples = load_examples(self.lm, options.examples)
+        self.builder = ProblemBuilder(self.lm, self.stop_words, options, self.examples)
         self._pool = LabelPool()
         self._neural = None
         if options.neural is not None:
@@ -78,12 +83,20 @@ class Recoverer:
         return self.solve(bag, options, new_halt() if halt is None else halt, progress)
 
     def solve(
-        self, bag: Bag, options: RecoveryOptions, halt: Halt, progress: Progress | None = None
+        self,
+        bag: Bag,
+        options: RecoveryOptions,
+        halt: Halt,
+        progress: Progress | None = None,
+        lm: NgramModel | None = None,
     ) -> Recovery:
-        """Recover `bag` under `options`, whose models and stop words must be this one's."""
+        """Recover `bag` under `options`, whose models, examples and stop words must be this one's.
+
+        `lm` is a model that is already adapted, to use instead of adapting one to `bag`.
+        """
         started = time.perf_counter()
         with time_limit(halt, options.time_limit):
-            problems = self._choose_start(self.builder(bag, options), halt)
+            problems = self._choose_start(self.builder(bag, options, lm), halt)
             is_empty = problems.layouts[0].space.counters.length == 0
             if self._neural is None or is_empty:
                 found = self._search_ngrams(problems, options, halt)
@@ -112,19 +125,20 @@ class Recoverer:
 
     def _quick_scores(self, problems: Problems, halt: Halt) -> list[float]:
         quick = RecoveryOptions(effort="low")
-        solvers = (NgramSolver(problem, self.lm, quick, halt) for problem in problems.layouts)
+        solvers = (NgramSolver(problem, problems.lm, quick, halt) for problem in problems.layouts)
         return [solver.run().hypotheses[0].score for solver in solvers]
 
     def _search_ngrams(self, problems: Problems, options: RecoveryOptions, halt: Halt) -> Recovery:
+        lm = problems.lm
         results = [
-            NgramSolver(problem, self.lm, _watching(options, number == 0), halt, self._pool).run()
+            NgramSolver(problem, lm, _watching(options, number == 0), halt, self._pool).run()
             for number, problem in enumerate(problems.layouts)
         ]
         found = _best_of(results, problems.is_complete, options.n_best)
         hypotheses = [
             replace(
                 ordering,
-                confidence=LazyConfidence(partial(estimate, self.lm, ordering, options.kind)),
+                confidence=LazyConfidence(partial(estimate, lm, ordering, options.kind)),
             )
             for ordering in found.hypotheses
         ]
@@ -145,7 +159,7 @@ class Recoverer:
             beam_width,
         )
 
-        layouts, is_complete = problems.layouts, problems.is_complete
+        lm, layouts, is_complete = problems.lm, problems.layouts, problems.is_complete
         if len(layouts) > 1 and not all(all_paths(p.space, beam_width(options)) for p in layouts):
             # No proof is in reach, so the n-grams choose one layout for all the work.
             scores = self._quick_scores(problems, halt)
@@ -153,7 +167,7 @@ class Recoverer:
         results = []
         with (progress or no_progress)("Searching", PROGRESS_STEPS) as advance:
             for number, problem in enumerate(layouts):
-                future = NgramSolver(problem, self.lm, options, halt).future()
+                future = NgramSolver(problem, lm, options, halt).future()
                 own, report = _watching(options, number == 0), no_advance if number else advance
                 results.append(
                     NeuralSearch(problem, scorer, own, halt, self._threads, report).run(future)
@@ -162,8 +176,8 @@ class Recoverer:
 
         def probs(ordering: Ordering) -> list[float]:
             if halt[0]:  # Chains that were stopped early agree only because they hardly moved.
-                return estimate(self.lm, ordering, options.kind)
-            return estimate_neural(self.lm, ordering, options.kind, ordering.confidence)
+                return estimate(lm, ordering, options.kind)
+            return estimate_neural(lm, ordering, options.kind, ordering.confidence)
 
         hypotheses = [replace(h, confidence=tuple(probs(h))) for h in found.hypotheses]
         return replace(found, hypotheses=hypotheses)

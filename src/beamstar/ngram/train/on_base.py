@@ -121,7 +121,7 @@ def _fit_weights(text: IO[str], base: Contents, options: TrainingOptions) -> Mix
     count = sum(1 for _ in _sentences(text))
     edges = np.linspace(0, count, min(count, _FOLDS) + 1).astype(int).tolist()
     folds = list(pairwise(edges)) if count > 1 else []
-    parts, held_out = [np.empty((0, 3))], 0
+    parts, held_out = list[Floats]([np.empty((0, 3))]), 0
     for start, stop in reversed(folds):
         if held_out >= _HELD_OUT_SENTENCES:
             break

@@ -1,7 +1,7 @@
 """Look up tokens as people type them."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import compress, takewhile
 from typing import NamedTuple
 
 from beamstar.ngram.model import NgramModel
@@ -48,6 +48,15 @@ def has_end_mark(token: str) -> bool:
     return any(not mark.strip(_END_MARKS) for mark in closing)
 
 
+def scored_part(lm: NgramModel, token: str) -> str:
+    """The spelling under which `look_up` seeks `token`: without marks that the model skips."""
+    if lm.tokenizer != "words" or token.isalnum():
+        return token
+    parts = split_words(token)
+    scored = list(compress(parts, lm.word_ids(parts) != NONE))
+    return scored[0] if len(scored) == 1 else token
+
+
 def _is_mark(part: str) -> bool:
     return not any(map(str.isalnum, part))
 
@@ -57,9 +66,9 @@ def _search(lm: NgramModel, token: str) -> BagToken:
     parts, is_final = split_words(token), has_end_mark(token)
     if lm.tokenizer == "words":
         scored = [word for word in lm.word_ids(parts).tolist() if word != NONE]
-        return BagToken(
-            token, scored[0] if len(scored) == 1 else UNKNOWN if scored else NONE, is_final
-        )
+        if len(scored) > 1:
+            scored = lm.word_ids([token]).tolist()
+        return BagToken(token, scored[0] if scored else NONE, is_final)
     # A model of prepared text scores literally, but its users still type capitals and commas.
     spellings = [token]
     bare = [part for part in parts if not _is_mark(part)]

@@ -1,7 +1,8 @@
 """Where the marks go that stand alone in a bag, and that no model scores.
 
 For `it costs 50 % more , he said`, the `%` goes after the number. The comma goes where a neural
-model wrote one, or else before the least expected word. A gap has the number of the word before it.
+model or an example has one, or else before the least expected word. A gap has the number of the
+word before it.
 """
 
 from collections import Counter
@@ -21,9 +22,10 @@ def place_marks(
     """Each mark, with its gap.
 
     `ranked` are the gaps for any mark, best first, and `free` those that split no known text.
-    `written` is what a neural model put in each gap.
+    `written` is what a neural model or the examples put in each gap.
     """
-    unclaimed = Counter((gap, mark) for gap in ranked for mark in written.get(gap, ""))
+    open_gaps = dict.fromkeys([*ranked, *sorted(free)])
+    unclaimed = Counter((gap, mark) for gap in open_gaps for mark in written.get(gap, ""))
     for mark in filter(marks.__contains__, _BESIDE_A_NUMBER):
         numbers = (at + _BESIDE_A_NUMBER[mark] for at, w in enumerate(words) if w[0].isdigit())
         unclaimed |= Counter((gap, mark) for gap in numbers if gap in free)
@@ -39,7 +41,7 @@ def place_marks(
     placed += [(gaps[number % len(gaps)], mark) for number, mark in enumerate(rest)]
     for pair in _PAIRS:
         placed = _paired(placed, pair, free)
-    return placed
+    return sorted(placed, key=lambda place: written.get(place[0], "").find(place[1]))
 
 
 def _paired(

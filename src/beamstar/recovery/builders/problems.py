@@ -1,10 +1,11 @@
 """From a bag to its problems: one for each way in which its known text can overlap."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from beamstar.errors import BeamstarError
 from beamstar.ngram.model import NgramModel
+from beamstar.recovery.adaptation.adapted import Adapted
 from beamstar.recovery.bag.index import Bag, WordPair, check_size, pair_counts, read_words
 from beamstar.recovery.bag.known_text import (
     KnownPiece,
@@ -24,6 +25,9 @@ from beamstar.recovery.graph.automaton import NONE
 from beamstar.recovery.options import MAX_WORDS, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem, is_document
 
+if TYPE_CHECKING:
+    from beamstar.recovery.adaptation.examples import Examples
+
 # Each layout is searched in full, so a long bag gets few.
 _LAYOUT_WORDS, _LEAST_LAYOUTS = 800, 2
 
@@ -31,6 +35,7 @@ _LAYOUT_WORDS, _LEAST_LAYOUTS = 800, 2
 class Problems(NamedTuple):
     """The documents that have an index and hold the known text are the paths of these."""
 
+    lm: NgramModel  # that scores them: the user's, or with examples its adaptation to this bag
     layouts: list[RecoveryProblem]
     is_complete: bool  # False if there were more layouts
     notes: list[str]
@@ -39,10 +44,17 @@ class Problems(NamedTuple):
 
 
 class ProblemBuilder:
-    """What every bag of a run shares: the model, the stop words and the length estimator."""
+    """What every bag of a run shares: the model, the examples, stop words and length estimator."""
 
-    def __init__(self, lm: NgramModel, stop_words: StopWords, options: RecoveryOptions) -> None:
+    def __init__(
+        self,
+        lm: NgramModel,
+        stop_words: StopWords,
+        options: RecoveryOptions,
+        examples: "Examples | None" = None,
+    ) -> None:
         self._lm, self._estimator = lm, load_estimator(options.estimator)
+        self._examples = examples
         self.fillers = [
             token.text
             for token in look_up(lm, stop_words.words)
@@ -50,13 +62,21 @@ class ProblemBuilder:
         ]
         self._ratio = self._estimator.ratio(lm, stop_words) if self.fillers else 1.0
 
-    def __call__(self, bag: Bag, options: RecoveryOptions) -> Problems:
+    def __call__(
+        self, bag: Bag, options: RecoveryOptions, lm: NgramModel | None = None
+    ) -> Problems:
+        """The problems of `bag`. `lm` is a model that is already adapted, to score them with."""
         if options.kind != "bigrams":
-            return self._of_words(bag, options)
+            return self._of_words(bag, options, lm)
         pairs = pair_counts(bag)
-        return self._of_pairs(pairs, options) if pairs else self._of_words("", options)
+        return self._of_pairs(pairs, options, lm) if pairs else self._of_words("", options, lm)
 
-    def length(self, entries: list[BagToken], options: RecoveryOptions) -> int:
+    def _adapt(self, counts: Counter[str], lm: NgramModel | None) -> Adapted:
+        if lm is not None or self._examples is None:
+            return Adapted(lm or self._lm)
+        return self._examples.adapt(counts, self.fillers)
+
+    def _length(self, entries: list[BagToken], options: RecoveryOptions, adapted: Adapted) -> int:
         """The document's number of tokens: known, given or estimated."""
         size = len(entries)
         if not size:
@@ -69,24 +89,33 @@ class ProblemBuilder:
             return options.length
         words = [entry.word for entry in entries if entry.word != NONE]
         estimate = round(len(words) * self._ratio)
-        if options.kind == "indicator" and len(words) > 1:
+        is_presence = options.kind == "indicator"
+        if is_presence and len(words) > 1:
             estimate = self._estimator.from_presence(self._lm, words)
+        if options.estimator is None and (is_presence or self.fillers):
+            estimate = adapted.length(len(words), estimate, self.fillers, presence=is_presence)
         return min(size + max(0, estimate - len(words)), MAX_WORDS)
 
-    def _of_pairs(self, pairs: Counter[WordPair], options: RecoveryOptions) -> Problems:
+    def _of_pairs(
+        self, pairs: Counter[WordPair], options: RecoveryOptions, given: NgramModel | None
+    ) -> Problems:
         words = Counter(word for pair in pairs.elements() for word in pair)
         pieces = known_pieces(self._lm, options, words, ())
         layouts, is_complete = pair_layouts(pairs, pieces, _most_layouts(pairs.total()))
-        problems = [pair_problem(self._lm, pairs, options, known) for known in layouts]
-        return Problems(problems, is_complete, problems[0].notes)
+        # A word stands in two pairs, except at the ends of the text.
+        adapted = self._adapt(Counter({word: -(-uses // 2) for word, uses in words.items()}), given)
+        problems = [pair_problem(adapted.lm, pairs, options, known) for known in layouts]
+        return Problems(adapted.lm, problems, is_complete, [*problems[0].notes, *adapted.notes])
 
-    def _of_words(self, bag: Bag, options: RecoveryOptions) -> Problems:
+    def _of_words(self, bag: Bag, options: RecoveryOptions, given: NgramModel | None) -> Problems:
         lm, is_presence = self._lm, options.kind == "indicator"
         counts, chunks, notes = read_words(
             bag, lambda line: split_line(lm, line), options.chunks, presence=is_presence
         )
-        entries = [t for t in look_up(lm, sorted(counts)) for _ in range(counts[t.text])]
-        length = self.length(entries, options)
+        entries, adapted = _entries(lm, counts), self._adapt(counts, given)
+        length = self._length(entries, options, adapted)
+        if adapted.lm is not lm:
+            entries = _entries(adapted.lm, counts)
         pieces = known_pieces(lm, options, counts, self.fillers)
 
         def build(first: tuple[str, ...] = ()) -> Problems:
@@ -95,10 +124,13 @@ class ProblemBuilder:
             if known := pieces + chunk_pieces(chunks, first):
                 layouts, is_complete, size = self._layouts(known, counts, length, options)
             problems = [
-                word_problem(lm, entries, self.fillers, size, options, runs) for runs in layouts
+                word_problem(adapted.lm, entries, self.fillers, size, options, runs)
+                for runs in layouts
             ]
+            if any(entry.word == NONE for entry in entries):
+                problems = list(map(adapted.with_marks, problems))
             marked = [f"{' '.join(first)!r:.60} was put first, for its capital"] if first else []
-            return Problems(problems, is_complete, notes + marked)
+            return Problems(adapted.lm, problems, is_complete, [*notes, *adapted.notes, *marked])
 
         unmarked, first = build(), marked_start(lm, chunks)
         ends = sum(entry.is_final for entry in entries) if first else 0
@@ -128,6 +160,10 @@ class ProblemBuilder:
 
         pairs = list(zip(pieces, runs, strict=True))
         return *find_layouts(pairs, supply, _most_layouts(length), is_possible), length
+
+
+def _entries(lm: NgramModel, counts: Counter[str]) -> list[BagToken]:
+    return [token for token in look_up(lm, sorted(counts)) for _ in range(counts[token.text])]
 
 
 def _most_layouts(length: int) -> int:

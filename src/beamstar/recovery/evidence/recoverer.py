@@ -7,20 +7,25 @@ result. Any other evidence goes to the beam search of this package.
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from beamstar._support.parallel import count_jobs
 from beamstar.ngram.model import NgramModel
+from beamstar.ngram.text import MARKERS
+from beamstar.ngram.trie import UNKNOWN
+from beamstar.recovery.adaptation.adapted import Adapted
 from beamstar.recovery.bag.length import load_estimator
 from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.bag.stop_words import load_stop_words
 from beamstar.recovery.cancellation import Halt
+from beamstar.recovery.confidence import LazyConfidence, estimate
 from beamstar.recovery.evidence.constraints import Gaps
 from beamstar.recovery.evidence.facts import Evidence, Ngram
+from beamstar.recovery.evidence.positions import choose_words
 from beamstar.recovery.evidence.solve import indexed_pairs, recover_from_evidence
 from beamstar.recovery.options import MAX_WORDS, Kind, RecoveryOptions
 from beamstar.recovery.recoverer import Recoverer
@@ -28,7 +33,7 @@ from beamstar.recovery.result import Ordering, Recovery
 from beamstar.search.scorer import Scorer
 
 _MOST_FILLERS = 100  # Only the most probable stop words may be inserted.
-_CHUNK_WORDS = 200  # In a text of known order, the forms of so many words are chosen at once.
+_CHUNK_WORDS = 200  # In a text of known order, so many words are chosen at once.
 # The adjacency prior from an index that lists words in order of first occurrence: for two words
 # that it lists side by side, and for any other two. Fitted, with the exponents in
 # `_adjacency_prior`, to 150 sentences of web text.
@@ -62,6 +67,15 @@ class EvidenceRecoverer:
 
         return load_causal(self.options.neural, count_jobs(self._jobs))
 
+    def _adapt(
+        self,
+        counts: Mapping[str, int],
+        fillers: Sequence[str],
+        alternatives: Mapping[str, tuple[str, ...]],
+    ) -> Adapted:
+        examples = None if self.options.examples is None else self._recoverer("counts").examples
+        return examples.adapt(counts, fillers, alternatives) if examples else Adapted(self.lm)
+
     def _recoverer(self, kind: Kind) -> Recoverer:
         with self._lock:
             if kind not in self._recoverers:
@@ -88,11 +102,18 @@ class EvidenceRecoverer:
             pairs = {" ".join(pair): count for pair, count in evidence.ngrams.items()}
             result = self._recoverer("bigrams")(pairs, halt)
             return Recovered(result, kind, [1.0] * sum(pairs.values()))
-        gaps = self._gaps(evidence, is_binary, self._fillers if drops_stop_words else [], length)
+        fillers = self._fillers if drops_stop_words else []
+        adapted = self._adapt(evidence.counts(), fillers, evidence.alternatives)
+        gaps = self._gaps(evidence, is_binary, fillers, length, adapted)
         options = self.options if self.neural is None else replace(self.options, beam_width=None)
-        result, path = recover_from_evidence(self.lm, evidence, gaps, options, halt)
+        result, path = recover_from_evidence(adapted.lm, evidence, gaps, options, halt)
         if self.neural is not None:
             return self._reorder(result, indexed_pairs(evidence, path), kind, halt)
+        if self.options.examples is not None:
+            best, *others = result.hypotheses
+            confidence = LazyConfidence(partial(estimate, adapted.lm, best, kind))
+            hypotheses = [replace(best, confidence=confidence), *others]
+            result = replace(result, hypotheses=hypotheses, notes=adapted.notes)
         return Recovered(result, kind, [] if gaps.stop_words else _adjacency_prior(evidence, path))
 
     @cached_property
@@ -111,7 +132,12 @@ class EvidenceRecoverer:
         return load_estimator(self.options.estimator).ratio(self.lm, stop_words)
 
     def _gaps(
-        self, evidence: Evidence, is_binary: bool, fillers: list[str], length: int | None
+        self,
+        evidence: Evidence,
+        is_binary: bool,
+        fillers: list[str],
+        length: int | None,
+        adapted: Adapted,
     ) -> Gaps:
         counts = evidence.counts()
         if not (fillers or is_binary):
@@ -122,37 +148,41 @@ class EvidenceRecoverer:
             if is_binary and len(counts) > 1 and not evidence.ngrams:
                 words = [evidence.alternatives.get(entry, (entry,))[0] for entry in counts]
                 ids = [token.word for token in look_up(self.lm, words) if token.word >= 0]
-                estimate = load_estimator(self.options.estimator).from_presence(self.lm, ids)
-                length += estimate - len(ids)
+                length += load_estimator(self.options.estimator).from_presence(self.lm, ids)
+                length -= len(ids)
             length = round(length * (self._stop_word_ratio if fillers else 1))
+            if self.options.estimator is None:
+                lost_repeats = is_binary and not evidence.ngrams
+                length = adapted.length(counts.total(), length, fillers, presence=lost_repeats)
         return Gaps(max(0, min(length, MAX_WORDS) - counts.total()), fillers, is_binary)
 
     def in_order(
-        self, sequence: Sequence[str], choices: Mapping[str, tuple[str, ...]], halt: Halt
+        self, sequence: Sequence[str | None], choices: Mapping[str, tuple[str, ...]], halt: Halt
     ) -> Recovered:
-        """The text of an index that keeps positions. `choices` are as `Evidence.alternatives`."""
-        started, tokens = time.perf_counter(), list(sequence)
-        options, is_proved = RecoveryOptions(beam_width=32, breaks="on"), not choices
-        for start in range(0, len(tokens) if choices else 0, _CHUNK_WORDS):
-            terms = {
-                str(place): term for place, term in enumerate(tokens[start : start + _CHUNK_WORDS])
-            }
-            evidence = Evidence(
-                words=Counter(terms.keys()),
-                ngrams=Counter(pairwise(terms)),
-                alternatives={place: choices.get(term, (term,)) for place, term in terms.items()},
-            )
-            found = recover_from_evidence(self.lm, evidence, Gaps(), options, halt)[0]
-            tokens[start : start + _CHUNK_WORDS] = found.hypotheses[0].tokens
+        """The text of an index that keeps positions. `choices` are as `Evidence.alternatives`.
+
+        None is a position whose word the index dropped. It gets the stop word that fits best.
+        """
+        started, tokens = time.perf_counter(), list[str]()
+        inserted = tuple(place for place, term in enumerate(sequence) if term is None)
+        is_proved = not (choices or inserted)
+        for start in range(0, len(sequence), _CHUNK_WORDS):
+            tokens += self._choose_words(sequence[start : start + _CHUNK_WORDS], choices, halt)
         text = " ".join(tokens)
         score = self.lm.score(text)
+        is_literal = [term is not None and not choices for term in sequence]
         ordering = Ordering(
             tokens=tuple(tokens),
             text=text,
             log_prob=score,
             score=score,
             sentences=(text,) if tokens else (),
-            certain=((0, len(tokens)),) if is_proved and tokens else (),
+            inserted=inserted,
+            certain=tuple(
+                (start, stop)
+                for start, stop in _runs(is_literal)
+                if stop - start >= min(3, len(tokens))
+            ),
         )
         result = Recovery(
             hypotheses=[ordering],
@@ -162,18 +192,36 @@ class EvidenceRecoverer:
             seconds=time.perf_counter() - started,
             stop_reason="proved" if is_proved else "finished",
         )
-        return Recovered(result, "counts", [1.0] * (len(sequence) - 1))
+        held = [float(None not in pair) for pair in pairwise(sequence)]
+        return Recovered(result, "stopwords" if inserted else "counts", held)
+
+    def _choose_words(
+        self, terms: Sequence[str | None], choices: Mapping[str, tuple[str, ...]], halt: Halt
+    ) -> list[str]:
+        fillers = tuple(self._fillers or [MARKERS[UNKNOWN]]) if None in terms else ()
+        words = [fillers if term is None else choices.get(term) or (term,) for term in terms]
+        if halt[0] or all(len(each) == 1 for each in words):
+            return [each[0] for each in words]
+        counts = Counter(term for term in terms if term is not None)
+        return choose_words(self._adapt(counts, fillers, choices).lm, words)
 
     def _reorder(self, draft: Recovery, held: list[bool], kind: Kind, halt: Halt) -> Recovered:
         """Let the neural model order the chosen words, around the runs that n-grams hold."""
-        best, runs, start = draft.hypotheses[0], [], 0
-        for is_held, pairs in groupby(held):
-            count = len(list(pairs))
-            runs += [best.tokens[start : start + count + 1]] * is_held
-            start += count
+        best = draft.hypotheses[0]
+        runs = [best.tokens[start : stop + 1] for start, stop in _runs(held)]
         words = Counter(t for place, t in enumerate(best.tokens) if place not in best.inserted)
         recoverer = self._recoverer("stopwords" if best.inserted else "counts")
         return Recovered(recoverer(words, halt, len(best.tokens), keep=runs), kind, [])
+
+
+def _runs(flags: Sequence[bool]) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of true values."""
+    start = 0
+    for flag, run in groupby(flags):
+        stop = start + len(list(run))
+        if flag:
+            yield start, stop
+        start = stop
 
 
 def _adjacency_prior(evidence: Evidence, path: Ngram) -> list[float]:

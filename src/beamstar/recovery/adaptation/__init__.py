@@ -1,0 +1,1 @@
+"""Adapting the n-gram model to known texts, for each bag."""
