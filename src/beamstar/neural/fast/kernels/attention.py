@@ -38,7 +38,7 @@ from beamstar.neural.fast.kernels.simd import (
     llvm_function,
     load,
     maximum,
-    prefetch,
+    prefetch_to_write,
     share,
     softcap,
     splat,
@@ -106,7 +106,7 @@ def store_keys_values(op: StoreKeysValues, part: int, parts: int, _: FloatPointe
         for head in range(2 * op.n_kv_heads):
             target = advance(op.kv_cache, (head * op.capacity + op.slots[row]) * op.head_dim)
             for at in range(0, op.head_dim, LANES):
-                prefetch(target, ahead + at)
+                prefetch_to_write(target, ahead + at)
                 store(target, at, load(source, head * op.head_dim + at))
 
 

@@ -46,7 +46,7 @@ from beamstar.neural.fast.kernels.simd import (
     llvm_function,
     load,
     maximum,
-    prefetch,
+    prefetch_to_write,
     share,
     softcap,
     splat,
@@ -219,7 +219,7 @@ def _fetch_outputs(op: MatMul, first: int, rows: int, column: int) -> None:
     """A tile's outputs lie a row apart, which is too many streams for the hardware prefetcher."""
     for row in range(first, first + rows):
         for at in range(LINE - 1, PANEL, LINE):
-            prefetch(op.out, row * op.width + column + at)
+            prefetch_to_write(op.out, row * op.width + column + at)
 
 
 @lean

@@ -205,6 +205,14 @@ store = llvm_function(types.void, FLOAT_POINTER, types.int64, VECTOR)(emit_store
 prefetch = llvm_function(types.void, FLOAT_POINTER, types.int64)(emit_prefetch)
 
 
+@llvm_function(types.void, FLOAT_POINTER, types.int64)
+def prefetch_to_write(builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value) -> None:
+    """Also takes the line from any other core that has read it, so that no store waits for that."""
+    to_write, first_level, data = INT(1), INT(3), INT(1)
+    target = _element(builder, pointer, index, BYTE)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), target, to_write, first_level, data)
+
+
 @llvm_function(types.void, FLOAT_POINTER, types.int64, VECTOR)
 def store_bytes(builder: ir.IRBuilder, words: ir.Value, index: ir.Value, x: ir.Value) -> None:
     """Write whole numbers as bytes, from byte `index` on."""
