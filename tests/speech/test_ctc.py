@@ -143,6 +143,16 @@ def test_proved_ranks_are_the_best_texts_in_order(problem, width, margin, least)
         assert proved == pytest.approx(best[: result.proved_ranks])
 
 
+@given(problems(), st.integers(1, 4))
+def test_the_bound_holds_under_a_tempered_model(problem, width):
+    log_probs, labels, lm, boost, _ = problem
+    whole, pruned = (
+        ctc.search(log_probs, labels, lm, boost=boost, temper_lm=True, beam_width=each)
+        for each in (None, width)
+    )
+    assert pruned.bound >= whole.hypotheses[0].score - 1e-6
+
+
 def test_a_pruned_search_is_proved_only_where_little_was_dropped():
     labels = ALPHABETS["characters"][0]
     results = [ctc.search(random_frames(3, 30, 4, sharpness), labels) for sharpness in (30, 1)]

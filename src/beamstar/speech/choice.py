@@ -40,10 +40,10 @@ def recognizer_for(
     model: SpeechModel, lm: LanguageModel, options: TranscribeOptions, settings: Settings
 ) -> Recognizer:
     """`model` is None if the user named none. `settings` are for a model that is not loaded yet."""
-    if lm is None and options.lm_weight is not None:
-        raise BeamstarError("a weight is given for a language model, but no model")
     ngrams = None if lm is None else load_ngram(lm)
     scorer = _load(DEFAULT_MODEL if model is None else model, settings)
+    if lm is None and options.lm_weight and not getattr(scorer, "saved_decoder", None):
+        raise BeamstarError("a weight is given for a language model, but no model")
     if isinstance(scorer, WhisperScorer):
         return WhisperRecognizer(scorer, ngrams, options)
     if isinstance(scorer, Transducer):

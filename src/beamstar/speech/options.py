@@ -61,6 +61,10 @@ class TranscribeOptions(Checked):
             phrases = dict(self.boost) if isinstance(self.boost, Mapping) else list(checked)
             object.__setattr__(self, "boost", phrases)
 
+    def width(self, default: int) -> int:
+        """Of a beam of tokens. With boosts, it has a place for the text that they do not change."""
+        return max(self.beam_width or default, self.n_best, 2 if self.boost else 1)
+
     def boost_weights(self, default: float) -> dict[str, float]:
         """Each phrase to boost, and its weight."""
         weight = default if self.boost_weight is None else self.boost_weight

@@ -13,6 +13,7 @@ from beamstar.speech.recognizer import Recognition, Recognizer
 from beamstar.speech.segments import segments_of
 from beamstar.speech.transcript import Segment, Transcript, WindowSearch
 from beamstar.speech.windows import FRAME_SECONDS, Window, WindowCutter
+from beamstar.steering.capitals import Capitals
 
 _NOTED_SECONDS = 3  # So much speech with no word is worth a note; less is often a cough or a laugh.
 
@@ -41,7 +42,7 @@ class Transcription:
         progress: Progress = no_progress,
     ) -> None:
         self._audio, self._recognizer, self._options = audio, recognizer, options
-        self._progress = progress
+        self._progress, self._capitals = progress, Capitals(options.boost_weights(1))
         self._segments: list[Segment] = []
         self._searches: list[WindowSearch] = []
         self._previous: Recognition | None = None
@@ -109,9 +110,10 @@ class Transcription:
         for found in self._recognizer.recognize(windows, self._previous):
             window, words = found.window, []
             end = self._previous_end(segments)
-            for word in map(window.place, found.words):
-                start = max(word.start, end)
-                words.append(replace(word, start=start, end=(end := max(word.end, start))))
+            texts = self._capitals.apply([word.text for word in found.words])
+            for word, text in zip(map(window.place, found.words), texts, strict=True):
+                start, end = max(word.start, end), max(word.start, word.end, end)
+                words.append(replace(word, start=start, end=end, text=text))
             if found.result:
                 self._searches.append(WindowSearch(*window.span, found.result))
             if words:

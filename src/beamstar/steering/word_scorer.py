@@ -82,13 +82,15 @@ class WordScorer(Scorer):
 
     def __init__(
         self,
-        words: Scorer,
+        words: Scorer | WordModel,
         subwords: Scorer,
         unknown: float,
         word_bonus: float,
         starts: WordStarts | None = None,
     ) -> None:
-        self.model: WordModel = getattr(words, "word_model", None) or WordModel(words)
+        if not isinstance(words, WordModel):
+            words = getattr(words, "word_model", None) or WordModel(words)
+        self.model: WordModel = words
         self.unknown, self.word_bonus = min(float(unknown), 0.0), float(word_bonus)
         self.end_ids = subwords.end_ids
         tokenizer = subwords.text_tokenizer

@@ -51,6 +51,7 @@ class Spelled(NamedTuple):
     labels: list[int]
     words: list[str]
     times: NDArray[np.int32]  # [words, 2]
+    label_starts: NDArray[np.int32]  # [labels] The first frame of each.
 
     @property
     def text(self) -> str:
@@ -103,12 +104,11 @@ class PrefixBeam:
         return sorted(map(Ending, *columns), key=lambda ending: -ending.score)
 
     def spell(self, ending: Ending) -> Spelled:
-        labels, times = np.empty(ending.trail, np.int32), np.empty((ending.trail, 2), np.int32)
+        labels, times = np.empty((2, ending.trail, 2), np.int32)
         label, word = read_trail(self._memory.trail, ending.trail, labels, times)
-        written = labels[label:].tolist()
-        return Spelled(
-            written, "".join(map(self._pieces.__getitem__, written)).split(), times[word:]
-        )
+        written = labels[label:, 0].tolist()
+        words = "".join(map(self._pieces.__getitem__, written)).split()
+        return Spelled(written, words, times[word:], labels[label:, 1])
 
     def context_of(self, ending: Ending) -> tuple[int, ...]:
         """The language model's state after a text's last word."""

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamstar._support.options import Checked, check_number, check_whole, checks_names
+from beamstar._support.options import Checked, check_flag, check_number, check_whole, checks_names
 from beamstar._support.parallel import count_jobs, ordered_map
 from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
@@ -24,6 +24,7 @@ from beamstar.speech.ctc.beam import Ending, PrefixBeam, Spelled, WordFrames
 from beamstar.speech.ctc.hotwords import compile_boosts
 from beamstar.speech.ctc.kernels.records import WEIGHTS, CtcRules, CtcTables
 from beamstar.speech.ctc.lexicon import lexicon_of
+from beamstar.speech.fusion import reliability
 from beamstar.speech.options import CTC_DEFAULTS
 from beamstar.steering.phrases import BoostedPhrases, weights_of
 
@@ -47,6 +48,7 @@ class CtcOptions(Checked):
     alpha: float = CTC_DEFAULTS.lm_weight
     beta: float = 1.5
     unk_score_offset: float = -10.0
+    temper_lm: bool = False
     beam_width: int | None = None
     beam_prune_logp: float | None = None
     token_min_logp: float | None = None
@@ -56,6 +58,7 @@ class CtcOptions(Checked):
         check_number("alpha", self.alpha, 0, 1000)
         check_number("beta", self.beta, -1000, 1000)
         check_number("unk_score_offset", self.unk_score_offset, -1e6, 0)
+        check_flag("temper_lm", self.temper_lm)
         check_whole("n_best", self.n_best, 1, MAX_WIDTH)
         if self.beam_width is not None:
             check_whole("beam_width", self.beam_width, 1, MAX_WIDTH)
@@ -91,6 +94,7 @@ def search(
     beam_prune_logp: float | None = CtcOptions.beam_prune_logp,
     token_min_logp: float | None = CtcOptions.token_min_logp,
     n_best: int = CtcOptions.n_best,
+    temper_lm: bool = CtcOptions.temper_lm,
 ) -> Result:
     """The best texts for one CTC output. To decode many, make a `CtcDecoder` once.
 
@@ -116,6 +120,8 @@ def search(
         token_min_logp: Try no label below this log-probability but a frame's best; None means -5,
             or with `n_best` above 1, -10.
         n_best: The number of texts.
+        temper_lm: Rely less on a small language model, as `transcribe` does: take from it mostly
+            which words follow which, and little of how common they are.
 
     Returns:
         A `Result` of `CtcHypothesis`. Scores are exact, but for over two minutes or so of speech,
@@ -133,6 +139,7 @@ def search(
         beam_prune_logp=beam_prune_logp,
         token_min_logp=token_min_logp,
         n_best=n_best,
+        temper_lm=temper_lm,
     )
     return decoder.search(log_probs)
 
@@ -152,6 +159,7 @@ class CtcDecoder:
         beam_prune_logp: Drop prefixes this far below the best.
         token_min_logp: Try no label below this log-probability but a frame's best.
         n_best: The number of texts.
+        temper_lm: Rely less on a small language model.
     """
 
     @checks_names
@@ -169,6 +177,7 @@ class CtcDecoder:
         beam_prune_logp: float | None = CtcOptions.beam_prune_logp,
         token_min_logp: float | None = CtcOptions.token_min_logp,
         n_best: int = CtcOptions.n_best,
+        temper_lm: bool = CtcOptions.temper_lm,
     ) -> None:
         self.options = CtcOptions.among(locals())
         self.alphabet = alphabet = Alphabet(labels)
@@ -177,6 +186,8 @@ class CtcDecoder:
         lexicon = lexicon_of(self.lm, alphabet)
         self._tables = CtcTables(alphabet.table, lexicon, compile_boosts(weights, alphabet))
         self._start = start_context(lexicon.models[0])
+        words = lexicon.models[0].trie.level_start[1]
+        self._lowest_unigram = float(lexicon.models[0].trie.log_prob[:words].min())
         self._most_earned = float(self._tables.hotwords.earned.max())
 
     @property
@@ -228,9 +239,8 @@ class CtcDecoder:
             width, least = 2**31, -math.inf
         elif wants_one:
             margin, least = BEAM_PRUNE_LOGP, TOKEN_MIN_LOGP
-        alpha, offset = options.alpha, options.unk_score_offset
         rules = CtcRules(
-            weights=np.array([(alpha, options.beta, offset * LOG_TEN, offset, alpha)], WEIGHTS),
+            weights=np.array([self._lm_weights()], WEIGHTS),
             has_lm=has_lm,
             width=int(options.beam_width or width),
             margin=-float(margin if options.beam_prune_logp is None else options.beam_prune_logp),
@@ -243,12 +253,20 @@ class CtcDecoder:
         )
         return PrefixBeam(rules, self._tables, self.alphabet.pieces, self._start)
 
+    def _lm_weights(self) -> tuple[float, ...]:
+        """A row of `WEIGHTS`. `speech/fusion.py` explains the share of a small model."""
+        alpha, beta = self.weights
+        share = reliability(self.lm) if self.lm and self.options.temper_lm else 1.0
+        offset = share * self.options.unk_score_offset
+        return alpha, share * beta, offset * LOG_TEN, offset, share * alpha, (share - 1) * alpha
+
     def _most_gain(self) -> float:
         """The most that ending one word can add to a score."""
         if self.lm is None:
             return self._most_earned
         # A sentence may end before the word. Punctuation may add a boost and nothing else.
-        best_word = 2 * self.options.alpha * self.lm.max_log_prob + self.options.beta
+        alpha, beta, *_, unigram = self._lm_weights()
+        best_word = 2 * alpha * self.lm.max_log_prob + beta + unigram * self._lowest_unigram
         return max(0.0, best_word) + self._most_earned
 
     def _result(

@@ -8,15 +8,19 @@
 Models on the Hugging Face Hub that come with a language model keep these beside their weights.
 """
 
+import posixpath
 from pathlib import Path
 
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath, read_text
 from beamstar.io.writing import write_atomically
+from beamstar.neural.hub.files import ModelFiles
+from beamstar.neural.names import locate
 from beamstar.speech.ctc.alphabet import Alphabet
 from beamstar.speech.ctc.language_model import LanguageModel
 
 ALPHABET, LANGUAGE_MODEL = "alphabet.json", "language_model"
+_FILES = [ALPHABET, f"{LANGUAGE_MODEL}/*"]
 
 
 def write_folder(path: FilePath, alphabet: Alphabet, lm: LanguageModel | None) -> None:
@@ -53,11 +57,24 @@ def read_folder(path: FilePath, encoding: str | None) -> tuple[Alphabet, Languag
     return alphabet, None if folder is None else LanguageModel.load_from_dir(folder, encoding)
 
 
+def folder_beside(model: str) -> Path | None:
+    """The folder of a model's own decoder, if that has a language model. `model` is its name."""
+    files, settings = ModelFiles(model), f"{LANGUAGE_MODEL}/attrs.json"
+    files.note_if_out_of_reach(settings)
+    if (found := files.find(settings)) is None:
+        return None
+    repository, subfolder, _ = locate(model)
+    if not Path(repository).is_dir():
+        patterns = [posixpath.join(subfolder, each) for each in _FILES]
+        download_folder(repository, revision=files.revision, allow_patterns=patterns)
+    return found.parents[1]
+
+
 def download_folder(repository: str, **options: object) -> str:
     """The folder of a repository on the Hub, with only its decoder's files fetched."""
     from huggingface_hub import snapshot_download
 
-    options = {"allow_patterns": [ALPHABET, f"{LANGUAGE_MODEL}/*"], **options}
+    options = {"allow_patterns": _FILES, **options}
     try:
         return str(snapshot_download(repository, **options))  # type: ignore[call-overload]
     except Exception as error:  # The HTTP client and the file system each have their own kinds.

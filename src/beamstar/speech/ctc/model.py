@@ -1,5 +1,6 @@
 """A CTC speech model, such as wav2vec2, on torch. It scores every frame at once."""
 
+from functools import cached_property
 from types import SimpleNamespace
 from typing import cast
 
@@ -11,7 +12,9 @@ from transformers import PreTrainedModel
 from beamstar.errors import BeamstarError
 from beamstar.neural.settings import Settings
 from beamstar.neural.torch.repository import Repository, checked_device, reading
+from beamstar.speech.ctc.folders import folder_beside
 from beamstar.speech.ctc.frame_model import FrameModel
+from beamstar.speech.ctc.pyctcdecode import BeamSearchDecoderCTC
 
 SAMPLE_RATE = 16_000
 
@@ -19,8 +22,8 @@ SAMPLE_RATE = 16_000
 class CtcModel(FrameModel):
     """A CTC model that transformers runs."""
 
-    def __init__(self, model: PreTrainedModel, processor: object) -> None:
-        self._model = model.eval()
+    def __init__(self, model: PreTrainedModel, processor: object, name: str | None = None) -> None:
+        self._model, self._processor, self._name = model.eval(), processor, name
         self._features, tokenizer = (
             getattr(processor, name, None) for name in ("feature_extractor", "tokenizer")
         )
@@ -37,6 +40,14 @@ class CtcModel(FrameModel):
             for id, label in enumerate(self.labels)
             if label != "<pad>" and len(label) > 2 and label[0] + label[-1] in ("<>", "[]")
         ]
+
+    @cached_property
+    def saved_decoder(self) -> BeamSearchDecoderCTC | None:
+        """The decoder with a language model that came with it, if one did."""
+        if isinstance(given := getattr(self._processor, "decoder", None), BeamSearchDecoderCTC):
+            return given
+        folder = None if self._name is None else folder_beside(self._name)
+        return None if folder is None else BeamSearchDecoderCTC.load_from_dir(folder)
 
     def frame_log_probs(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         assert self._features is not None
@@ -67,4 +78,6 @@ def load_ctc(name: object, settings: Settings) -> CtcModel:
             )
     if settings.device is not None:
         cast(torch.nn.Module, model).to(checked_device(settings.device))
-    return CtcModel(cast(PreTrainedModel, model), processor)
+    return CtcModel(
+        cast(PreTrainedModel, model), processor, name if isinstance(name, str) else None
+    )

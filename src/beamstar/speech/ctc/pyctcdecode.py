@@ -24,7 +24,7 @@ from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.speech.ctc.alphabet import Alphabet
-from beamstar.speech.ctc.beam import Ending, PrefixBeam, WordFrames
+from beamstar.speech.ctc.beam import Ending, PrefixBeam, Spelled
 from beamstar.speech.ctc.decoder import (
     BEAM_PRUNE_LOGP,
     BEAM_WIDTH,
@@ -153,12 +153,6 @@ class BeamSearchDecoderCTC:
         changed._use(MultiLanguageModel(members) if len(members) > 1 else next(iter(members), None))
         changed.reset_params(check_number("alpha", alpha), check_number("beta", beta))
         return changed
-
-    def words(self, logits: ArrayLike, beam_width: int = BEAM_WIDTH) -> tuple[WordFrames, ...]:
-        """The words of `decode`, with their frames."""
-        call = self._call(beam_width, BEAM_PRUNE_LOGP, TOKEN_MIN_LOGP, True, None, BOOST_WEIGHT)
-        beam, endings = self._search(call, logits)
-        return beam.spell(endings[0]).timed_words
 
     def decode(
         self,
@@ -311,6 +305,12 @@ class BeamSearchDecoderCTC:
         for member in self._members:
             member.model.check_unchanged()
         return beam, endings
+
+    def _best(self, logits: ArrayLike, beam_width: int = BEAM_WIDTH) -> Spelled:
+        """The text of `decode`, with its frames."""
+        call = self._call(beam_width, BEAM_PRUNE_LOGP, TOKEN_MIN_LOGP, True, None, BOOST_WEIGHT)
+        beam, endings = self._search(call, logits)
+        return beam.spell(endings[0])
 
     def _text(self, call: _Call, logits: ArrayLike) -> str:
         beam, endings = self._search(call, logits)

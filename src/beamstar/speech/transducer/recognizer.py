@@ -30,7 +30,7 @@ class TransducerRecognizer:
             )
         self._language = code_of(options.language) if options.language else None
         self._model, self._n_best = model, options.n_best
-        self._width = options.beam_width or TRANSDUCER_DEFAULTS.beam_width
+        self._width = options.width(TRANSDUCER_DEFAULTS.beam_width)
         self._scorer = steered(model, lm, options, TRANSDUCER_DEFAULTS, TransducerBoosted)
 
     def recognize(

@@ -38,7 +38,7 @@ class TextSearch:
         textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
         self._scorer = _TextOnly(scorer, textless, copy_cost=self._reward)
         self._n_best = options.n_best
-        self._width = max(options.beam_width or WHISPER_DEFAULTS.beam_width, options.n_best)
+        self._width = options.width(WHISPER_DEFAULTS.beam_width)
 
     def __call__(self, prompts: Sequence[PrefixNode]) -> list[Result]:
         """The windows share each pass of the decoder."""

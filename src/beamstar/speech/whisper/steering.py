@@ -1,14 +1,12 @@
 """Whisper or a transducer with the user's boosts and language model."""
 
 from beamstar.ngram.model import NgramModel
-from beamstar.ngram.text import MARKERS
 from beamstar.search.scorer import Scorer
+from beamstar.speech.fusion import word_scorer
 from beamstar.speech.options import WHISPER_DEFAULTS, RecognizerDefaults, TranscribeOptions
 from beamstar.steering.boost import Boosted
 from beamstar.steering.fuse import Fusion
-from beamstar.steering.word_scorer import WordScorer
 
-_WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
 # The default weight of a boost falls as this power of a list's length, from that length on.
 _LONG_LIST, _LONG_LIST_POWER = 100, 0.18
 
@@ -24,16 +22,9 @@ def steered(
     scorer: Scorer = model
     weight = defaults.lm_weight if options.lm_weight is None else options.lm_weight
     if lm is not None and weight:
-        starts = lm.word_model.likely_word_starts
-        words = WordScorer(lm, model, _rarest(lm), _WORD_BONUS, starts)
-        scorer = Fusion([(model, 1), (words, weight)])
+        scorer = Fusion([(model, 1), (word_scorer(lm, model), weight)])
     if phrases := options.boost_weights(1):
         share = min(1, _LONG_LIST / len(phrases)) ** _LONG_LIST_POWER
         if weights := options.boost_weights(share * defaults.boost_weight):
             scorer = boosted(scorer, weights, {})
     return scorer
-
-
-def _rarest(lm: NgramModel) -> float:
-    """The score for an unknown word: that of a rare one. A small model lacks many common words."""
-    return float(lm.word_tables.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))

@@ -22,6 +22,7 @@ def _add_entry(memory: BeamMemory, parent: int, label: int) -> int:
     place = memory.counters[0].entries
     memory.counters[0].entries += 1
     memory.trail[place].parent, memory.trail[place].label = parent, label
+    memory.trail[place].start = memory.counters[0].frame
     return place
 
 

@@ -50,8 +50,8 @@ PREFIX = _record(
 ENTRY = _record(
     parent=np.int32,
     label=np.int32,
+    start=np.int32,  # The first frame of the label, or of the word that ends.
     # The rest is for the end of a word or a unit.
-    start=np.int32,
     stop=np.int32,
     previous=np.int32,  # The end of the word before.
     hotword=np.int32,
@@ -71,6 +71,7 @@ WEIGHTS = _record(
     unknown=np.float64,  # Added to an unknown word's log-probability.
     unknown_start=np.float64,  # The look-ahead for a word under way that starts no known word.
     end=np.float64,  # The weight of a sentence's end: `alpha`, or 0.
+    unigram=np.float64,  # The weight of a word's score with no history: 0, or below.
 )
 
 

@@ -39,8 +39,8 @@ def compact(memory: BeamMemory, moved: NDArray[np.int32]) -> None:
 def read_trail(
     trail: RecordArray, place: int, labels: NDArray[np.int32], times: NDArray[np.int32]
 ) -> tuple[int, int]:
-    """Fill `labels` and each word's [start, stop] from their ends, with the text that leads to an
-    entry. Returns where each then begins."""
+    """Fill each label's [id, first frame] and each word's [start, stop] from their ends, with the
+    text that leads to an entry. Returns where each then begins."""
     label, word = len(labels), len(times)
     while place > 0:
         if trail[place].label == WORD_END:
@@ -48,6 +48,6 @@ def read_trail(
             times[word, 0], times[word, 1] = trail[place].start, trail[place].stop
         elif trail[place].label != UNIT_END:
             label -= 1
-            labels[label] = trail[place].label
+            labels[label, 0], labels[label, 1] = trail[place].label, trail[place].start
         place = as_int(trail[place].parent)
     return label, word

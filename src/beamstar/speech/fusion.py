@@ -1,0 +1,65 @@
+"""A user's n-gram model as a speech model's guide, whatever its size.
+
+A small model is wrong about how common words are: it lacks most, and overrates those that it saw
+once. A speech model knows that better. What the small model can still add is which words follow
+which in the user's texts. So of a word's score, `log P(word | history)`, only a share counts that
+grows with the model's size. The rest is replaced by what the history adds to the word's odds,
+`log P(word | history) - log P(word)`, which is about 0 wherever the model has seen nothing.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.text import MARKERS
+from beamstar.search.scorer import Scorer, State
+from beamstar.steering.word_model import WordModel, WordStarts
+from beamstar.steering.word_scorer import WordScorer
+
+_FULL_SIZE = 2_000_000  # N-grams, which a trigram model has from about two million words.
+_WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
+_MOST_CONTEXT_GAIN = 4.0
+
+
+def reliability(lm: NgramModel) -> float:
+    """The share of a model's own scores that counts."""
+    return min(1.0, sum(lm.ngram_counts) / _FULL_SIZE)
+
+
+def word_scorer(lm: NgramModel, subwords: Scorer) -> WordScorer:
+    """The model as a Scorer over a speech model's tokens. An unknown word scores as its rarest.
+
+    No token may score above 0, so each word pays `_MOST_CONTEXT_GAIN`, and its history earns that
+    back.
+    """
+    share, (trie, best) = reliability(lm), lm.word_model.likely_word_starts
+    rarest = float(lm.word_tables.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
+    gain = (1 - share) * _MOST_CONTEXT_GAIN
+    starts = WordStarts(trie, share * best + gain)
+    words = _ScaledWordModel(lm, share, _MOST_CONTEXT_GAIN)
+    return WordScorer(words, subwords, share * rarest, share * _WORD_BONUS - gain, starts)
+
+
+class _ScaledWordModel(WordModel):
+    def __init__(self, lm: NgramModel, share: float, most_gain: float) -> None:
+        super().__init__(lm)
+        self._inner, self._share, self._most_gain = lm.word_model, share, most_gain
+        self._unigrams = np.array(lm.word_tables.trie.log_prob[: len(lm.vocabulary)], float)
+
+    def start(self, texts: Sequence[str]) -> list[State]:
+        return list(self._inner.start(texts))
+
+    def score(self, state: State, word: int | None) -> tuple[float, State]:
+        log_prob, after = self._inner.score(state, word)
+        if log_prob == -math.inf:
+            return log_prob, after
+        gain = min(max(log_prob - self._unigrams[word], 0), self._most_gain)
+        return self._share * log_prob + (1 - self._share) * gain, after
+
+    def end(self, state: State) -> float:
+        return self._share * self._inner.end(state)
+
+    def words_in(self, text: str) -> Iterator[tuple[str, int | None]]:
+        return self._inner.words_in(text)
