@@ -16,7 +16,7 @@ import beamstar
 
 def astar(scorer, data):
     """How often beam search misses the proved best translation of a short line."""
-    lines = [line for line in tasks.news(data) if len(line.split()) <= 8][:30]
+    lines = [line for line in tasks.news(data) if len(line.split()) <= 8][:15]
     inputs = [tasks.TRANSLATE + line for line in lines]
     for alpha in (0, 0.7):
         options = {"alpha": alpha, "max_length": 32}
@@ -42,8 +42,8 @@ def astar(scorer, data):
 def steered(scorer, data, lines):
     """Each line requires two words of its reference, drawn at random."""
     inputs, references = tasks.translation(data, lines).inputs, tasks.news(data, "de")[:lines]
-    draw, unknown, words = random.Random(0), scorer.tokenizer.unk_token_id, {}
-    encode = scorer.text_tokenizer.encode
+    draw, words, encode = random.Random(0), {}, scorer.text_tokenizer.encode
+    unknown = encode("Ł")[-1]
     for input, reference in zip(inputs, references, strict=True):
         choices = sorted({w for w in re.findall(r"\w+", reference) if unknown not in encode(w)})
         words[input] = draw.sample(choices, min(2, len(choices)))
@@ -51,8 +51,8 @@ def steered(scorer, data, lines):
 
 
 def required(scorer, data):
-    inputs, references, words, constrained = steered(scorer, data, 100)
-    for options in ({}, {"stop": "safe"}, {"stop": "safe", "beam_width": 10}):
+    inputs, references, words, constrained = steered(scorer, data, 40)
+    for options in ({}, {"beam_width": 10}):
         for name, each in (("free", scorer), ("required", constrained)):
             outputs = [result.text for result in beamstar.beam_search(each, inputs, **options)]
             pairs = zip(inputs, outputs, strict=True)
@@ -63,7 +63,7 @@ def required(scorer, data):
 
 def step(scorer, data):
     """The time of one step of one input, with and without required words."""
-    inputs, _, _, constrained = steered(scorer, data, 100)
+    inputs, _, _, constrained = steered(scorer, data, 40)
     steps = [[], []]
     for place, each in enumerate((scorer, constrained)):  # Untimed: an observer has a cost.
         beamstar.beam_search(each, inputs, observer=steps[place].append)
@@ -84,5 +84,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True)
     parser.add_argument("measure", choices=measures)
+    parser.add_argument("--threads", type=int)
     given = parser.parse_args()
-    measures[given.measure](beamstar.load_model(f"hf:{tasks.T5}"), given.data)
+    measures[given.measure](
+        beamstar.load_model(f"hf:{tasks.T5}", threads=given.threads), given.data
+    )

@@ -83,7 +83,7 @@ class Diagnosis:
         texts = {
             "search_error": "the model prefers the reference to the output, so the search is at "
             f"fault: try a beam width of {wider}"
-            + ("" if self.options.stop in ("safe", "auto") else " and the stop rule safe"),
+            + ("" if self.options.stop in ("safe", "auto", "reply") else " and the stop rule safe"),
             "model_error": "the model prefers its own output to the reference, so no wider search "
             "can return the reference: improve the model, or steer it with constraints or fusion",
             "out_of_reach": "the search could never return the reference: check the limits on "

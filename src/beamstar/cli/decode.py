@@ -94,7 +94,7 @@ def decode(
         )
     texts: Iterable[str | None] = shared.streamed_inputs(text, source, file_options)
     total = None
-    if trace is not None or (source not in (None, "-") and not _is_pipe(source)):
+    if trace is not None or not _may_block(source):
         total = len(texts := list(texts))  # A bad file is refused before the work.
     terms = read_glossary(flags["glossary"], file_options) if "glossary" in flags else None
     scorer, prompt = shared.load_scorer(model, flags, file_options), flags.get("prompt", "")
@@ -107,9 +107,8 @@ def decode(
     read = SourceReader(scorer, prompt)
     if terms:
         scorer = with_glossary(scorer, Glossary(terms), read)
-    whole = [name for name in _ABOUT_WHOLE_OUTPUTS if name in flags] + ["reference"] * bool(
-        reference
-    )
+    whole = [name for name in _ABOUT_WHOLE_OUTPUTS if name in flags]
+    whole += ["reference"] * bool(reference)
     lines = split_lines(
         (None if line is None else prompt + line for line in texts),
         read,
@@ -134,8 +133,11 @@ def decode(
         raise typer.Exit(2)
 
 
-def _is_pipe(source: str | None) -> bool:
-    return source is not None and os.path.exists(source) and not os.path.isfile(source)
+def _may_block(source: str | None) -> bool:
+    """Whether the inputs come from standard input, a named pipe or a device."""
+    if source is None or source == "-":
+        return True
+    return os.path.exists(source) and not os.path.isfile(source)
 
 
 def _options(
@@ -181,7 +183,7 @@ def _traced(
     tracer, results = Tracer(scorer, inputs, references or None), []
     # Only the first lines are watched, since an observer has a cost.
     cut = max([line.number for line in lines if line.inputs][:MAX_INPUTS], default=0)
-    is_search = [bool(line.inputs) for line in lines[:cut] for _ in line.inputs or [None]]
+    is_search = [bool(line.inputs) for line in lines[:cut] for _ in line.inputs or [""]]
 
     def watch(step: "Step") -> None:
         tracer(replace(step, input=sum(is_search[: step.input])))

@@ -63,7 +63,9 @@ def decode_lines(
     def inputs() -> Iterator[str | Result]:
         for line in lines:
             begun.append(line)
-            yield from line.inputs or [without_search("blank")]
+            yield from line.inputs
+            if not line.inputs:
+                yield without_search("blank")
 
     outcomes = (
         astar_stream(scorer, inputs(), options)

@@ -29,7 +29,7 @@ class Glossary:
         A term is whole words, and its capitals must stand in the text too: `apple` is found in
         "Apple", and `US` is not found in "us". An English term is also found in its plural.
         """
-        text, start, found = _plain(text), 0, {}
+        text, start, found = _plain(text), 0, dict[tuple[str, ...], None]()
         lower = _lower(text)
         while start < len(text):
             stop, targets = next(self._matches(text, lower, start, language), (start + 1, []))

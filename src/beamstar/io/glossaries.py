@@ -14,7 +14,7 @@ _COLUMNS = ("source", "target")
 
 def read_glossary(source: FilePath, options: FileOptions = BY_NAME) -> list[tuple[str, str]]:
     """The columns `source` and `target`, or the only two. In a file of lines, a tab parts them."""
-    name, pairs, others = name_of(source), [], dict[str, None]()
+    name, pairs, others = name_of(source), list[tuple[str, str]](), dict[str, None]()
     request = Request(
         options.list_format or format_of(source),
         options.encoding,

@@ -106,7 +106,7 @@ class _ThreadFeed:
 def check_stream(scorer: Scorer, inputs: InputStream) -> Iterable[Input]:
     """A list for inputs that are at hand, and else an iterator. None ends a queue."""
     if not isinstance(inputs, Iterable) and hasattr(inputs, "get_nowait"):
-        inputs = _until_none(inputs.get)
+        return _until_none(inputs.get)
     check_inputs(scorer, inputs)
     return check_arguments(scorer, inputs) if isinstance(inputs, Sized) else inputs
 
