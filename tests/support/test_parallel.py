@@ -1,7 +1,9 @@
+import os
 import sqlite3
 import threading
 from itertools import count, islice
 from queue import SimpleQueue
+from unittest import mock
 
 import pytest
 
@@ -81,3 +83,16 @@ def test_counting_jobs():
     for jobs in (0, True, 1.5):
         with pytest.raises(BeamstarError, match="jobs must be a whole number"):
             count_jobs(jobs)
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("50000 100000", 1), ("250000 100000", 3)])
+def test_jobs_follow_a_containers_cpu_quota(monkeypatch, quota, cores):
+    import loky  # noqa: F401  Its import must not read the mock.
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    with (
+        mock.patch("os.path.exists", lambda path: path == "/sys/fs/cgroup/cpu.max"),
+        mock.patch("builtins.open", mock.mock_open(read_data=quota)),
+    ):
+        assert count_jobs() == cores

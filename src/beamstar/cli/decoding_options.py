@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
+from beamstar._support.parallel import count_jobs
 from beamstar.cli.boosts import read_boosts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
@@ -193,8 +194,8 @@ def load_scorer(name: str, flags: Given, file_options: FileOptions) -> "Scorer":
         given = flags["chat_template_kwargs"]
         settings["chat_template_kwargs"] = parse_json(given, "--chat-template-kwargs")
     scorer: Scorer = load_model(name, **settings)
-    if "threads" in settings and "torch" in sys.modules:
-        sys.modules["torch"].set_num_threads(settings["threads"])
+    if torch := sys.modules.get("torch"):  # By itself, it ignores a container's CPU quota.
+        torch.set_num_threads(settings.get("threads") or count_jobs(most=torch.get_num_threads()))
     if others:
         scorer = fuse([(scorer, 1.0), *zip(map(load_model, others), weights, strict=True)])
     if boosted:
