@@ -105,7 +105,7 @@ def test_news_in_ten_scripts_comes_back_whole(written, data):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda timed, _: timed + [(token, timed[-1][1] + 0.3) for token, _ in timed[-2:]] * 300,
+        lambda timed, _: timed + timed[-2:] * 300,
         lambda timed, seconds: timed[:4] + timed[12:] if seconds > 5 else timed,
         lambda timed, seconds: timed[:5] if seconds > 5 else timed,
     ],
@@ -122,7 +122,10 @@ def test_only_a_repetition_that_takes_no_time_is_a_loop():
         Word(at, at + 0.3, text, 1) for at, text in enumerate(["No,", "no,", "no.", "Go", "on"])
     ]
     loop = [Word(5, 5.02, text, 1) for text in ["go", "on."] * 9]
-    assert without_loops(said) == without_loops(said + loop) == said
+    peaks = [word.start for word in said + loop]
+    assert without_loops(said, peaks) == without_loops(said + loop, peaks) == said
+    stuck = [Word(5 + at, 6 + at, word.text, 1) for at, word in enumerate(loop)]
+    assert len(without_loops(said + stuck, peaks[:5] + peaks[3:5] * 9)) == len(said)
 
 
 @given(st.integers(0, 1000))

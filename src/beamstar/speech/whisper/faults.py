@@ -7,6 +7,7 @@ attends to, as when the model passes over a speaker.
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from beamstar.speech.transcript import Word
@@ -14,29 +15,35 @@ from beamstar.speech.windows import FRAME_SECONDS, Window
 
 _SHORTEST_WORD = 0.06
 """Seconds. No one says a word in less."""
+_LEAST_LOOP = 3
+"""Words. The attention is too coarse to tell fewer from a stutter."""
 _REACH = 20
 """Frames on each side of a token's peak of attention that it accounts for: a long syllable."""
 
 
-def without_loops(words: Sequence[Word]) -> list[Word]:
-    """Wherever a run of words stands twice in a row, a copy that takes no time is left out."""
-    kept = list(words)
-    keys = ["".join(filter(str.isalnum, word.text)).casefold() for word in kept]
+def without_loops(words: Sequence[Word], peaks: Sequence[float]) -> list[Word]:
+    """The words, less each copy of the run before it that does not advance through the audio.
+
+    It does not if it takes no time, or attends no further on. `peaks` are each word's, in seconds.
+    """
+    keys = [regex.sub(r"\p{P}", "", word.text).casefold() for word in words]
+    kept, lengths = list(range(len(words))), [word.end - word.start for word in words]
     for size in range(1, len(kept) // 2 + 1):
-        at = 0
+        at, least = 0, _SHORTEST_WORD * size
         while at + 2 * size <= len(kept):
             first, second = slice(at, at + size), slice(at + size, at + 2 * size)
             if keys[at] == keys[at + size] and keys[first] == keys[second]:
-                shorter = min(second, first, key=lambda copy: _seconds(kept[copy]))
-                if _seconds(kept[shorter]) < _SHORTEST_WORD * size:
+                shorter = min(second, first, key=lambda copy: _total(lengths, kept[copy]))
+                advance = (_total(peaks, kept[second]) - _total(peaks, kept[first])) / size
+                if min(_total(lengths, kept[shorter]), advance) < least:
                     del kept[shorter], keys[shorter]
                     continue
             at += 1
-    return kept
+    return [words[at] for at in kept] if len(words) - len(kept) >= _LEAST_LOOP else list(words)
 
 
-def _seconds(words: Sequence[Word]) -> float:
-    return sum(word.end - word.start for word in words)
+def _total(values: Sequence[float], places: Sequence[int]) -> float:
+    return sum(values[at] for at in places)
 
 
 def first_skip(window: Window, peaks: NDArray[np.float64]) -> range | None:

@@ -158,10 +158,12 @@ class WhisperRecognizer:
         if self._search.is_steered:
             log_probs = model.token_log_probs(read, tokens, prompt.length)
         words = words_of_tokens(pieces, edges[:-1], edges[1:], log_probs)
-        kept = without_loops(words)
+        peaks = timing.peaks(heads, positions)[: len(tokens)]
+        word_peaks = [word.start for word in words_of_tokens(pieces, peaks, peaks, log_probs)]
+        kept = without_loops(words, word_peaks)
         is_whole = best.finished and len(kept) == len(words) and not ends_in_long_repetition(tokens)
         is_sound = [bool(piece.strip(b" .,;:!?\"'-")) for piece in pieces]
-        skip = first_skip(window, timing.peaks(heads, positions)[np.flatnonzero(is_sound)])
+        skip = first_skip(window, peaks[np.flatnonzero(is_sound)])
         return _Draft(Recognition(window, kept, language, result), source, is_whole, skip)
 
     def _mended(self, draft: _Draft) -> Iterator[_Draft]:
