@@ -76,6 +76,7 @@ class BankedRanking(Ranking):
         problem, progress = beam.problem, beam.problem.start_progress
         self._stop_rule = stop_rule
         self._marks_ends = problem.scorer.stops_early and stop_rule.name != "safe"
+        self._has_met_end = False  # Some prefix has come to its natural end.
         self._reserved: list[Candidate] = []
         # Slots for the prefixes that have every phrase.
         self._complete_slots = max(1, min(beam.options.n_best, beam.width // 2))
@@ -116,7 +117,7 @@ class BankedRanking(Ranking):
         continuing = [candidate for candidate in candidates if candidate[2] not in end_ids]
         natural_ends = self._natural_ends(beam, candidates)
         if natural_ends:
-            self._stop_rule.cut_competes = False
+            self._stop_rule.cut_competes, self._has_met_end = False, True
         self._histories = self._extend(beam, histories, candidates, natural_ends)
         entries = self._entries(beam, continuing, taken or Counter())
 
@@ -158,9 +159,20 @@ class BankedRanking(Ranking):
         }
 
     def _straying(self, beam: BeamState, entries: list[_Ranked]) -> set[Candidate]:
-        """Candidates past a natural end that come no nearer to the phrases, though they could."""
-        left = [max(beam.problem.progress(state).tokens_left, 1) for state in beam.states]
-        late = [entry for entry in entries if self._history(beam, entry.candidate).past_end]
+        """Candidates that come no nearer to the phrases, though they could, and it is late.
+
+        It is late past a natural end, and inside a phrase once any prefix has come to one.
+        """
+        if not self._has_met_end:
+            return set()
+        progress = [beam.problem.progress(state) for state in beam.states]
+        left = [max(each.tokens_left, 1) for each in progress]
+        late = [
+            entry
+            for entry in entries
+            if self._history(beam, entry.candidate).past_end
+            or progress[entry.candidate[1]].phrase_tokens_left
+        ]
         nearer = {e.candidate for e in late if e.tokens_left < left[e.candidate[1]]}
         rows = {candidate[1] for candidate in nearer}
         return {entry.candidate for entry in late if entry.candidate[1] in rows} - nearer
