@@ -53,6 +53,7 @@ def main():
     parser.add_argument("--data", required=True)
     parser.add_argument("--work", required=True, type=Path)
     parser.add_argument("--set", default="librispeech")
+    parser.add_argument("--lm", nargs="+", help="only these models, such as KenLM binaries")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
@@ -62,12 +63,12 @@ def main():
     if not arpa.exists():
         beamstar.load_model("default").save(arpa)
     print(f"{len(clips)} clips, {sum(map(len, matrices)):,} frames")
-    for lm in (None, str(arpa)):
+    for lm in arguments.lm or (None, str(arpa)):
         decoders = {
             peer: peer.build_ctcdecoder(labels, lm) for peer in (pyctcdecode, ctc_beam_decoder, ctc)
         }
         for boosted in (False, True):
-            print(f"\nlanguage model: {bool(lm)}; each clip's hotwords: {boosted}")
+            print(f"\nlanguage model: {lm and Path(lm).name}; each clip's hotwords: {boosted}")
             jobs = [
                 (m, c.hotwords if boosted else None) for m, c in zip(matrices, clips, strict=True)
             ]
@@ -85,6 +86,8 @@ def main():
                     f"{peer.__name__:17} {errors(clips, texts)}  same {same}  {seconds:.3f} s, "
                     f"{seconds / runs[ctc][1]:.1f} times ours"
                 )
+    if arguments.lm:
+        return
     print("\none list for all clips, compiled once")
     jobs, model = [(matrix,) for matrix in matrices], beamstar.load_model("default")
     for size in (0, 100, 1000, 10_000):

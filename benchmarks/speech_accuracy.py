@@ -45,7 +45,7 @@ def run_once(model):
     return lambda: (encoded.clear(), rows.clear())
 
 
-def settings_of(clip, others, lm, arguments):
+def settings_of(clip, others, lm, small, arguments):
     """Each setting's name, and its keywords for `transcribe`."""
     settings = {"plain": {}}
     for size, weight in product(arguments.sizes, arguments.boost_weights):
@@ -55,6 +55,8 @@ def settings_of(clip, others, lm, arguments):
         settings[f"language model at {weight}"] = {"lm": lm, "lm_weight": weight}
     if lm:
         settings["language model and 100 boosts"] = {"lm": lm, "boost": clip.hotwords}
+    if small:
+        settings["small language model"] = {"lm": small}
     return settings
 
 
@@ -68,6 +70,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000], help="of boost lists")
     parser.add_argument("--snr", type=float, help="add pink noise, this many decibels below a clip")
     parser.add_argument("--lm")
+    parser.add_argument("--small-lm", help="one more, such as a model of a few unrelated sentences")
     parser.add_argument("--boost-weights", type=float, nargs="*", default=[None])
     parser.add_argument("--lm-weights", type=float, nargs="*", default=[None])
     parser.add_argument("--out", type=Path, help="a JSON file for each setting's transcripts")
@@ -76,13 +79,13 @@ def main():
     clips = read_clips(arguments.data, arguments.set)[:: arguments.every]
     others = distractors(arguments.data)
     model = beamstar.load_model(arguments.model, int8=arguments.int8)
-    lm = arguments.lm and beamstar.load_model(arguments.lm)
+    lm, small = (name and beamstar.load_model(name) for name in (arguments.lm, arguments.small_lm))
     language, forget, texts = "en" if hasattr(model, "encode") else None, run_once(model), {}
     for clip in clips:
         samples = np.concatenate(list(read_audio(clip.path)))
         if arguments.snr is not None:
             samples = with_noise(samples, arguments.snr)
-        for name, keywords in settings_of(clip, others, lm, arguments).items():
+        for name, keywords in settings_of(clip, others, lm, small, arguments).items():
             found = beamstar.transcribe(samples, model, language=language, **keywords)
             texts.setdefault(name, []).append(found.text)
         forget()

@@ -27,6 +27,10 @@ PUBLIC_MODULES = {
         "CtcTrial",
         "build_ctcdecoder",
         "BeamSearchDecoderCTC",
+        "LanguageModel",
+        "MultiLanguageModel",
+        "Alphabet",
+        "Wav2Vec2ProcessorWithLM",
     ],
     "errors": [],
     "search.scorer": ["Limits"],
@@ -38,9 +42,10 @@ PUBLIC_MODULES = {
 """Modules that may be imported, each with the names to describe that `beamstar` does not export."""
 
 INTERNAL_MEMBERS = {
+    "Alphabet": {"can_spell_all", "cased", "log_probs", "table", "table_like_pyctcdecode", "units"},
     "LengthEstimator": {"from_presence", "ratio"},
     "NeuralScorer": {"also_honoured"},
-    "NgramModel": {"check_unchanged", "contents", "trie"},
+    "NgramModel": {"check_unchanged", "contents", "trie", "word_tables"},
     "Ordering": {"of"},
     "Rule": {"default_length", "text"},
     "Table": {"ban_early_end", "best_word_boundary", "hints", "mask_end"},

@@ -73,10 +73,13 @@ def brute_force(log_probs, writes, lm, boost, alpha=0.5, beta=1.5):
         mass[text] += math.exp(sum(row[label] for row, label in zip(log_probs, path, strict=True)))
     scores = {}
     for text in filter(mass.get, mass):
-        score, units, boosted = math.log(mass[text]), UNIT.findall(text), set()
+        score, units, boosted = math.log(mass[text]), list(UNIT.finditer(text)), set()
         for phrase, weight in boost.items():
-            wanted = UNIT.findall(phrase)
-            ends = {n for n in range(len(units) + 1) if units[:n][-len(wanted) :] == wanted}
+            ends = {
+                n
+                for n, last in enumerate(units, 1)
+                if any(text[first.start() : last.end()] == phrase for first in units)
+            }
             score, boosted = score + weight * len(ends), boosted | ends
         if lm:
             words = list(words_of(text, lm))

@@ -1,11 +1,11 @@
 """Boosted phrases as an Aho-Corasick automaton over bytes, which kernels step as they write.
 
 A phrase is matched with a space on each side and between its units (see `steering/word_ends.py`),
-so only as whole words. With " new york " worth 10:
+so only as whole words. With " york " worth 10:
 
-    text so far     " new"   " new yo"   " new york"   " new york "   " new yorker"
-    partial bonus    3.75      7.5          10             0               0
-    earned            0         0            0            10               0
+    text so far     " y"    " yor"    " york"    " york "    " yorker"
+    partial bonus   2.5      7.5        10          0            0
+    earned           0        0          0         10            0
 
 The partial bonus keeps a phrase in the beam while it is spelled, and counts in no final score.
 """
@@ -31,6 +31,9 @@ from beamstar.speech.ctc.alphabet import SPACE, Alphabet
 from beamstar.steering.phrases import casings_of, plurals_of, warn_of_unspellable
 from beamstar.steering.word_ends import units_of
 
+WRITTEN_SPACE = 1
+"""The byte that stands for a text's own space, as one more unit: "on't" is not "on 't"."""
+
 
 class Hotwords(NamedTuple):
     """The arrays are [nodes of `phrases`]."""
@@ -51,7 +54,7 @@ def compile_boosts(weights: Mapping[str, float], alphabet: Alphabet) -> Hotwords
         if not (forms := [form for form in forms if alphabet.can_spell_all([form])]):
             unspellable.append(phrase)
         for form in (*forms, *map(alphabet.cased, plurals_of(forms))):
-            spaced = " ".join(units_of(form))
+            spaced = " ".join(units_of(form.replace(" ", chr(WRITTEN_SPACE))))
             worth[spaced] = max(weight, worth.get(spaced, 0))
     warn_of_unspellable(unspellable)
     return _compile(list(worth), list(worth.values()))

@@ -11,7 +11,7 @@ from beamstar.ngram.arrays import Ints
 from beamstar.ngram.query.word_tables import score_word
 from beamstar.ngram.trie import END, UNKNOWN
 from beamstar.speech.ctc.alphabet import SPACE
-from beamstar.speech.ctc.hotwords import next_node
+from beamstar.speech.ctc.hotwords import WRITTEN_SPACE, next_node
 from beamstar.speech.ctc.kernels.records import BeamMemory, CtcRules, CtcTables, Record, mix
 from beamstar.speech.ctc.lexicon import IGNORED, SENTENCE_END, WORD, CtcLexicon
 
@@ -118,7 +118,11 @@ def score_to_space(
     rules: CtcRules, tables: CtcTables, memory: BeamMemory, place: int, node: int
 ) -> None:
     """Score all that is under way at a node of the lexicon, since a space follows."""
-    _end_phrases(rules, tables, memory.trail[place], node)
+    entry = memory.trail[place]
+    _end_phrases(rules, tables, entry, node)
+    if not rules.like_pyctcdecode:
+        inside = next_node(tables.hotwords, as_int(entry.hotword), as_int(WRITTEN_SPACE))
+        entry.hotword = next_node(tables.hotwords, inside, as_int(SPACE))
     while rules.has_lm and node != ROOT:
         node = _score_first_word(rules, tables.lexicon, memory, place, node, True)
     _hash_state(rules, memory, place)
