@@ -46,7 +46,7 @@ def test_an_endless_stream_is_read_only_as_far_as_there_is_room():
     results = iter_beam_search(LATTICE, (chain(3) for _ in counter), batch_size=4)
     assert [result.text for result in itertools.islice(results, 10)] == ["a a a"] * 10
     results.close()
-    assert next(counter) <= 10 + 2 * 4
+    assert next(counter) <= 10 + 3 * 4
 
 
 @pytest.mark.parametrize("continuous", [True, False])

@@ -116,7 +116,7 @@ def decode(
         f"--{whole[0].replace('_', '-')}" if whole else None,
     )
     decoded = (
-        decode_lines(scorer, lines, options)
+        decode_lines(scorer, lines if total is None else list(lines), options)
         if trace is None
         else _traced(scorer, list(lines), options, trace, reference)
     )

@@ -67,10 +67,14 @@ def decode_lines(
             if not line.inputs:
                 yield without_search("blank")
 
+    stream: Iterable[str | Result] = inputs()
+    if isinstance(lines, list):  # They are all at hand, so no thread need wait for them.
+        stream = list(stream)
+        scorer.split_inputs([input for line in lines for input in line.inputs])  # For its notes.
     outcomes = (
-        astar_stream(scorer, inputs(), options)
+        astar_stream(scorer, stream, options)
         if isinstance(options, AStarOptions)
-        else beam_stream(scorer, inputs(), options)
+        else beam_stream(scorer, stream, options)
     )
     results = (
         without_search("error", str(outcome)) if isinstance(outcome, BeamstarError) else outcome

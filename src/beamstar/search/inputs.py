@@ -59,12 +59,15 @@ class _End(NamedTuple):
 
 
 class _ThreadFeed:
-    """Inputs that may be slow to come. A thread reads each one once the search has room for it."""
+    """Inputs that may be slow to come. A thread reads them, at most a batch ahead of the search.
+
+    It is woken once a batch, since each waking takes a core from the model's threads.
+    """
 
     def __init__(self, inputs: Iterable[Input], check: Callable[[Input], Input]) -> None:
         self.is_exhausted = False
         self.error: BaseException | None = None
-        self._check, self._asked = check, 0
+        self._check, self._asked, self._batch = check, 0, 0
         self._requests: SimpleQueue[bool] = SimpleQueue()
         self._arrived: SimpleQueue[Numbered | _End] = SimpleQueue()
         reading = (self._read, enumerate(inputs))
@@ -80,9 +83,11 @@ class _ThreadFeed:
             self._arrived.put(_End(error))
 
     def take(self, count: int, wait: bool) -> list[Numbered]:
-        while self._asked < count:
-            self._asked += 1
-            self._requests.put(True)
+        self._batch = max(self._batch, count)
+        if self._asked < count:
+            for _ in range(self._batch - self._asked):
+                self._requests.put(True)
+            self._asked = self._batch
         taken: list[Numbered] = []
         while len(taken) < count and not self.is_exhausted:
             try:

@@ -110,7 +110,7 @@ def iter_beam_search(
     max_rows: int = BeamOptions.max_rows,
     observer: Observer | None = None,
 ) -> Iterator[Result]:
-    """`beam_search` for a stream: it takes each input when it has room, and yields in their order.
+    """`beam_search` for a stream: it takes inputs as it needs them, and yields in their order.
 
     Another thread reads an iterator or a queue. While that waits, the running searches go on, and
     their results are yielded. An error of the iterator is raised after the results before it.
