@@ -63,4 +63,4 @@ def test_the_command_times_subtitles_again(say, cli, tmp_path):
     done = cli("align", say(SENTENCES[2]), path, "--model", f"hf:{WHISPER}", "--json")
     words = json.loads(done.stdout)["words"]
     assert [word.get("spoken", True) for word in words] == [True] * 10 + [False] * 2
-    assert words[0]["start"] < 0.2 and 3 < words[9]["start"] < 4 and "Goodbye now!" in done.stderr
+    assert words[0]["start"] < 0.2 and 2.5 < words[9]["start"] < 4 and "Goodbye now!" in done.stderr

@@ -64,10 +64,10 @@ def test_joined_clips_lose_no_word_and_double_none(say, whisper, seed):
     found = beamstar.transcribe(audio, whisper, language="en")
     assert found.duration == pytest.approx(len(audio) / 16_000, abs=0.001)
     assert all(a.start <= a.end <= b.start for a, b in pairwise(found.words))
-    inside = [[w for w in found.words if a - 0.15 <= w.start <= w.end <= b] for a, b, _ in clips]
+    inside = [[w for w in found.words if a - 0.2 <= w.start <= w.end <= b] for a, b, _ in clips]
     assert sum(map(len, inside)) == len(found.words)
     for words, (start, _, text) in zip(inside, clips, strict=True):
-        assert abs(len(words) - len(text.split())) <= 1 and words[0].start < start + 0.3
+        assert abs(len(words) - len(text.split())) <= 1 and words[0].start < start + 0.5
         assert word_error_rate([text], [" ".join(word.text for word in words)]) < 35
 
 

@@ -22,16 +22,15 @@ from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.recognizer import Recognition
 from beamstar.speech.segments import ends_sentence
 from beamstar.speech.transcript import Word, text_of
-from beamstar.speech.whisper import timing
 from beamstar.speech.whisper.faults import first_skip, without_loops
 from beamstar.speech.whisper.features import HOP, log_mel
 from beamstar.speech.whisper.languages import likeliest_languages
 from beamstar.speech.whisper.scorer import WhisperScorer
 from beamstar.speech.whisper.search import TextSearch, ends_in_long_repetition
+from beamstar.speech.whisper.timing import POSITION_SECONDS, timed
 from beamstar.speech.windows import FRAME_SECONDS, Window
-from beamstar.speech.words import words_of_tokens
 
-_POSITIONS_A_FRAME = FRAME_SECONDS / timing.POSITION_SECONDS
+_POSITIONS_A_FRAME = FRAME_SECONDS / POSITION_SECONDS
 _PADDING = 0.3  # Seconds that a window leaves empty: `identify` needs some padding to attend to.
 _MOST_WINDOWS, _BATCH_BYTES = 8, 450_000_000  # The bytes are those of their keys and values.
 _CONTEXT_WORDS = 12  # Of the text before a window, to tell whether its first word has a capital.
@@ -152,18 +151,12 @@ class WhisperRecognizer:
         # A row is for the token that it predicts. One that filled the context has no row after it.
         read = chain(source, tokens[: (model.context or len(tokens)) - prompt.length], prompt)
         heads = [head[prompt.length - 1 :] for head in model.alignment_attention(read)]
-        positions = max(1, round(window.seconds / timing.POSITION_SECONDS))
-        edges = timing.token_edges(heads, positions, len(tokens))
-        log_probs = best.token_log_probs or ()
+        log_probs: Sequence[float] = best.token_log_probs or ()
         if self._search.is_steered:
             log_probs = model.token_log_probs(read, tokens, prompt.length)
-        words = words_of_tokens(pieces, edges[:-1], edges[1:], log_probs)
-        peaks = timing.peaks(heads, positions)[: len(tokens)]
-        word_peaks = [word.start for word in words_of_tokens(pieces, peaks, peaks, log_probs)]
-        kept = without_loops(words, word_peaks)
+        words, word_peaks, token_peaks = timed(window, pieces, log_probs, heads)
+        kept, skip = without_loops(words, word_peaks), first_skip(window, token_peaks)
         is_whole = best.finished and len(kept) == len(words) and not ends_in_long_repetition(tokens)
-        is_sound = [bool(piece.strip(b" .,;:!?\"'-")) for piece in pieces]
-        skip = first_skip(window, peaks[np.flatnonzero(is_sound)])
         return _Draft(Recognition(window, kept, language, result), source, is_whole, skip)
 
     def _mended(self, draft: _Draft) -> Iterator[_Draft]:

@@ -1,29 +1,58 @@
-"""When each token was said, by dynamic time warping over the decoder's cross-attention."""
+"""When each word was said, by dynamic time warping over the decoder's cross-attention."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar.speech.transcript import Word
+from beamstar.speech.windows import FRAME_SECONDS, Window
+from beamstar.speech.words import words_of_tokens
+
 POSITION_SECONDS = 0.02
 """The time from one position of the encoder's output to the next."""
+_LEAD, _TAIL = 0.25, 0.6
+"""How far a word may reach before its first peak and after its last. Chosen on LJ Speech."""
 
 
-def token_edges(
-    heads: Sequence[NDArray[np.float32]], positions: int, tokens: int
-) -> NDArray[np.float64]:
-    """The second at which each token starts, and then that at which the last ends."""
-    starts = warp(similarity(heads, positions))
-    return POSITION_SECONDS * np.append(starts, [positions] * (tokens + 1 - len(starts)))
+class Timing(NamedTuple):
+    """Times are in seconds from the window's start. A peak is where the attention is highest."""
+
+    words: list[Word]
+    word_peaks: list[float]
+    token_peaks: NDArray[np.float64]  # without those of punctuation
 
 
-def similarity(heads: Sequence[NDArray[np.float32]], positions: int) -> NDArray[np.float32]:
-    """[tokens, positions]: how much more a token attends to a position than other tokens do."""
-    total = np.zeros((len(heads[0]), positions), np.float32)
-    for head in heads:
-        weights = head[:, :positions] / (head[:, :positions].sum(axis=1, keepdims=True) + 1e-20)
-        total += (weights - weights.mean(axis=0)) / (weights.std(axis=0) + 1e-20)
-    return total / len(heads)
+def timed(
+    window: Window,
+    pieces: Sequence[bytes],
+    log_probs: Sequence[float],
+    heads: Sequence[NDArray[np.float32]],
+) -> Timing:
+    """Each head has a row for each token, as it is predicted, and may have one for the end."""
+    positions = max(1, round(window.seconds / POSITION_SECONDS))
+    weights = sum(_normalized(head[:, :positions], axis=1, order=1) for head in heads)
+    assert isinstance(weights, np.ndarray)
+    # Punctuation makes no sound, and would take time from the word after it.
+    is_sound = np.ones(len(weights), np.bool_)
+    is_sound[: len(pieces)] = [bool(piece.strip(b" .,;:!?\"'-")) for piece in pieces]
+    starts = np.append(warp(_normalized(weights[is_sound], axis=0, order=2)), positions)
+    edges = POSITION_SECONDS * starts[np.append(0, is_sound.cumsum())[: len(pieces) + 1]]
+    peaks = POSITION_SECONDS * (weights - weights.mean(axis=0)).argmax(axis=1)[: len(pieces)]
+    at_peaks = words_of_tokens(pieces, peaks, peaks, log_probs)
+    words = words_of_tokens(pieces, edges[:-1], edges[1:], log_probs)
+    spans = [(FRAME_SECONDS * u.start, FRAME_SECONDS * u.stop) for u in window.utterances()]
+    return Timing(
+        [_trimmed(*pair, spans) for pair in zip(words, at_peaks, strict=True)],
+        [word.start for word in at_peaks],
+        peaks[is_sound[: len(pieces)]],
+    )
+
+
+def _normalized(weights: NDArray[np.float32], axis: int, order: int) -> NDArray[np.float32]:
+    return weights / (np.linalg.norm(weights, order, axis, keepdims=True) + np.float32(1e-20))
 
 
 def warp(scores: NDArray[np.float32]) -> NDArray[np.int64]:
@@ -43,7 +72,12 @@ def warp(scores: NDArray[np.float32]) -> NDArray[np.int64]:
     return starts
 
 
-def peaks(heads: Sequence[NDArray[np.float32]], positions: int) -> NDArray[np.float64]:
-    """The second that each token attends to most, apart from what all tokens attend to."""
-    weights = np.mean([head[:, :positions] for head in heads], axis=0)
-    return POSITION_SECONDS * (weights - weights.mean(axis=0)).argmax(axis=1)
+def _trimmed(word: Word, peaks: Word, utterances: list[tuple[float, float]]) -> Word:
+    """The path gives every moment to some word. A word keeps the speech near its peaks."""
+    start, end = word.start, word.end
+    if touched := [(low, high) for low, high in utterances if low < end and start < high]:
+        low, high = min(touched, key=lambda span: max(span[0] - peaks.start, peaks.start - span[1]))
+        start, end = max(start, low), min(end, high)
+    if start <= peaks.start <= peaks.end < end + _LEAD:
+        start, end = max(start, peaks.start - _LEAD), min(end, peaks.end + _TAIL)
+    return replace(word, start=start, end=end)
