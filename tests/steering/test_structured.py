@@ -302,8 +302,6 @@ def test_other_forms_of_a_schema_and_a_pattern():
         ({"json_schema": {"const": np.nan}}, "not JSON"),
         ({"json_schema": False}, "no text matches"),
         ({"json_schema": {"type": "text"}}, "Invalid type: text"),
-        ({"json_schema": {"uniqueItems": True}}, "uniqueItems"),
-        ({"json_schema": {"items": {"minProperties": 2}}}, "minProperties of 2"),
         ({"json_schema": {"enum": [1, 2**53 + 1]}}, "9007199254740993 is too large"),
         ({"json_schema": {"type": "integer", "minimum": 10**19}}, "too large"),
         ({"json_schema": {"$ref": "#/missing"}}, "missing"),

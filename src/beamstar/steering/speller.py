@@ -35,6 +35,17 @@ def token_ids(phrase: Iterable[int]) -> list[int]:
     return [int(token) for token in tokens if token is not None]
 
 
+def checked_text(text: str, name: str) -> str:
+    """Refuse text that has no UTF-8, and that no tokens can therefore spell."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise BeamstarError(
+            f"cannot use {name}: it holds {text[error.start]!r}, half of a surrogate pair"
+        ) from None
+    return text
+
+
 def listed(phrases: Sequence[Phrase], conjunction: str) -> str:
     """The first few phrases, for a message."""
     shown = [repr(p if isinstance(p, str) else list(p)) for p in phrases[:_PHRASES_SHOWN]]

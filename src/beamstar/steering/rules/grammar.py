@@ -4,7 +4,7 @@ import re
 
 from beamstar.errors import BeamstarError
 from beamstar.steering.rules.base import Rule
-from beamstar.steering.speller import Speller
+from beamstar.steering.speller import Speller, checked_text
 from beamstar.steering.structured.cfg.gbnf import read_gbnf
 from beamstar.steering.structured.cfg.lark import LexerFeature, read_lark
 from beamstar.steering.structured.cfg.lexemes import rewritten
@@ -15,6 +15,7 @@ from beamstar.steering.structured.rule import GrammarRule
 def build(source: str, speller: Speller) -> list[Rule]:
     if not isinstance(source, str):
         raise BeamstarError(f"grammar must be text, in Lark or GBNF, not {source!r:.60}")
+    checked_text(source, "the grammar")
     literals = [text.encode() for text in re.findall(r'"([^"\\]+)"', source)]
     return [GrammarRule(compile_grammar(source), speller, literals=literals)]
 

@@ -6,7 +6,7 @@ from llguidance import LLMatcher
 
 from beamstar.errors import BeamstarError
 from beamstar.steering.rules.base import Rule
-from beamstar.steering.speller import Speller
+from beamstar.steering.speller import Speller, checked_text
 from beamstar.steering.structured.completion import literals_of
 from beamstar.steering.structured.matcher import Grammar
 from beamstar.steering.structured.rule import GrammarRule
@@ -22,5 +22,8 @@ def build(pattern: str | re.Pattern[str], speller: Speller) -> list[Rule]:
         pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
     if not isinstance(pattern, str):
         raise BeamstarError(f"regex must be one pattern, as text, not {pattern!r:.60}")
-    grammar = Grammar(LLMatcher.grammar_from_regex(pattern), f"the regex {pattern!r:.80}")
+    grammar = Grammar(
+        LLMatcher.grammar_from_regex(checked_text(pattern, "the regex")),
+        f"the regex {pattern!r:.80}",
+    )
     return [GrammarRule(grammar, speller, literals=literals_of(pattern))]

@@ -165,6 +165,8 @@ def check_syntax(grammar: Grammar) -> None:
 def _shared_length(first: bytes, second: bytes) -> int:
     """The length of the start that two texts share."""
     length = min(len(first), len(second))
+    if first[: max(length - 1, 0)] == second[: max(length - 1, 0)]:  # As most moves are.
+        return length - (first[length - 1 : length] != second[length - 1 : length])
     difference = int.from_bytes(first[:length]) ^ int.from_bytes(second[:length])
     return length - (difference.bit_length() + 7) // 8
 

@@ -9,6 +9,7 @@ space reads that space, and only where the model's text would show it.
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,16 +20,20 @@ from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Speller
-from beamstar.steering.structured.completion import Completer
+from beamstar.steering.structured.completion import Check, CheckedCompleter, Completer
 from beamstar.steering.structured.matcher import ByteMatcher, Grammar, Matcher
 from beamstar.steering.structured.vocabulary import vocabulary_of
 
 _LONGEST_FORCED = 96  # bytes that are spelled at once
+_TOKENS_CHECKED = 8  # of each row
 _DEFAULT_LENGTH = 128  # tokens for what a grammar leaves to the model, unless `max_length` is set
 
 
 class GrammarRule(Rule):
-    """Masks tokens by a grammar. `closing_bytes` and `literals` are passed to `Completer`."""
+    """Masks tokens by a grammar. `closing_bytes` and `literals` are passed to `Completer`.
+
+    With a `check`, only the matches that pass it may end.
+    """
 
     def __init__(
         self,
@@ -36,6 +41,7 @@ class GrammarRule(Rule):
         speller: Speller,
         closing_bytes: bytes = b"}])",
         literals: Sequence[bytes] = (),
+        check: Check | None = None,
     ) -> None:
         self.speller, self.description = speller, f"matches {grammar.name}"
         self.byte_matcher = ByteMatcher(grammar)
@@ -45,6 +51,13 @@ class GrammarRule(Rule):
         self.vocabulary = vocabulary_of(speller.tokenizer)
         self.token_matcher = Matcher(grammar, self.vocabulary.tokens)
         self.completer = Completer(self.byte_matcher, closing_bytes, literals)
+        self.check, self.complete_text = check, self.completer.complete
+        if check is not None:
+            self.complete_text = CheckedCompleter(self.completer, self.byte_matcher, check).complete
+
+    def accepts(self, text: bytes) -> bool:
+        """Whether a text is a valid output."""
+        return self.byte_matcher.accepts(text) and (self.check is None or self.check.accepts(text))
 
     def start(self, input: Input) -> "GrammarState":
         after, tokenizer = self.speller.context(input), self.speller.tokenizer
@@ -89,6 +102,17 @@ class GrammarRule(Rule):
         mask[: len(allowed)] = allowed[: table.width]
         mask[list(self.speller.end_ids)] = state.complete
         table.allow(row, mask)
+        if self.check is not None:
+            self._ban_doomed(self.check, state, table, row)
+
+    def _ban_doomed(self, check: Check, state: "GrammarState", table: Table, row: int) -> None:
+        """Ban the likeliest tokens after which the check must fail. Others fail a step later."""
+        if not check.may_accept(state.text or b""):
+            table.allow(row, ())
+            return
+        likeliest = table.top(row, np.zeros(1), _TOKENS_CHECKED).tokens.tolist()
+        texts = (self.advance(state, token).text or b"" for token in likeliest)
+        table.ban(row, list(compress(likeliest, (not check.may_accept(text) for text in texts))))
 
     def complete(self, state: "GrammarState") -> bool:
         return state.complete
@@ -102,7 +126,9 @@ class GrammarRule(Rule):
         return (data.removeprefix(b" ") if start.text is None else data).decode(errors="replace")
 
     def default_length(self, start: "GrammarState", models_own: int) -> int:
-        shortest = start.completion(np.iinfo(np.int32).max) or ()
+        shortest = start.completion(np.iinfo(np.int32).max)
+        if shortest is None:  # No completion is known that passes the check.
+            shortest = self.vocabulary.spell(self.completer.complete(b"") or b"")
         return max(models_own, _DEFAULT_LENGTH + 2 * len(shortest))
 
 
@@ -135,7 +161,7 @@ class GrammarState:
 
     @cached_property
     def complete(self) -> bool:
-        return not self.opening and self.output.rule.byte_matcher.accepts(self.text or b"")
+        return not self.opening and self.output.rule.accepts(self.text or b"")
 
     def forced_tokens(self) -> list[int]:
         known, rule = self.output.forced, self.output.rule
@@ -173,14 +199,10 @@ class GrammarState:
             return None
         if tokens[0] == self._last_token:
             return tokens[1:]
-        return (
-            tokens
-            if rule.byte_matcher.accepts(self.text + rule.vocabulary.joined(tokens))
-            else None
-        )
+        return tokens if rule.accepts(self.text + rule.vocabulary.joined(tokens)) else None
 
     def _search(self) -> list[int] | None:
-        data = self.output.rule.completer.complete(self.text or b"")
+        data = self.output.rule.complete_text(self.text or b"")
         if data is None:
             return None
         tokens = self._spell(data)

@@ -1,0 +1,1 @@
+"""JSON Schema: a grammar that loses no valid value, and a check for what it lets through."""
