@@ -47,6 +47,7 @@ from .speech.transcript import Segment as Segment
 from .speech.transcript import Transcript as Transcript
 from .speech.transcript import Word as Word
 from .steering.boost import boost as boost
+from .steering.catalogue import Catalogue as Catalogue
 from .steering.constrain import constrain as constrain
 from .steering.fuse import fuse as fuse
 from .steering.rank import Choice as Choice

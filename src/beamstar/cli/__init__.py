@@ -27,6 +27,7 @@ _COMMANDS = (
     "audit",
     "decode",
     "rank",
+    "catalogue",
     "diagnose",
     "tune",
     "transcribe",

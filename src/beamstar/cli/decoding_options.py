@@ -11,7 +11,7 @@ from beamstar._support.parallel import count_jobs
 from beamstar.cli.boosts import read_boosts
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.errors import BeamstarError
-from beamstar.io.files import name_of, read_text
+from beamstar.io.files import COMPRESSED_SUFFIXES, name_of, read_text
 from beamstar.io.formats import FileOptions
 from beamstar.io.lists import read_list
 from beamstar.io.texts import read_texts
@@ -73,7 +73,7 @@ CONSTRAINTS: Flags = {
     ),
     "ban": (Texts, "A phrase that the output must not hold. Repeat it for more."),
     "prefix": (str | None, "Text that the output must start with."),
-    "allowed": (str | None, "A file of the allowed outputs, one a line."),
+    "allowed": (str | None, "A file of the allowed outputs, one a line, or a saved .catalogue."),
     "no_repeat": (int | None, "Repeat no run of this many tokens."),
     "stop_at": (Texts, "End the output once it holds this text; \\n is a line break. Repeatable."),
     "regex": (str | None, "A regular expression that the whole output must match."),
@@ -202,7 +202,16 @@ def load_scorer(name: str, flags: Given, file_options: FileOptions) -> "Scorer":
         from beamstar.steering.boost import boost
 
         scorer = boost(scorer, boosted, flags.get("boost_weight", DEFAULT_WEIGHT))
+    if is_catalogue(flags.get("allowed", "")):
+        from beamstar.steering.catalogue import Catalogue
+
+        constraints["allowed"] = Catalogue.load(flags["allowed"], scorer)
     return constrain(scorer, **constraints)
+
+
+def is_catalogue(name: str) -> bool:
+    """Whether a file's name says that it is a saved catalogue, compressed or not."""
+    return name.lower().endswith(tuple(f".catalogue{end}" for end in ("", *COMPRESSED_SUFFIXES)))
 
 
 def _constraints(flags: Given, file_options: FileOptions) -> Given:
@@ -215,7 +224,7 @@ def _constraints(flags: Given, file_options: FileOptions) -> Given:
         constraints["stop_at"] = list(
             dict.fromkeys([*typed, *(t.replace("\\n", "\n").replace("\\t", "\t") for t in typed)])
         )
-    if "allowed" in constraints:
+    if "allowed" in constraints and not is_catalogue(flags["allowed"]):
         constraints["allowed"] = read_list(flags["allowed"], file_options)
     if "grammar" in constraints:
         constraints["grammar"] = read_text(flags["grammar"], encoding=file_options.encoding)

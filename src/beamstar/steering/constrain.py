@@ -55,8 +55,8 @@ def constrain(
         one_of: Sets of phrases. A phrase of each set must appear.
         ban: Phrases that must not appear as whole words, however they are split into tokens.
         prefix: What the output starts with.
-        allowed: The only outputs that may be given. Those that the vocabulary cannot spell are
-            named in a warning, and left out.
+        allowed: The only outputs that may be given, as a list or a `Catalogue`. Those that the
+            vocabulary cannot spell are named in a warning, and left out.
         no_repeat: No run of this many generated tokens comes twice. 0 is no constraint.
         stop_at: The output ends, at no cost, with the token that completes one of these texts.
         regex: A regular expression that the whole text matches. It has no lookaround, word

@@ -1,10 +1,11 @@
 """`allowed`: the output is one of a list."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.search.tokenizer import Phrase
+from beamstar.steering.catalogue import Catalogue
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Phrases, Speller, phrase_list
 from beamstar.steering.token_trie import OutputList, TokenTrie
@@ -15,20 +16,29 @@ _MOST_CHECKED_EARLY = 1000
 
 def build(outputs: Phrases, speller: Speller) -> list[Rule]:
     speller.check_can_end("allowed")
-    return [AllowedOutputs(phrase_list(outputs), speller)]
+    if isinstance(outputs, Catalogue):
+        outputs.check_tokenizer(speller)
+        return [AllowedOutputs(outputs, outputs.trie, speller)]
+    listed = OutputList(phrase_list(outputs), speller, "allowed outputs")
+    if len(listed.phrases) <= _MOST_CHECKED_EARLY:
+        listed.trie(speller.usual_context)
+    return [AllowedOutputs(listed.phrases, listed.trie, speller)]
 
 
 class AllowedOutputs(Rule):
     """The state is a node in a trie of the outputs, as they are spelled after the input."""
 
-    def __init__(self, outputs: Sequence[Phrase], speller: Speller) -> None:
-        self.outputs = OutputList(outputs, speller, "allowed outputs")
+    def __init__(
+        self,
+        outputs: Sequence[Phrase] | Catalogue,
+        trie_after: Callable[[str], TokenTrie[int]],
+        speller: Speller,
+    ) -> None:
+        self.outputs, self.trie_after = outputs, trie_after
         self.speller, self.description = speller, f"is among the {len(outputs):,} allowed"
-        if len(outputs) <= _MOST_CHECKED_EARLY:
-            self.outputs.trie(speller.usual_context)
 
     def start(self, input: Input) -> TokenTrie[int]:
-        return self.outputs.trie(self.speller.context(input))
+        return self.trie_after(self.speller.context(input))
 
     def advance(self, state: TokenTrie[int], token: int) -> TokenTrie[int]:
         return state.children.get(token) or TokenTrie([])
@@ -42,5 +52,5 @@ class AllowedOutputs(Rule):
     def text(self, start: TokenTrie[int], tokens: Sequence[int]) -> str | None:
         for token in tokens:
             start = self.advance(start, token)
-        phrases = (self.outputs.phrases[index] for index in start.ending)
+        phrases = (self.outputs[index] for index in start.ending)
         return next((phrase for phrase in phrases if isinstance(phrase, str)), None)
