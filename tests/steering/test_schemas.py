@@ -119,6 +119,7 @@ def pydantic_fields():
         "enum keys": Annotated[dict[colour, int], pydantic.Field(min_length=2)],
         "decimal": Decimal,
         "address": pydantic.IPvAnyAddress,
+        "network": pydantic.IPvAnyNetwork,
     }
 
 

@@ -19,6 +19,9 @@ class HasJsonSchema(Protocol):
 
 JsonSchema: TypeAlias = Mapping[str, Json] | str | bool | HasJsonSchema
 
+# Bytes in which a short valid output is looked for. JSON parses in linear time, so it can be many.
+_LONGEST = 65_536
+
 
 def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
     # `constrain` imports this file for its types.
@@ -42,7 +45,7 @@ def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
         from beamstar.steering.structured.schema.check import SchemaCheck  # Slow to import.
 
         check = SchemaCheck(normal)
-    rule = GrammarRule(grammar, speller, b'}]",', literals, check)
+    rule = GrammarRule(grammar, speller, b'}]",', literals, _LONGEST, check)
     for byte in rule.byte_matcher.forced_bytes(b"", 4096):
         if not any(byte in piece for piece in speller.tokenizer.pieces):
             raise BeamstarError(

@@ -25,8 +25,8 @@ from typing import Protocol
 from beamstar.steering.structured.matcher import ByteMatcher
 
 _PREFERRED = ('"0' + string.ascii_letters + "123456789,.;:!?@-_/')]}>\n =+*#$%&|~^`\t<([{").encode()
-# The most bytes that complete the empty text. Another may take twice as many as that did, and more.
-_LONGEST_FIRST, _MORE = 65_536, 4096
+LONGEST = 4096  # bytes of a completion, beyond twice those that complete the empty text
+_MOST_CHOICES = 8192  # Its bytes that are not forced. They are the ones that take time.
 _FREE_TEXT = 64  # Where more bytes than this are allowed, a bracket is only a character.
 _MOST_LITERALS, _MOST_JOINED = 8, 3  # 8 + 8² + 8³ = 584 trials
 _MOST_UNCHANGED = 64  # bytes in a row that leave the state as it is, beyond counts such as {50}
@@ -60,16 +60,17 @@ class Completer:
         closing_bytes: Bytes such as `}`, which are taken wherever allowed. Best first.
         literals: Texts that the grammar names. They end patterns such as `.*END`, in which no
             single byte shows progress.
+        longest: The most bytes in which to complete the empty text.
     """
 
     def __init__(
-        self, matcher: ByteMatcher, closing_bytes: bytes, literals: Sequence[bytes]
+        self, matcher: ByteMatcher, closing_bytes: bytes, literals: Sequence[bytes], longest: int
     ) -> None:
         self._matcher = matcher
         self._literals = list(dict.fromkeys(literals))[-_MOST_LITERALS:]
         counts = _COUNTS.findall(matcher.grammar.definition)
         self._most_unchanged = _MOST_UNCHANGED + 2 * sum(map(int, counts))
-        self._longest = _LONGEST_FIRST
+        self._longest = longest
         self._methods: list[Callable[[bytes], bytes | None]] = [
             lambda text: self._walk(text, closing_bytes),
             lambda text: self._walk(text, b""),
@@ -79,7 +80,7 @@ class Completer:
         first = None
         while self._methods and (first := self._methods[0](b"")) is None:
             del self._methods[0]
-        self._longest = 2 * len(first or b"") + _MORE
+        self._longest = 2 * len(first or b"") + LONGEST
 
     def complete(self, text: bytes) -> bytes | None:
         """The bytes that turn `text` into a whole match, or None if none were found."""
@@ -87,7 +88,7 @@ class Completer:
         return next((found for found in completions if found is not None), None)
 
     def _walk(self, start: bytes, closing_bytes: bytes) -> bytes | None:
-        text, visits, unchanged = start, Counter[bytes](), 0
+        text, visits, unchanged, chosen = start, Counter[bytes](), 0, 0
         while not self._matcher.accepts(text):
             allowed = self._matcher.next_bytes(text)
             if (
@@ -95,6 +96,8 @@ class Completer:
                 or len(text) - len(start) > self._longest
                 or unchanged > self._most_unchanged
             ):
+                return None
+            if (chosen := chosen + (len(allowed) > 1)) > _MOST_CHOICES:
                 return None
             visits[allowed] += 1
             if len(allowed) == 1:

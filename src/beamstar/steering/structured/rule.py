@@ -20,7 +20,7 @@ from beamstar.search.scorer import Input
 from beamstar.search.table import Table
 from beamstar.steering.rules.base import Rule
 from beamstar.steering.speller import Speller
-from beamstar.steering.structured.completion import Check, CheckedCompleter, Completer
+from beamstar.steering.structured.completion import LONGEST, Check, CheckedCompleter, Completer
 from beamstar.steering.structured.matcher import ByteMatcher, Grammar, Matcher
 from beamstar.steering.structured.vocabulary import vocabulary_of
 
@@ -30,7 +30,7 @@ _DEFAULT_LENGTH = 128  # tokens for what a grammar leaves to the model, unless `
 
 
 class GrammarRule(Rule):
-    """Masks tokens by a grammar. `closing_bytes` and `literals` are passed to `Completer`.
+    """Masks tokens by a grammar. `closing_bytes`, `literals` and `longest` are for `Completer`.
 
     With a `check`, only the matches that pass it may end.
     """
@@ -41,6 +41,7 @@ class GrammarRule(Rule):
         speller: Speller,
         closing_bytes: bytes = b"}])",
         literals: Sequence[bytes] = (),
+        longest: int = LONGEST,
         check: Check | None = None,
     ) -> None:
         self.speller, self.description = speller, f"matches {grammar.name}"
@@ -50,7 +51,7 @@ class GrammarRule(Rule):
             raise BeamstarError(f"cannot use {grammar.name}: the model has no vocabulary")
         self.vocabulary = vocabulary_of(speller.tokenizer)
         self.token_matcher = Matcher(grammar, self.vocabulary.tokens)
-        self.completer = Completer(self.byte_matcher, closing_bytes, literals)
+        self.completer = Completer(self.byte_matcher, closing_bytes, literals, longest)
         self.check, self.complete_text = check, self.completer.complete
         if check is not None:
             self.complete_text = CheckedCompleter(self.completer, self.byte_matcher, check).complete

@@ -25,7 +25,14 @@ _BASE64 = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
 _IN_SEGMENT = f"([A-Za-z0-9._~!$&'()*+,;=@-]|%{_HEX}{{2}})"
 _IN_QUERY = f"({_IN_SEGMENT}|[:/?])"
 _RELATIVE = f"^{_IN_SEGMENT}*(/({_IN_SEGMENT}|[:/])*)?(\\?{_IN_QUERY}*)?(#{_IN_QUERY}*)?$"
-_ADDRESS = f"^({_HEX}|[.:]){{2,45}}(/[0-9]{{1,3}})?$"
+_OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = f"{_OCTET}([.]{_OCTET}){{3}}"
+_NETWORK_4 = f"{_IPV4}(/([12]?[0-9]|3[0-2]|{_IPV4}))?"
+_GROUP = f"{_HEX}{{1,4}}"
+_NETWORK_6 = (
+    f"((({_GROUP}:){{0,6}}{_GROUP})?::|({_GROUP}:){{6}})({_HEX}|[.:]){{0,41}}(/[0-9]{{1,3}})?"
+)
+_NETWORKS = {"4": _NETWORK_4, "6": _NETWORK_6, "any": f"{_NETWORK_4}|{_NETWORK_6}"}
 
 _CONDITIONS: dict[str, Keywords] = {
     "date": {"pattern": f"^{_DATE}"},
@@ -47,8 +54,8 @@ _CONDITIONS: dict[str, Keywords] = {
     "idn-email": {"pattern": "^[^@ ]+@[^@ ]+$"},
     "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
     **{
-        f"ipv{version}{kind}": {"pattern": _ADDRESS}
-        for version in ("4", "6", "any")
+        f"ipv{version}{kind}": {"pattern": f"^({pattern})$"}
+        for version, pattern in _NETWORKS.items()
         for kind in ("network", "interface")
     },
 }
