@@ -117,7 +117,7 @@ def pydantic_fields():
         "optional set": frozenset[int] | None,
         "int64": Annotated[int, pydantic.Field(ge=-(2**63), le=2**63 - 1)],
         "enum keys": Annotated[dict[colour, int], pydantic.Field(min_length=2)],
-        "decimal": Decimal,
+        "decimal": Annotated[Decimal, pydantic.Field(ge=0, le=100)],
         "address": pydantic.IPvAnyAddress,
         "network": pydantic.IPvAnyNetwork,
     }

@@ -29,9 +29,9 @@ _OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = f"{_OCTET}([.]{_OCTET}){{3}}"
 _NETWORK_4 = f"{_IPV4}(/([12]?[0-9]|3[0-2]|{_IPV4}))?"
 _GROUP = f"{_HEX}{{1,4}}"
-_NETWORK_6 = (
-    f"((({_GROUP}:){{0,6}}{_GROUP})?::|({_GROUP}:){{6}})({_HEX}|[.:]){{0,41}}(/[0-9]{{1,3}})?"
-)
+_GROUPS = f"({_GROUP}:){{0,6}}({_GROUP}|{_IPV4})"
+_IPV6 = f"({_GROUP}:){{6}}({_GROUP}:{_GROUP}|{_IPV4})|(({_GROUP}:){{1,7}}|:):({_GROUPS})?"
+_NETWORK_6 = f"({_IPV6})(/(1[01][0-9]|12[0-8]|[1-9]?[0-9]))?"
 _NETWORKS = {"4": _NETWORK_4, "6": _NETWORK_6, "any": f"{_NETWORK_4}|{_NETWORK_6}"}
 
 _CONDITIONS: dict[str, Keywords] = {
