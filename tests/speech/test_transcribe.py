@@ -268,7 +268,7 @@ def test_a_ctc_model_whose_head_is_missing_is_refused(tmp_path):
 
 
 def test_a_model_that_hears_nothing_is_refused():
-    with pytest.raises(BeamstarError, match="neither a Whisper nor a CTC model"):
+    with pytest.raises(BeamstarError, match="no speech model"):
         beamstar.transcribe(np.zeros(9), NgramModel.train(["a"]))
 
 

@@ -187,6 +187,15 @@ def test_the_times_are_those_of_the_likeliest_path_of_the_text(network, end):
     assert sum(each.log_prob for each in timed) == pytest.approx(math.log(starts), abs=1e-4)
 
 
+def test_noise_in_which_greedy_search_finds_nothing_gives_no_less_likely_text():
+    network = RandomNetwork(0, (1,), 0)
+    network.logits[:, 0, BLANK] = 0.5  # A third at each frame, so the run of blanks is dropped.
+    network.logits[:, 1:, BLANK] = -3
+    model, truth = Transducer(None, network, Letters()), true_scores(network, 3)
+    [(result, timed)] = beam(model, model, [frames_of(3)], 2, floor=0.5)
+    assert (result.text, timed) == ("", []) and truth[BLANK,] == max(truth.values())
+
+
 @given(networks)
 def test_recordings_that_are_searched_together_get_their_own_results(network):
     model, recordings = Transducer(None, network, Letters()), [frames_of(n) for n in (5, 2, 8)]

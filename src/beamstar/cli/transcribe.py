@@ -32,7 +32,12 @@ from beamstar.io.formats import FileOptions
 from beamstar.io.references import read_references
 from beamstar.io.writing import check_output
 from beamstar.neural.settings import Settings, WhisperTask
-from beamstar.speech.options import CTC_DEFAULTS, WHISPER_DEFAULTS, TranscribeOptions
+from beamstar.speech.options import (
+    CTC_DEFAULTS,
+    TRANSDUCER_DEFAULTS,
+    WHISPER_DEFAULTS,
+    TranscribeOptions,
+)
 
 if TYPE_CHECKING:
     from beamstar.speech.recognizer import Recognizer
@@ -44,8 +49,10 @@ _RECORDINGS = """
 """
 """The suffixes that are taken from a folder."""
 _BEAM_WIDTHS, _BOOST_WEIGHTS, _LM_WEIGHTS = (
-    f"{whisper:g} for Whisper, {ctc:g} for CTC"
-    for whisper, ctc in zip(WHISPER_DEFAULTS, CTC_DEFAULTS, strict=True)
+    f"{transducer:g} for a transducer, {whisper:g} for Whisper, {ctc:g} for CTC"
+    for transducer, whisper, ctc in zip(
+        TRANSDUCER_DEFAULTS, WHISPER_DEFAULTS, CTC_DEFAULTS, strict=True
+    )
 )
 
 
@@ -104,7 +111,7 @@ def transcribe(
     track: TrackFlag = None,
     prompt: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="For Whisper, text that sets the subject and the style."),
+        typer.Option(metavar="TEXT", help="Text that sets the subject and the style, for Whisper."),
     ] = None,
     beam_width: Annotated[
         int | None, typer.Option(help="Hypotheses kept at each step.", show_default=_BEAM_WIDTHS)

@@ -24,7 +24,12 @@ SUFFIXES: dict[TranscriptFormat, str] = {
 
 ModelFlag: TypeAlias = Annotated[
     str | None,
-    typer.Option("--model", metavar="MODEL", help="A speech model: a folder, or hf:NAME."),
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="A speech model: a folder, or hf:NAME.",
+        show_default="Parakeet, or Whisper for what that cannot do",
+    ),
 ]
 LanguageFlag: TypeAlias = Annotated[
     str | None,

@@ -11,6 +11,7 @@ from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
 from beamstar.search.scorer import Scorer
 from beamstar.speech.ctc_recognizer import CtcRecognizer
+from beamstar.speech.default import default_recognizer
 from beamstar.speech.loading import load_pretrained
 from beamstar.speech.options import DEFAULT_MODEL, TranscribeOptions
 from beamstar.speech.recognizer import Recognizer
@@ -41,9 +42,11 @@ def recognizer_for(
 ) -> Recognizer:
     """`model` is None if the user named none. `settings` are for a model that is not loaded yet."""
     ngrams = None if lm is None else load_ngram(lm)
-    scorer = _load(DEFAULT_MODEL if model is None else model, settings)
+    scorer = None if model is None else _load(model, settings)
     if lm is None and options.lm_weight and not getattr(scorer, "saved_decoder", None):
         raise BeamstarError("a weight is given for a language model, but no model")
+    if model is None:
+        return default_recognizer(ngrams, options, settings)
     if isinstance(scorer, WhisperScorer):
         return WhisperRecognizer(scorer, ngrams, options)
     if isinstance(scorer, Transducer):
@@ -52,7 +55,7 @@ def recognizer_for(
         return CtcRecognizer(cast("CtcModel", scorer), ngrams, options)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else "this model"
     raise BeamstarError(
-        f"{name} is neither a Whisper nor a CTC model; give one such as {DEFAULT_MODEL}, "
+        f"{name} is no speech model; give one such as {DEFAULT_MODEL}, "
         "as `load_model` gives it, with any n-gram model as the lm"
     )
 

@@ -9,8 +9,8 @@ from beamstar.errors import BeamstarError
 from beamstar.neural.settings import WhisperTask
 from beamstar.steering.phrases import DEFAULT_WEIGHT, MAX_WEIGHT, BoostedPhrases, weights_of
 
-DEFAULT_MODEL = "hf:openai/whisper-small"
-"""A middle size: far fewer errors than tiny and base by OpenAI's figures, yet fit for a CPU."""
+DEFAULT_MODEL = "hf:nvidia/parakeet-tdt-0.6b-v3"
+"""About half the errors of whisper-small, for less work. `default.py` fills its gaps."""
 
 MAX_BEAM_WIDTH = 10_000
 

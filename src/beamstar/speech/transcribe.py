@@ -38,13 +38,14 @@ def transcribe(
             binary; float samples from -1 to 1, in one channel at 16 kHz; or an iterator of blocks
             of such samples, which is taken to be live.
         model: A speech model: `hf:NAME`, a folder, or what `load_model` gave. For several
-            recordings, load it once. None is the default model.
-        beam_width: None means 5 for Whisper, and 100 for a CTC model.
+            recordings, load it once. None is Parakeet, or Whisper for what that cannot do; they
+            stay loaded for later calls.
+        beam_width: None means 4 for a transducer, 5 for Whisper, and 100 for a CTC model.
         boost: Names and terms to spell right, or the weight of each.
-        boost_weight: The weight of a phrase that has none of its own. None means 15 for Whisper,
-            or less in a list of over 100, and 10 for a CTC model.
+        boost_weight: The weight of a phrase that has none of its own. None means 15, or less in a
+            list of over 100; for a CTC model it means 10.
         lm: An n-gram model of text like that which is spoken, its file, or `"default"`.
-        lm_weight: None means 0.15 for Whisper, and 0.5 for a CTC model.
+        lm_weight: None means 0.15, or 0.5 for a CTC model.
         language: A code such as `"en"`. None detects it for each stretch of speech.
         prompt: For Whisper, text that sets the subject and the style of every window.
         task: `"translate"` writes English, whatever was spoken. It needs Whisper.

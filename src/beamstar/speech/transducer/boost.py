@@ -12,7 +12,7 @@ from beamstar.search.table import Table
 from beamstar.steering.boost import Boosted, Numbers
 
 # As shares of the weight, so that one weight suits both Whisper and a transducer.
-_SCALE, _FIRST_BONUS, _NEXT_BONUS, _NEXT_TOKENS = 4 / 15, 1.5 / 15, 1.5 / 15, 3
+_SCALE, _BONUSES = 4 / 15, (0.1, 0.1, 0.1, 0.1)
 
 
 class TransducerBoosted(Boosted):
@@ -20,11 +20,13 @@ class TransducerBoosted(Boosted):
         self, inner: Scorer, texts: Mapping[str, float], ids: Mapping[tuple[int, ...], float]
     ) -> None:
         super().__init__(inner, texts, ids)
-        bonus = _FIRST_BONUS + _NEXT_TOKENS * _NEXT_BONUS
-        self.max_log_prob = inner.max_log_prob + bonus * max([*texts.values(), *ids.values()])
+        self.max_log_prob = inner.max_log_prob + sum(_BONUSES) * max(
+            [*texts.values(), *ids.values()]
+        )
 
     def gain(self, log_probs: Sequence[Numbers], weight: Numbers) -> Numbers:
-        bonus = _FIRST_BONUS + min(len(log_probs) - 1, _NEXT_TOKENS) * _NEXT_BONUS
+        # A token that repeats a run comes with 0 and gets nothing, or a loop would pay.
+        bonus = sum(share * (each < 0) for share, each in zip(_BONUSES, log_probs, strict=False))
         return super().gain(log_probs, _SCALE * weight) + bonus * weight
 
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:

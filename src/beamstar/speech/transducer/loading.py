@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import cast
 
+from huggingface_hub import metadata_load
+
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.config import Config, Unsupported
 from beamstar.neural.fast.engine import default_threads
@@ -49,7 +51,18 @@ def load_parakeet(files: ModelFiles, settings: Settings) -> Transducer | Parakee
         raise too_large(name, model, weights, settings.int8) from None
     finally:
         weights.release()
-    return Transducer(encoder, network, tokenizer)
+    transducer = Transducer(encoder, network, tokenizer)
+    transducer.languages = _languages(files)
+    return transducer
+
+
+def _languages(files: ModelFiles) -> frozenset[str]:
+    try:
+        listed = (metadata_load(files.require("README.md")) or {})["language"]
+        codes = [listed] if isinstance(listed, str) else listed
+        return frozenset(code.split("-")[0] for code in codes)
+    except Exception:  # A card is optional and free-form, and a model runs whatever it holds.
+        return frozenset()
 
 
 def _log_mel(files: ModelFiles, model: Parakeet) -> LogMel:

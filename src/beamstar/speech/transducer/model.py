@@ -14,6 +14,9 @@ from beamstar.speech.ctc.frame_model import FrameModel
 from beamstar.speech.transducer.network import AudioEncoder, TransducerNetwork
 from beamstar.speech.transducer.prefixes import Lattice, Node, Prefix, extend, score
 
+_SUREST = -1e-20
+"""The highest log-probability. Boosts take 0 for the mark of a repetition, which gains nothing."""
+
 
 class Transducer(Scorer):
     """An RNN-T or TDT model, whose next token has its probability summed over all alignments.
@@ -25,6 +28,8 @@ class Transducer(Scorer):
     # gives upper bounds in place of probabilities, so that a proof passes through the same boosts.
 
     continues_input = False
+    languages: frozenset[str] = frozenset()
+    """The codes of those that its model card lists, if it has one."""
 
     def __init__(
         self, encoder: AudioEncoder, network: TransducerNetwork, tokenizer: Tokenizer
@@ -39,7 +44,7 @@ class Transducer(Scorer):
         score(self.network, [state for state in states if isinstance(state, Prefix)])
         rows = [s.node.next_probs if isinstance(s, Prefix) else s.highest_probs() for s in states]
         with np.errstate(divide="ignore"):
-            return np.log(np.array(rows))
+            return np.minimum(np.log(np.array(rows)), _SUREST)
 
     def advance(self, states: Sequence[Prefix | Node], tokens: Sequence[int]) -> list[State]:
         score(self.network, [state for state in states if isinstance(state, Prefix)])
