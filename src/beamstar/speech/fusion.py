@@ -4,7 +4,7 @@ A small model is wrong about how common words are: it lacks most, and overrates 
 once. A speech model knows that better. What the small model can still add is which words follow
 which in the user's texts. So of a word's score, `log P(word | history)`, only a share counts that
 grows with the model's size. The rest is replaced by what the history adds to the word's odds,
-`log P(word | history) - log P(word)`, which is about 0 wherever the model has seen nothing.
+`log P(word | history) - log P(word)`, or by 0 if that is less: what it has not seen is no evidence.
 """
 
 import math
@@ -18,14 +18,14 @@ from beamstar.search.scorer import Scorer, State
 from beamstar.steering.word_model import WordModel, WordStarts
 from beamstar.steering.word_scorer import WordScorer
 
-_FULL_SIZE = 2_000_000  # N-grams, which a trigram model has from about two million words.
+_FULL_SIZE = 1_000_000  # Unigrams and bigrams. A model has so many from some four million words.
 _WORD_BONUS = 5.0  # About what a usual word costs. On LJ Speech, 2 does as well.
 _MOST_CONTEXT_GAIN = 4.0
 
 
 def reliability(lm: NgramModel) -> float:
     """The share of a model's own scores that counts."""
-    return min(1.0, sum(lm.ngram_counts) / _FULL_SIZE)
+    return min(1.0, sum(lm.ngram_counts[:2]) / _FULL_SIZE)
 
 
 def word_scorer(lm: NgramModel, subwords: Scorer) -> WordScorer:

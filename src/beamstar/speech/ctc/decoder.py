@@ -39,6 +39,7 @@ BOOST_WEIGHT = CTC_DEFAULTS.boost_weight
 _MOST_LABELLINGS = 2**17
 """A matrix that can write no more label sequences than this is searched whole."""
 _ROUNDING = 1e-9
+_MOST_CONTEXT_GAIN = 8.0  # See `speech/fusion.py`. On LJ Speech, less gains less and is no safer.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,8 +187,6 @@ class CtcDecoder:
         lexicon = lexicon_of(self.lm, alphabet)
         self._tables = CtcTables(alphabet.table, lexicon, compile_boosts(weights, alphabet))
         self._start = start_context(lexicon.models[0])
-        words = lexicon.models[0].trie.level_start[1]
-        self._lowest_unigram = float(lexicon.models[0].trie.log_prob[:words].min())
         self._most_earned = float(self._tables.hotwords.earned.max())
 
     @property
@@ -255,18 +254,18 @@ class CtcDecoder:
 
     def _lm_weights(self) -> tuple[float, ...]:
         """A row of `WEIGHTS`. `speech/fusion.py` explains the share of a small model."""
-        alpha, beta = self.weights
         share = reliability(self.lm) if self.lm and self.options.temper_lm else 1.0
-        offset = share * self.options.unk_score_offset
-        return alpha, share * beta, offset * LOG_TEN, offset, share * alpha, (share - 1) * alpha
+        alpha, beta = (share * weight for weight in self.weights)
+        offset, context = self.options.unk_score_offset, self.options.alpha - alpha
+        return alpha, beta, offset * LOG_TEN, share * offset, alpha, context, _MOST_CONTEXT_GAIN
 
     def _most_gain(self) -> float:
         """The most that ending one word can add to a score."""
         if self.lm is None:
             return self._most_earned
         # A sentence may end before the word. Punctuation may add a boost and nothing else.
-        alpha, beta, *_, unigram = self._lm_weights()
-        best_word = 2 * alpha * self.lm.max_log_prob + beta + unigram * self._lowest_unigram
+        alpha, beta, *_, context, most = self._lm_weights()
+        best_word = 2 * alpha * self.lm.max_log_prob + beta + context * most
         return max(0.0, best_word) + self._most_earned
 
     def _result(

@@ -171,7 +171,7 @@ class LanguageModel:
         alpha, beta, offset = (check_number(name, getattr(self, name)) for name in _WEIGHTS)
         check_flag("score_boundary", self.score_boundary)
         end = alpha * bool(self.score_boundary)
-        return alpha * share, beta * share, offset * LOG_TEN, offset * share, end * share, 0
+        return alpha * share, beta * share, offset * LOG_TEN, offset * share, end * share, 0, 0
 
     def _check_state(self, state: object) -> None:
         is_numbers = isinstance(state, tuple) and all(isinstance(each, int) for each in state)

@@ -71,7 +71,8 @@ WEIGHTS = _record(
     unknown=np.float64,  # Added to an unknown word's log-probability.
     unknown_start=np.float64,  # The look-ahead for a word under way that starts no known word.
     end=np.float64,  # The weight of a sentence's end: `alpha`, or 0.
-    unigram=np.float64,  # The weight of a word's score with no history: 0, or below.
+    context=np.float64,  # The weight of what a word's history adds to its score,
+    most_context=np.float64,  # which is held between 0 and this.
 )
 
 

@@ -38,7 +38,8 @@ def word_score(
         else:
             is_known = is_boosted or (node != OUTSIDE and lexicon.is_known[node, model])
             total += weights.alpha * (log_prob + weights.unknown * (not is_known)) + weights.beta
-            total += weights.unigram * lexicon.models[model].trie.log_prob[word]
+            gain = log_prob - lexicon.models[model].trie.log_prob[word]
+            total += weights.context * min(max(gain, 0.0), weights.most_context)
     return total
 
 
