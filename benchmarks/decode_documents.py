@@ -18,8 +18,18 @@ from beamstar.documents.sentences import SourceReader
 from beamstar.search.options import BeamOptions
 
 LINES_A_PARAGRAPH = 4
-TARGETS = """Polizeibehörde Bundesanstalt Kühlschrank Fachkraft Vorstandsetage Einwohnerschaft
-Rechenanlage Verwaltungsakt Kundenkonto Zahlungsmittel""".split()
+TARGETS = [
+    "Polizeibehörde",
+    "Bundesanstalt",
+    "Kühlschrank",
+    "Fachkraft",
+    "Vorstandsetage",
+    "Einwohnerschaft",
+    "Rechenanlage",
+    "Verwaltungsakt",
+    "Kundenkonto",
+    "Zahlungsmittel",
+]
 """Words that no reference has."""
 
 
