@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from beamstar.neural.fast.conformer import ConformerEncoder
 from beamstar.neural.fast.forward import Activations, Pass
@@ -20,6 +19,8 @@ from beamstar.speech.transducer.features import LogMel
 
 _SAMPLES_PER_PASS = 30 * SAMPLE_RATE
 """Short recordings share a pass over the weights. More rows make the products no faster."""
+_SLOPES = np.array([0.5, 0.5, 1, 0.5], np.float32)[:, None, None]
+"""Three gates are sigmoids. NumPy computes `(1 + tanh(x / 2)) / 2` many times as fast as SciPy."""
 
 
 class AudioEncoder:
@@ -73,9 +74,9 @@ class TransducerNetwork:
         with self._lock:
             for layer, gates in enumerate(self._layers):
                 hidden, cell = after[:, 2 * layer + 1], after[:, 2 * layer + 2]
-                admit, forget, new, emit = np.split(gates(x, hidden), 4, axis=1)
-                cell[:] = expit(forget) * cell + expit(admit) * np.tanh(new)
-                hidden[:] = x = expit(emit) * np.tanh(cell)
+                admit, forget, new, emit = gates(x, hidden)
+                cell[:] = forget * cell + admit * new
+                hidden[:] = x = emit * np.tanh(cell)
             after[:, 0] = self._projection(x)
         return after
 
@@ -86,7 +87,7 @@ class TransducerNetwork:
 
 
 class _Gates:
-    """The inputs of an LSTM layer's four gates."""
+    """An LSTM layer's four gates, as [gates, rows, width]."""
 
     def __init__(self, of_input: Linear, of_state: Linear, weights: Weights, threads: int) -> None:
         self._pass, rows = Pass(weights, threads), Variable()
@@ -102,4 +103,5 @@ class _Gates:
             activations.address.set(np.ascontiguousarray(array))
         self._pass.graph.need_rows(len(x))
         self._pass.graph.run()
-        return out
+        gates = out.reshape(len(x), 4, -1).swapaxes(0, 1)
+        return np.tanh(gates * _SLOPES) * _SLOPES + (1 - _SLOPES)

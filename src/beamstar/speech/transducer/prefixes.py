@@ -23,9 +23,7 @@ from numpy.typing import NDArray
 
 from beamstar.neural.fast.positions import Float32s
 from beamstar.speech.transducer.network import TransducerNetwork
-
-_LOWEST_LOGIT = -60.0
-"""Below the largest. Smaller probabilities would make slow subnormal numbers in products."""
+from beamstar.speech.transducer.softmax import softmax_columns
 
 
 @dataclass(eq=False)
@@ -120,17 +118,13 @@ def extend(network: TransducerNetwork, prefix: Prefix, token: int) -> Prefix:
 def probabilities(
     network: TransducerNetwork, logits: Float32s
 ) -> tuple[Float32s, list[list[float]]]:
-    """Of the tokens and of the durations, for each row of the joint network's output."""
-    tokens, durations = logits[:, : network.vocab_size], logits[:, network.vocab_size :]
-    return _softmax(tokens), _softmax(durations).tolist() if network.durations else [[1.0]] * len(
-        logits
-    )
-
-
-def _softmax(logits: Float32s) -> Float32s:
-    x = logits - logits.max(axis=1, keepdims=True)
-    np.exp(np.maximum(x, _LOWEST_LOGIT, out=x), out=x)
-    return np.multiply(x, 1 / x.sum(axis=1, keepdims=True), out=x)
+    """Of the tokens and of the durations, for each row of `logits`, which is overwritten."""
+    size = network.vocab_size
+    softmax_columns(logits, 0, size)
+    if not network.durations:
+        return logits, [[1.0]] * len(logits)
+    softmax_columns(logits, size, logits.shape[1])
+    return logits[:, :size], logits[:, size:].tolist()
 
 
 def _wanted(prefix: Prefix) -> list[int]:
