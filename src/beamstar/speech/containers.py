@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from types import SimpleNamespace
 from typing import IO, BinaryIO, cast
 
@@ -50,18 +50,18 @@ def read_track(source: AudioFile, track: int | None, language: str | None) -> It
         if _is_seekable(file):
             yield from _Reader(file, name).blocks(track, language)
             return
-        pipe, failure = Pipe(file), None
-        try:
-            yield from _Reader(pipe, name).blocks(track, language)
-        except _NoSuchTrack:
-            raise
-        except BeamstarError as error:
-            failure = error
-        if whole := pipe.whole():
-            with whole:
+        with closing(Pipe(file)) as pipe:
+            failure = None
+            try:
+                yield from _Reader(pipe, name).blocks(track, language)
+            except _NoSuchTrack:
+                raise
+            except BeamstarError as error:
+                failure = error
+            if whole := pipe.whole():
                 yield from _Reader(whole, name).blocks(track, language)
-        elif failure:
-            raise failure
+            elif failure:
+                raise failure
 
 
 def expected_seconds(source: AudioFile) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from beamstar._support.scripts import UNSPACED_LANGUAGES
@@ -93,7 +93,7 @@ class Transcript:
     """The code of the language that is spoken longest. None if the model does not tell it."""
     duration: float
     """The length of the audio in seconds."""
-    searches: Sequence[WindowSearch] = ()
+    searches: Sequence[WindowSearch] = field(default=(), compare=False, repr=False)
     """Each window's n-best list, with `optimal` and `bound`. For CTC, set `n_best` over 1."""
 
     @classmethod

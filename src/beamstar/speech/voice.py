@@ -1,7 +1,8 @@
 """Voice activity detection: Silero VAD's network, which needs no other runtime here.
 
 For each frame of 32 ms: four short spectra, four convolutions over them, and one step of an LSTM.
-hatch_build.py takes the weights from the wheel in which their makers publish them.
+The network misses quiet speech under hum or after a loud sound, so it gets a copy of the audio
+with no hum and an even level. hatch_build.py takes the weights from their makers' wheel.
 """
 
 from functools import cache
@@ -9,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from beamstar._support.jit import lean, lean_kernel
 from beamstar._support.products import Floats, add_product, product
-from beamstar.speech.audio import Samples
+from beamstar.speech.audio import SAMPLE_RATE, Samples
 
 FRAME = 512
 """The samples that get one probability."""
@@ -21,22 +23,28 @@ WEIGHTS = Path(__file__).with_name("silero-vad.safetensors")
 
 _CONTEXT, _FFT, _STATE = 64, 256, 128
 _STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
+_LOWEST_HERTZ = 100
+# The level rises at once, and falls by 60 dB a second. Chosen on LJ Speech among music and hum.
+_DECAY, _WANTED_LEVEL, _MOST_GAIN = 10 ** (-3 * FRAME / SAMPLE_RATE), 0.1, 100
 
 
 class VoiceDetector:
     """Follows one recording. How it is cut into calls changes no probability."""
 
     def __init__(self) -> None:
-        self._unread = np.zeros(_CONTEXT, np.float32)
+        self._unread, self._context = np.zeros(0, np.float32), np.zeros(_CONTEXT, np.float32)
         self._hidden, self._cell = np.zeros((2, _STATE), np.float32)
+        self._filters, self._level = _high_pass(), np.zeros(1)
 
     def __call__(self, samples: Samples) -> Floats:
         """The probability of speech in each frame that these samples complete."""
-        samples, weights = np.concatenate([self._unread, samples]), _weights()
-        count = (len(samples) - _CONTEXT) // FRAME
-        self._unread = samples[count * FRAME :]
+        samples, weights = np.concatenate([self._unread, samples], dtype=np.float32), _weights()
+        count = len(samples) // FRAME
+        samples, self._unread = samples[: count * FRAME], samples[count * FRAME :]
         if not count:
             return np.zeros(0, np.float32)
+        _condition(samples.reshape(count, FRAME), self._filters, self._level)
+        samples, self._context = np.append(self._context, samples), samples[-_CONTEXT:]
         frames = sliding_window_view(samples, _CONTEXT + FRAME)[::FRAME]
         padded = np.pad(frames, ((0, 0), (0, _CONTEXT)), "reflect")
         pieces = sliding_window_view(padded, _FFT, axis=1)[:, :: _FFT // 2]
@@ -51,6 +59,34 @@ class VoiceDetector:
         _lstm(gates, weights["lstm_cell.weight_hh"], self._hidden, self._cell, states)
         logits = _affine(np.maximum(states, 0), "final_conv.weight", "final_conv.bias")[:, 0]
         return (1 + np.tanh(logits / 2)) / 2
+
+
+def _high_pass() -> NDArray[np.float64]:
+    """A Butterworth filter of order 4, as two rows: the gain, two feedbacks, and two states."""
+    k, dampings = np.tan(np.pi * _LOWEST_HERTZ / SAMPLE_RATE), 2 * np.cos(np.pi / 8 * np.r_[1, 3])
+    rows = [
+        np.array([1, 2 * (k * k - 1), 1 - k * d + k * k, 0, 0]) / (1 + k * d + k * k)
+        for d in dampings
+    ]
+    return np.array(rows)
+
+
+@lean_kernel
+def _condition(frames: Floats, filters: NDArray[np.float64], level: NDArray[np.float64]) -> None:
+    """Filter the frames in place, and raise quiet ones."""
+    for frame in range(len(frames)):
+        energy = 0.0
+        for at in range(FRAME):
+            y = frames[frame, at] + 1e-9 * (at & 1)  # Else silence decays to slow subnormals.
+            for row in range(2):
+                x = filters[row, 0] * y
+                y = x + filters[row, 3]
+                filters[row, 3] = filters[row, 4] - 2 * x - filters[row, 1] * y
+                filters[row, 4] = x - filters[row, 2] * y
+            frames[frame, at], energy = y, energy + y * y
+        level[0] = max(np.sqrt(energy / FRAME), level[0] * _DECAY, _WANTED_LEVEL / _MOST_GAIN)
+        for at in range(FRAME):
+            frames[frame, at] *= max(1.0, _WANTED_LEVEL / level[0])
 
 
 @cache

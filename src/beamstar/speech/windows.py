@@ -9,7 +9,7 @@ silence and music are left out, so a model spends nothing on them and can write 
 Each frame of speech belongs to exactly one window, so no word is lost or doubled at a cut.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -172,11 +172,3 @@ class WindowCutter:
         window, self._kept = self._kept[:count], self._kept[count:]
         if window.is_speech.any():
             yield window
-
-
-def windows_of(blocks: Iterable[Samples], seconds: float) -> Iterator[Window]:
-    """The windows of a whole recording."""
-    cutter = WindowCutter(seconds)
-    for block in blocks:
-        yield from cutter.add(block)
-    yield from cutter.finish()

@@ -76,17 +76,19 @@ class WhisperRecognizer:
     ) -> list[Recognition]:
         inputs: list[tuple[_Encoded, str]] = []
         language = previous.language if previous else None
-        for encoded in self._encode(windows):
+        found = []
+        for window, encoded in zip(windows, self._encode(windows), strict=True):
             if parts := self._by_language(encoded, language):
                 again = self._encode([part for part, _ in parts]) if parts[1:] else [encoded]
                 inputs += zip(again, (code for _, code in parts), strict=True)
                 language = parts[-1][1]
-        found = []
+            else:
+                found.append(Recognition(window, []))
         for first in self._decode(inputs):
             for draft in self._mended(first):
                 found.append(self._continuing(draft, previous))
                 previous = found[-1] if found[-1].words else previous
-        return found
+        return sorted(found, key=lambda each: each.window.span)
 
     def split_by_language(
         self, windows: Sequence[Window], previous: Recognition | None
@@ -169,9 +171,8 @@ class WhisperRecognizer:
         if parts and language:
             drafts = self._decode([(each, language) for each in self._encode(parts)])
             if not draft.is_whole or _fills_skip(draft, drafts):
-                del draft
-                while drafts:
-                    yield from self._mended(drafts.pop(0))
+                for each in drafts:
+                    yield from self._mended(each)
                 return
         yield draft
 
