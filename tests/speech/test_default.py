@@ -95,3 +95,11 @@ def test_a_language_that_the_model_card_lacks_is_refused(parakeet, tmp_path):
     assert beamstar.transcribe(np.zeros(100), folder, language="German").text == ""
     with pytest.raises(BeamstarError, match=r"lacks the language 'ja'.* knows de, en"):
         beamstar.transcribe(np.zeros(100), folder, language="ja")
+
+
+@pytest.mark.parametrize("text", ["Yes.", SENTENCES[0] * 2])
+def test_speech_that_gives_no_text_gets_one_note(say, parakeet, monkeypatch, text):
+    monkeypatch.setattr(recognizer, "_spoken", lambda window, words: [])
+    with pytest.warns(BeamstarWarning, match="the model wrote no") as notes:
+        assert beamstar.transcribe(say(text), parakeet).text == ""
+    assert len(notes) == 1

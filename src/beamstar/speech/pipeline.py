@@ -47,6 +47,7 @@ class Transcription:
         self._searches: list[WindowSearch] = []
         self._previous: Recognition | None = None
         self._samples = self._reported = 0
+        self._is_noted = False
 
     @property
     def transcript(self) -> Transcript:
@@ -61,10 +62,11 @@ class Transcription:
         return self.transcript
 
     def __iter__(self) -> Iterator[list[Segment]]:
-        total = seconds_of(self._audio)
+        total, has_voice = seconds_of(self._audio), False
         with self._progress("Transcribing", total and math.ceil(total)) as advance:  # type: ignore[arg-type]
             try:
                 for batch in self._batches(advance):
+                    has_voice = has_voice or bool(batch)
                     if not batch:
                         yield []
                     elif segments := self._recognize(batch):
@@ -73,6 +75,9 @@ class Transcription:
                 error = TranscriptCutShort(str(damage))
                 error.transcript = self.transcript
                 raise error from None
+        if has_voice and not self._segments and not self._is_noted:
+            message = "the voice detector found something, but the model wrote no words for it"
+            warnings.warn(message, BeamstarWarning, stacklevel=2)
 
     def _batches(self, advance: Advance) -> Iterator[list[Window]]:
         """The first batches are small, so that the first results come soon."""
@@ -123,6 +128,7 @@ class Transcription:
                     "there seems to be speech from {:.1f} to {:.1f} s, but the model wrote none"
                 )
                 warnings.warn(message.format(*window.span), BeamstarWarning, stacklevel=2)
+                self._is_noted = True
             segments += segments_of(words, found.language)
         self._segments += segments
         return segments
