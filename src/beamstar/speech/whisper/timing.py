@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar.speech.segments import LONG_PAUSE
 from beamstar.speech.transcript import Word
 from beamstar.speech.windows import FRAME_SECONDS, Window
 from beamstar.speech.words import words_of_tokens
@@ -45,7 +47,7 @@ def timed(
     words = words_of_tokens(pieces, edges[:-1], edges[1:], log_probs)
     spans = [(FRAME_SECONDS * u.start, FRAME_SECONDS * u.stop) for u in window.utterances()]
     return Timing(
-        [_trimmed(*pair, spans) for pair in zip(words, at_peaks, strict=True)],
+        _rejoined([_trimmed(*pair, spans) for pair in zip(words, at_peaks, strict=True)], window),
         [word.start for word in at_peaks],
         peaks[is_sound[: len(pieces)]],
     )
@@ -78,6 +80,16 @@ def _trimmed(word: Word, peaks: Word, utterances: list[tuple[float, float]]) -> 
     if touched := [(low, high) for low, high in utterances if low < end and start < high]:
         low, high = min(touched, key=lambda span: max(span[0] - peaks.start, peaks.start - span[1]))
         start, end = max(start, low), min(end, high)
-    if start <= peaks.start <= peaks.end < end + _LEAD:
+    if start <= peaks.start <= peaks.end <= end:
         start, end = max(start, peaks.start - _LEAD), min(end, peaks.end + _TAIL)
     return replace(word, start=start, end=end)
+
+
+def _rejoined(words: list[Word], window: Window) -> list[Word]:
+    """A phrase's first word also attends to music before it. It belongs with its phrase."""
+    for at, (word, following) in enumerate(pairwise(words)):
+        is_first = word.text[-1].isalnum() and not (at and words[at - 1].text[-1].isalnum())
+        if is_first and window.place(following).start - window.place(word).end >= LONG_PAUSE:
+            start = max(word.start, following.start - _LEAD / 2)
+            words[at] = replace(word, start=start, end=following.start)
+    return words
