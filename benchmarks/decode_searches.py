@@ -1,12 +1,11 @@
 """What A* and required words do for t5-small's translations of news.
 
-python benchmarks/decode_searches.py --data DIR astar|required|step
+python benchmarks/decode_searches.py --data DIR astar|required
 """
 
 import argparse
 import random
 import re
-import time
 
 import decode_tasks as tasks
 import sacrebleu
@@ -16,7 +15,7 @@ import beamstar
 
 def astar(scorer, data):
     """How often beam search misses the proved best translation of a short line."""
-    lines = [line for line in tasks.news(data) if len(line.split()) <= 8][:15]
+    lines = [line for line in tasks.news(data) if len(line.split()) <= 8][:10]
     inputs = [tasks.TRANSLATE + line for line in lines]
     for alpha in (0, 0.7):
         options = {"alpha": alpha, "max_length": 32}
@@ -28,7 +27,7 @@ def astar(scorer, data):
             f"{sum(not best.text for _, best in proved)} are empty; a median of "
             f"{expanded[len(expanded) // 2]} prefixes"
         )
-        for width in (1, 4, 10):
+        for width in (1, 4):
             results = beamstar.beam_search(
                 scorer, [input for input, _ in proved], beam_width=width, **options
             )
@@ -51,36 +50,20 @@ def steered(scorer, data, lines):
 
 
 def required(scorer, data):
-    inputs, references, words, constrained = steered(scorer, data, 40)
-    for options in ({}, {"beam_width": 10}):
-        for name, each in (("free", scorer), ("required", constrained)):
-            outputs = [result.text for result in beamstar.beam_search(each, inputs, **options)]
-            pairs = zip(inputs, outputs, strict=True)
-            held = sum(set(words[input]) <= set(re.findall(r"\w+", text)) for input, text in pairs)
-            bleu = sacrebleu.corpus_bleu(outputs, [references]).score
-            print(f"{options or 'defaults'}, {name}: BLEU {bleu:.1f}; {held} hold both", flush=True)
-
-
-def step(scorer, data):
-    """The time of one step of one input, with and without required words."""
-    inputs, _, _, constrained = steered(scorer, data, 40)
-    steps = [[], []]
-    for place, each in enumerate((scorer, constrained)):  # Untimed: an observer has a cost.
-        beamstar.beam_search(each, inputs, observer=steps[place].append)
-    for batch_size in (16, 1):
-        seconds = [0.0, 0.0]
-        part = len(inputs) // 2 if batch_size > 1 else 1
-        for first in range(0, len(inputs), part):  # They take turns, as the machine's speed drifts.
-            for place, each in enumerate((scorer, constrained)):
-                began = time.perf_counter()
-                beamstar.beam_search(each, inputs[first : first + part], batch_size=batch_size)
-                seconds[place] += time.perf_counter() - began
-        free, held = (1e3 * spent / len(seen) for spent, seen in zip(seconds, steps, strict=True))
-        print(f"batch {batch_size}: {free:.1f} ms free, {held:.1f} ms required: {held / free:.2f}")
+    inputs, references, words, constrained = steered(scorer, data, 30)
+    for name, each, width in (
+        ("free", scorer, 4),
+        *(("required", constrained, w) for w in (4, 10)),
+    ):
+        outputs = [result.text for result in beamstar.beam_search(each, inputs, beam_width=width)]
+        pairs = zip(inputs, outputs, strict=True)
+        held = sum(set(words[input]) <= set(re.findall(r"\w+", text)) for input, text in pairs)
+        bleu = sacrebleu.corpus_bleu(outputs, [references]).score
+        print(f"width {width}, {name}: BLEU {bleu:.1f}; {held} hold both", flush=True)
 
 
 if __name__ == "__main__":
-    measures = {function.__name__: function for function in (astar, required, step)}
+    measures = {function.__name__: function for function in (astar, required)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True)
     parser.add_argument("measure", choices=measures)
