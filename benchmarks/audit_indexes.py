@@ -139,7 +139,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             index, vocabulary = INDEXES[name](texts, Path(folder))
             started = time.process_time()
-            found = beamstar.audit(index, vocabulary, texts, defence_sample=0, jobs=1)
+            found = beamstar.audit(
+                index, vocabulary, texts, defence_sample=0, recipient_sample=0, jobs=1
+            )
             seconds = round(time.process_time() - started, 1)
             print(json.dumps({"index": name, **figures(found), "cpu_seconds": seconds}), flush=True)
 

@@ -9,6 +9,8 @@ import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import CountVectorizer
 
+import beamstar
+
 TEXTS = [
     "please send me the report by friday",
     "we will meet at the bank in the morning",
@@ -26,6 +28,11 @@ TEXTS = [
     "",
 ]
 BAGS = [Counter(text.split()) for text in TEXTS]
+
+
+def quick_audit(*arguments, **options):
+    quick = {"defence_sample": 0, "recipient_sample": 0, "beam_width": 8, "jobs": 1}
+    return beamstar.audit(*arguments, **quick | options)
 
 
 def vectorize(texts=TEXTS, maker=CountVectorizer, keeps_order=False, **settings):

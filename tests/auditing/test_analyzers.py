@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
 import pytest
 import scipy.sparse
 import Stemmer
-from audit_corpus import BAGS, TEXTS, vectorize
+from audit_corpus import BAGS, TEXTS, quick_audit, vectorize
 from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
 import beamstar
 from beamstar import BeamstarError
+from beamstar.io.files import read_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")
 KNOWN = [text for text in TEXTS if "café" not in text]
@@ -84,3 +86,11 @@ def test_subwords_are_joined(cut, ngram_range):
     assert [(d["text"], d["whole"]) for d in next(found.documents())["exposed"]] == [
         ("Johnson", True)
     ]
+
+
+@pytest.mark.slow
+def test_english_is_not_stemmed_under_a_model_of_books(data):
+    lines = islice(read_lines(data / "text/books-20m.txt.xz"), 8_000)
+    texts = (data / "text/news-short.txt").read_text("utf-8").splitlines()
+    found = quick_audit(*vectorize(texts), lm=beamstar.NgramModel.train(lines, order=2), sample=1)
+    assert "stems" not in " ".join(found.summary["notes"]) and found.summary["kind"] == "counts"

@@ -60,6 +60,26 @@ def test_without_positions_the_words_and_the_length_are_used(tmp_path, detail):
         assert len(text.split()) == len(original.split())
 
 
+def test_two_texts_under_one_rowid_are_told_apart_and_not_called_certain(tmp_path):
+    texts = ["please send me your report by friday", "we will meet at the bank"]
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as database:
+        database.execute("CREATE VIRTUAL TABLE m USING fts5(body, content='')")
+        database.executemany("INSERT INTO m(rowid, body) VALUES (1, ?)", zip(texts))
+    (record,) = beamstar.audit(tmp_path / "db").documents()
+    assert all(text in record["hypotheses"][0]["text"] for text in texts)
+    assert not record["optimal"] and max(record["estimated_confidence"]) < 1
+
+
+def test_comments_and_an_applications_own_tokenizer_are_no_obstacle(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        fill(database, ", -- detail=full, it's\n det = none, /* ) */ tokenize='unicode61'")
+        database.execute("PRAGMA writable_schema = ON")  # Python cannot register a tokenizer.
+        database.execute("UPDATE sqlite_master SET sql = replace(sql, 'unicode61', 'app_words')")
+        database.commit()
+    texts = beamstar.audit(tmp_path / "db").texts()
+    assert [set(text.split()) for text in texts] == [set(text.split()) for text in PLAIN]
+
+
 def test_rows_that_are_still_in_the_log_are_read_and_nothing_is_written(tmp_path):
     with closing(sqlite3.connect(tmp_path / "db")) as database:
         database.execute("PRAGMA journal_mode = WAL")
@@ -81,7 +101,8 @@ def test_a_damaged_database_is_read_or_refused_with_one_line(tmp_path, settings)
             damaged[rng.randrange(100, len(whole))] = rng.randrange(256)
         path.write_bytes(damaged)
         try:
-            list(open_index(path, ReadOptions()).documents())
+            index = open_index(path, ReadOptions())
+            [list(read()) for read in (index.documents, *index.passages)]
         except BeamstarError as error:
             messages.append(str(error))
     assert messages and all(each.startswith(str(path)) and "\n" not in each for each in messages)
@@ -93,8 +114,7 @@ def test_a_table_is_chosen_by_name_and_the_others_are_listed(tmp_path):
         database.execute("INSERT INTO letters VALUES ('call me at 555-0142')")
         database.execute("CREATE TABLE postings AS SELECT 4 AS doc, 'yes' AS term, 2 AS tf")
         fill(database, "")
-    with pytest.raises(BeamstarError, match="--table"):
-        beamstar.audit(path)
+    assert beamstar.audit(path).texts() == ["call me at 555-0142", *PLAIN]
     assert beamstar.audit(path, table="letters").texts() == ["call me at 555-0142"]
     found = beamstar.audit(path, table="postings")
     assert found.texts() == ["yes yes"] and len(found.summary["left_out"]) == 2

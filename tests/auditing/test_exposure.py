@@ -88,7 +88,7 @@ def test_planted_details_are_listed(form):
     ],
 )
 def test_the_finder(text, details):
-    found = find_details(text, name_lists(), lambda word: False)
+    found = find_details(text, name_lists())
     assert [(kind, text[start:stop]) for start, stop, kind in found] == details
 
 

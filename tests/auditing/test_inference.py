@@ -230,7 +230,7 @@ def test_another_language_gets_no_estimate_and_no_english():
         matrix, words_of(vectorizer), unsegmented, watch=["银行"], defence_sample=0
     )
     assert next(found.documents())["original"].split()[:11] == chinese[0].split()[:11]
-    assert found.summary["exposure"]["shown"]["watched"] == 3
+    assert found.summary["watch"][0]["places"] == 3
 
 
 def leak_of(source, vocabulary=None):

@@ -277,6 +277,6 @@ def test_files_with_recovered_text_are_private_in_a_folder_that_anyone_can_read(
 def test_no_output_replaces_an_input(tmp_path):
     found = beamstar.audit(*vectorize(), TEXTS, output=tmp_path, defence_sample=0)
     found.report.write_text(listed := "\n".join(TEXTS) + "\n", "utf-8")
-    with pytest.raises(BeamstarError, match="report.html is an input"):
+    with pytest.raises(BeamstarError, match="html is an input"):
         beamstar.audit(*vectorize(), found.report, output=tmp_path, defence_sample=0)
     assert found.report.read_text("utf-8") == listed

@@ -53,6 +53,8 @@ class Audit:
 
     def documents(self) -> Iterator[AuditedDocument]:
         """Each line of documents.jsonl."""
+        if self.summary.get("figures_only"):
+            raise BeamstarError("this audit kept only its figures, and no document")
         yield from store.read_records(self.folder / store.DOCUMENTS)
 
     def texts(self) -> list[str | None]:
@@ -61,7 +63,10 @@ class Audit:
         return [hypotheses[0]["text"] if hypotheses else None for hypotheses in found]
 
     def failures(self, *limits: str) -> list[str]:
-        """A sentence for each limit that is exceeded, such as `"exposed>0"` or `"bleu>30"`."""
+        """A sentence for each limit that fails, such as `"exposed>0"` or `"bleu>30"`.
+
+        A limit also fails where the audit could not examine or judge all that it concerns.
+        """
         found = (MeasureLimit.parse(limit).failure(self.summary) for limit in limits)
         return list(filter(None, found))
 
@@ -77,6 +82,8 @@ def audit(
     *,
     output: FilePath | None = None,
     watch: FilePath | Iterable[str] | None = None,
+    allow: FilePath | Iterable[str] | None = None,
+    figures_only: bool = AuditOptions.figures_only,
     text_field: str | None = None,
     encoding: str | None = None,
     originals_encoding: str | None = None,
@@ -97,6 +104,7 @@ def audit(
     sample: int | None = None,
     seed: int = AuditOptions.seed,
     defence_sample: int = AuditOptions.defence_sample,
+    recipient_sample: int = AuditOptions.recipient_sample,
     jobs: int | None = None,
     cluster: str | None = None,
     progress: Progress | None = None,
@@ -111,15 +119,19 @@ def audit(
     The options that are not explained here are those of `recover`.
 
     Args:
-        matrix: The index: a matrix with a row for each document, a DataFrame, a file, or a
-            bm25s folder.
+        matrix: The index: a matrix with a row for each document, a DataFrame, a file, a bm25s
+            folder, or a list of fastembed's sparse vectors or Qdrant's points.
         vectorizer: The fitted vectorizer or pipeline that made it, or its vocabulary.
         originals: The texts, to measure against: strings in the index's order, a DataFrame, or
             a file of lines, JSON or a table. Where both name their documents, ids match them.
         output: The folder for the results. An audit that it holds is resumed. Without one, the
             files last for as long as the result does.
         watch: Words or phrases to look for, beside names, numbers, dates and addresses: a list, or
-            a file.
+            a file. `*` stands for any letters, and a phrase in double quotes counts only whole.
+        allow: Names and other details that are known to be harmless: a list, or a file.
+        figures_only: Write only a report and a summary, with no word of any document in them.
+        examples: Texts that the recipient knows. Originals that are among them are left out of
+            the figures.
         text_field: The column or field of `originals` that holds the texts.
         encoding: The encoding of text files that are not UTF-8, such as "cp1252".
         originals_encoding: The encoding of `originals`, if it differs from `encoding`.
@@ -130,16 +142,19 @@ def audit(
         format: The file's format, if it is detected wrongly.
         first_id: The id of the first word in an svmlight or LDA-C file: 0 or 1.
         id_column: The column that names the documents, or "none".
-        term_column: In a long table, the column of words.
+        term_column: The column or field of words, where there could be several.
         count_column: In a long table, the column of counts, or "none" if a row is one occurrence.
         ignore_columns: Columns that are not words, such as labels.
         transpose: Whether the documents are columns. None infers it where JSON allows either.
-        table: The table of a database, or the sheet of a workbook, where there are several.
+        table: The table of a database, or the sheet of a workbook. By default, all FTS5 tables
+            or tsvectors are read.
         stemmer: The Snowball algorithm that stemmed the words, or "none"; by default, inferred.
         dictionary: More words to try for hashes, stems and subwords: a list, or a file.
-        sample: Audit only this many documents, picked at random.
+        sample: Recover only this many documents, picked at random. All are searched for details.
         seed: Which documents a sample picks.
         defence_sample: The most originals to try defences on; 0 for none.
+        recipient_sample: The most originals on which to measure recipients who know some of the
+            others; 0 for none.
         jobs: The cores to use; by default, all.
         cluster: The address of a Dask scheduler to run on.
         progress: Opens a progress bar for each stage, given its label and its total.

@@ -26,10 +26,10 @@ Fingerprint: TypeAlias = dict[str, object]
 
 VERSION = 1
 """Of the folder's format. A new field needs no new version."""
-METHOD = 3
+METHOD = 4
 """Raise it when the same index and options give other records, so that no folder mixes the two."""
 
-_OPTIONS = [field.name for field in fields(RecoveryOptions)]
+_OPTIONS = [field.name for field in fields(RecoveryOptions) if field.name != "examples"]
 _SCORES, _SCORE_TOLERANCE = 8, 2e-3
 _INFERRED = ("kind", "stop_words")
 _TRAITS = (
@@ -55,7 +55,6 @@ def fingerprint(
         "model": _model_checksum(lm),
         "given": sorted(given),
         **{name: _plain(getattr(options, name)) for name in _OPTIONS},
-        "examples": options.examples and checksum(ascii(_plain(options.examples))),
     }
     return json.loads(json.dumps(run))
 
@@ -74,6 +73,7 @@ def differences(earlier: Fingerprint, run: Fingerprint) -> list[str]:
     recorded = [name for name in _OPTIONS if name in earlier and name not in _INFERRED]
     given = {*_items(earlier.get("given", recorded)), *_items(run["given"])} - {"observer"}
     compared = ["index", "originals", "model", "sample", "watch", "dictionary", "stemmer", *given]
+    compared += ["allow", "examples"]
     if is_same_method(earlier, run):
         compared += [*_INFERRED, "neural_budget"]
         if not _are_close(earlier.get("neural_model"), run["neural_model"]):

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Tokenize: TypeAlias = Callable[[str], list[str]]
 
@@ -22,6 +22,17 @@ class IndexedDocument(NamedTuple):
     shuffled: bool = False  # Whether its entries are not sorted by column.
     is_sequence: bool = False  # Whether `terms` are its tokens, in the order of the text.
     length: int | None = None  # Its number of tokens, where the index stores it.
+    positions: Sequence[int] | None = None  # Of a sequence's terms, from 0, if not 0, 1, 2...
+
+
+class Passage(NamedTuple):
+    """Something in an index's file that is not an entry of a document. It is searched too."""
+
+    where: str  # Such as "the column 'author'".
+    text: str
+    form: Literal["text", "term", "raw"] = "text"
+    """A `term` is spelled as the index's own are. `raw` text has the format's own keywords among
+    its words, so it is searched only for watched terms."""
 
 
 class Hashing(NamedTuple):
@@ -59,9 +70,14 @@ class Index:
     notes: list[str] = field(default_factory=list)
     _: KW_ONLY
     id_column: str | None = None
-    left_out: list[str] = field(default_factory=list)  # Parts of the file that were not read.
+    left_out: list[str] = field(default_factory=list)  # Parts of the file that are not documents.
+    passages: list[Callable[[], Iterable[Passage]]] = field(default_factory=list)
+    # Terms that the file lists, perhaps in no document. Reading `documents` may add to them.
+    words: set[str] = field(default_factory=set)
+    unread: list[str] = field(default_factory=list)  # Why some of the file cannot be searched.
     holds_text: str | None = None  # Says where the file keeps the texts themselves, if it does.
     understated: list[str] = field(default_factory=list)  # What else a recipient may get from it.
+    has_order: bool = False  # Whether some part keeps positions, even if no document shows them.
     lacks_empty: bool = False  # Whether a document without words has no row.
     listed: Sequence[str] = ()  # The vocabulary in its stored order, if not sorted by column.
     idf: Mapping[str, float] | None = None
@@ -86,6 +102,16 @@ def numbered_document(
     return IndexedDocument(id, [words[column] for column in columns], values, shuffled=shuffled)
 
 
+def ordered_document(id: int | str, placed: Iterable[tuple[int, str]]) -> IndexedDocument:
+    """The document that has these terms at these positions, which count from 0."""
+    entries = sorted(placed)
+    positions, terms = [position for position, _ in entries], [term for _, term in entries]
+    is_plain = positions == list(range(len(terms)))
+    return IndexedDocument(
+        id, terms, [1.0] * len(terms), is_sequence=True, positions=None if is_plain else positions
+    )
+
+
 def to_whole(text: str) -> int | None:
     return int(text) if _WHOLE.fullmatch(text) else None
 
@@ -99,4 +125,5 @@ def to_number(text: str) -> float | None:
 
 
 def quote(text: str) -> str:
+    """A file's own text, for a message. `figures_only` cuts a message where this starts."""
     return repr(text if len(text) <= 40 else f"{text[:40]}...")

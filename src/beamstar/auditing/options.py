@@ -7,6 +7,7 @@ from numbers import Integral
 from beamstar._support.options import (
     Checked,
     check_callable,
+    check_flag,
     check_whole,
 )
 from beamstar._support.parallel import count_jobs
@@ -22,7 +23,10 @@ class AuditOptions(Checked):
     sample: int | None = None
     seed: int = 0
     defence_sample: int = 100
+    recipient_sample: int = 100
     watch: FilePath | Iterable[str] = ()
+    allow: FilePath | Iterable[str] = ()
+    figures_only: bool = False
     originals_encoding: str | None = None
     neural_budget: int = 2_000
     jobs: int | None = None
@@ -34,6 +38,8 @@ class AuditOptions(Checked):
         if self.sample is not None:
             check_whole("sample", self.sample, 1, 10**9)
         check_whole("defence_sample", self.defence_sample, 0, 10**6)
+        check_whole("recipient_sample", self.recipient_sample, 0, 10**6)
+        check_flag("figures_only", self.figures_only)
         check_whole("neural_budget", self.neural_budget, 1)
         check_callable("progress", self.progress)
         if not isinstance(self.seed, Integral):

@@ -12,7 +12,7 @@ from beamstar.auditing.index import Index, IndexedDocument, Tokenize, quote
 from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
-from beamstar.io.formats import BY_NAME, FileOptions
+from beamstar.io.formats import FileOptions
 from beamstar.io.records import Record
 from beamstar.io.tables import cell_text
 from beamstar.io.texts import TextReader
@@ -42,29 +42,53 @@ _TOKENIZERS: list[Tokenize] = [
 ]
 
 
+class OriginalTexts:
+    """A file of texts, a DataFrame, or strings. It can be read many times."""
+
+    def __init__(self, source: FilePath | Iterable[str], files: FileOptions) -> None:
+        self._path = source if isinstance(source, str | os.PathLike) else None
+        self._reader = TextReader(self._path or "the originals", files)
+        self.name = self._reader.name
+        self._held = [] if self._path is not None else _in_memory(source)
+        if self._path is not None:
+            check_is_file(self._path)
+
+    def _records(self) -> Iterator[Record]:
+        if self._path is not None:
+            return self._reader.records()
+        return (Record(f"item {number}", item) for number, item in enumerate(self._held, 1))
+
+    def items(self) -> Iterator[object]:
+        return (record.value for record in self._records())
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._reader.text, self._records())
+
+
+def words_of(texts: Iterable[str]) -> list[str]:
+    """The tokens that the usual tokenizers make of these texts, the commonest first."""
+    chunks = Counter(chunk for text in texts for chunk in text.split())
+    text = " ".join(chunk for chunk, _ in chunks.most_common())
+    return list(dict.fromkeys(token for tokenize in _TOKENIZERS for token in tokenize(text)))
+
+
 class Originals:
-    """One text for each document of an index: from a file of texts, a DataFrame, or strings."""
+    """One text for each document of an index."""
 
     def __init__(
         self,
-        source: FilePath | Iterable[str],
+        texts: OriginalTexts,
         index: Index,
         documents: int,
         analyzer: Analyzer,
         terms_of: Callable[[IndexedDocument], Sequence[str]],
-        files: FileOptions = BY_NAME,
     ) -> None:
         self.notes: list[str] = []
         self._index, self._analyzer, self._terms_of = index, analyzer, terms_of
         self._documents = documents
-        self._path = source if isinstance(source, str | os.PathLike) else None
-        self._reader = TextReader(self._path or "the originals", files)
-        self._name = self._reader.name
-        self._held = [] if self._path is not None else _in_memory(source)
-        if self._path is not None:
-            check_is_file(self._path)
+        self._texts, self._name = texts, texts.name
         digest, lines, nonempty, last_filled = hashlib.sha256(), 0, 0, 0
-        for lines, text in enumerate(self._all(), 1):
+        for lines, text in enumerate(self._texts, 1):
             digest.update(ascii(text).encode())
             if text.strip():
                 nonempty, last_filled = nonempty + 1, lines
@@ -76,29 +100,20 @@ class Originals:
                 self._by_id = self._match_numbers(lines)
         self._tokenize = self._choose_tokenizer()
 
-    def _records(self) -> Iterator[Record]:
-        if self._path is not None:
-            return self._reader.records()
-        return (Record(f"item {number}", item) for number, item in enumerate(self._held, 1))
-
-    def _items(self) -> Iterator[object]:
-        return (record.value for record in self._records())
-
-    def _all(self) -> Iterator[str]:
-        return map(self._reader.text, self._records())
-
     def _match_ids(self) -> list[str] | None:
         """The texts in the index's order, if both name their documents, and in the same way."""
-        first = next(self._items(), None)
+        first = next(self._texts.items(), None)
         if self._index.id_column is None or not isinstance(first, Mapping):
             return None
         ids = [str(document.id) for document in self._index.documents()]
         for key in (key for key in (self._index.id_column, *_ID_FIELDS) if key in first):
             named = [
-                cell_text(item.get(key)) for item in self._items() if isinstance(item, Mapping)
+                cell_text(item.get(key))
+                for item in self._texts.items()
+                if isinstance(item, Mapping)
             ]
             if named != ids and len(set(named)) == len(named) and set(named) >= set(ids):
-                texts = dict(zip(named, self._all(), strict=False))
+                texts = dict(zip(named, self._texts, strict=False))
                 return [texts[id] for id in ids]
         return None
 
@@ -116,13 +131,13 @@ class Originals:
                 f"{self._name}: {lines:,} texts for the index's {self._documents:,} documents; "
                 "give one a line in the index's order, or a table with their ids"
             )
-        texts = list(self._all())
+        texts = list(self._texts)
         return [texts[id - first] for id in ids]
 
     def __iter__(self) -> Iterator[str]:
         if self._by_id is not None:
             return iter(self._by_id)
-        texts = filter(str.strip, self._all()) if self._skips_blanks else self._all()
+        texts = filter(str.strip, self._texts) if self._skips_blanks else self._texts
         return islice(texts, self._documents)
 
     def tokens(self, text: str, terms: Sequence[str]) -> list[str]:
@@ -157,8 +172,8 @@ class Originals:
             self._note_missing(sample)
         elif share < _MIN_SHARE_OF_STEMS and not self._analyzer.understates:
             self.notes.append(
-                f"the originals hold only {share:.0%} of their documents' stems, and the rest are "
-                "not searched for details; check that the texts are the index's own, and whole"
+                f"the originals hold only {share:.0%} of their documents' stems, and the rest "
+                "count as mistakes; check that the texts are the index's own, and whole"
             )
         return best
 
@@ -173,9 +188,9 @@ class Originals:
         ]
         if missing:
             self.notes.append(
-                f"some of the index's words, such as {quote(min(missing))}, are not in their "
-                "originals, and count as mistakes; check that the texts are the index's own, and "
-                "their encoding (--originals-encoding)"
+                "some of the index's words are not in their originals, and count as mistakes; "
+                "check that the texts are the index's own, and their encoding "
+                f"(--originals-encoding); one is {quote(min(missing))}"
             )
 
 

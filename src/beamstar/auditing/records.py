@@ -20,12 +20,44 @@ class ExposedDetail(TypedDict):
 
 
 class ExposureTotals(TypedDict):
-    """Counts of details. A detail counts once for each document that shows it."""
+    """Counts of different details, over the whole file."""
 
     documents: int
+    """How many documents show a detail."""
+    elsewhere: NotRequired[int]
+    """How many other places of the file do, such as the cells of a column."""
     shown: dict[DetailKind, int]
     complete: dict[DetailKind, int]
     whole: dict[DetailKind, int]
+
+
+class OtherFindings(TypedDict):
+    """What a part of the file shows, other than the recovered documents."""
+
+    where: str
+    places: int
+    exposed: list[ExposedDetail]
+    """Its first details."""
+
+
+class WatchFindings(TypedDict):
+    """How a watched term was looked for, and what was found."""
+
+    term: str
+    read_as: str
+    places: int
+    """How many documents, or other places of the file, show it in whole or in part."""
+    complete: int
+    """How many of those have all its words."""
+    matched: list[str]
+    where: list[str]
+
+
+class BlindSpot(TypedDict):
+    """Why the audit cannot tell whether the file shows these kinds of details."""
+
+    reason: str
+    kinds: list[DetailKind]
 
 
 class Overlap(TypedDict):
@@ -77,6 +109,8 @@ class AuditedDocument(TypedDict):
     """The details that the index shows. A folder from an early release may lack this."""
     details: NotRequired[int]
     """How many details its original has, shown or not."""
+    is_example: NotRequired[bool]
+    """Whether its original is one of the examples, and so is left out of the figures."""
     neural: NotRequired[bool]
     """Whether the neural model recovered it."""
     original_text: NotRequired[str]
@@ -124,6 +158,15 @@ class DefenceRow(Figures):
     details_whole: NotRequired[float | None]
 
 
+class RecipientRow(Figures):
+    """What came back from a sample for a recipient who knows some other documents."""
+
+    known: int
+    documents: int
+    unaided: Figures
+    """The same sample, without that knowledge."""
+
+
 class SkippedDocument(TypedDict):
     id: int | str
     reason: str
@@ -137,7 +180,7 @@ class LeakExample(TypedDict):
 class OrderLeak(TypedDict):
     """Word order that the index's file keeps."""
 
-    order: Literal["corpus", "document"]
+    order: Literal["corpus", "document", "positions"]
     cause: str
     fix: str
     examples: list[LeakExample]
@@ -156,6 +199,8 @@ class DocumentTotals(ComparedFigures):
     measured: bool
     by_length: list[LengthGroup]
     exposure: NotRequired[ExposureTotals]
+    known_documents: NotRequired[int]
+    """How many documents are among the examples, and so are not in the figures."""
 
 
 class AuditSummary(DocumentTotals):
@@ -175,7 +220,15 @@ class AuditSummary(DocumentTotals):
     id_column: NotRequired[str | None]
     """The column that names the documents. An early release's folder may lack it and the rest."""
     left_out: NotRequired[list[str]]
-    """The columns, tables and other parts of the file that were not read as words."""
+    """The columns, tables and other parts of the file that are not documents."""
+    elsewhere: NotRequired[list[OtherFindings]]
+    watch: NotRequired[list[WatchFindings]]
+    blind_spots: NotRequired[list[BlindSpot]]
+    """Each fails the limits on its kinds. A folder that lacks this was not examined whole."""
+    recipients: NotRequired[list[RecipientRow]]
+    is_readable: NotRequired[bool]
+    """False if the index's terms could not be turned into words at all."""
+    figures_only: NotRequired[bool]
     gives_text: NotRequired[bool]
     """Whether the file keeps each word's position, or the texts themselves."""
     understated: NotRequired[list[str]]

@@ -2,6 +2,7 @@
 
 import heapq
 import logging
+import tempfile
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -10,11 +11,15 @@ from pathlib import Path
 
 from beamstar._support.parallel import count_jobs
 from beamstar.auditing import store
+from beamstar.auditing.exposure.coverage import FileSearch
+from beamstar.auditing.exposure.tally import ExposureTally
 from beamstar.auditing.fingerprint import VERSION
 from beamstar.auditing.measures import defences
+from beamstar.auditing.measures.recipients import try_recipients
 from beamstar.auditing.measures.summary import CAUTION, summarize
 from beamstar.auditing.preparation import AuditRequest, PreparedAudit
 from beamstar.auditing.records import AuditedDocument, AuditSummary, DefenceRow, DocumentTotals
+from beamstar.auditing.report.figures import figures_of
 from beamstar.auditing.report.page import MostExposed, length_of, severity, write_report
 from beamstar.auditing.runners import processes
 from beamstar.auditing.runners.auditor import DocumentAuditor
@@ -29,6 +34,31 @@ _log = logging.getLogger("beamstar")
 
 def run_audit(request: AuditRequest, folder: Path) -> AuditSummary:
     """Write the audit's files to `folder`, or finish them. Returns the summary."""
+    if request.options.figures_only:
+        return _run_for_figures(request, folder)
+    return _run(request, folder)
+
+
+def _run_for_figures(request: AuditRequest, folder: Path) -> AuditSummary:
+    """The recovered text stays in a temporary folder, and notes that may quote it are withheld."""
+    store.prepare_for_figures(folder, request.inputs())
+    with (
+        tempfile.TemporaryDirectory(prefix="beamstar-audit-") as private,
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always", BeamstarWarning)
+        whole = _run(request, Path(private))
+    summary = figures_of(whole)
+    store.write_json(folder / store.SUMMARY, summary)
+    write_report(folder / store.REPORT, summary, [])
+    for note in summary["notes"]:
+        _warn(note)
+    if withheld := {str(each.message) for each in caught}.difference(whole["notes"]):
+        _warn(f"notes that may quote the files are withheld: {len(withheld)}")
+    return summary
+
+
+def _run(request: AuditRequest, folder: Path) -> AuditSummary:
     audit = PreparedAudit(request)
     if summary := store.finished_by_another_release(folder, audit.fingerprint):
         _warn(
@@ -42,7 +72,7 @@ def run_audit(request: AuditRequest, folder: Path) -> AuditSummary:
     with _runner(audit) as runner, store.locked(folder, audit.fingerprint, request.inputs()):
         _log_findings(audit)
         name = store.DOCUMENTS if audit.neural is None else store.FIRST_PASS
-        second, most_exposed = None, MostExposed()
+        second, most_exposed, tally = None, MostExposed(), ExposureTally(audit.detector.watch)
         with closing(
             _recover(audit, runner, folder / name, audit.chosen, "Recovering")
         ) as recovered:
@@ -50,8 +80,10 @@ def run_audit(request: AuditRequest, folder: Path) -> AuditSummary:
             if audit.neural is not None:
                 second = _neural_pass(audit, audit.neural, recovered, folder)
                 records = store.read_records(folder / store.DOCUMENTS)
-            totals = summarize(most_exposed.watch(records), audit.originals is not None)
-        summary = _summary(audit, totals, _try_defences(audit, runner), second)
+            totals = summarize(most_exposed.watch(records), audit.originals is not None, tally)
+        summary = _summary(audit, totals, tally, _try_defences(audit, runner), second)
+        with open(folder / store.DOCUMENTS, "rb") as stored:
+            summary["recipients"] = try_recipients(audit, stored)
         store.write_json(folder / store.SUMMARY, summary)
     write_report(folder / store.REPORT, summary, most_exposed)
     return summary
@@ -97,7 +129,7 @@ def _neural_pass(
     ranked = (
         (severity(record), -position, length_of(record))
         for record, position, task in rows
-        if length_of(record) > 2 and _has_unknown_order(task)
+        if length_of(record) > 2 and not task.is_example and _has_unknown_order(task)
     )
     for _, position, length in heapq.nlargest(budget, ranked):
         if length <= budget:
@@ -124,7 +156,7 @@ def _neural_pass(
 def _has_unknown_order(task: DocumentTask) -> bool:
     """Whether the index leaves enough of a document's order open for a neural model to help."""
     counts = task.evidence.counts()
-    is_ordered = task.is_sequence or 2 * len(task.evidence.order) > len(counts)
+    is_ordered = bool(task.sequence) or 2 * len(task.evidence.order) > len(counts)
     return not is_ordered and task.evidence.pairs().total() < counts.total() - 1
 
 
@@ -148,15 +180,13 @@ def _try_defences(audit: PreparedAudit, runner: Runner) -> list[DefenceRow]:
 def _summary(
     audit: PreparedAudit,
     totals: DocumentTotals,
+    tally: ExposureTally,
     tried: list[DefenceRow],
     neural_documents: int | None,
 ) -> AuditSummary:
     index, profile, lm = audit.index, audit.profile, audit.request.lm
     understated = list(profile.understated)
-    if index.left_out:
-        understated.append(
-            f"a recipient also gets {_left_out(audit)}, which the audit did not search"
-        )
+    blind_spots = FileSearch(audit, tally).run()
     if totals["skipped"]:
         understated.append(f"skipped documents are not in the figures: {totals['skipped']:,}")
     return {
@@ -174,7 +204,12 @@ def _summary(
         "notes": _notes(audit),
         "understated": understated,
         **totals,
-        "order_leak": profile.order and profile.order.leak,
+        "exposure": tally.totals(),
+        "elsewhere": tally.other_parts(),
+        "watch": list(tally.watched.values()),
+        "blind_spots": blind_spots,
+        "is_readable": profile.is_readable,
+        "order_leak": profile.order_leak,
         "defences": tried,
         "caution": CAUTION,
     }
@@ -186,17 +221,22 @@ def _left_out(audit: PreparedAudit) -> str:
 
 
 def _notes(audit: PreparedAudit) -> list[str]:
-    named = [f"left out {_left_out(audit)}"] if audit.index.left_out else []
+    named = (
+        [f"searched as text, and not read as documents: {_left_out(audit)}"]
+        if audit.index.left_out
+        else []
+    )
     return [*audit.profile.notes, *named, *audit.profile.understated]
 
 
 def _log_findings(audit: PreparedAudit) -> None:
     index, profile = audit.index, audit.profile
-    _log.info(
-        f"{index.name}: {index.format}, {audit.stats.documents:,} documents, named by "
-        f"{f'the column: {index.id_column}' if index.id_column else 'their place'}; its kind is "
-        f"{profile.kind}, for {profile.reason}"
-    )
+    if not audit.request.options.figures_only:
+        _log.info(
+            f"{index.name}: {index.format}, {audit.stats.documents:,} documents, named by "
+            f"{f'the column: {index.id_column}' if index.id_column else 'their place'}; its kind "
+            f"is {profile.kind}, for {profile.reason}"
+        )
     for note in _notes(audit):
         _warn(note)
 

@@ -51,6 +51,8 @@ def finished_summary(folder: Path) -> AuditSummary | None:
         summary = json.loads((folder / SUMMARY).read_bytes())
         if summary["version"] > VERSION:
             raise BeamstarError(f"{folder} holds an audit that needs a newer beamstar")
+        if summary.get("figures_only"):
+            return summary
         records = read_records(folder / DOCUMENTS)
         is_whole = sum("id" in record for record in records) == summary["documents"]
     except BeamstarError:
@@ -106,6 +108,19 @@ def locked(folder: Path, run: Fingerprint, inputs: Sequence[FilePath]) -> Iterat
             if not (folder / RUN).exists():
                 write_json(folder / RUN, run)
             yield
+
+
+def prepare_for_figures(folder: Path, inputs: Sequence[FilePath]) -> None:
+    """Make a folder that is to hold no recovered text. Only earlier figures may be replaced."""
+    with _reporting_errors(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        earlier = finished_summary(folder)
+        replaced = (SUMMARY, REPORT) if earlier and earlier.get("figures_only") else ()
+        for name in _RESULTS:
+            if name not in replaced and (folder / name).exists():
+                raise BeamstarError(f"{folder} holds a {name}, which may hold text; {_ADVICE}")
+        for name in (SUMMARY, REPORT):
+            check_output(folder / name, inputs)
 
 
 @contextmanager

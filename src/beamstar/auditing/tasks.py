@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from beamstar.auditing.inference.positions import TokenSequence
 from beamstar.auditing.records import AuditedDocument
 from beamstar.recovery.evidence.facts import Evidence
 
@@ -18,7 +19,8 @@ class DocumentTask(NamedTuple):
     is_binary: bool = False
     drops_stop_words: bool = False
     length: int | None = None
-    is_sequence: bool = False  # Whether `terms` are its tokens, in order.
+    sequence: TokenSequence | None = None  # Its terms in order, where the index keeps that.
+    is_example: bool = False  # Whether the recipient already knows its text.
     is_analyzed: bool = True  # False for the plain words that a defence is tried on.
     problem: str | None = None  # Why it is skipped.
 

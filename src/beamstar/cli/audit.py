@@ -35,7 +35,7 @@ def audit(
         str,
         typer.Argument(
             metavar="INDEX",
-            help="A matrix, a table, JSON, an SQLite database or a bm25s folder.",
+            help="A matrix, a table, JSON, SQLite, a PostgreSQL dump or a bm25s folder.",
             show_default=False,
         ),
     ],
@@ -60,12 +60,21 @@ def audit(
     watch: Annotated[
         str | None, typer.Option(metavar="FILE", help="Words or phrases to look for, one a line.")
     ] = None,
+    allow: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Names and other details that are known to be harmless."),
+    ] = None,
+    figures_only: Annotated[
+        bool,
+        typer.Option("--figures-only", help="Write a report and summary with no document's words."),
+    ] = False,
     fail_if: Annotated[
         list[str] | None,
         typer.Option(
             metavar="LIMIT",
-            help=f"End with status {LIMIT_EXCEEDED} if it is exceeded, such as 'exposed>0' or "
-            f"'exact>5%'. Repeat it for more. The measures: {', '.join(MEASURES)}.",
+            help=f"End with status {LIMIT_EXCEEDED} if it is exceeded or cannot be judged, "
+            f"such as 'exposed>0' or 'exact>5%'. Repeat it for more. The measures: "
+            f"{', '.join(MEASURES)}.",
         ),
     ] = None,
     neural_budget: Annotated[
@@ -75,12 +84,20 @@ def audit(
         ),
     ] = AuditOptions.neural_budget,
     sample: Annotated[
-        int | None, typer.Option(metavar="N", help="Audit N documents, picked at random.")
+        int | None,
+        typer.Option(metavar="N", help="Recover N documents, picked at random. All are searched."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Which documents a sample picks.")] = AuditOptions.seed,
     defence_sample: Annotated[
         int, typer.Option(metavar="N", help="The most originals to try defences on; 0 for none.")
     ] = AuditOptions.defence_sample,
+    recipient_sample: Annotated[
+        int,
+        typer.Option(
+            metavar="N",
+            help="The most originals on which to measure recipients who know others; 0 for none.",
+        ),
+    ] = AuditOptions.recipient_sample,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
     ] = None,
@@ -101,7 +118,7 @@ def audit(
         str | None, _about_file("The column that names the documents, or none.", metavar="NAME")
     ] = None,
     term_column: Annotated[
-        str | None, _about_file("In a long table, the column of words.", metavar="NAME")
+        str | None, _about_file("The column or field of words.", metavar="NAME")
     ] = None,
     count_column: Annotated[
         str | None, _about_file("In a long table, the column of counts, or none.", metavar="NAME")
@@ -146,6 +163,9 @@ def audit(
         jobs=settings.jobs,
         originals_encoding=originals_encoding,
         watch=watch,
+        allow=allow,
+        figures_only=figures_only,
+        recipient_sample=recipient_sample,
         neural_budget=neural_budget,
         sample=sample,
         seed=seed,
@@ -170,8 +190,9 @@ def audit(
         output.note(f"note: skipped document {skip['id']}: {skip['reason']}")
     if leak := found.summary["order_leak"]:
         output.note(f"note: {leak['cause']} {leak['fix']}")
-    output.print_line(f"{found}\nThe report, which holds recovered text: {found.report}")
+    holds = "only figures" if figures_only else "recovered text"
+    output.print_line(f"{found}\nThe report, which holds {holds}: {found.report}")
     if failures := found.failures(*fail_if or ()):
         for failure in failures:
-            output.note(f"limit passed: {failure}")
+            output.note(f"limit failed: {failure}")
         raise typer.Exit(LIMIT_EXCEEDED)

@@ -13,11 +13,19 @@ UNSPACED = re.compile(rf"[{UNSPACED_CHARACTERS}]+")
 """A run in a script that puts no spaces between words."""
 PIECE = re.compile(rf"[{UNSPACED_CHARACTERS}]|[^\W_{UNSPACED_CHARACTERS}]+")
 """A run of letters and digits, or one character of those scripts. Tokenizers differ on the rest."""
+UNKNOWN_HASH = re.compile(r"#-?\d+")
+"""What stands for a hash that was not turned back into a word."""
 
 
 def caseless(text: str) -> str:
     """`text` without case or accents, which an index may or may not keep."""
-    return text.lower() if text.isascii() else fold(without_accents(text))
+    if text.isascii():
+        return text.lower()
+    return fold(without_accents(unicodedata.normalize("NFKC", text)).casefold())
+
+
+def pieces_of(text: str) -> list[str]:
+    return PIECE.findall(caseless(text))
 
 
 def without_accents(text: str) -> str:
@@ -33,6 +41,8 @@ class Analyzer:
     """What was done to the words, and how the audit undoes it."""
     understates = ""
     """Why a recipient may get more from such an index than the audit does."""
+    has_hashes = False
+    """Whether a term that matches `UNKNOWN_HASH` is one."""
 
     def evidence(self, counts: Mapping[str, int], has_ngrams: bool) -> Evidence:
         """A document's terms as words and n-grams.
@@ -56,13 +66,28 @@ class Analyzer:
         """Join ordered entries into words, each with the position of its first entry."""
         return list(enumerate(tokens))
 
+    def likeliest(self, terms: Sequence[str]) -> list[str]:
+        """The words that these terms most probably stand for."""
+        words = self.alternatives(terms)
+        return [words.get(term, (term,))[0] for term in terms]
+
+    def expect(self, guesses: Collection[str]) -> None:
+        """Let `words_in` give each of these words, where the terms confirm it."""
+
+    def words_in(self, terms: Collection[str]) -> set[str]:
+        """The words that these terms show, as `pieces_of` gives them."""
+        text = caseless(" ".join(filter(self.is_known, terms) if self.has_hashes else terms))
+        return {*PIECE.findall(text), *re.sub(r"[^\w ]", "", text).split()}
+
+    def is_known(self, term: str) -> bool:
+        return not (self.has_hashes and UNKNOWN_HASH.fullmatch(term))
+
     def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
-        """A test of whether these terms reveal a word, given as a `PIECE` of `caseless` text."""
-        text = caseless(" ".join(terms))
-        return {*PIECE.findall(text), *re.sub(r"[^\w ]", "", text).split()}.__contains__
+        """A test of whether these terms reveal a word, given as one of `pieces_of` a text."""
+        return self.words_in(terms).__contains__
 
     def confirms(self, terms: Collection[str], tokens: Sequence[str]) -> set[str]:
-        """The words of `tokens` that the terms reveal only if a whole n-gram is guessed."""
+        """The words of `tokens` that the terms reveal only to someone who guesses them."""
         return set()
 
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from beamstar.auditing.analyzers.base import Analyzer
-from beamstar.auditing.analyzers.dictionary import make_dictionary
+from beamstar.auditing.analyzers.dictionary import commonest_words, make_dictionary
 from beamstar.auditing.analyzers.stems import Stems, find_stemmer
 from beamstar.auditing.analyzers.subwords import Subwords, find_scheme
 from beamstar.auditing.index import Index
@@ -17,17 +17,23 @@ from beamstar.ngram.text import fold
 
 
 def choose_analyzer(
-    index: Index, stats: IndexStatistics, lm: NgramModel, extra_words: Sequence[str]
+    index: Index,
+    stats: IndexStatistics,
+    lm: NgramModel,
+    known_words: Sequence[str],
+    extra_words: Sequence[str],
 ) -> Analyzer:
-    """`extra_words` are tried beside the model's."""
-    dictionary = partial(make_dictionary, lm, extra_words)
+    """`known_words`, from examples, are tried before the model's, and `extra_words` after."""
+    dictionary = partial(make_dictionary, lm, known_words, extra_words)
     if index.hashing:
         from beamstar.auditing.analyzers.hashes import Hashes, is_hashed  # Slow to import.
 
         tokenize = index.tokenize
         words = dictionary(lambda word: tokenize and tokenize(word) == [word])
         has_settings = index.hashing.longest is not None
-        if not has_settings and not is_hashed(stats.frequencies, words, index.hashing.buckets):
+        if not has_settings and not is_hashed(
+            stats.frequencies, commonest_words(lm), index.hashing.buckets
+        ):
             raise BeamstarError(f"{index.name}: {NO_VOCABULARY}")
         if tokenize and not tokenize("a"):
             words = [word for word in words if len(word) > 1]

@@ -22,10 +22,10 @@ def commonest_words(lm: NgramModel, count: int = _MOST_WORDS) -> list[str]:
 
 
 def make_dictionary(
-    lm: NgramModel, extra: Iterable[str], is_token: Callable[[str], object]
+    lm: NgramModel, first: Iterable[str], extra: Iterable[str], is_token: Callable[[str], object]
 ) -> list[str]:
-    """The model's words and the user's, cut where the index's tokenizer would have cut them."""
-    words = [*commonest_words(lm), *fold(" ".join(extra)).split()]
+    """The model's words between the user's, cut where the index's tokenizer would cut them."""
+    words = [*map(fold, first), *commonest_words(lm), *fold(" ".join(extra)).split()]
     cut = (
         [word] if word.isalnum() or is_token(word) else re.findall(r"\w+", word) for word in words
     )

@@ -6,12 +6,12 @@ n-gram is found by hashing each pair of a document's possible words.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, product
 
 from sklearn.utils import murmurhash3_32
 
-from beamstar.auditing.analyzers.base import PIECE, Analyzer, caseless
+from beamstar.auditing.analyzers.base import Analyzer, pieces_of
 from beamstar.auditing.analyzers.dictionary import MOST_ALTERNATIVES
 from beamstar.auditing.index import Hashing
 from beamstar.recovery.evidence.facts import Evidence
@@ -45,6 +45,7 @@ class Hashes(Analyzer):
         "a hashed word outside the dictionary, such as a rare name or a long number, is shown as "
         "#column; anyone who guesses it can confirm the guess, and --dictionary adds words to try"
     )
+    has_hashes = True
 
     def __init__(
         self, hashing: Hashing, is_signed: bool, dictionary: Sequence[str], used: Counter[str]
@@ -68,7 +69,12 @@ class Hashes(Analyzer):
             if (entry := self.entry(word)).replace("-", "") in used:
                 found.setdefault(entry, []).append(word)
         self._words = {entry: tuple(words[:MOST_ALTERNATIVES]) for entry, words in found.items()}
+        self._is_cased, self._guesses = is_cased, dict[str, set[str]]()
+        named = {entry.replace("-", "") for entry in found}
+        self.names_every_column = named >= used.keys() and 2 * len(forms) < hashing.buckets
+        """Whether each column matches a word, and not merely because most columns would."""
         if self._shortest > 1:
+            self.names_every_column = False
             self.understates = (
                 "only n-grams were hashed, and the audit tries a dictionary of single words; a "
                 "recipient who hashes likely n-grams reads far more"
@@ -108,12 +114,36 @@ class Hashes(Analyzer):
         held = set(terms)
         return lambda word: not held.isdisjoint(self._entries(word))
 
+    def expect(self, guesses: Collection[str]) -> None:
+        for guess in guesses:
+            forms = [guess, guess.capitalize(), guess.upper()] if self._is_cased else []
+            for form in (guess.lower(), *forms):
+                column = _column(form, self._buckets)
+                self._guesses.setdefault(column, set()).update(pieces_of(guess))
+
+    def words_in(self, terms: Collection[str]) -> set[str]:
+        """A guess counts whatever the sign, which another word of the column can overturn."""
+        numbers = {word for term in terms for word in self._words.get(term, ()) if word.isdigit()}
+        return numbers.union(*(self._guesses.get(term.replace("-", ""), ()) for term in terms))
+
+    def _ngrams(self, tokens: Sequence[str], sizes: Iterable[int]) -> Iterator[str]:
+        for size in sizes:
+            yield from (" ".join(tokens[at : at + size]) for at in range(len(tokens) - size + 1))
+
     def confirms(self, terms: Collection[str], tokens: Sequence[str]) -> set[str]:
-        size, held = self._shortest, set(terms)
-        starts = range(len(tokens) - size + 1 if size > 1 else 0)
-        ngrams = (" ".join(tokens[start : start + size]) for start in starts)
-        shown = (ngram for ngram in ngrams if not held.isdisjoint(self._entries(ngram)))
-        return set(PIECE.findall(caseless(" ".join(shown))))
+        held, ngrams = set(terms), self._ngrams(tokens, [self._shortest])
+        return set(pieces_of(" ".join(n for n in ngrams if not held.isdisjoint(self._entries(n)))))
+
+    def is_made_from(self, columns: Collection[str], tokens: Sequence[str]) -> bool:
+        """Whether these tokens account for every one of a row's columns."""
+        left, sizes = set(columns), range(self._shortest, self.longest + 1)
+        for words in ([token.lower() for token in tokens], tokens):
+            kept = [word for word in words if _column(word, self._buckets) in columns]
+            for ngram in chain(self._ngrams(words, sizes), self._ngrams(kept, sizes[1:])):
+                left.discard(_column(ngram, self._buckets))
+            if not left:
+                return True
+        return False
 
     def share_explained(self, terms: Collection[str], tokens: Collection[str]) -> tuple[int, int]:
         words = [token.lower() for token in tokens]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import Stemmer
 
 from beamstar._support.options import check_choice
-from beamstar.auditing.analyzers.base import Analyzer
+from beamstar.auditing.analyzers.base import Analyzer, caseless, pieces_of
 from beamstar.auditing.analyzers.dictionary import MOST_ALTERNATIVES, commonest_words
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import fold
@@ -14,7 +14,7 @@ _COMMON = 5_000  # Words of the model whose stems are looked for.
 _SAMPLE = 2_000  # The index's commonest words that are examined.
 
 
-def _stem(algorithm: str, words: Iterable[str]) -> list[str]:
+def stem_words(algorithm: str, words: Iterable[str]) -> list[str]:
     return Stemmer.Stemmer(algorithm, 0).stemWords(list(words))  # A stemmer is not thread-safe.
 
 
@@ -28,12 +28,15 @@ def find_stemmer(lm: NgramModel, words: Sequence[str]) -> str | None:
     if all(lm.word_ids(held)):
         return None
     common, best, most = commonest_words(lm, _COMMON), None, 0
-    for algorithm in ("english", "porter") if "the" in common[:5] else Stemmer.algorithms():
-        stems = set(_stem(algorithm, common))
-        cut = sorted(held & stems)
+    # English comes first, and so wins a tie with another language's stemmer.
+    for algorithm in dict.fromkeys(["english", "porter", *Stemmer.algorithms()]):
+        stems = set(stem_words(algorithm, common))
+        cut = sorted((held & stems).difference(common))
         signs = int((lm.word_ids(cut) == 0).sum())
         whole = len(held.intersection(common) - stems)
-        if signs > 4 * whole and signs - whole > most:
+        # A stemmer of another language changes few words, so it explains few of the index's.
+        changes = 5 * len(stems.difference(common)) > len(common) // 2
+        if changes and signs > 4 * whole and signs - whole > most:
             best, most = algorithm, signs - whole
     return best
 
@@ -47,9 +50,10 @@ class Stems(Analyzer):
         relatives = {"porter": ["english"], "english": ["porter"]}.get(algorithm, [])
         self._algorithms, wanted = [algorithm, *relatives], set(map(fold, entries))
         self._words: dict[str, tuple[str, ...]] = {}
+        self._guesses: dict[str, set[str]] = {}
         for each in self._algorithms:
             found: dict[str, list[str]] = {}
-            for word, stem in zip(dictionary, _stem(each, dictionary), strict=True):
+            for word, stem in zip(dictionary, stem_words(each, dictionary), strict=True):
                 if stem in wanted and stem not in self._words:
                     found.setdefault(stem, []).append(word)
             self._words |= {stem: tuple(words[:MOST_ALTERNATIVES]) for stem, words in found.items()}
@@ -58,7 +62,17 @@ class Stems(Analyzer):
         return {entry: words for entry in entries if (words := self._words.get(fold(entry)))}
 
     def _forms(self, words: Collection[str]) -> set[str]:
-        return set(words).union(*(_stem(algorithm, words) for algorithm in self._algorithms))
+        return set(words).union(*(stem_words(algorithm, words) for algorithm in self._algorithms))
+
+    def expect(self, guesses: Collection[str]) -> None:
+        words = list(map(fold, guesses))
+        for algorithm in self._algorithms:
+            for word, stem in zip(words, stem_words(algorithm, words), strict=True):
+                self._guesses.setdefault(caseless(stem), set()).update(pieces_of(word))
+
+    def words_in(self, terms: Collection[str]) -> set[str]:
+        stems = super().words_in(terms)
+        return stems.union(*(self._guesses.get(stem, ()) for stem in stems))
 
     def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
         holds = super().word_test(terms)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from beamstar.auditing.analyzers.base import PIECE, Analyzer, caseless
+from beamstar.auditing.analyzers.base import PIECE, Analyzer, pieces_of
 from beamstar.ngram.text import fold
 from beamstar.recovery.evidence.facts import Evidence
 
@@ -45,7 +45,7 @@ class Subwords(Analyzer):
     )
 
     def __init__(self, mark: str, dictionary: Sequence[str]) -> None:
-        self._mark = mark
+        self._mark, self._guesses = mark, set[str]()
         self._ranks = {word: rank for rank, word in enumerate(dictionary)}
         self._prefixes = {word[:end] for word in dictionary for end in range(1, len(word))}
 
@@ -122,9 +122,21 @@ class Subwords(Analyzer):
         text = "".join(piece.text for piece in pieces)
         return -len(text), self._rank(text)
 
-    def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
+    def likeliest(self, terms: Sequence[str]) -> list[str]:
+        return list(self.join(Counter(" ".join(terms).split())).words)
+
+    def _texts(self, terms: Collection[str]) -> set[str]:
         texts = (self._piece(part).text for term in terms for part in term.split())
-        pieces = set(PIECE.findall(caseless(" ".join(texts))))
+        return set(pieces_of(" ".join(texts)))
+
+    def expect(self, guesses: Collection[str]) -> None:
+        self._guesses = set(pieces_of(" ".join(guesses)))
+
+    def words_in(self, terms: Collection[str]) -> set[str]:
+        return self._texts(terms).union(filter(self.word_test(terms), self._guesses))
+
+    def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
+        pieces = self._texts(terms)
 
         def can_spell(word: str) -> bool:
             ends = {0}

@@ -1,14 +1,15 @@
 """Finding private details in a text, by patterns, capitals and lists of names.
 
-It errs toward listing too much. docs/methods/audit.md says what it misses.
+docs/methods/audit.md says what it misses.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 from beamstar.auditing.analyzers.base import caseless
-from beamstar.auditing.exposure.names import NameLists
+from beamstar.auditing.exposure.names import NameLists, WordClass
 from beamstar.auditing.records import DetailKind
 
 _SURE_MONTH = "january|february|april|june|july|august|september|october|november|december"
@@ -43,11 +44,15 @@ _DIGIT_PATTERNS, _WORD_PATTERNS = (
     for patterns in (_WITH_DIGITS, _WITHOUT_DIGITS)
 )
 _STREET_OR_MONTH = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
-_LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,})*")
+_LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,}|(?<=n)['’]t\b)*")
 _SENTENCE_BREAKS = frozenset('.!?:\n"“')  # After these, a capital is no sign of a name.
-_TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir"])
-_WEEKDAYS = frozenset(
-    f"{day}day" for day in ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
+TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir", "capt", "sgt", "rev"])
+_ARTICLES = frozenset(["the", "a", "an", "my", "your", "our", "this"])
+_AFTER_VERBS = _ARTICLES.union(
+    [
+        *("i", "you", "we", "he", "she", "it", "they", "me"),
+        *("us", "them", "that", "there", "to", "be", "for"),
+    ]
 )
 
 
@@ -57,8 +62,8 @@ class Detail(NamedTuple):
     kind: DetailKind
 
 
-def find_details(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> list[Detail]:
-    """The details of `text`, in order and without overlap. An unknown word may be a name."""
+def find_details(text: str, names: NameLists) -> list[Detail]:
+    """The details of `text`, in order and without overlap."""
     found = []
     patterns: list[tuple[DetailKind, re.Pattern[str]]] = []
     patterns += [("address", _ADDRESSES)] if re.search(r"@|://|www\.", text) else []
@@ -69,40 +74,75 @@ def find_details(text: str, names: NameLists, is_unknown: Callable[[str], bool])
         if spans:
             found += spans
             text = pattern.sub(lambda match: "\0" * len(match[0]), text)
-    return sorted([*found, *_names(text, names, is_unknown)])
+    return sorted([*found, *_names(text, names)])
 
 
-def _names(text: str, names: NameLists, is_unknown: Callable[[str], bool]) -> Iterator[Detail]:
-    """Runs of words that may be names, of which at least one surely is."""
-    has_case = not text.islower() and not text.isupper()
-    start = stop = end = 0
-    is_name, before = False, ""
-    for match in _LETTERS.finditer(text):
-        word, gap = caseless(match[0]), text[end : match.start()]
-        has_capital = has_case and match[0][0].isupper()
-        is_titled = before in _TITLES and gap in (" ", ". ")
-        opens = not is_titled and (not end or not _SENTENCE_BREAKS.isdisjoint(gap))
-        if word in _TITLES or word in _WEEKDAYS or len(word) < 2 or word in names.common:
-            is_sure = is_possible = False
+class _Word(NamedTuple):
+    start: int
+    stop: int
+    is_joined: bool  # Only a space parts it from the word before.
+    is_sure: bool = False
+    is_marked: bool = False  # Only its capital speaks for it.
+    is_ordinary: bool = False
+
+
+def _names(text: str, names: NameLists) -> Iterator[Detail]:
+    """Runs of words that may be names, of which one surely is, or all have only names' capitals."""
+    runs: list[list[_Word]] = []
+    for word in _candidates(text, names):
+        if word.is_joined and runs and runs[-1][-1].stop + 1 == word.start:
+            runs[-1].append(word)
         else:
-            is_possible = has_capital and not opens
-            goes_on = is_name and text[start].islower()  # As in "I met tom baker".
-            is_listed = word in names.possible and (has_capital or goes_on or not has_case)
-            is_sure = is_possible or word in names.sure or (is_titled and is_listed)
-            is_sure = is_sure or ((has_capital or not has_case) and word in names.likely)
-            is_sure = is_sure or (len(word) > 2 and is_unknown(word))
-            is_possible = is_sure or is_listed
-        is_joined = stop == end and stop > 0 and gap == " "
-        is_sure = is_sure or (is_possible and is_joined and before in names.first)
-        if is_name and not (is_possible and is_joined):
-            yield Detail(start, stop, "name")
-            is_name = False
-        if is_possible:
-            start, stop, is_name = (
-                start if is_joined else match.start(),
+            runs.append([word])
+    for run in runs:
+        is_marked = any(word.is_marked for word in run) and not any(w.is_ordinary for w in run)
+        if is_marked or any(word.is_sure for word in run):
+            yield Detail(run[0].start, run[-1].stop, "name")
+
+
+def _candidates(text: str, names: NameLists) -> Iterator[_Word]:
+    words = list(_LETTERS.finditer(text))
+    folded = [caseless(match[0]) for match in words]
+    kinds = list(map(names.classify, folded))
+    is_plain = text.islower() or text.isupper()
+    if is_plain and max(kinds, default=0) < WordClass.POSSIBLE and TITLES.isdisjoint(folded):
+        return
+    # In a heading, or in a text without case, a capital is no sign of a name.
+    has_case = not is_plain and any(match[0].islower() for match in words)
+    end, before, follows_name, was_capitalised = 0, "", False, False
+    for match, word, kind, after in zip_longest(words, folded, kinds, folded[1:]):
+        written, gap = match[0], text[end : match.start()]
+        is_titled = before in TITLES and gap in (" ", ". ")
+        opens = not is_titled and (not end or not _SENTENCE_BREAKS.isdisjoint(gap))
+        is_capitalised = written[0].isupper() and written[1:].islower()
+        is_marked = is_capitalised and has_case and not opens
+        follows_first = (
+            gap == " " and before in names.first and names.classify(before) > WordClass.ORDINARY
+        )
+        may_be_lower = follows_name and not was_capitalised  # As in "I met tom baker".
+        if not has_case:
+            may_be_lower |= is_titled or follows_first or word in names.first
+            may_be_lower |= kind == WordClass.UNLISTED
+        is_sure = False
+        if word in TITLES or len(word) < 2 or kind == WordClass.NEVER:
+            pass
+        elif kind == WordClass.ORDINARY:
+            is_sure = is_capitalised and is_titled
+            if is_sure or is_marked or (is_capitalised and (follows_first or follows_name)):
+                yield _Word(
+                    match.start(), match.end(), gap == " ", is_sure, is_ordinary=not follows_first
+                )
+        elif kind == WordClass.NAME or not written.islower() or may_be_lower:
+            is_sure = kind == WordClass.NAME or is_titled
+            is_sure |= follows_first and (is_capitalised or not has_case)
+            is_sure |= is_capitalised and kind == WordClass.UNLISTED
+            # "Mark called" has a name, and "Mark the date" has none.
+            is_marked |= is_capitalised and word in names.first and after not in _AFTER_VERBS
+            yield _Word(
+                match.start(),
                 match.end(),
-                is_name or is_sure,
+                gap == " ",
+                is_sure,
+                is_marked and before not in _ARTICLES,
             )
-        before, end = word, match.end()
-    if is_name:
-        yield Detail(start, stop, "name")
+        before, end, follows_name, was_capitalised = word, match.end(), is_sure, is_capitalised

@@ -1,16 +1,26 @@
 """What kind of index this is, and so how each of its rows becomes evidence."""
 
+import copy
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Self
 
+from beamstar.auditing.analyzers.base import caseless
 from beamstar.auditing.analyzers.choice import choose_analyzer
+from beamstar.auditing.analyzers.digests import undo_digests
 from beamstar.auditing.analyzers.subwords import Subwords
+from beamstar.auditing.exposure.names import name_lists
 from beamstar.auditing.index import Index, IndexedDocument, quote
 from beamstar.auditing.inference import kind as signs
-from beamstar.auditing.inference.stored_order import StoredOrder, find_listed_order, find_order
+from beamstar.auditing.inference.stored_order import (
+    StoredOrder,
+    find_listed_order,
+    find_order,
+    leak_of_positions,
+)
 from beamstar.auditing.statistics import IndexStatistics, without_zeros
 from beamstar.auditing.weights import IDF_FORMULAS, Weighting, find_weighting, idf_from
 from beamstar.errors import BeamstarError
@@ -30,30 +40,46 @@ class IndexProfile:
         index: Index,
         stats: IndexStatistics,
         lm: NgramModel,
-        kind: Kind | None = None,
-        extra_words: Sequence[str] = (),
+        kind: Kind | None,
+        known_words: Sequence[str],
+        extra_words: Sequence[str],
+        every_word: Callable[[], Iterable[str]],
     ) -> None:
-        """`kind` overrides what is inferred. `extra_words` are tried for stems and hashes."""
+        """`kind` overrides what is inferred.
+
+        For stems and hashed columns, `known_words` are tried first and `extra_words` last.
+        `every_word` gives those to try for digests, which no wrong word matches.
+        """
         if not stats.nonempty:
             problem = next((doc.problem for doc in index.documents() if doc.problem), None)
             raise BeamstarError(
                 f"{index.name}: no document has a word" + f" ({problem})" * bool(problem)
             )
-        self._index, self._stats = index, stats
+        self._index, self._stats, self._lm, self._extra_words = index, stats, lm, extra_words
         self.notes = list(index.notes)
         self.understated = [*filter(None, [index.holds_text]), *index.understated]
-        """Why a recipient may get more than the audit does."""
+        """Why a recipient may get more of the text than the audit does."""
+        self.unread: list[str] = []
+        """Why some terms cannot be searched for details."""
+        index.words |= stats.zeroed
+        digests = undo_digests(index, stats, every_word)
+        self.is_readable = not (digests and digests.is_index and not digests.description)
+        if digests:
+            self.notes += filter(None, [digests.description])
+            self.unread += filter(None, [digests.unknown])
         if signs.has_letter_ngrams(stats.first):
-            self.understated.append(
+            self.unread.append(
                 "its terms seem to be runs of letters, which the audit takes for words; a "
                 "recipient can chain them, and read most of the text"
             )
-        self.analyzer = choose_analyzer(index, stats, lm, extra_words)
+        self.analyzer = choose_analyzer(index, stats, lm, known_words, extra_words)
+        self.analyzer.has_hashes |= bool(digests and digests.is_index)
         self.notes += filter(None, [self.analyzer.description])
         self.understated += filter(None, [self.analyzer.understates])
         self._joins_with_underscores = signs.joins_with_underscores(stats.frequencies, lm)
         first = [self._spaced(document) for document in stats.first]
-        self.has_positions = first[0].is_sequence
+        self.has_positions = bool(stats.sequences)
+        all_ordered = stats.sequences == stats.nonempty
         self.has_pairs = signs.has_ngrams(first) if index.has_pairs is None else index.has_pairs
         self.has_pairs |= getattr(self.analyzer, "longest", 1) > 1
         # Documents of one word are not counted, because normalising gives them the weight 1.
@@ -67,20 +93,42 @@ class IndexProfile:
             if self.order is None and index.listed:
                 listed = self._spaced(IndexedDocument(0, index.listed)).terms
                 self.order = find_listed_order(first, listed, lm)
+        self.order_leak = self.order and self.order.leak
+        if self.has_positions or index.has_order:
+            self.order_leak = leak_of_positions([*first, *stats.later_unsorted])
+        elif self.order is None and stats.later_unsorted:  # Indexes may have been joined.
+            later = find_order([self._likeliest(row) for row in stats.later_unsorted], lm)
+            self.order_leak = later and later.leak
+        if index.has_order and not self.has_positions:
+            self.understated.append("a part of it keeps positions, which the figures do not use")
+        self.is_templated = not all_ordered and signs.looks_templated(first)
         self._check_language(lm, words)
         self.stop_words = index.stop_words
         if self.stop_words is None:
-            self.stop_words = signs.missing_stop_words(lm, words)
+            self.stop_words = signs.missing_stop_words(lm, words, bool(stats.gapped))
         self.is_binary = index.binary or (self._is_weighted and self._weighting is None)
-        if index.binary is None and not (repeats or self.has_positions):
+        if index.binary is None and not (repeats or all_ordered):
             self.is_binary = self.is_binary or signs.would_repeat(sizes)
-        self.drops_stop_words = bool(self.stop_words) and not self.has_positions
+        self.drops_stop_words = bool(self.stop_words) and not all_ordered
         self.kind, self.reason = self._choose_kind(kind)
+
+    def knowing(self, words: Sequence[str]) -> Self:
+        """The profile of a recipient who tries these words first, for stems and hashed columns."""
+        other = copy.copy(self)
+        if self.analyzer.description:
+            other.analyzer = choose_analyzer(
+                self._index, self._stats, self._lm, words, self._extra_words
+            )
+            other.analyzer.has_hashes = self.analyzer.has_hashes
+        return other
+
+    def spaced(self, term: str) -> str:
+        return term.replace("_", " ") if self._joins_with_underscores else term
 
     def _spaced(self, document: IndexedDocument) -> IndexedDocument:
         if not self._joins_with_underscores:
             return document
-        return document._replace(terms=[term.replace("_", " ") for term in document.terms])
+        return document._replace(terms=list(map(self.spaced, document.terms)))
 
     def _likeliest(self, document: IndexedDocument) -> IndexedDocument:
         """The document with a word in place of each stem, so that the model can read it."""
@@ -149,7 +197,11 @@ class IndexProfile:
     def _check_language(self, lm: NgramModel, words: list[str]) -> None:
         known = signs.share_known(lm, words)
         self.knows_language = known >= _MIN_SHARE_KNOWN
-        if not self.knows_language:
+        # Whatever the model, details are found with lists of English words.
+        latin = [word for word in map(caseless, words) if word.isalpha() and word.isascii()]
+        listed = sum(map(name_lists().is_listed, latin))
+        self.is_english = listed >= _MIN_SHARE_KNOWN * len(latin)
+        if not self.knows_language and self.is_readable:
             self.understated.append(
                 f"the model knows only {known:.0%} of the index's words, so it recovers less than "
                 "a reader of the language would; train a model on similar text (--lm), and check "
@@ -157,8 +209,8 @@ class IndexProfile:
             )
         elif len(words) > 300 and "be" in words and {"is", "was", "are", "were"}.isdisjoint(words):
             self.understated.append(
-                "the words seem to be lemmas, such as 'be' for 'was', and are left as they are; a "
-                "reader would restore their forms"
+                "the words seem to be lemmas, and are left as they are; a reader would restore "
+                "their forms"
             )
 
     def _choose_kind(self, given: Kind | None) -> tuple[Kind, str]:

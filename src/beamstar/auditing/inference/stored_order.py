@@ -35,7 +35,13 @@ _CAUSES = {
     "first document, and the new words of each later one, can be read off with no search.",
     "document": "The index lists each document's words largely in the order of its text, which can "
     "be read off with no search.",
+    "positions": "The index keeps the position of each word, so its text can be read off with no "
+    "search.",
 }
+_FIX_OF_POSITIONS = (
+    "Index without positions: FTS5's detail=none, PostgreSQL's strip(), or term vectors with "
+    "positions and offsets turned off. The words are still there."
+)
 
 
 class StoredOrder(NamedTuple):
@@ -75,6 +81,12 @@ def find_order(documents: Sequence[IndexedDocument], lm: NgramModel) -> StoredOr
         shown = [row[::direction] for row in rows]
         return StoredOrder(_describe("document", documents, shown), direction)
     return None
+
+
+def leak_of_positions(documents: Sequence[IndexedDocument]) -> OrderLeak:
+    ordered = [document for document in documents if document.is_sequence]
+    leak = _describe("positions", ordered, [list(document.terms) for document in ordered])
+    return leak | {"fix": _FIX_OF_POSITIONS}
 
 
 def find_listed_order(
@@ -139,7 +151,7 @@ def _reading_direction(rows: list[list[str]], lm: NgramModel) -> int:
 
 
 def _describe(
-    order: Literal["corpus", "document"],
+    order: Literal["corpus", "document", "positions"],
     documents: Sequence[IndexedDocument],
     rows: list[list[str]],
 ) -> OrderLeak:

@@ -31,7 +31,8 @@ def limit_sample(tasks: Iterable[DocumentTask], size: int) -> list[DocumentTask]
     sample: list[DocumentTask] = []
     words = 0
     for task in tasks:
-        if task.original and not task.problem and len(task.original) <= MAX_WORDS:
+        is_usable = not (task.problem or task.is_example)
+        if task.original and is_usable and len(task.original) <= MAX_WORDS:
             if len(sample) >= MERGED and words >= size * _WORDS_A_DOCUMENT:
                 break
             sample.append(task)

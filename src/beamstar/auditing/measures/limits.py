@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from beamstar._support.options import check_choice
-from beamstar.auditing.records import AuditSummary, DetailKind, ExposureTotals
+from beamstar.auditing.records import AuditSummary, DetailKind, ExposureTotals, Figures
 from beamstar.errors import BeamstarError
 
 _Reader = Callable[[AuditSummary], float | None]
@@ -19,30 +19,70 @@ def _shown(kind: DetailKind) -> _Reader:
     return _of_exposure(lambda exposure: exposure["shown"][kind])
 
 
+def _at_worst(read: Callable[[Figures], float | None]) -> _Reader:
+    """The figure of the audit, or of a recipient who gets more by knowing some documents."""
+
+    def worst(summary: AuditSummary) -> float | None:
+        if (found := read(summary)) is None or not summary["recovered"]:
+            return None
+        rows = (
+            (read(row) or 0, read(row["unaided"]) or 0) for row in summary.get("recipients", [])
+        )
+        return max([found, *(aided for aided, unaided in rows if aided > unaided)])
+
+    return worst
+
+
+def _understated(summary: AuditSummary) -> int | None:
+    blind = (spot["reason"] for spot in summary.get("blind_spots", []))
+    return len({*summary["understated"], *blind}) if "understated" in summary else None
+
+
+_KINDS: dict[str, DetailKind] = {
+    "names": "name",
+    "numbers": "number",
+    "dates": "date",
+    "addresses": "address",
+    "watched": "watched",
+}
 _WITH_ORIGINALS: dict[str, _Reader] = {
-    "bleu": lambda summary: summary.get("bleu"),
-    "exact": lambda summary: summary.get("exact"),
-    "longest_run": lambda summary: summary.get("longest_run"),
-    "mean_longest_run": lambda summary: summary.get("mean_longest_run"),
+    "bleu": _at_worst(lambda figures: figures.get("bleu")),
+    "exact": _at_worst(lambda figures: figures.get("exact")),
+    "longest_run": _at_worst(lambda figures: figures.get("longest_run")),
+    "mean_longest_run": _at_worst(lambda figures: figures.get("mean_longest_run")),
 }
 MEASURES: dict[str, _Reader] = {
-    "exposed": _of_exposure(lambda exposure: exposure["documents"]),
+    "exposed": _of_exposure(lambda exposure: exposure["documents"] + exposure.get("elsewhere", 0)),
     "whole": _of_exposure(lambda exposure: sum(exposure["whole"].values())),
-    "names": _shown("name"),
-    "numbers": _shown("number"),
-    "dates": _shown("date"),
-    "addresses": _shown("address"),
-    "watched": _shown("watched"),
+    **{name: _shown(kind) for name, kind in _KINDS.items()},
     **_WITH_ORIGINALS,
-    "estimated_pairs_right": lambda summary: summary.get("estimated_pairs_right"),
-    "order_leak": lambda summary: bool(summary["order_leak"]),
+    "estimated_pairs_right": _at_worst(lambda figures: figures.get("estimated_pairs_right")),
+    "order_leak": lambda summary: bool(summary["order_leak"] or summary.get("gives_text")),
     "skipped": lambda summary: summary["skipped"],
-    "understated": lambda summary: (
-        len(summary["understated"]) if "understated" in summary else None
-    ),
+    "understated": _understated,
 }
 _SHARES = ("exact", "estimated_pairs_right")
 _OF_DOCUMENTS = ("exposed", "skipped")
+_OF_EVERY_RECOVERY = ("whole", "longest_run", "skipped")  # A sample gives averages, and not these.
+
+
+def _doubts(measure: str, summary: AuditSummary) -> list[str]:
+    """Why the true figure may be higher than the audit's."""
+    if "blind_spots" not in summary:
+        return ["its release did not examine the whole file; audit it again, in another folder"]
+    if measure == "watched" and not summary["watch"]:
+        return ["it watched no term"]
+    if measure in _OF_EVERY_RECOVERY and summary["documents"] < summary["index_documents"]:
+        return ["it recovered only a sample"]
+    spots = summary["blind_spots"]
+    if measure in _KINDS:
+        return [spot["reason"] for spot in spots if _KINDS[measure] in spot["kinds"]]
+    if measure in ("exposed", "whole"):
+        return [spot["reason"] for spot in spots]
+    unread = [spot["reason"] for spot in spots if len(spot["kinds"]) == len(_KINDS)]
+    if measure == "order_leak":
+        return unread
+    return [] if measure in ("skipped", "understated") else [*summary["understated"], *unread]
 
 
 class MeasureLimit(NamedTuple):
@@ -80,12 +120,15 @@ class MeasureLimit(NamedTuple):
             raise BeamstarError(f"the limit {self.text} needs --watch")
 
     def failure(self, summary: AuditSummary) -> str | None:
-        """Why the audit fails this limit, if it does. A measure that it lacks fails."""
+        """Why the audit fails this limit, if it does. What it could not judge fails too."""
         found = MEASURES[self.measure](summary)
         if found is None:
             return f"{self.text}: this audit has no figure for {self.measure}"
         if self.is_percent:
-            found = 100 * found / (summary["documents"] if self.measure in _OF_DOCUMENTS else 1)
+            of = {"exposed": summary["index_documents"], "skipped": summary["documents"]}
+            found = 100 * found / of.get(self.measure, 1)
         if found > self.value or (self.is_inclusive and found == self.value):
             return f"{self.text}: it is {found:,.6g}{'%' * self.is_percent}"
+        if doubts := _doubts(self.measure, summary):
+            return f"{self.text}: the audit cannot tell, since {doubts[0]}"
         return None

@@ -1,18 +1,16 @@
-"""Summing up documents.jsonl in one pass and in constant memory."""
+"""Summing up documents.jsonl in one pass."""
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import get_args
 
+from beamstar.auditing.exposure.tally import ExposureTally
 from beamstar.auditing.measures.overlap import OverlapTotals
 from beamstar.auditing.records import (
     AuditedDocument,
     ComparedFigures,
-    DetailKind,
     DocumentTotals,
-    ExposureTotals,
     SkippedDocument,
 )
 from beamstar.auditing.report.page import length_of
@@ -62,28 +60,21 @@ class _DocumentGroup:
         }
 
 
-def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTotals:
+def summarize(
+    records: Iterable[AuditedDocument], measured: bool, exposure: ExposureTally
+) -> DocumentTotals:
     whole, by_length = _DocumentGroup(), defaultdict[int, _DocumentGroup](_DocumentGroup)
-    documents = skipped = proved = 0
+    documents = skipped = proved = known = 0
     seconds, skips = 0.0, list[SkippedDocument]()
-    nothing = dict.fromkeys(get_args(DetailKind), 0)
-    exposure: ExposureTotals = {
-        "documents": 0,
-        "shown": nothing,
-        "complete": dict(nothing),
-        "whole": dict(nothing),
-    }
     for record in records:
-        exposure["documents"] += bool(record["exposed"])
-        for detail in record["exposed"]:
-            exposure["shown"][detail["kind"]] += 1
-            exposure["complete"][detail["kind"]] += detail["complete"]
-            exposure["whole"][detail["kind"]] += detail["whole"]
+        exposure.add(record["exposed"])
         documents, seconds = documents + 1, seconds + record["seconds"]
         if not record["hypotheses"]:
             skipped += 1
             if len(skips) < _MOST_SKIPS:
                 skips.append({"id": record["id"], "reason": record["reason"]})
+        elif record.get("is_example"):
+            known += 1
         elif length := length_of(record):
             proved += record["optimal"]
             whole.add(record)
@@ -91,13 +82,13 @@ def summarize(records: Iterable[AuditedDocument], measured: bool) -> DocumentTot
     return {
         "documents": documents,
         "recovered": whole.documents,
-        "empty": documents - skipped - whole.documents,
+        "empty": documents - skipped - known - whole.documents,
+        "known_documents": known,
         "skipped": skipped,
         "first_skipped": skips,
         "proved": proved / max(1, whole.documents),
         "seconds": seconds,
         "measured": measured,
-        "exposure": exposure,
         **whole.to_dict(measured),
         "by_length": [
             {

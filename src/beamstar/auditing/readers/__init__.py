@@ -6,13 +6,14 @@ in `FORMATS`. Its module is imported only when a file is read.
 
 FORMATS = {
     "bm25s": "engines.bm25s:BM25S",
-    "sqlite": "engines.fts5:SQLITE",
+    "sqlite": "engines.sqlite:SQLITE",
     "parquet": "named.frames:PARQUET",
     "workbook": "named.tables:WORKBOOK",
     "npz": "numbered.matrices:NPZ",
     "matrix-market": "numbered.coordinates:MATRIX_MARKET",
     "hathitrust": "named.hathitrust:HATHITRUST",
-    "json": "named.records:JSON",
+    "json": "named.nested:JSON",
+    "tsvector": "engines.postgres:TSVECTOR",
     "lda-c": "numbered.lines:LDA_C",
     "svmlight": "numbered.lines:SVMLIGHT",
     "uci": "numbered.coordinates:UCI",

@@ -3,12 +3,16 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import fields
+from functools import partial
 from pkgutil import resolve_name
 
 from beamstar.auditing.index import HashedColumns, Hashing, Index
 from beamstar.auditing.readers import FORMATS
+from beamstar.auditing.readers.engines.sparse_vectors import as_records
+from beamstar.auditing.readers.named.nested import JSON, read_any_records
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
 from beamstar.auditing.readers.options import IndexSource, ReadOptions
+from beamstar.auditing.readers.passages import in_text_file
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vectorizers import FittedSteps, is_vectorizer
 from beamstar.auditing.readers.vocabulary import (
@@ -35,6 +39,9 @@ def open_index(source: IndexSource, reading: ReadOptions) -> Index:
             _ = file.head  # Refuses a pipe or a pickle.
         index, words = reader.read(file), file.words
         _check_options(index, reading, reader.options)
+        if reader.is_text:
+            where = "the rest of the file"
+            index.passages.append(partial(in_text_file, where, source, reading.encoding))
     else:
         index, words = _open_in_memory(source, reading, words)
     if steps:
@@ -45,6 +52,12 @@ def open_index(source: IndexSource, reading: ReadOptions) -> Index:
         index.listed = words.listed
     if reading.idf is not None:
         index.idf = read_idf(reading.idf, words, reading.encoding)
+        index.words.update(() if index.hashing else index.idf)
+    index.words.update(() if index.hashing else words or ())
+    for path in (reading.vocabulary, reading.idf):
+        if isinstance(path, str | os.PathLike):
+            where = "the rest of the vocabulary's file"
+            index.passages.append(partial(in_text_file, where, path, reading.encoding))
     index.stemmer = reading.stemmer or index.stemmer
     return index
 
@@ -58,6 +71,12 @@ def _open_in_memory(
         is_named = words is not None and list(words) == list(source.columns)
         index = read_frame(source, reading, None if is_named else words)
         _check_options(index, reading, PARQUET.options)
+        return index, words
+    if isinstance(source, Sequence) and (records := as_records(source)):
+        file = IndexFile("the list", reading, words)
+        values = [(f"item {number}", record) for number, record in enumerate(records, 1)]
+        index = read_any_records(file, "records", lambda: iter(values))
+        _check_options(index, reading, JSON.options)
         return index, words
     matrix = as_rows(source, bool(reading.transpose))
     if words is None and matrix.shape[1] < FEWEST_BUCKETS:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from beamstar.auditing.index import HashedColumns, Index
+from beamstar.auditing.index import HashedColumns, Index, Passage
 from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.vocabulary import (
     FEWEST_BUCKETS,
@@ -40,6 +40,11 @@ class IndexFile:
         with open_bytes(self.path) as stream:
             head = stream.peek(64)
         refuse_pickle(head, self.name)
+        if head.startswith(b"PGDMP"):
+            raise BeamstarError(
+                f"{self.name}: this is PostgreSQL's custom format; make a plain dump of it with "
+                "pg_restore --file dump.sql"
+            )
         return head
 
     @cached_property
@@ -59,6 +64,10 @@ class IndexFile:
         """The lines that are not blank or comments, stripped and numbered."""
         lines = enumerate(map(str.strip, self.lines()), 1)
         return ((number, line) for number, line in lines if line and not line.startswith(comment))
+
+    def comments(self, prefixes: str | tuple[str, ...] = COMMENT_PREFIXES) -> Iterator[Passage]:
+        lines = filter(lambda line: line.startswith(prefixes), map(str.strip, self.lines()))
+        return (Passage("its comments", line) for line in lines)
 
     def needed_words(self, columns: int = 0) -> Sequence[str]:
         """The vocabulary of a file that holds only ids. Without one, the ids may be hashes."""
@@ -87,6 +96,7 @@ class IndexReader(NamedTuple):
     read: Callable[[IndexFile], Index]
     options: tuple[str, ...] = ()
     """The fields of `ReadOptions` that it obeys. Giving another is an error."""
+    is_text: bool = True
 
 
 def check_is_file(path: FilePath) -> None:

@@ -102,8 +102,8 @@ class FittedSteps:
             self._weigh(step)
         elif hasattr(step, "transform") and not hasattr(step, "predict"):
             raise BeamstarError(
-                f"the pipeline's {name} changes the matrix in a way that beamstar cannot undo, "
-                "which does not make it safe; audit the matrix and the steps before it"
+                f"the pipeline's {name} changes the matrix in a way that beamstar cannot undo; "
+                "audit the matrix and the steps before it"
             )
 
     def describe(self, index: Index) -> None:
@@ -114,6 +114,8 @@ class FittedSteps:
             factors = zip(self.words, self.factors, strict=True)
             index.idf = _ByColumn(self.factors) if is_hashed else {w: float(f) for w, f in factors}
             index.is_sublinear = self.is_sublinear
+        if not hasattr(counter, "n_features"):  # It keeps the words that later steps dropped.
+            index.words.update(_words_of(counter), getattr(counter, "stop_words_", ()))
         if self.dropped:
             index.notes.append(
                 f"feature selection dropped {self.dropped:,} words, not guessed back"
@@ -159,10 +161,7 @@ def _words_of(counter: "BaseEstimator") -> Sequence[str]:
             "columns of the matrix"
         )
     if getattr(counter, "analyzer", "") in ("char", "char_wb"):
-        raise BeamstarError(
-            "this vectorizer counts letters, and beamstar audits indexes of words; that does not "
-            "make it safe"
-        )
+        raise BeamstarError("this vectorizer counts letters, and beamstar audits indexes of words")
     if hasattr(counter, "n_features"):
         return HashedColumns(counter.n_features)
     if not hasattr(counter, "vocabulary_") and getattr(counter, "vocabulary", None) is None:

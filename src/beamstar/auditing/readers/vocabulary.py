@@ -33,8 +33,8 @@ FEWEST_BUCKETS = 256
 """An index without a vocabulary is tried as a hashed one if it has at least this many columns."""
 NO_VOCABULARY = (
     "it holds word ids, not words, and they are not the hashes of scikit-learn's "
-    "HashingVectorizer; give its vocabulary with --vocabulary. An index that is hashed in another "
-    "way cannot be audited, which does not make it safe, for anyone can hash a dictionary"
+    "HashingVectorizer; give its vocabulary with --vocabulary. Columns that are hashed in another "
+    "way cannot be audited, though anyone can hash a dictionary"
 )
 
 

@@ -16,6 +16,7 @@ _DOCUMENTS = 200  # The report shows the most exposed, up to this many,
 _WORDS = 30_000  # and up to about this many words, so that it opens at once.
 _LONGEST = 5_000  # Words that are shown of one document.
 _DETAILS = 40  # Details that are listed for one document.
+_TERMS = 200  # Watched terms that are listed, beside those that were found.
 _LIKELY = 0.5  # Without originals, a run is made of pairs whose confidence is at least this,
 _SHORTEST_RUN = 3  # and has at least this many words.
 _BIDI_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
@@ -117,8 +118,14 @@ def _segments(record: AuditedDocument) -> list[_Segment]:
     ]
 
 
+def _without_parts(exposed: list[ExposedDetail]) -> list[ExposedDetail]:
+    """A number that is a word of a date or an address needs no label of its own."""
+    within = {w for each in exposed if each["kind"] in ("date", "address") for w in each["words"]}
+    return [e for e in exposed if e["kind"] != "number" or not within.issuperset(e["words"])]
+
+
 def _shown(record: AuditedDocument) -> _Shown:
-    exposed = record.get("exposed", [])
+    exposed = _without_parts(record.get("exposed", []))
     details = sorted(exposed, key=lambda d: (d["kind"] != "watched", not d["whole"]))[:_DETAILS]
     details = [detail | {"text": _escape_bidi(detail["text"])} for detail in details]
     original = _escape_bidi(record.get("original_text", record.get("original", ""))[: 8 * _LONGEST])
@@ -152,4 +159,5 @@ def write_report(path: Path, summary: AuditSummary, records: Iterable[AuditedDoc
         documents=documents,
         verdict=verdict,
         likely=_LIKELY,
+        most_terms=_TERMS,
     )

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import NamedTuple, cast
 
 from beamstar.auditing.analyzers.base import Analyzer
-from beamstar.auditing.exposure.detector import ExposureDetector
+from beamstar.auditing.exposure.detector import ExposureDetector, Original
 from beamstar.auditing.measures.overlap import measure
 from beamstar.auditing.records import AuditedDocument
 from beamstar.auditing.tasks import DocumentTask
@@ -53,21 +53,23 @@ class DocumentAuditor:
         plain = [replace(each, confidence=()) for each in found.result.hypotheses]
         fields = replace(found.result, hypotheses=plain).to_dict()
         record = cast(AuditedDocument, {"id": task.id, **fields})
-        best, holds = next(iter(found.result.hypotheses), None), analyzer.word_test(task.terms)
+        best, original, confidence = next(iter(found.result.hypotheses), None), None, list[float]()
         if task.text is not None and task.original is not None:
-            tokens = best.tokens if best else ()
-            confirmed = analyzer.confirms(task.terms, task.original)
-            record["exposed"], record["details"] = detector.in_original(
-                self.lm, task.text, lambda word: holds(word) or word in confirmed, tokens
-            )
+            original = Original(task.text, task.original)
             if best:
                 record["original"], record["original_text"] = " ".join(task.original), task.text
                 record["measures"] = measure(best.tokens, best.inserted, task.original)
         elif best:
-            estimates = record["estimated_confidence"] = self._confidence(found)
-            record["exposed"] = detector.in_recovery(self.lm, best.tokens, estimates, holds)
-        else:  # Its words are exposed all the same.
-            record["exposed"] = detector.in_recovery(self.lm, task.terms, (), holds)
+            confidence = record["estimated_confidence"] = self._confidence(found)
+        # A skipped document's words are exposed all the same.
+        tokens = best.tokens if best else None
+        record["exposed"], details = detector.in_document(
+            analyzer, task.terms, tokens, confidence, original
+        )
+        if original:
+            record["details"] = details
+        if task.is_example:
+            record["is_example"] = True
         return record
 
     def _recover(self, task: DocumentTask, halt: Halt) -> Recovered:
@@ -85,8 +87,9 @@ class DocumentAuditor:
         return found
 
     def _search(self, task: DocumentTask, halt: Halt) -> Recovered:
-        if task.is_sequence:
-            return self.recoverer.in_order(task.terms, task.evidence.alternatives, halt)
+        if task.sequence:
+            found = self.recoverer.in_order(task.sequence.tokens, task.evidence.alternatives, halt)
+            return found if task.sequence.is_certain else _doubted(found)
         return self.recoverer(
             task.evidence,
             halt,
@@ -133,6 +136,15 @@ def _joined(found: Recovered, analyzer: Analyzer) -> Recovered:
     if hypotheses == found.result.hypotheses:
         return found
     return Recovered(replace(found.result, hypotheses=hypotheses), found.kind, adjacency_prior)
+
+
+def _doubted(found: Recovered) -> Recovered:
+    """The result for an order that the model chose, and the index does not prove."""
+    hypotheses = [replace(each, certain=()) for each in found.result.hypotheses]
+    result = replace(
+        found.result, hypotheses=hypotheses, optimal=False, bound=None, stop_reason="finished"
+    )
+    return Recovered(result, found.kind, [])
 
 
 def _skipped(reason: str) -> Recovered:

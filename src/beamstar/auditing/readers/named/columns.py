@@ -112,5 +112,7 @@ def describe(index: Index, roles: ColumnRoles[Column]) -> Index:
     others = [name for key, name in roles.names.items() if key in roles.ignored and key != roles.id]
     index.left_out += [f"the column {quote(name)}" for name in others if name]
     if roles.texts:
-        index.holds_text = f"its column {quote(roles.names[roles.texts[0]])} holds text as written"
+        index.holds_text = (
+            f"it holds text as written, in the column {quote(roles.names[roles.texts[0]])}"
+        )
     return index

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.auditing.index import Index, IndexedDocument, quote
-from beamstar.auditing.readers.named import long_tables
+from beamstar.auditing.index import Index, IndexedDocument, Passage, quote
+from beamstar.auditing.readers import passages
+from beamstar.auditing.readers.named import long_tables, nested
 from beamstar.auditing.readers.named.columns import SAMPLE, describe, find_roles, read_cell
 from beamstar.auditing.readers.named.tables import TABLE, IndexTable, read_table
 from beamstar.auditing.readers.numbered.matrices import as_rows, matrix_index
@@ -48,7 +49,13 @@ def _read_parquet(file: IndexFile) -> Index:
         return table.column(keys[key]).to_numpy()
 
     heading = [heading[key] for key in keys]
-    return _read_columns(file.name, "parquet", heading, column, file.reading, file.words)
+    index = _read_columns(file.name, "parquet", heading, column, file.reading, file.words)
+    metadata = [
+        value for key, value in (table.schema.metadata or {}).items() if key != b"ARROW:schema"
+    ]
+    text = b" ".join([*metadata, *map(str.encode, heading)]).decode(errors="replace")
+    index.passages.append(lambda: [Passage("the file's metadata", text, "raw")])
+    return index
 
 
 def _read_columns(
@@ -60,6 +67,18 @@ def _read_columns(
     words: Sequence[str] | None,
 ) -> Index:
     """A wide table of numbers goes column by column into a sparse matrix; any other, by row."""
+
+    def top() -> Iterator[tuple[object, ...]]:
+        yield from zip(*(column(key)[:SAMPLE].tolist() for key in range(len(heading))), strict=True)
+
+    if nested.holds_documents(len(heading), top()):
+
+        def records() -> Iterator[tuple[str, object]]:
+            rows = zip(*(column(key).tolist() for key in range(len(heading))), strict=True)
+            for number, row in enumerate(rows, 1):
+                yield f"row {number}", dict(zip(heading, map(nested.plain, row), strict=True))
+
+        return nested.read_any_records(IndexFile(name, reading, words), format, records)
     is_narrow = len(heading) <= long_tables.MOST_COLUMNS or reading.term_column
     if is_narrow or reading.transpose or all(not label or label.isdigit() for label in heading):
         columns = [column(key) for key in range(len(heading))]
@@ -71,8 +90,8 @@ def _read_columns(
         raise BeamstarError(f"{name} names its words itself; leave out --vocabulary")
     size, cells = len(column(0)), {}
     for key in range(len(heading)):
-        top = (read_cell(cell_text(value)) for value in column(key)[:SAMPLE].tolist())
-        cells[key] = [value for value in top if value is not None]
+        first = (read_cell(cell_text(value)) for value in column(key)[:SAMPLE].tolist())
+        cells[key] = [value for value in first if value is not None]
     roles = find_roles(dict(enumerate(heading)), cells, min(size, SAMPLE), reading, name)
     keys = [key for key in cells if key not in roles.ignored and heading[key]]
     counted = _to_matrix(name, {key: heading[key] for key in keys}, column, size)
@@ -83,7 +102,15 @@ def _read_columns(
             yield document if label in ("", str(document.id)) else document._replace(id=label)
 
     is_binary = all(column(key).dtype == bool for key in keys)
-    return describe(Index(name, format, documents, binary=is_binary or None), roles)
+
+    def other_cells() -> Iterator[Passage]:
+        for key in sorted(cells.keys() - {*keys, roles.id}):
+            texts = [heading[key], *map(cell_text, column(key).tolist())]
+            yield from passages.in_cells(passages.column(heading[key]), texts)
+
+    index = Index(name, format, documents, binary=is_binary or None, passages=[other_cells])
+    index.words.update(heading[key] for key in keys)
+    return describe(index, roles)
 
 
 def _to_matrix(name: str, words: dict[int, str], column: ColumnGetter, size: int) -> Index:
@@ -110,5 +137,5 @@ def _rows(heading: list[str], columns: list[NDArray[np.generic]]) -> Iterator[Ro
 
 
 PARQUET = IndexReader(
-    lambda file: binary_format(file.path) == "parquet", _read_parquet, TABLE.options
+    lambda file: binary_format(file.path) == "parquet", _read_parquet, TABLE.options, is_text=False
 )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from beamstar.auditing.index import Index, IndexedDocument
+from beamstar.auditing.index import Index, IndexedDocument, Passage
 from beamstar.auditing.readers.named.records import is_json, read_values
+from beamstar.auditing.readers.passages import in_value
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.errors import BeamstarError
 
@@ -31,6 +32,7 @@ def _read_volumes(file: IndexFile) -> Index:
         lambda: _read_pages(file),
         ["each page's body is a document"],
         left_out=["the pages' headers and footers"],
+        passages=[lambda: _read_margins(file)],
         binary=False,
         has_pairs=False,
         stop_words=frozenset(),
@@ -54,6 +56,16 @@ def _read_pages(file: IndexFile) -> Iterator[IndexedDocument]:
                 yield IndexedDocument(id, problem="the page has no body with tokenPosCount")
             else:
                 yield IndexedDocument(id, [_TREEBANK.get(token, token) for token in tagged], values)
+
+
+def _read_margins(file: IndexFile) -> Iterator[Passage]:
+    for _, volume in read_values(file):
+        if isinstance(volume, dict):
+            yield from in_value("the volume's metadata", volume.get("metadata"))
+        for page in _pages_of(volume) or ():
+            for part in map(page.get, ("header", "footer")) if isinstance(page, dict) else ():
+                if isinstance(part, dict) and isinstance(tagged := part.get("tokenPosCount"), dict):
+                    yield Passage("the pages' headers and footers", " | ".join(tagged))
 
 
 HATHITRUST = IndexReader(_is_volume, _read_volumes)

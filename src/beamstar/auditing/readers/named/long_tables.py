@@ -2,10 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
+from statistics import median
 from typing import NamedTuple
 
-from beamstar.auditing.index import Index, IndexedDocument, quote, to_number, to_whole
+from beamstar.auditing.index import (
+    Index,
+    IndexedDocument,
+    Passage,
+    ordered_document,
+    quote,
+    to_number,
+    to_whole,
+)
+from beamstar.auditing.readers import passages
 from beamstar.auditing.readers.named.columns import TOTALS, read_cell
 from beamstar.auditing.readers.options import ReadOptions
 from beamstar.errors import BeamstarError
@@ -28,6 +38,7 @@ class LongLayout(NamedTuple):
     value: int | None
     position: int | None
     has_heading: bool = True
+    first_position: int | None = None  # Set if the positions count tokens, and not characters.
 
 
 def find_layout(
@@ -84,7 +95,16 @@ def find_layout(
         values = [the_one(numbers, "counts", "--count-column, or pass --count-column none")]
     value = next(iter(values), None)
     has_heading = value is None or to_number(heading[value]) is None or heading == ["0", "1", "2"]
-    return LongLayout(heading, document, term, value, position, has_heading)
+    first = None if position is None else _first_position(columns[document], columns[position])
+    return LongLayout(heading, document, term, value, position, has_heading, first)
+
+
+def _first_position(labels: list[str], cells: list[str]) -> int | None:
+    """0 or 1, if neighbours' positions mostly differ by less than a word's length."""
+    pairs = zip(labels, map(to_whole, cells), strict=True)
+    placed = sorted({(label, number) for label, number in pairs if number is not None})
+    steps = [b[1] - a[1] for a, b in pairwise(placed) if a[0] == b[0]]
+    return min(1, *(number for _, number in placed)) if steps and median(steps) < 3 else None
 
 
 def _refuse_numbered(heading: list[str], columns: list[list[str]], name: str) -> None:
@@ -102,11 +122,28 @@ def read_long(
 ) -> Index:
     """A table in order of document is streamed. Another is grouped in memory."""
 
+    def body() -> Iterator[Row]:
+        return (row for row in rows() if row[1] != layout.heading or not layout.has_heading)
+
+    def is_entry(row: Row) -> bool:
+        return sum(bool(cell.strip()) for cell in row[1]) > 1 and not _is_total(row[1], layout)
+
+    def other_cells() -> Iterator[Passage]:
+        used = layout[1:5]
+        for row in body():
+            if not (is_entry(row) or _is_total(row[1], layout)):
+                yield from passages.in_cells("the rows that are no entries", row[1])
+            for key, cell in enumerate(row[1]) if is_entry(row) else ():
+                label = "".join(layout.heading[key:][:1])
+                if key == layout.term and layout.value is not None:  # Its count may be 0.
+                    yield Passage("the entries whose count is 0", cell.strip(), "term")
+                elif key not in used and cell.strip() and (label or not cell.isdigit()):
+                    yield Passage(passages.column(label), cell)
+
     def groups() -> Iterator[tuple[str, Iterator[Row]]]:
-        body = (row for row in rows() if row[1] != layout.heading or not layout.has_heading)
-        nonempty = (row for row in body if sum(bool(cell.strip()) for cell in row[1]) > 1)
-        nonempty = (row for row in nonempty if not _is_total(row[1], layout))
-        return groupby(nonempty, lambda row: "".join(row[1][layout.document :][:1]).strip())
+        return groupby(
+            filter(is_entry, body()), lambda row: "".join(row[1][layout.document :][:1]).strip()
+        )
 
     labels = [label for label, _ in groups()]
     held: dict[str, list[Row]] = {}
@@ -120,7 +157,7 @@ def read_long(
         for label, group in held.items() or groups():
             yield _document(label, list(group), layout)
 
-    index = Index(name, format, documents, lacks_empty=True)
+    index = Index(name, format, documents, lacks_empty=True, passages=[other_cells])
     if layout.has_heading:
         index.id_column = layout.heading[layout.document]
         used = layout[1:5]
@@ -151,6 +188,8 @@ def _document(label: str, rows: list[Row], layout: LongLayout) -> IndexedDocumen
         return IndexedDocument(id, [term for _, term in entries], [value for value, _ in entries])
     if len(dict(entries)) < len(entries):  # The positions restart in each sentence.
         terms = [term for _, term in entries]
+    elif (first := layout.first_position) is not None:
+        return ordered_document(id, ((int(number) - first, term) for number, term in entries))
     else:
         terms = [term for _, term in sorted(entries)]
     return IndexedDocument(id, terms, [1.0] * len(terms), is_sequence=True)

@@ -4,18 +4,21 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
-from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
+from beamstar.auditing.index import Index, IndexedDocument, Passage, quote, to_number
+from beamstar.auditing.readers import passages
 from beamstar.auditing.readers.named import long_tables
 from beamstar.auditing.readers.named.columns import SAMPLE, ColumnRoles, describe, find_roles
-from beamstar.auditing.readers.source import IndexFile, IndexReader
+from beamstar.auditing.readers.source import IndexFile
 from beamstar.errors import BeamstarError
 from beamstar.io.tables import Row, cell_text
 
 Values = Callable[[], Iterator[tuple[str, object]]]
 """Gives each document's JSON value, and where it stands."""
 
+_NOT_SPACE = re.compile(r"\S")
 _COUNTS_KEYS = ("counts", "terms", "tokens", "words", "bow", "vector")
 _ROW_NAME = ""  # The key under which a table's row keeps its name, as in a CSV from pandas.
 
@@ -28,6 +31,14 @@ def _parse(text: str) -> object:
         return ValueError(str(error))
 
 
+def _parse_all(text: str) -> Iterator[object]:
+    """Values that follow each other, as the answers to several requests do."""
+    decoder, end = json.JSONDecoder(), 0
+    while start := _NOT_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
+
+
 def read_values(file: IndexFile) -> Iterator[tuple[str, object]]:
     """Each line's value and where it stands; or, of a file that is one value, it or its items."""
     top = [_parse(line) for _, line in islice(file.content_lines(), 3)]
@@ -35,9 +46,11 @@ def read_values(file: IndexFile) -> Iterator[tuple[str, object]]:
     if is_lines or isinstance(top[0], dict) or _is_lines_with_a_bad_first(top):
         yield from ((f"line {n}", _parse(line)) for n, line in file.content_lines())
         return
-    whole = _parse("\n".join(line for _, line in file.content_lines()))
-    if isinstance(whole, ValueError):
-        raise BeamstarError(f"{file.name}: this starts as JSON, but: {whole}")
+    try:
+        whole, *more = _parse_all("\n".join(line for _, line in file.content_lines()))
+    except (ValueError, RecursionError) as error:
+        raise BeamstarError(f"{file.name}: this starts as JSON, but: {error}") from None
+    whole = [whole, *more] if more else whole
     is_many = isinstance(whole, list) and not any(isinstance(item, str) for item in whole)
     items = whole if isinstance(whole, list) and is_many else [whole]
     yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
@@ -58,8 +71,10 @@ def is_json(file: IndexFile) -> bool:
     return bool(re.match(r'\{\s*("|\}|$)|\[\s*([{["]|$)', first)) or last.startswith('{"')
 
 
-def _read_json(file: IndexFile) -> Index:
-    values = _documents_in(file)
+def read_counts(file: IndexFile, format: str, values: Values) -> Index:
+    """Records that each hold a document's counts or tokens, or one row of a long table."""
+    if file.words is not None:
+        raise BeamstarError(f"{file.name} names its words itself; leave out --vocabulary")
     top = [value for _, value in islice(values(), SAMPLE)]
     sample = [{"counts": value} if isinstance(value, list) else value for value in top]
     records = [value for value in sample if isinstance(value, dict)]
@@ -70,9 +85,10 @@ def _read_json(file: IndexFile) -> Index:
     if is_flat and 2 * sum(record.keys() == set(heading) for record in records) > len(records):
         cells = [[cell_text(record.get(key)) for key in heading] for record in records]
         if layout := long_tables.find_layout(heading, cells, file.reading, file.name):
-            return long_tables.read_long(
-                file.name, "long json", lambda: _rows(file.name, values, heading), layout
-            )
+            rows = partial(_rows, file.name, values, heading)
+            index = long_tables.read_long(file.name, f"long {format}", rows, layout)
+            index.passages.append(lambda: _other_fields(values, lambda key: key not in heading))
+            return index
     counts_key, roles = _find_roles(file, records)
 
     def documents() -> Iterator[IndexedDocument]:
@@ -80,7 +96,30 @@ def _read_json(file: IndexFile) -> Index:
             record = {counts_key: value} if isinstance(value, list) else value
             yield _read_record(position, where, record, counts_key, roles)
 
-    return describe(Index(file.name, "json", documents), roles)
+    def is_other(key: str) -> bool:
+        return key not in (roles.id, counts_key) and bool(counts_key or key in roles.ignored)
+
+    def zeros() -> Iterator[Passage]:
+        for _, value in values():
+            counts = value.get(counts_key) if counts_key and isinstance(value, dict) else value
+            for term, count in _as_pairs(counts) or ():
+                if not (count and count == count) and (counts_key or term not in roles.ignored):
+                    yield Passage("the entries whose count is 0", term, "term")
+
+    index = Index(file.name, format, documents)
+    index.passages += [zeros, lambda: _other_fields(values, is_other)]
+    return describe(index, roles)
+
+
+def _other_fields(values: Values, is_other: Callable[[str], bool]) -> Iterator[Passage]:
+    seen = set()
+    for _, record in values():
+        fields = record if isinstance(record, dict) else {}
+        for key in filter(is_other, fields):
+            yield from passages.in_value(passages.column(key), fields[key])
+            if key not in seen:
+                seen.add(key)
+                yield Passage("its heading", key)
 
 
 def _rows(name: str, values: Values, heading: list[str]) -> Iterator[Row]:
@@ -90,7 +129,7 @@ def _rows(name: str, values: Values, heading: list[str]) -> Iterator[Row]:
         yield number, [cell_text(record.get(key)) for key in heading]
 
 
-def _documents_in(file: IndexFile) -> Values:
+def documents_in(file: IndexFile) -> Values:
     """Each line or item, or the rows of a file that is one table."""
     top = [value for _, value in islice(read_values(file), 2)]
     rows = _rows_of_table(file, top[0]) if len(top) == 1 and isinstance(top[0], dict) else None
@@ -154,6 +193,8 @@ def _find_roles(
     )
     nested = {key for key, count in containers.items() if 2 * count > len(records)}
     candidates = nested - set(reading.ignore_columns)
+    if reading.term_column in candidates:
+        candidates = {reading.term_column}
     if len(candidates) > 1 and len(candidates := candidates & set(_COUNTS_KEYS)) != 1:
         raise BeamstarError(
             f"{file.name}: a record holds several objects or lists; name those that are not its "
@@ -182,27 +223,47 @@ def _read_record(
     counts = record.get(counts_key) if counts_key else record
     if isinstance(counts, list) and all(isinstance(token, str) for token in counts):
         return IndexedDocument(id, counts, [1.0] * len(counts))
-    if isinstance(counts, list) and all(map(_is_pair, counts)):
-        counts = dict(counts)
-    if not isinstance(counts, dict):
+    if counts is None and counts_key in record:
+        return IndexedDocument(id)
+    if (pairs := _as_pairs(counts)) is None:
         return IndexedDocument(id, problem=f"{where} has no object {counts_key!r}")
-    entries = {
-        term: _read_value(value)
-        for term, value in counts.items()
+    entries = [
+        (term, _read_value(value))
+        for term, value in pairs
         if value and value == value and (counts_key or term not in roles.ignored)
-    }
-    for term, value in entries.items():
+    ]
+    for term, value in entries:
         if isinstance(value, str):
             return IndexedDocument(
                 id, problem=f"{where}: the count of {quote(term)} is {quote(value)}"
             )
-    return IndexedDocument(id, list(entries), list(map(float, entries.values())))
+    return IndexedDocument(id, [term for term, _ in entries], [float(n) for _, n in entries])
 
 
-def _is_pair(item: object) -> bool:
-    return isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
+def _as_pairs(counts: object) -> list[tuple[str, object]] | None:
+    """Terms and their values, from an object, a list of pairs, or a list of two-field records."""
+    if isinstance(counts, dict):
+        return [(str(term), value) for term, value in counts.items()]
+    if not isinstance(counts, list):
+        return None
+    pairs = []
+    for item in counts:
+        match (
+            sorted(item.values(), key=lambda v: type(v) is not str) if type(item) is dict else item
+        ):
+            case [str() as term, value]:
+                pairs.append((term, value))
+            case _:
+                return None
+    return pairs
 
 
-JSON = IndexReader(
-    is_json, _read_json, ("id_column", "term_column", "count_column", "ignore_columns", "transpose")
-)
+def beside_the_table(file: IndexFile) -> Iterator[Passage]:
+    """The fields of a file that is one object, other than those that hold its rows."""
+    top = [value for _, value in islice(read_values(file), 2)]
+    if len(top) == 1 and isinstance(table := top[0], dict):
+        rows = _rows_of_table(file, table)
+        if "columns" in table or any(rows is value for value in table.values()):
+            for key, value in table.items() if rows is not None else ():
+                if value is not rows and key not in ("data", "columns", "index", "schema"):
+                    yield from passages.in_value(f"the field {quote(key)}", value)

@@ -1,13 +1,16 @@
 """Document-term tables in CSV, TSV or a workbook, as pandas, R and spreadsheets save them."""
 
+import html
+import re
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, zip_longest
 
-from beamstar.auditing.index import Index, IndexedDocument, quote, to_number
-from beamstar.auditing.readers import FORMATS
-from beamstar.auditing.readers.named import long_tables
+from beamstar.auditing.index import Index, IndexedDocument, Passage, quote, to_number
+from beamstar.auditing.readers import FORMATS, passages
+from beamstar.auditing.readers.named import long_tables, nested
 from beamstar.auditing.readers.named.columns import (
     SAMPLE,
     TOTALS,
@@ -20,7 +23,8 @@ from beamstar.auditing.readers.options import ReadOptions
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import NO_VOCABULARY, check_size
 from beamstar.errors import BeamstarError
-from beamstar.io.tables import Row, binary_format, delimited_rows, read_sheets
+from beamstar.io.files import open_bytes, seekable
+from beamstar.io.tables import Row, binary_format, delimited_rows, first_rows, read_sheets
 
 # A comma may stand within the cells of a higher rank, and a space within any.
 _DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}
@@ -41,6 +45,10 @@ def _find_delimiter(file: IndexFile) -> str:
             return 0
         return sum(isinstance(read_cell(c), float) for cells in rows for c in cells[1:100])
 
+    for delimiter in ",\t;":  # The numbers within a list or an object are not cells.
+        rows = [cells for _, cells in first_rows(file.first_lines, delimiter)]
+        if rows and nested.holds_documents(len(rows[0]), rows[1:]):
+            return delimiter
     found = {delimiter: numbers(delimiter) for delimiter in _DELIMITER_RANKS}
     most = max(count for delimiter, count in found.items() if delimiter != " ")
     if likely := [delimiter for delimiter, count in found.items() if 3 * count > most]:
@@ -103,6 +111,10 @@ class IndexTable:
         self.has_heading = any(numbers == list(range(n, n + len(words))) for n in (0, 1))
         self.heading[first:] = words
 
+    def titles(self) -> Iterator[Passage]:
+        for _, cells in islice(self._rows(), self._titles):
+            yield from passages.in_cells("the rows above its heading", cells)
+
     def body(self) -> Iterator[Row]:
         return iter(self._held or islice(self._rows(), self._titles + self.has_heading, None))
 
@@ -110,7 +122,13 @@ class IndexTable:
 def read_rows(file: IndexFile, format: str, rows: Callable[[], Iterator[Row]]) -> Index:
     """The index in a file's rows, of which the first are its heading."""
     table = IndexTable(file.name, rows, file.reading.transpose)
-    return read_table(table, format, file.reading, file.words)
+    if nested.holds_documents(len(table.heading), (cells for _, cells in table.body())):
+        records = partial(nested.records_of, table.heading, table.body)
+        index = nested.read_any_records(file, format, records)
+    else:
+        index = read_table(table, format, file.reading, file.words)
+    index.passages.append(table.titles)
+    return index
 
 
 def read_table(
@@ -149,7 +167,18 @@ def read_table(
         for position, (line, cells) in enumerate(filter(is_document, table.body())):
             yield _read_document(position, line, cells, heading, roles, has_zeros)
 
-    return describe(Index(name, format, documents), roles)
+    def other_cells() -> Iterator[Passage]:
+        yield from passages.in_cells("its heading", (heading[key] for key in roles.ignored))
+        others = sorted(roles.ignored - {roles.id})
+        for row in table.body():
+            if is_document(row):
+                for key in others:
+                    yield from passages.in_cells(passages.column(heading[key]), row[1][key:][:1])
+            elif row[1] != heading:
+                yield from passages.in_cells("the rows that are no documents", row[1])
+
+    listed = {word for key, word in enumerate(heading) if key not in roles.ignored}
+    return describe(Index(name, format, documents, passages=[other_cells], words=listed), roles)
 
 
 def _read_document(
@@ -188,7 +217,35 @@ def _read_workbook(file: IndexFile) -> Index:
     chosen = file.choose_table(list(sheets), list(sheets))
     index = read_rows(file, "workbook", lambda: iter(sheets[chosen]))
     index.left_out += [f"the sheet {quote(name)}" for name in sheets if name != chosen]
+
+    def other_sheets() -> Iterator[Passage]:
+        yield from passages.in_cells(
+            "the names of its sheets", (re.sub(r"\d+$", "", n) for n in sheets)
+        )
+        for name in (name for name in sheets if name != chosen):
+            for _, cells in sheets[name]:
+                yield from passages.in_cells(f"the sheet {quote(name)}", cells)
+
+    index.passages += [other_sheets, partial(_workbook_parts, file)]
     return index
+
+
+def _workbook_parts(file: IndexFile) -> Iterator[Passage]:
+    """A workbook also keeps comments, its author's name, and strings that no cell uses."""
+    with open_bytes(file.path) as stream, seekable(stream) as whole:
+        if not zipfile.is_zipfile(whole):
+            return
+        archive = zipfile.ZipFile(whole)
+        for name in filter(lambda name: name.endswith(".xml"), archive.namelist()):
+            text = html.unescape(
+                re.sub("<[^>]*>", " ", archive.read(name).decode(errors="replace"))
+            )
+            is_comment = "comment" in name.lower()
+            yield (
+                Passage("its comments", text)
+                if is_comment
+                else Passage("the rest of the file", text, "raw")
+            )
 
 
 TABLE = IndexReader(
@@ -197,5 +254,8 @@ TABLE = IndexReader(
     ("vocabulary", "id_column", "term_column", "count_column", "ignore_columns", "transpose"),
 )
 WORKBOOK = IndexReader(
-    lambda file: binary_format(file.path) == "workbook", _read_workbook, (*TABLE.options, "table")
+    lambda file: binary_format(file.path) == "workbook",
+    _read_workbook,
+    (*TABLE.options, "table"),
+    is_text=False,
 )

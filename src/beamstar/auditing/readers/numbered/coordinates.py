@@ -9,6 +9,7 @@ from typing import NamedTuple
 from beamstar.auditing.index import (
     Index,
     IndexedDocument,
+    Passage,
     numbered_document,
     quote,
     to_number,
@@ -37,6 +38,8 @@ class _File:
         self.layout, self.field, self.symmetry = "coordinate", "real", "general"
         if format == "matrix-market":
             self._read_banner()
+        # In a hashed index, an entry that was set to 0 is all that is left of its word.
+        self.keeps_zeros = self.layout == "coordinate" and source.words is None
         self.header_lines = 3 if format == "uci" else 1
         header = list(islice(source.content_lines("%"), self.header_lines))
         sizes = [to_whole(field) for _, line in header for field in line.split()]
@@ -75,7 +78,7 @@ class _File:
                 fields = [str(count % self.height + 1), str(count // self.height + 1), *fields]
             count += 1
             entry = self._read_entry(fields, number, line)
-            if entry.value or entry.problem:
+            if entry.value or entry.problem or self.keeps_zeros:
                 yield entry
             if self.symmetry == "symmetric" and entry.row != entry.column:
                 yield self._read_entry([*fields[1::-1], *fields[2:]], number, line)
@@ -125,11 +128,19 @@ def _read_coordinates(format: str, source: IndexFile) -> Index:
                 )
             done = row + 1
 
-    return Index(file.name, format, documents, binary=file.field == "pattern" or None)
+    def comments() -> Iterator[Passage]:
+        return (each for each in source.comments("%") if not _is_banner(each.text))
+
+    is_binary = file.field == "pattern" or None
+    return Index(file.name, format, documents, binary=is_binary, passages=[comments])
+
+
+def _is_banner(line: str) -> bool:
+    return line.lower().startswith("%%matrixmarket")
 
 
 MATRIX_MARKET = IndexReader(
-    lambda file: file.first_lines[0].lower().startswith("%%matrixmarket"),
+    lambda file: _is_banner(file.first_lines[0]),
     partial(_read_coordinates, "matrix-market"),
     ("vocabulary", "transpose"),
 )

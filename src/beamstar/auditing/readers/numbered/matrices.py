@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar.auditing.index import Index, IndexedDocument, numbered_document
+from beamstar.auditing.index import Index, IndexedDocument, numbered_document, quote
 from beamstar.auditing.readers.source import IndexFile, IndexReader
 from beamstar.auditing.readers.vocabulary import check_size, refuse_pickle
 from beamstar.errors import BeamstarError
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _ROWS = 4096
+_ARRAYS = [
+    *("format", "shape", "data", "indices", "indptr"),
+    *("row", "col", "coords", "offsets", "_is_array"),
+]
 
 
 def _as_numbers(given: object) -> NDArray[np.generic]:
@@ -114,6 +118,14 @@ def _is_npz(file: IndexFile) -> bool:
 
 
 def _read_npz(file: IndexFile) -> Index:
+    index = _read_matrix(file)
+    with _open_archive(file.path) as (archive, _):
+        others = [name for name in archive.namelist() if name.removesuffix(".npy") not in _ARRAYS]
+    index.unread += [f"it also holds an array that was not read: {quote(name)}" for name in others]
+    return index
+
+
+def _read_matrix(file: IndexFile) -> Index:
     """A CSR matrix is streamed. One of another layout is loaded whole."""
     path, name, transpose = file.path, file.name, bool(file.reading.transpose)
     with _open_archive(path) as (archive, stream):
@@ -150,4 +162,4 @@ def _read_npz(file: IndexFile) -> Index:
     return Index(name, "npz", documents, binary=is_binary or None)
 
 
-NPZ = IndexReader(_is_npz, _read_npz, ("vocabulary", "transpose"))
+NPZ = IndexReader(_is_npz, _read_npz, ("vocabulary", "transpose"), is_text=False)
