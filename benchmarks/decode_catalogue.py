@@ -1,9 +1,10 @@
-"""A catalogue of a million names with distilgpt2: building it, opening it, and its proved top 100.
+"""A catalogue of a million names: building it, opening it, and its proved top 100.
 
-python benchmarks/decode_catalogue.py
+python benchmarks/decode_catalogue.py chat|base
 """
 
 import random
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +13,13 @@ from faker.providers.person.en_US import Provider
 
 import beamstar
 
-PROMPT = "The winner of this year's chess tournament is"
+SETTINGS = {
+    "chat": (
+        "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
+        "Make up a name for a chess champion. Answer with the name only.",
+    ),
+    "base": ("hf:distilbert/distilgpt2", "The winner of this year's chess tournament is"),
+}
 
 
 def names(count):
@@ -34,7 +41,9 @@ def timed(label, work):
 
 
 if __name__ == "__main__":
-    model, entries = beamstar.load_model("hf:distilbert/distilgpt2", threads=1), names(1_000_000)
+    name, PROMPT = SETTINGS[sys.argv[1]]
+    model = beamstar.load_model(name, chat=sys.argv[1] == "chat", threads=1)
+    entries = names(1_000_000)
     beamstar.astar_search(beamstar.constrain(model, allowed=entries[:50]), [PROMPT])
     built = timed("build", lambda: beamstar.Catalogue(model, entries))
     with tempfile.TemporaryDirectory() as folder:

@@ -38,9 +38,10 @@ def random_rows(inputs, prefixes):
     return np.log([np.random.default_rng(seed).dirichlet(np.ones(len(PIECES))) for seed in seeds])
 
 
-def outcome(model, schema):
+def outcome(model, path):
     """A word for what came of one schema, and the details."""
     try:
+        schema = json.loads(path.read_bytes())
         judge = jsonschema_rs.validator_for(schema, retriever=lambda uri: {}[uri])
     except ValueError as error:
         return "no schema", error  # It is malformed, or refers to another file.
@@ -67,7 +68,7 @@ if __name__ == "__main__":
     random.Random(0).shuffle(paths)
     for path in paths:
         began = time.process_time()
-        word, details = outcome(model, json.loads(path.read_bytes()))
+        word, details = outcome(model, path)
         if word == "no schema":
             continue
         print(
