@@ -48,6 +48,7 @@ _LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,}|(?<=n)['’]t\b)*
 _SENTENCE_BREAKS = frozenset('.!?:\n"“')  # After these, a capital is no sign of a name.
 TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir", "capt", "sgt", "rev"])
 _ARTICLES = frozenset(["the", "a", "an", "my", "your", "our", "this"])
+_AFTER_PEOPLE = frozenset(["said", "says", "told", "asked", "wrote", "has", "had"])
 _AFTER_VERBS = _ARTICLES.union(
     [
         *("i", "you", "we", "he", "she", "it", "they", "me"),
@@ -95,8 +96,9 @@ def _names(text: str, names: NameLists) -> Iterator[Detail]:
         else:
             runs.append([word])
     for run in runs:
-        is_marked = any(word.is_marked for word in run) and not any(w.is_ordinary for w in run)
-        if is_marked or any(word.is_sure for word in run):
+        is_marked = any(word.is_marked for word in run)
+        is_heading = len(run) > 1 and any(word.is_ordinary for word in run)  # As in "Best Price".
+        if (is_marked and not is_heading) or any(word.is_sure for word in run):
             yield Detail(run[0].start, run[-1].stop, "name")
 
 
@@ -121,23 +123,26 @@ def _candidates(text: str, names: NameLists) -> Iterator[_Word]:
         )
         may_be_lower = follows_name and not was_capitalised  # As in "I met tom baker".
         if not has_case:
-            may_be_lower |= is_titled or follows_first or word in names.first
-            may_be_lower |= kind == WordClass.UNLISTED
+            may_be_lower |= follows_first or word in names.first or kind == WordClass.UNLISTED
+        may_be_lower = (may_be_lower and word not in names.everyday) or (is_titled and not has_case)
         is_sure = False
         if word in TITLES or len(word) < 2 or kind == WordClass.NEVER:
             pass
         elif kind == WordClass.ORDINARY:
             is_sure = is_capitalised and is_titled
             if is_sure or is_marked or (is_capitalised and (follows_first or follows_name)):
+                is_subject = after in _AFTER_PEOPLE or (after or "").endswith("ed")
+                is_marked &= is_subject and before not in _ARTICLES
                 yield _Word(
-                    match.start(), match.end(), gap == " ", is_sure, is_ordinary=not follows_first
+                    match.start(), match.end(), gap == " ", is_sure, is_marked, not follows_first
                 )
         elif kind == WordClass.NAME or not written.islower() or may_be_lower:
             is_sure = kind == WordClass.NAME or is_titled
-            is_sure |= follows_first and (is_capitalised or not has_case)
+            is_sure |= follows_first and (is_capitalised or (follows_name and not has_case))
             is_sure |= is_capitalised and kind == WordClass.UNLISTED
             # "Mark called" has a name, and "Mark the date" has none.
             is_marked |= is_capitalised and word in names.first and after not in _AFTER_VERBS
+            is_marked |= is_capitalised and after in _AFTER_PEOPLE
             yield _Word(
                 match.start(),
                 match.end(),

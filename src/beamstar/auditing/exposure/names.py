@@ -29,7 +29,7 @@ _BEFORE_WORDS = "the a an this their its some very be"
 # Shares of a word's uses, and natural log-probabilities. Chosen by reading the commonest words
 # on each side of each limit, and with benchmarks/audit_names.py --tune.
 _AFTER_NAMES, _AFTER_WORDS, _BEFORE_A_NAME, _AFTER_A = 0.02, 0.12, 0.1, 0.025
-_FUNCTION_WORD, _UNCOMMON, _RARE, _VERY_RARE = -7.5, -9.7, -12.0, -13.0
+_FUNCTION_WORD, _EVERYDAY, _UNCOMMON, _RARE, _VERY_RARE = -7.5, -8.5, -9.7, -12.0, -13.0
 _SPELLED_LIKE_A_NAME = -1.0  # The log-odds of its letter trigrams.
 _CONTRACTION_STEMS = """don haven won aren didn doesn isn wasn weren hasn hadn couldn wouldn shouldn
     mustn needn shan ain ll ve re nt t"""  # What tokenizers leave of "don't" and "we'll".
@@ -142,7 +142,10 @@ class NameLists:
             **dict.fromkeys(never, WordClass.NEVER),
             "don": WordClass.POSSIBLE,
         }
+        self.everyday = frozenset(words(unigram > _EVERYDAY))
+        """Words that stand beside a name too often by chance, such as "will" and "day"."""
         self._common = frozenset(words(unigram > _RARE) & ordinary)
+        self._attested = frozenset(known).difference(self._classes)  # In use, and so no slips.
         self._odds = np.log(_trigram_shares(names) / _trigram_shares(ordinary))
         self._judged: dict[str, WordClass] = {}
 
@@ -169,23 +172,25 @@ class NameLists:
             return max(self.classify(part) if part[1:] else WordClass.NEVER for part in parts)
         if len(word) < 3 or not word.isascii():
             return WordClass.NAME if re.search("[a-z]{2}", word[1:]) else WordClass.POSSIBLE
-        is_noise = not re.search("[aeiouy]", word) or re.search(r"(..?)\1\1", word)
-        if is_noise or self._is_misspelt(word):
+        is_noise = not re.search("[aeiouy]", word) or re.search(r"(..?)\1\1|.{40}", word)
+        if is_noise or (word not in self._attested and self._is_misspelt(word)):
             return WordClass.POSSIBLE
         is_like_a_name = self._odds[_trigrams([word])].sum() > _SPELLED_LIKE_A_NAME
         return WordClass.NAME if is_like_a_name else WordClass.UNLISTED
 
     def _is_misspelt(self, word: str) -> bool:
-        """Whether it is a common word with one slip, or two of them run together."""
+        """Whether it is a common word with one slip, or a long run of common words."""
         for at in range(len(word) + 1):
             head, tail = word[:at], word[at:]
             slips = [head + tail[1:], head + tail[1::-1] + tail[2:]]
             slips += [head + letter + tail for letter in ascii_lowercase]
             if not self._common.isdisjoint(slips):
                 return True
-            if min(at, len(tail)) > 3 and head in self._common and tail in self._common:
-                return True
-        return False
+        ends = {0}
+        for end in range(3, len(word) + 1):
+            if any(end - start > 2 and word[start:end] in self._common for start in ends):
+                ends.add(end)
+        return len(word) > 7 and len(word) in ends
 
 
 @cache
