@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
 
 from beamstar._support.parallel import count_jobs
@@ -69,7 +69,9 @@ def _run(request: AuditRequest, folder: Path) -> AuditSummary:
             records = store.read_records(folder / store.DOCUMENTS)
             write_report(folder / store.REPORT, summary, records)
         return summary
-    with _runner(audit) as runner, store.locked(folder, audit.fingerprint, request.inputs()):
+    with ExitStack() as lock, ExitStack() as workers:
+        runner = workers.enter_context(_runner(audit))
+        lock.enter_context(store.locked(folder, audit.fingerprint, request.inputs()))
         _log_findings(audit)
         name = store.DOCUMENTS if audit.neural is None else store.FIRST_PASS
         second, most_exposed, tally = None, MostExposed(), ExposureTally(audit.detector.watch)
@@ -82,6 +84,7 @@ def _run(request: AuditRequest, folder: Path) -> AuditSummary:
                 records = store.read_records(folder / store.DOCUMENTS)
             totals = summarize(most_exposed.watch(records), audit.originals is not None, tally)
         summary = _summary(audit, totals, tally, _try_defences(audit, runner), second)
+        workers.close()  # Their memory is freed before a recipient's examples take theirs.
         with open(folder / store.DOCUMENTS, "rb") as stored:
             summary["recipients"] = try_recipients(audit, stored)
         store.write_json(folder / store.SUMMARY, summary)

@@ -47,6 +47,12 @@ _STREET_OR_MONTH = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
 _LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,}|(?<=n)['’]t\b)*")
 _SENTENCE_BREAKS = frozenset('.!?:\n"“')  # After these, a capital is no sign of a name.
 TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir", "capt", "sgt", "rev"])
+_ROLES = frozenset(  # These are titles only before a capital.
+    [
+        *("president", "senator", "governor", "mayor", "minister", "secretary", "judge", "general"),
+        *("officer", "captain", "sergeant", "doctor", "nurse", "professor", "coach", "chairman"),
+    ]
+)
 _ARTICLES = frozenset(["the", "a", "an", "my", "your", "our", "this"])
 _AFTER_PEOPLE = frozenset(["said", "says", "told", "asked", "wrote", "has", "had"])
 _AFTER_VERBS = _ARTICLES.union(
@@ -125,13 +131,12 @@ def _candidates(text: str, names: NameLists) -> Iterator[_Word]:
         if not has_case:
             may_be_lower |= follows_first or word in names.first or kind == WordClass.UNLISTED
         may_be_lower = (may_be_lower and word not in names.everyday) or (is_titled and not has_case)
-        is_sure = False
+        is_sure, is_subject = False, after in _AFTER_PEOPLE or (after or "").endswith("ed")
         if word in TITLES or len(word) < 2 or kind == WordClass.NEVER:
             pass
         elif kind == WordClass.ORDINARY:
             is_sure = is_capitalised and is_titled
             if is_sure or is_marked or (is_capitalised and (follows_first or follows_name)):
-                is_subject = after in _AFTER_PEOPLE or (after or "").endswith("ed")
                 is_marked &= is_subject and before not in _ARTICLES
                 yield _Word(
                     match.start(), match.end(), gap == " ", is_sure, is_marked, not follows_first
@@ -142,7 +147,9 @@ def _candidates(text: str, names: NameLists) -> Iterator[_Word]:
             is_sure |= is_capitalised and kind == WordClass.UNLISTED
             # "Mark called" has a name, and "Mark the date" has none.
             is_marked |= is_capitalised and word in names.first and after not in _AFTER_VERBS
-            is_marked |= is_capitalised and after in _AFTER_PEOPLE
+            is_marked |= is_capitalised and is_subject
+            is_sure |= is_capitalised and before in _ROLES and gap == " "
+            is_sure |= is_capitalised and text.startswith(("'s", "’s", " 's"), match.end())
             yield _Word(
                 match.start(),
                 match.end(),
