@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ def parakeet(tmp_path_factory):
 def _small_models(parakeet, monkeypatch):
     # A random model doubts every word.
     monkeypatch.setattr(recognizer, "_spoken", lambda window, words: words)
-    monkeypatch.setattr(recognizer, "_note_if_unsure", lambda words: None)
+    monkeypatch.setattr(recognizer, "_DOUBTED_WORDS", 1_000)
     monkeypatch.setattr(default, "DEFAULT_MODEL", parakeet)
     monkeypatch.setattr(default, "WHISPER", f"hf:{WHISPER}")
     monkeypatch.setattr(default, "LANGUAGES", {"en"})
@@ -52,6 +53,19 @@ def test_a_stretch_in_another_language_is_written_by_whisper_with_a_note(say):
         found = beamstar.transcribe(np.concatenate(parts))
     assert list(dict.fromkeys(segment.language for segment in found.segments)) == ["en", "de"]
     assert "Berlin" in found.segments[-1].text
+
+
+def test_a_language_that_the_detector_mistakes_is_found_by_parakeets_doubt(say, monkeypatch):
+    speech, recognize = say(GERMAN, "de"), default.ByLanguage.recognize
+
+    def with_a_wrong_detector(self, windows, previous):
+        self._detector = SimpleNamespace(split_by_language=lambda some, _: [(some[0], "en")])
+        return recognize(self, windows, previous)
+
+    monkeypatch.setattr(default.ByLanguage, "recognize", with_a_wrong_detector)
+    monkeypatch.setattr(default, "is_doubted", lambda found: True)
+    with pytest.warns(BeamstarWarning, match=r"lacks the language that was detected \(de\)"):
+        assert beamstar.transcribe(speech).language == "de"
 
 
 @pytest.mark.parametrize(

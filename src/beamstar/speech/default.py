@@ -18,7 +18,7 @@ from beamstar.speech.loading import load_pretrained, not_for_parakeet
 from beamstar.speech.options import DEFAULT_MODEL, TranscribeOptions
 from beamstar.speech.recognizer import Recognition, Recognizer
 from beamstar.speech.transducer.model import Transducer
-from beamstar.speech.transducer.recognizer import TransducerRecognizer
+from beamstar.speech.transducer.recognizer import TransducerRecognizer, is_doubted, note_doubt
 from beamstar.speech.whisper.languages import code_of
 from beamstar.speech.whisper.recognizer import WhisperRecognizer
 from beamstar.speech.whisper.scorer import WhisperScorer
@@ -68,13 +68,29 @@ class ByLanguage:
         parts = self._detector.split_by_language(windows, previous)
         for is_known, run in groupby(parts, lambda part: part[1] in LANGUAGES):
             some, codes = zip(*run, strict=True)
-            if is_known:
-                recognized = zip(self._parakeet.recognize(some, None), codes, strict=True)
-                found += [each._replace(language=code) for each, code in recognized]
-            else:
-                _note_whisper(f"lacks the language that was detected ({codes[0]})")
-                found += self._whisper.recognize(some, found[-1] if found else previous)
+            if not is_known:
+                found += self._by_whisper(some, codes[0], found[-1] if found else previous)
+                continue
+            for each, code in zip(self._parakeet.recognize_without_notes(some), codes, strict=True):
+                found += self._checked(each._replace(language=code))
         return found
+
+    def _checked(self, found: Recognition) -> list[Recognition]:
+        """The detector is small, so where Parakeet doubts its own words, a larger one is asked."""
+        if not is_doubted(found):
+            return [found]
+        if not self._options.language:
+            for _, code in self._whisper.split_by_language([found.window], None):
+                if code not in LANGUAGES:
+                    return self._by_whisper([found.window], code, None)
+        note_doubt()
+        return [found]
+
+    def _by_whisper(
+        self, windows: Sequence[Window], code: str, previous: Recognition | None
+    ) -> list[Recognition]:
+        _note_whisper(f"lacks the language that was detected ({code})")
+        return self._whisper.recognize(windows, previous)
 
     @cached_property
     def _parakeet(self) -> TransducerRecognizer:

@@ -24,7 +24,7 @@ from beamstar.speech.windows import FRAME_SECONDS, Window
 from beamstar.speech.words import words_of_tokens
 
 _SKIPPED_SECONDS = 1.0  # A word's times may lack a third of a second at either end.
-_NOTED_WORDS = 3  # Fewer are often a cough or a laugh, and not worth a note.
+_DOUBTED_WORDS = 3  # Fewer are often a cough or a laugh.
 
 
 class TransducerRecognizer:
@@ -51,10 +51,15 @@ class TransducerRecognizer:
     def recognize(
         self, windows: Sequence[Window], previous: Recognition | None
     ) -> list[Recognition]:
+        found = self.recognize_without_notes(windows)
+        if any(map(is_doubted, found)):
+            note_doubt()
+        return found
+
+    def recognize_without_notes(self, windows: Sequence[Window]) -> list[Recognition]:
         found = []
         for window, (words, result) in zip(windows, self._decode(windows), strict=True):
             words = sorted([*words, *self._skipped(window, words)], key=lambda word: word.start)
-            _note_if_unsure(words)
             found.append(Recognition(window, words, self._language, result))
         return found
 
@@ -111,9 +116,12 @@ def _spoken(window: Window, words: list[Word]) -> Iterator[Word]:
             yield from own
 
 
-def _note_if_unsure(words: list[Word]) -> None:
-    if len(words) >= _NOTED_WORDS and np.median([word.probability for word in words]) < 0.5:
-        message = (
-            "the model doubts most of its words in places: if it lacks the language, use Whisper"
-        )
-        warnings.warn(message, BeamstarWarning, stacklevel=2)
+def is_doubted(found: Recognition) -> bool:
+    """Whether most words are likelier wrong than right, as they are in a language that it lacks."""
+    probabilities = [word.probability for word in found.words]
+    return len(probabilities) >= _DOUBTED_WORDS and bool(np.median(probabilities) < 0.5)
+
+
+def note_doubt() -> None:
+    message = "the model doubts most of its words in places: does it know the language?"
+    warnings.warn(message, BeamstarWarning, stacklevel=2)
