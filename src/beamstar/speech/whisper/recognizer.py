@@ -65,7 +65,7 @@ class WhisperRecognizer:
         )
         prompt = (options.prompt or "").strip()
         self._prompt = model.text_tokenizer.encode(f" {prompt}") if prompt else []
-        self._search = TextSearch(model, lm, options)
+        self._search, self._n_best = TextSearch(model, lm, options), options.n_best
         frames = model.feature_shape[1]
         self.window_seconds = frames * HOP / SAMPLE_RATE - _PADDING
         layers, width = (model.info.whole_number(key) or 1 for key in ("decoder_layers", "d_model"))
@@ -140,7 +140,20 @@ class WhisperRecognizer:
             self._model.prompt(e.source, code, self._task, self._prompt) for e, code in inputs
         ]
         results = self._search(prompts) if prompts else []
-        return [self._draft(*input, result) for input, result in zip(inputs, results, strict=True)]
+        return [self._best(*input, result) for input, result in zip(inputs, results, strict=True)]
+
+    def _best(self, encoded: _Encoded, language: str, result: Result) -> _Draft:
+        """The best finalist that skips no speech, or else the best."""
+        finalists, count = result.hypotheses, self._n_best
+        draft = self._draft(encoded, language, replace(result, hypotheses=finalists[:count]))
+        for other in finalists[1:] if draft.skip else ():
+            if len(other.tokens) > len(finalists[0].tokens):
+                ranked = [other, *(each for each in finalists if each is not other)][:count]
+                unproved = replace(result, hypotheses=ranked, optimal=False)
+                found = self._draft(encoded, language, unproved)
+                if found.is_whole and not found.skip:
+                    return found
+        return draft
 
     def _draft(self, encoded: _Encoded, language: str, result: Result) -> _Draft:
         model, (window, source, _) = self._model, encoded

@@ -37,16 +37,15 @@ class TextSearch:
         pieces = enumerate(model.text_tokenizer.pieces)  # No word model charges one with no text.
         textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
         self._scorer = _TextOnly(scorer, textless, copy_cost=self._reward)
-        self._n_best = options.n_best
         self._width = options.width(WHISPER_DEFAULTS.beam_width)
 
     def __call__(self, prompts: Sequence[PrefixNode]) -> list[Result]:
-        """The windows share each pass of the decoder."""
+        """Each window's finalists. The windows share each pass of the decoder."""
         results = beam_search(
             self._scorer,
             prompts,
             beam_width=self._width,
-            n_best=self._width if self.is_steered else self._n_best,
+            n_best=self._width,
             alpha=0.0 if self.is_steered else 1.0,
             reward=self._reward,
             stop="transformers",
@@ -58,8 +57,9 @@ class TextSearch:
         ranked = sorted(
             result.hypotheses, key=lambda h: -h.score - _LOG_LENGTH_REWARD * np.log(len(h.tokens))
         )
-        is_optimal = result.optimal and ranked[:1] == result.hypotheses[:1]
-        return replace(result, hypotheses=ranked[: self._n_best], optimal=is_optimal)
+        if ranked == result.hypotheses:
+            return result
+        return replace(result, hypotheses=ranked, optimal=False)
 
 
 def ends_in_long_repetition(tokens: Sequence[int]) -> bool:
