@@ -99,3 +99,47 @@ def test_other_numbers_are_no_weights(save):
 def test_a_bad_weight_is_named(save, content):
     with pytest.raises(BeamstarError, match="weight of 'Blade Runner' must be a number from 0 to"):
         read_weighted_list(save(content, "a.csv"), 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "entries"),
+    [
+        ("a.json", '["Falcon", 4111111111111111]', ["Falcon", "4111111111111111"]),
+        ("a.json", '{"secrets": ["Falcon", 1234]}', ["Falcon", "1234"]),
+        ("a.json", '[{"term": 1234}, {"term": "Falcon"}]', ["1234", "Falcon"]),
+        ("a.jsonl", '{"id": 1, "term": null}\n{"id": 2, "term": 1234}', ["1234"]),
+        ("a.json", '{"0": {"term": "Kite"}, "1": {"term": null}}', ["Kite"]),
+        ("a.jsonl", '["Falcon", 3]\n["Kite", 4]', ["Falcon", "Kite"]),
+    ],
+)
+def test_a_number_or_a_gap_does_not_change_how_a_list_is_read(save, name, content, entries):
+    assert read_list(save(content, name)) == entries
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"Catelyn": {"weight": 3}, "Arya": {"weight": 3}}',
+        '[{"phrases": ["Catelyn", "Arya"], "boost": 3}]',
+    ],
+)
+def test_a_weight_reaches_its_phrases(save, content):
+    assert read_weighted_list(save(content, "a.json"), 100) == {"Catelyn": 3, "Arya": 3}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "left_out"),
+    [
+        ("a.json", '{"Maria Lopez": ["Mari"], "Falcon": []}', "Maria Lopez, Falcon"),
+        ("a.yaml", "- Alien\n- Star Wars: A New Hope", "Star Wars"),
+        ("a.txt", "the\n;\nof", "';'"),
+    ],
+)
+def test_what_is_no_entry_is_named(save, notes, name, content, left_out):
+    read_word_list(save(content, name))
+    assert left_out in notes()
+
+
+def test_code_without_a_list_is_refused(save):
+    with pytest.raises(BeamstarError, match="it holds none"):
+        read_list(save('"hello"\n"bye"', "a.py"))

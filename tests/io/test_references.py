@@ -5,8 +5,6 @@ import pytest
 from beamstar import BeamstarError, BeamstarWarning
 from beamstar.io.references import read_references
 from beamstar.speech.error_rate import words_of
-from beamstar.speech.subtitles import srt, vtt
-from beamstar.speech.transcript import Segment
 
 pytestmark = pytest.mark.usefixtures("notes")
 
@@ -71,11 +69,44 @@ def test_a_first_word_is_no_name(read):
     assert read("no\tthanks\nyes\tplease", ["yes.wav", "no.wav"]) == ["please", "thanks"]
 
 
-@pytest.mark.parametrize("write", [srt, vtt])
-def test_subtitles_give_only_their_words(read, write):
-    content = write([Segment(0, 1, "Room 7"), Segment(1, 2, "R&D")]).replace("Room", "<i>Room</i>")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1\n00:00:00,000 --> 00:00:01,000\n<i>Room</i>\n7\n\n"
+        "2\n00:00:01,000 --> 00:00:02,000\n{\\an8}R&D\n",
+        "WEBVTT\n\n00:00.000 --> 00:01.000\n<v Ann>Room 7\n\n00:01.000 --> 00:02.000\nR&amp;D\n",
+    ],
+)
+def test_subtitles_give_only_their_words(read, notes, content):
     assert read(content, ["talk.wav"]) == ["room 7 r d"]
+    assert not notes()
 
 
 def test_a_script_without_spaces_is_counted_in_characters():
     assert words_of("今天 don't 用Python。") == ["今", "天", "don't", "用", "python"]
+
+
+def test_a_nested_path_names_its_recording(read):
+    content = "\n".join(f'{{"audio": {{"path": "talk-{n}.wav"}}, "text": "{n}"}}' for n in (2, 1))
+    assert read(content, name="a.jsonl") == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "files", "told"),
+    [
+        ("a.tsv", "talk-1\thello\tann\ntalk-2\tbye\tbob", FILES, "the last, on line 1, line 2"),
+        ("a.txt", "talk-1|hello\ntalk-2|this | that", FILES, "the last, on line 2"),
+        ("a.txt", "Q3 was strong.", ["Q3.wav"], "the name 'Q3', and the text 'was strong.'"),
+        ("a.txt", "talk-2 bye\nhello", FILES, "first word counts as spoken"),
+        ("a.csv", "file,text\nx.wav,a\ny.wav,b", FILES, "names none of the recordings"),
+        ("a.srt", "1\n0:01,0 --> 0:02,0\nhello\n\nagain", ["a.wav"], "line 5 'again'"),
+    ],
+)
+def test_what_is_left_out_or_matched_by_order_is_named(read, notes, name, content, files, told):
+    read(content, files, name)
+    assert told in notes()
+
+
+def test_cues_keep_their_signs_and_need_no_blank_lines(read):
+    content = "1\n0:01,0 --> 0:02,0\na < b and c > d\n2\n0:03,0 --> 0:04,0\ne"
+    assert read(content, ["talk.wav"]) == ["a b and c d e"]

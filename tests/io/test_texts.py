@@ -86,6 +86,7 @@ def test_a_heading_and_its_title_are_named(save, notes):
         ("a.jsonl", '{"id": "a", "text": "b"}\n{"id": "c"}', "line 2: there is no field 'text'"),
         ("a.jsonl", '{"id": "c"}\n{"id": "a", "text": "b"}', "line 2: this record has the field"),
         ("a.jsonl", '{"from": "ann", "says": "hi"}', "of from, says; name one with --text-field"),
+        ("a.jsonl", '{"id": "a", "text": 5}\n{"id": "b", "text": "c"}', "of id, text; name one"),
         ("a.json", '{"text": "a", "text": "b"}', "the key 'text' is there twice"),
         ("a.csv", 'text\n"one\ntwo\nthree\n', "line 2: a quotation mark opens a cell"),
         ("a.csv", "id,text\n1,one, two\n", "line 2: the row has 3 cells"),

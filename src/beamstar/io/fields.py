@@ -10,6 +10,7 @@ class FieldChooser:
     """Takes the same field from every record of a file, and names the fields that it leaves out.
 
     The first record decides: its field with the likeliest name, or else its only field of text.
+    A number under a known name, such as `tokens`, counts only if no other field holds text.
     """
 
     def __init__(
@@ -36,17 +37,26 @@ class FieldChooser:
         new = [key for key in record if key not in self._seen and key != used]
         known = self.likeliest(k for k in new if self._quiet or not _is_number(record[k]))
         if self.key is None:
-            texts = [key for key in new if key != "" and isinstance(record[key], str | list)]
+            texts = [
+                key
+                for key in new
+                if key != "" and (isinstance(record[key], str | list) or self._is_known(key))
+            ]
             if known is None and (self._quiet or len(texts) != 1):
                 raise self.unknown_field(place, list(record))
             self.key = texts[0] if known is None else known
-        elif known is not None and self._rank(str(self.key).strip()) is None:
+        elif known is not None and not self._is_known(self.key):
             raise BeamstarError(
                 f"{self._name}, {place}: this record has the field {known!r}, unlike the first"
             )
         self._seen.update(record)
-        if not self._quiet and (others := [key for key in new if key not in (self.key, "")]):
-            note(self._name, f"read the field {self.key!r}, and left out {listed(others)}")
+        others = [key for key in new if key not in (self.key, "")]
+        if not self._quiet and (others or not self._is_known(self.key)):
+            left_out = f", and left out {listed(others)}" if others else ""
+            note(self._name, f"read the field {self.key!r}{left_out}")
+
+    def _is_known(self, key: object) -> bool:
+        return self._rank(str(key).strip()) is not None
 
     def unknown_field(self, place: str, keys: Sequence[object]) -> BeamstarError:
         return BeamstarError(

@@ -18,6 +18,7 @@ _FIELD = re.compile(r"(?i)(?:stop|watch|hot|key)?[ _-]?(.*?)s?")
 _WEIGHT_FIELD = re.compile(r"(?i)(boost[ _-]?)?weights?|boosts?")
 _NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d+)?|\.\d+)([eE][-+]?\d+)?\s*")
 _WEIGHT = re.compile(r"(0|[1-9]\d*)(\.\d+)?|\.\d+")
+_WORD = re.compile(r'[^\s,;"]+')
 _NO_NUMBER = ("", "null", "~")
 
 
@@ -41,7 +42,9 @@ def read_word_list(source: FilePath, options: FileOptions = BY_NAME) -> list[str
     parts = [re.split(r"(?:^|\s)(?=[#|])", text, maxsplit=1) for text in texts]
     if comments := [repr(part[1]) for part in parts if len(part) > 1]:
         note(reader.name, f"skipped as comments: {listed(comments)}")
-    return [word for part in parts for word in re.findall(r'[^\s,;"]+', part[0])]
+    if marks := [repr(part[0]) for part in parts if part[0] and not _WORD.search(part[0])]:
+        note(reader.name, f"skipped for holding only separators: {listed(marks)}")
+    return [word for part in parts for word in _WORD.findall(part[0])]
 
 
 def read_weighted_list(
@@ -104,6 +107,7 @@ class _ListReader:
         )
         self._choosers: dict[object, FieldChooser] = {}
         self._empty: list[str] = []
+        self._groups: dict[object, None] = {}
         self.request = Request(
             options.list_format or format_of(source),
             options.encoding,
@@ -147,12 +151,16 @@ class _ListReader:
     def entries(self) -> list[_Entry]:
         is_table = self.request.format in ("csv", "tsv", "parquet", "workbook")
         entries: list[_Entry] = []
-        for place, value in read_records(self._source, self.request):
+        records = list(read_records(self._source, self.request))
+        is_table = is_table or self._are_rows([value for _, value in records])
+        for place, value in records:
             check_depth(value, self.name)
             if is_table and isinstance(value, dict):
                 entries += self._of_row(place, value)
             else:
-                entries += self._of_value(place, value)
+                entries += self._of_value(place, value, len(records) > 1)
+        if groups := [key for key in self._groups if self._rank(str(key)) is None]:
+            note(self.name, f"read what is under {listed(groups)}, but not those names")
         if self._empty:
             note(self.name, f"skipped for having no entry in that column: {listed(self._empty)}")
         return [_Entry(text.strip(), number.strip()) for text, number in entries if text.strip()]
@@ -163,6 +171,15 @@ class _ListReader:
             note(self.name, f"left out the numbers beside its entries: {listed(numbers)}")
         return [entry.text for entry in entries]
 
+    def _are_rows(self, items: Sequence[object]) -> bool:
+        """Whether they are several objects that each have a single value under one known name."""
+        rows = [item for item in items if isinstance(item, dict)]
+        return len(rows) == len(items) > 1 and any(
+            all(not isinstance(row.get(key, []), list | dict) for row in rows)
+            for key in rows[0]
+            if self._rank(str(key)) is not None
+        )
+
     def _of_row(self, place: str, row: Mapping[object, object]) -> Iterator[_Entry]:
         weight = next(filter(self._is_weight, row), None)
         sheet = tuple(row) if self.request.format == "workbook" else None
@@ -172,17 +189,21 @@ class _ListReader:
         if not cell_text(value).strip() and any(row.values()):
             self._empty.append(place)
         for entry in self._of_value(place, value):
-            yield _Entry(entry.text, _number(row.get(weight)))
+            yield _Entry(entry.text, entry.number or _number(row.get(weight)))
 
-    def _of_value(self, place: str, value: object) -> Iterator[_Entry]:
+    def _of_value(self, place: str, value: object, is_item: bool = False) -> Iterator[_Entry]:
+        """Only an item of a list may be an entry with its number. A list itself holds entries."""
         match value:
             case Cells():
                 yield from self._of_cells(place, value)
-            case [str() as text, int() | float() | None as number]:
+            case [str() as text, int() | float() | None as number] if is_item or self._has_weights:
                 yield _Entry(text, _number(number))
+            case list() if self._are_rows(value):
+                for row in value:
+                    yield from self._of_row(place, row)
             case list():
                 for item in value:
-                    yield from self._of_value(place, item)
+                    yield from self._of_value(place, item, is_item=True)
             case dict():
                 yield from self._of_object(place, value)
             case bool() | float() if value == value:
@@ -211,12 +232,23 @@ class _ListReader:
         """All the lists in it; or its keys, if they have numbers; or a record's field."""
         nested = [key for key, item in value.items() if isinstance(item, list | dict)]
         named = [key for key in value if self._rank(str(key)) is not None]
-        if any(isinstance(value[key], str) and not self._is_number(value[key]) for key in named):
+        has_weight = any(self._is_weight(key) and key not in nested for key in value)
+        if any(has_weight if key in nested else not self._is_number(value[key]) for key in named):
             yield from self._of_row(place, value)
         elif nested:
             if others := [key for key in value if key not in nested]:
-                note(self.name, f"read {listed(nested)}, and left out {listed(others)}")
-            yield from self._of_value(place, [value[key] for key in nested])
+                note(self.name, f"left out {listed(others)}, beside {listed(nested)}")
+            if self._are_rows(rows := [value[key] for key in nested]):
+                self._groups |= dict.fromkeys(nested)
+                yield from self._of_value(place, rows)
+                return
+            for key in nested:
+                item = value[key]
+                if isinstance(item, dict) and len(item) == 1 and self._is_weight(*item):
+                    yield _Entry(cell_text(key), _number(*item.values()))
+                else:
+                    self._groups[key] = None
+                    yield from self._of_value(place, item)
         elif all(map(self._is_number, value.values())):
             yield from (_Entry(cell_text(key), _number(item)) for key, item in value.items())
         elif list(map(str, value)) == list(map(str, range(len(value)))):  # A Series of pandas.

@@ -6,7 +6,7 @@ Each line that is not blank becomes a record, or is named in a note, or the file
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from beamstar.errors import BeamstarError
@@ -59,9 +59,14 @@ def read_records(source: FilePath, request: Request) -> Iterator[Record]:
     longest = _LONGEST_VALUE if format == "json" else MAX_LINE
     lines = read_lines(source, longest, encoding=request.encoding)
     if format == "lines" and request.is_field_given:  # Only records have fields.
-        top = list(islice(lines, tables.TOP_ROWS))
-        first = "".join(line for line in top if not line.startswith(_COMMENTS)).lstrip()
-        format, lines = "json" if first[:1] in ("{", "[") else "csv", chain(top, lines)
+        lines, ahead = tee(lines)
+        first = next((line for line in map(str.strip, ahead) if _is_content(line)), "")
+        del ahead  # Or else it keeps every line.
+        format = "json" if first[:1] in ("{", "[") else "csv"
+        if isinstance(record := literal(first), dict) and any(
+            request.is_heading(str(key)) and isinstance(text, str) for key, text in record.items()
+        ):
+            format = "jsonl"  # It is a whole record, so a pipe's next line need not be waited for.
     if format == "lines":
         for number, line in enumerate(unambiguous(lines, name, request), 1):
             yield Record(f"line {number}", line)
@@ -102,7 +107,7 @@ def unambiguous(lines: Iterable[str], name: str, request: Request) -> Iterator[s
     for line in lines:
         held.append(line)
         text = line.strip()
-        if not text or text.startswith(_COMMENTS):
+        if not _is_content(text):
             continue
         if not (depth or (not spelling and text[0] in "[{")) or not _LITERAL.fullmatch(text):
             break
@@ -119,6 +124,10 @@ def unambiguous(lines: Iterable[str], name: str, request: Request) -> Iterator[s
                 "to take each line as it is"
             )
     yield from chain(held, lines)
+
+
+def _is_content(text: str) -> bool:
+    return bool(text) and not text.startswith(_COMMENTS)
 
 
 def literal(text: str) -> object:

@@ -16,17 +16,17 @@ from pathlib import PureWindowsPath
 
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
-from beamstar.io.formats import BY_NAME, FileOptions, note
+from beamstar.io.formats import BY_NAME, FileOptions, listed, note
 from beamstar.io.records import Cells, Record
 from beamstar.io.texts import TEXT_FIELDS, TextReader
 
 _FIELDS = ("transcript", "transcription", "reference", *TEXT_FIELDS)
 _NAMED_LINES = (
-    re.compile(r"\s*([^\t|]+?)\s*[\t|](?:.*[\t|](?=[^\t|]))?(.*)"),  # LJ Speech's last column.
     re.compile(r"\s*(.+?\.[^\W\d]\w{1,3})\s*(?:[,;]|:\s|\s|$)(.*)"),
     re.compile(r"\s*([^\s,;]*?[\d_/\\][^\s,;]*?)(?:\s*[,;]|:?\s|$)(.*)"),
 )
-"""A name stands before a tab or a bar, or ends in a suffix, or is no word, such as `talk-1`."""
+"""Unless a tab or a bar follows it, a name ends in a suffix, or is no word, such as `talk-1`."""
+_MARKUP = re.compile(r"</?\w[^<>\u200b]*>|\{\\[^{}]*\}|\u200b")
 _CUE_TIMES = re.compile(r"\s*[\d:]+[.,]\d+ --> [\d:]+[.,]\d+")
 
 
@@ -50,10 +50,13 @@ def read_references(
     if (named := _by_name(reader, records, files)) is not None:
         return named
     texts = list(map(reader.text, records))
+    if any(isinstance(value, Mapping) and len(value) > 1 for _, value in records):
+        note(reader.name, "it names none of the recordings, so its texts are taken in order")
     if len(files) == 1:  # One recording's reference may run over many lines.
-        return [" ".join(_cue_texts(texts) if any(map(_CUE_TIMES.match, texts)) else texts)]
-    stems = [PureWindowsPath(file).stem for file in files]
-    if all(text.split()[:1] == [stem] for text, stem in zip(texts, stems, strict=False)):
+        is_subtitles = any(map(_CUE_TIMES.match, texts))
+        return [" ".join(_cue_texts(texts, reader.name) if is_subtitles else texts)]
+    stems = {PureWindowsPath(file).stem for file in files}
+    if any(PureWindowsPath(word).stem in stems for text in texts for word in text.split()[:1]):
         note(reader.name, "each line's first word counts as spoken; if it is a name, add a tab")
     if len(texts) > len(files) == len(filled := list(filter(str.strip, texts))):
         return filled
@@ -95,6 +98,12 @@ def _by_name(reader: TextReader, records: list[Record], files: Sequence[str]) ->
             )
     if others := len(filled) - sum(len(texts[label]) for label in set(found)):
         note(reader.name, f"left out the references of other recordings: {others:,}")
+    rows = [(place, _cells(value)) for place, value in filled if not isinstance(value, Mapping)]
+    if rows:
+        place, cells = rows[0]
+        note(reader.name, f"{place} has the name {cells[0]!r}, and the text {cells[-1]!r:.60}")
+    if wide := [place for place, cells in rows if len(cells) > 2]:
+        note(reader.name, f"left out the cells between the name and the last, on {listed(wide)}")
     return [" ".join(texts[label]) for label in found]
 
 
@@ -109,26 +118,45 @@ def _named_texts(reader: TextReader, record: Record) -> Iterator[tuple[str, str]
     value = record.value
     if isinstance(value, Mapping):
         text = reader.text(record)
-        labels = (label for key, label in value.items() if key != reader.chooser.key)
-        yield from ((str(label), text) for label in labels if isinstance(label, str | int))
-        return
+        for key, field in value.items():
+            labels = field.values() if isinstance(field, Mapping) else [field]  # An audio's `path`.
+            if key != reader.chooser.key:
+                yield from ((str(label), text) for label in labels if isinstance(label, str | int))
+    elif cells := _cells(value):
+        yield cells[0], cells[-1]
+
+
+def _cells(value: object) -> list[str]:
+    """A line or a row with no heading, from its name to its text. Empty if it has no name."""
     if isinstance(value, Cells):
         if value.separator in ("", "\t", "|") or "|" not in value.cells[0]:
-            rest = value.cells[1:]
-            yield value.cells[0], ",".join(rest) if value.separator[:1] == "," else rest[-1]
-            return
+            name, *rest = value.cells
+            return [name, ",".join(rest)] if value.separator[:1] == "," else _to_last(value.cells)
         value = value.separator.join(value.cells)
-    for form in _NAMED_LINES:
-        if isinstance(value, str) and (line := form.fullmatch(value)):
-            yield line[1], line[2]
-            return
+    if not isinstance(value, str):
+        return []
+    if len(cells := re.split(r"[\t|]", value.lstrip())) > 1 and cells[0]:
+        return _to_last(cells)
+    return next(([*line.groups()] for form in _NAMED_LINES if (line := form.fullmatch(value))), [])
 
 
-def _cue_texts(lines: list[str]) -> Iterator[str]:
+def _to_last(cells: list[str]) -> list[str]:
+    """The name, and the cells that are filled. The text is the last, as in LJ Speech."""
+    return [cells[0], *(list(filter(str.strip, cells[1:])) or [""])]
+
+
+def _cue_texts(lines: list[str], name: str) -> Iterator[str]:
     """The lines of SRT or WebVTT that follow a cue's times, without their markup."""
-    is_in_cue = False
-    for line in lines:
-        if is_in_cue and line.strip():
-            yield html.unescape(re.sub(r"<[^<>\u200b]*>|\{\\[^{}]*\}|\u200b", "", line))
+    is_in_cue, outside = False, []
+    for number, (line, after) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
+        is_cue_number = line.strip().isdecimal() and _CUE_TIMES.match(after)
+        if _CUE_TIMES.match(line) or not line.strip():
+            is_in_cue = bool(line.strip())
+        elif is_cue_number or (number == 1 and line.startswith("WEBVTT")):
+            pass
+        elif is_in_cue:
+            yield html.unescape(_MARKUP.sub("", line))
         else:
-            is_in_cue = bool(_CUE_TIMES.match(line))
+            outside.append(f"line {number} {line!r}")
+    if outside:
+        note(name, f"skipped for standing in no cue: {listed(outside)}")

@@ -62,6 +62,8 @@ def parse_code(text: str, name: str, is_r: bool = False) -> object:
                     values.append((f"line {statement.lineno}", _from_code(value)))
                 case _:
                     raise ValueError(f"line {statement.lineno} is not a list or its assignment")
+        if not values:
+            raise ValueError("it holds none")
         return values[0][1] if len(values) == 1 else _object(values)
 
 
