@@ -199,6 +199,29 @@ def test_a_live_pipe_gets_each_answer_and_keeps_it_after_ctrl_c(model, search):
         watchdog.cancel()
 
 
+@pytest.mark.parametrize("name", ["rank", "score", "records"])
+def test_scores_come_while_a_pipe_is_open(cli, model, name):
+    words = {
+        "rank": ["rank", "--model", model, "--choice", "sat", "--choice", "ran"],
+        "score": ["lm", "score", model],
+        "records": ["lm", "score", model, "--text-field", "says"],
+    }[name]
+    lines = [json.dumps({"says": s}) if name == "records" else s for s in ("the cat", "", "a dog")]
+    answers = cli(*words, stdin="\n".join(lines)).stdout.splitlines(keepends=True)
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen(
+        [sys.executable, "-m", "beamstar", *words], text=True, **pipes
+    ) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        for line, answer in zip(lines, answers, strict=True):
+            print(line, file=process.stdin, flush=True)
+            assert process.stdout.readline() == answer
+        process.stdin.close()
+        assert process.wait() == 0
+        watchdog.cancel()
+
+
 def test_sentences_are_decoded_alone_with_their_own_terms(cli, model, tmp_path):
     (tmp_path / "terms.csv").write_text("source,target\ncat,rug\n")
     flags = ["--split", "sentences", "--glossary", tmp_path / "terms.csv", "--json"]

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from beamstar import BeamstarError
-from beamstar._support.parallel import count_jobs, ordered_map
+from beamstar._support.parallel import batches_as_they_come, count_jobs, ordered_map
 
 WAYS = pytest.mark.parametrize(
     "way", [{}, {"cancel": lambda: None}, {"cancel": lambda: None, "read_in_background": True}]
@@ -96,3 +96,16 @@ def test_jobs_follow_a_containers_cpu_quota(monkeypatch, quota, cores):
         mock.patch("builtins.open", mock.mock_open(read_data=quota)),
     ):
         assert count_jobs() == cores
+
+
+@pytest.mark.parametrize(("text", "most"), [("a", 7), ("a" * 2**19, 3)], ids=["short", "long"])
+def test_batches_are_bounded_and_come_before_an_error(text, most):
+    def texts():
+        yield from (text + str(number) for number in range(20))
+        raise BeamstarError("bad line")
+
+    batches = []
+    with pytest.raises(BeamstarError, match="bad line"):
+        batches.extend(batches_as_they_come(texts(), 7))
+    assert [int(each[len(text) :]) for batch in batches for each in batch] == list(range(20))
+    assert max(map(len, batches)) <= most

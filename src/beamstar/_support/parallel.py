@@ -4,8 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from itertools import repeat
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 from beamstar._support.options import check_whole
@@ -15,6 +16,7 @@ Output = TypeVar("Output")
 
 MAX_JOBS = 1024
 THREAD_NAME = "beamstar-worker"
+_BATCH_CHARACTERS = 2**20  # So that many long lines take no more memory than one.
 _POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait that has no time limit.
 
 
@@ -131,6 +133,47 @@ def _read_in_background(turns: Iterator[Future[Output]], ahead: int) -> Iterator
             pending.append(next(reads))
     finally:
         reader.stop()
+
+
+def batches_as_they_come(texts: Iterable[str], size: int) -> Iterator[list[str]]:
+    """Lists of up to `size` texts, which hold none back while a pipe waits for the next.
+
+    A thread reads one batch ahead. An error of `texts` is raised after the texts before it.
+    """
+    arrived: SimpleQueue[str | BaseException | None] = SimpleQueue()  # None ends a full batch.
+    room = threading.Semaphore()
+
+    def read() -> None:
+        count = characters = 0
+        try:
+            for text in texts:
+                arrived.put(text)
+                count, characters = count + 1, characters + len(text)
+                if count == size or characters > _BATCH_CHARACTERS:
+                    arrived.put(None)
+                    room.acquire()
+                    count = characters = 0
+            arrived.put(StopIteration())
+        except BaseException as error:
+            arrived.put(error)
+
+    _start(read)
+    while True:
+        batch, end = list[str](), None
+        with suppress(Empty):
+            while (item := arrived.get(not batch, _POLL_SECONDS)) is not None:
+                if isinstance(item, BaseException):
+                    end = item
+                    break
+                batch.append(item)
+            else:
+                room.release()
+        if batch:
+            yield batch
+        if isinstance(end, StopIteration):
+            return
+        if end:
+            raise end
 
 
 def _start(work: Callable[[], None]) -> threading.Thread:

@@ -1,6 +1,5 @@
 """`beamstar decode`"""
 
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,6 +12,7 @@ from beamstar.cli import output
 from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.flags import Flags
 from beamstar.errors import BeamstarError
+from beamstar.io.files import may_block
 from beamstar.io.formats import FileOptions
 from beamstar.io.glossaries import read_glossary
 from beamstar.io.writing import check_output
@@ -94,7 +94,7 @@ def decode(
         )
     texts: Iterable[str | None] = shared.streamed_inputs(text, source, file_options)
     total = None
-    if trace is not None or not _may_block(source):
+    if trace is not None or not may_block(source):
         total = len(texts := list(texts))  # A bad file is refused before the work.
     terms = read_glossary(flags["glossary"], file_options) if "glossary" in flags else None
     scorer, prompt = shared.load_scorer(model, flags, file_options), flags.get("prompt", "")
@@ -131,13 +131,6 @@ def decode(
             advance(1)
     if failures:
         raise typer.Exit(2)
-
-
-def _may_block(source: str | None) -> bool:
-    """Whether the inputs come from standard input, a named pipe or a device."""
-    if source is None or source == "-":
-        return True
-    return os.path.exists(source) and not os.path.isfile(source)
 
 
 def _options(

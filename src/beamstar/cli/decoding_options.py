@@ -240,14 +240,6 @@ def _read_schema(source: str, encoding: str | None) -> str:
     return text
 
 
-def numbered_inputs(
-    text: str | None, source: str | None, file_options: FileOptions
-) -> tuple[int, dict[int, str]]:
-    """The number of lines, and those that are not blank by their number."""
-    lines = list(streamed_inputs(text, source, file_options))
-    return len(lines), {n: line for n, line in enumerate(lines, 1) if line is not None}
-
-
 def streamed_inputs(
     text: str | None, source: str | None, file_options: FileOptions
 ) -> Iterator[str | None]:

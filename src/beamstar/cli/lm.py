@@ -3,12 +3,13 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from beamstar._support.parallel import batches_as_they_come
 from beamstar.cli import output
 from beamstar.cli.file_flags import with_file_flags
 from beamstar.errors import BeamstarError
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 _MODEL = "A model's file (beamstar's, ARPA or Sphinx), a folder of Web 1T counts, or `default`."
 _TARGET = "ARPA if the name ends in .arpa, else beamstar's format; .gz, .bz2 or .xz compresses it."
 _FACTOR = "What stupid backoff multiplies a score by at each step back."
-_BATCH_CHARACTERS = 2**20  # So that many long lines take no more memory than one.
 _FACTS = (
     "order",
     "smoothing",
@@ -193,8 +193,7 @@ def score(
     from beamstar.ngram.query.scores import PerplexityTotals
 
     model, totals = _open(name), PerplexityTotals()
-    is_typed = source == "-" and sys.stdin.isatty()
-    for lines in _batches(read_texts(source, file_options), 1 if is_typed else BATCH):
+    for lines in batches_as_they_come(read_texts(source, file_options), BATCH):
         for scores in model.scan(lines):
             totals.add(scores)
             output.print_line("\n".join(_describe(lines, scores, as_json)))
@@ -203,22 +202,6 @@ def score(
             f"perplexity {totals.perplexity():.2f} over {totals.tokens:,} tokens; "
             f"{totals.perplexity(with_unknown=False):.2f} without the {totals.unknown:,} unknown"
         )
-
-
-def _batches(lines: Iterable[str], size: int) -> Iterator[list[str]]:
-    """Lists of lines. Those before a bad line come before its error."""
-    batch, characters = [], 0
-    try:
-        for line in lines:
-            batch.append(line)
-            characters += len(line)
-            if len(batch) == size or characters > _BATCH_CHARACTERS:
-                yield batch
-                batch, characters = [], 0
-    except BeamstarError:
-        yield batch
-        raise
-    yield batch
 
 
 def _describe(lines: list[str], scores: "ScoredBatch", as_json: bool) -> Iterator[str]:

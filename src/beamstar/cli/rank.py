@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
+from beamstar._support.parallel import batches_as_they_come
 from beamstar.cli import decoding_options as shared
 from beamstar.cli import output
 from beamstar.cli.decode import one_line
 from beamstar.cli.file_flags import with_file_flags
 from beamstar.cli.flags import with_flags
 from beamstar.errors import BeamstarError
-from beamstar.io.files import name_of
+from beamstar.io.files import may_block, name_of
 from beamstar.io.formats import FileOptions
 from beamstar.io.lists import read_list
 from beamstar.search.options import SearchOptions
@@ -70,16 +71,23 @@ def rank(
     entries = choice or read_list(choices or "-", file_options)
     if not entries:
         raise BeamstarError(f"{name_of(choices or '-')}: there are no choices")
-    count, numbered = shared.numbered_inputs(text, source, file_options)
-    scorer = shared.load_scorer(model, flags, file_options)
-    inputs = shared.prompted(scorer, numbered, None if text is not None else source or "-", flags)
-    results = rankings(scorer, inputs, entries, end, batch_size, max_rows)
-    with output.progress("Ranking", count) as advance:
-        for number in range(1, count + 1):
-            ranked = next(results)[:top] if number in numbered else []
-            pairs = [f"{each.probability:.4g}\t{one_line(each.text)}" for each in ranked]
-            if as_json:
-                output.print_json({"choices": [each.to_dict() for each in ranked]})
-            else:
-                output.print_line(("\t" if text is None else "\n").join(pairs))
-            advance(1)
+    lines = (line or "" for line in shared.streamed_inputs(text, source, file_options))
+    is_live = text is None and may_block(source)
+    whole = [] if is_live else list(lines)  # A bad file is refused before the work.
+    scorer, done = shared.load_scorer(model, flags, file_options), 0
+    with output.progress("Ranking", None if is_live else len(whole)) as advance:
+        for batch in batches_as_they_come(lines, batch_size) if is_live else [whole]:
+            numbered = {n: s for n, s in enumerate(batch, done + 1) if s or text is not None}
+            inputs = shared.prompted(
+                scorer, numbered, source or "-" if text is None else None, flags
+            )
+            results = rankings(scorer, inputs, entries, end, batch_size, max_rows)
+            for number in range(done + 1, done + len(batch) + 1):
+                ranked = next(results)[:top] if number in numbered else []
+                pairs = [f"{each.probability:.4g}\t{one_line(each.text)}" for each in ranked]
+                if as_json:
+                    output.print_json({"choices": [each.to_dict() for each in ranked]})
+                else:
+                    output.print_line(("\t" if text is None else "\n").join(pairs))
+                advance(1)
+            done += len(batch)

@@ -36,6 +36,13 @@ def name_of(source: FilePath) -> str:
     return "standard input" if source == "-" else os.fspath(source)
 
 
+def may_block(source: FilePath | None) -> bool:
+    """Whether it is standard input, a named pipe or a device, whose lines may be slow to come."""
+    return (
+        source is None or source == "-" or (os.path.exists(source) and not os.path.isfile(source))
+    )
+
+
 def plain_suffix(source: FilePath) -> str:
     """A file's suffix in lower case, once it is unpacked: `.csv` for `a.csv.gz`."""
     path = Path(source)
