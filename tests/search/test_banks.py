@@ -139,3 +139,18 @@ def test_a_phrase_that_lengthens_a_sentence_does_not_cut_it(stop, detour):
     model.stops_early = True
     (result,) = beam_search(constrain(model, require="x"), [0], stop=stop, max_length=40)
     assert result.text.startswith("a x d") and result.text.endswith("b c")
+
+
+def test_a_whole_sentence_is_kept_when_every_prefix_with_the_phrase_runs_on():
+    runs_on = {"p": 0.5, "q": 0.499999}
+
+    def choices(text):
+        """It says `a b c` and ends. After an early `x`, it writes `p` and `q` for ever."""
+        if "x" in text:
+            return {"y": 0.9} if text[-1] == "x" else {"$": 0.9} if text[:3] == "abc" else runs_on
+        return {"a": 0.9, "x": 0.09} if not text else {"abc$"[min(len(text), 3)]: 0.9999}
+
+    model = scripted(choices)
+    model.stops_early = True
+    (result,) = beam_search(constrain(model, require="x y"), [0], max_length=30)
+    assert result.hypotheses[0].finished and result.text == "a b c x y"

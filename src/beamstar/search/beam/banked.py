@@ -142,10 +142,13 @@ class BankedRanking(Ranking):
         if (cutoff := beam.cutoff()) is not None and beam.pruned_bound > cutoff:
             dropped |= {c for c in continuing if self._is_padded(beam, c, cutoff)}
         entries = [entry for entry in entries if entry.candidate not in dropped]
+        # Until something has ended, the prefix that appends its phrases is the one sure to end.
+        appending = [e for e in entries if self._history(beam, e.candidate).appended]
+        fallback = appending[:1] if cutoff is None else []
         by_tokens = beam.length >= self._count_tokens_from
-        return ending + _allocate(entries, by_tokens, self._complete_slots), barred + sorted(
-            dropped
-        )
+        return ending + _allocate(
+            entries, by_tokens, self._complete_slots, fallback
+        ), barred + sorted(dropped)
 
     def _natural_ends(self, beam: BeamState, candidates: list[Candidate]) -> set[int]:
         """The rows whose best token is an end token, masked or not."""
@@ -245,12 +248,14 @@ def _likeliest(table: Table, row: int, tokens: Sequence[int] | NDArray[np.int64]
     return tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
 
 
-def _allocate(entries: list[_Ranked], by_tokens: bool, complete_slots: int) -> list[Candidate]:
+def _allocate(
+    entries: list[_Ranked], by_tokens: bool, complete_slots: int, fallback: list[_Ranked]
+) -> list[Candidate]:
     """The order in which `entries`, best first, get a slot.
 
     1. The entry with the fewest phrases left, or if `by_tokens`, the fewest tokens.
-    2. The best leader, so that a narrow beam keeps its likeliest prefix. A leader is not inside a
-       phrase, and beats every other such entry that has no more phrases left.
+    2. `fallback`, and the best leader, so that a narrow beam keeps its likeliest prefix. A leader
+       is not inside a phrase, and beats every other such entry that has no more phrases left.
     3. `complete_slots` entries that have every phrase, to fill an n-best list.
     4. The rest, by how far their cost is above that of their bank's leader.
     """
@@ -270,5 +275,11 @@ def _allocate(entries: list[_Ranked], by_tokens: bool, complete_slots: int) -> l
         return -_LEADER_MARGIN if entry is leader else entry.cost - leader.cost
 
     done = [entry for entry in entries if not entry.tokens_left]
-    order = [furthest, *leaders[:1], *done[:complete_slots], *sorted(entries, key=behind)]
+    order = [
+        furthest,
+        *fallback,
+        *leaders[:1],
+        *done[:complete_slots],
+        *sorted(entries, key=behind),
+    ]
     return list(dict.fromkeys(entry.candidate for entry in order))
