@@ -86,8 +86,6 @@ def main():
                     f"{peer.__name__:17} {errors(clips, texts)}  same {same}  {seconds:.3f} s, "
                     f"{seconds / runs[ctc][1]:.1f} times ours"
                 )
-    if arguments.lm:
-        return
     print("\none list for all clips, compiled once")
     jobs, model = [(matrix,) for matrix in matrices], beamstar.load_model("default")
     for size in (0, 100, 1000, 10_000):

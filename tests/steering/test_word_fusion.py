@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from beamstar import FunctionScorer, NgramModel, fuse
 from beamstar.search.tokenizer import Tokenizer
+from beamstar.speech.fusion import word_scorer
 from beamstar.steering.word_scorer import WordScorer
 
 PIECES = [
@@ -153,3 +154,20 @@ def test_a_model_in_capitals_and_any_scorer_of_words_serve_too():
         lambda _, ps: np.full((len(ps), 3), -2.0), 0, vocabulary=["$", "the", "cat"]
     )
     assert sum(payments(even, pieces)) == pytest.approx(-8 + UNKNOWN)
+
+
+def test_a_small_model_adds_to_what_it_has_seen_and_charges_nothing():
+    free = FunctionScorer(lambda _, prefixes: np.zeros((len(prefixes), len(PIECES))), 0)
+    free.text_tokenizer = Subwords()
+    scorer = word_scorer(WORDS, free)
+
+    def total(pieces):
+        states, scores = scorer.start([""]), []
+        for token in map(PIECES.index, [*pieces.split("|"), ""]):
+            scores.append(scorer.log_probs(states)[0, token])
+            states = scorer.advance(states, [token])
+        assert max(scores) <= scorer.max_log_prob
+        return sum(scores)
+
+    assert total(" c|zz| c|at| c|zz|zz|zz|zz|-|zz") == pytest.approx(0, abs=0.01)
+    assert total(" c|zz| the| c|at|s") > 0.5

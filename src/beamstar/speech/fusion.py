@@ -29,23 +29,19 @@ def reliability(lm: NgramModel) -> float:
 
 
 def word_scorer(lm: NgramModel, subwords: Scorer) -> WordScorer:
-    """The model as a Scorer over a speech model's tokens. An unknown word scores as its rarest.
-
-    No token may score above 0, so each word pays `_MOST_CONTEXT_GAIN`, and its history earns that
-    back.
-    """
+    """The model as a Scorer over a speech model's tokens. An unknown word scores as its rarest."""
     share, (trie, best) = reliability(lm), lm.word_model.likely_word_starts
     rarest = float(lm.word_tables.trie.log_prob[len(MARKERS) : len(lm.vocabulary)].min(initial=-10))
-    gain = (1 - share) * _MOST_CONTEXT_GAIN
-    starts = WordStarts(trie, share * best + gain)
-    words = _ScaledWordModel(lm, share, _MOST_CONTEXT_GAIN)
-    return WordScorer(words, subwords, share * rarest, share * _WORD_BONUS - gain, starts)
+    words, starts = _ScaledWordModel(lm, share), WordStarts(trie, share * best)
+    scorer = WordScorer(words, subwords, share * rarest, share * _WORD_BONUS, starts)
+    scorer.max_log_prob = (1 - share) * _MOST_CONTEXT_GAIN
+    return scorer
 
 
 class _ScaledWordModel(WordModel):
-    def __init__(self, lm: NgramModel, share: float, most_gain: float) -> None:
+    def __init__(self, lm: NgramModel, share: float) -> None:
         super().__init__(lm)
-        self._inner, self._share, self._most_gain = lm.word_model, share, most_gain
+        self._inner, self._share = lm.word_model, share
         self._unigrams = np.array(lm.word_tables.trie.log_prob[: len(lm.vocabulary)], float)
 
     def start(self, texts: Sequence[str]) -> list[State]:
@@ -55,7 +51,7 @@ class _ScaledWordModel(WordModel):
         log_prob, after = self._inner.score(state, word)
         if log_prob == -math.inf:
             return log_prob, after
-        gain = min(max(log_prob - self._unigrams[word], 0), self._most_gain)
+        gain = min(max(log_prob - self._unigrams[word], 0), _MOST_CONTEXT_GAIN)
         return self._share * log_prob + (1 - self._share) * gain, after
 
     def end(self, state: State) -> float:

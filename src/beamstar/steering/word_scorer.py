@@ -11,8 +11,8 @@ at -15, and if each word scores its best:
 
 `word_ends.py` says where words end. A hyphen between two words that the model does not know as one
 is scored at once as an unknown word. If it were free, it would delay the next word's cost by a
-step, and so push the same text with a space out of the beam. No token scores above 0, so proofs
-hold.
+step, and so push the same text with a space out of the beam. No token scores above
+`max_log_prob`, so proofs hold.
 """
 
 import codecs
@@ -186,7 +186,8 @@ class WordScorer(Scorer):
                 score, state = self.model.score(state, word)
                 if score == -math.inf:
                     score = self.unknown * max(1, len(spelling.encode()) / USUAL_WORD_LENGTH)
-                total += min(score + self.word_bonus * (not is_mark(spelling[0])), 0)
+                bonus = self.word_bonus * (not is_mark(spelling[0]))
+                total += min(score + bonus, self.max_log_prob)
         return total, state
 
 

@@ -91,7 +91,7 @@ class Wav2Vec2ProcessorWithLM:
         decoder.reset_params(*weights)  # type: ignore[arg-type]
         options = {"trust_remote_code": False, **options}
         return cls(
-            AutoFeatureExtractor.from_pretrained(name, **options),
+            AutoFeatureExtractor.from_pretrained(name, **options),  # type: ignore[arg-type]
             AutoTokenizer.from_pretrained(name, **options),
             decoder,
         )
@@ -109,7 +109,7 @@ class Wav2Vec2ProcessorWithLM:
 
     def __call__(self, *audio: object, **options: object) -> Mapping[str, object]:
         """The model's inputs, as `Wav2Vec2Processor` makes them."""
-        return self._plain(*audio, **options)  # type: ignore[arg-type]
+        return self._plain(*audio, **options)
 
     def pad(self, *inputs: object, **options: object) -> Mapping[str, object]:
         """A padded batch, as `Wav2Vec2Processor` makes it."""

@@ -290,8 +290,8 @@ class BeamSearchDecoderCTC:
 
     def _context(self, state: LmState | None) -> np.ndarray:
         if state is None or not self._members:
-            start = [node for member in self._members for node in member.get_start_state()]
-            return np.array(start or [0])
+            first = [node for member in self._members for node in member.get_start_state()]
+            return np.array(first or [0])
         columns = [*self._lexicon.columns[:-1], None]
         for member, (start, stop) in zip(self._members, pairwise(columns), strict=True):
             member._check_state(state[start:stop] if isinstance(state, tuple) else state)

@@ -99,7 +99,7 @@ def finish(rules: CtcRules, tables: CtcTables, memory: BeamMemory) -> int:
     """End every prefix's last word and sentence. The texts go to `candidates`, ranked by their
     final scores, and their number is returned. The beam stays, so the search can go on."""
     count, mask = as_int(0), clear_slots(memory, memory.counters[0].prefixes)
-    lexicon, is_boosted = tables.lexicon, np.bool_(False)
+    lexicon, is_boosted = tables.lexicon, bool(0)  # A literal would be compiled apart.
     for place in range(memory.counters[0].prefixes):
         source, prefix = memory.prefixes[place], memory.candidates[count]
         memory.candidates[count] = source
