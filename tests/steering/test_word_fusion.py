@@ -170,4 +170,4 @@ def test_a_small_model_adds_to_what_it_has_seen_and_charges_nothing():
         return sum(scores)
 
     assert total(" c|zz| c|at| c|zz|zz|zz|zz|-|zz") == pytest.approx(0, abs=0.01)
-    assert total(" c|zz| the| c|at|s") > 0.5
+    assert total(" c|zz| well|-|known| c|at|’s") > 1
