@@ -45,20 +45,32 @@ class SharedInput:
             self.slots.free += self.path.tolist()
 
 
+class _OwnedSlot:
+    """Frees a node's slot once the node is gone.
+
+    The node must have no `__del__` of its own: weak references are still alive while that runs, so
+    another thread could find the node in the prompt cache, and go on to use a freed slot.
+    """
+
+    __slots__ = ("_slot", "_slots")
+
+    def __init__(self, slots: Slots, slot: int) -> None:
+        self._slots, self._slot = slots, slot
+
+    def __del__(self) -> None:
+        self._slots.free.append(self._slot)
+
+
 class PrefixNode:
     """A prompt and the tokens after it. Making one runs nothing; scoring it does."""
 
-    __slots__ = ("__weakref__", "length", "parent", "path", "slots", "source", "token")
+    __slots__ = ("__weakref__", "length", "parent", "path", "slot", "source", "token")
 
     def __init__(self, source: SharedInput, parent: "PrefixNode | None", token: int) -> None:
-        self.slots: Slots | None = None
+        self.slot: _OwnedSlot | None = None
         self.source, self.parent, self.token = source, parent, token
         self.length: int = parent.length + 1 if parent else 1
         self.path: NDArray[np.int32] | None = None  # a slot for each token, once it has been run
-
-    def __del__(self) -> None:
-        if self.slots and self.path is not None:
-            self.slots.free.append(int(self.path[-1]))
 
     def tokens(self) -> list[int]:
         """Every token, the prompt's included."""
@@ -108,7 +120,8 @@ def planned(
         source_slots.free += [slot for path in plan.sources.values() for slot in path.tolist()]
         raise
     for prefix, path in plan.paths.items():
-        prefix.path, prefix.slots = path, slots
+        if prefix.path is None:
+            prefix.slot, prefix.path = _OwnedSlot(slots, int(path[-1])), path
     for source, path in plan.sources.items():
         source.path, source.slots = path, source_slots
 

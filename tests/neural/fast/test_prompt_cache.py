@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 from tiny_models import tiny
 
 from beamstar import BeamstarError, astar_search, beam_search, load_model, rank
+from beamstar.neural.fast.prompt_cache import PromptCache
 from beamstar.neural.fast.stacks import Decoder
+from beamstar.neural.prefix_tree import SharedInput, Slots, planned
+from beamstar.neural.scorer import chain
 
 pytestmark = pytest.mark.slow
 
@@ -118,6 +121,27 @@ def test_a_prompt_whose_reading_was_interrupted_is_read_again(monkeypatch):
         patch.setattr(Decoder, "run", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         search("beam", scorer, [SYSTEM])
     assert search("beam", scorer, [SYSTEM]) == expected
+
+
+def test_a_token_whose_slot_is_being_freed_is_not_found():
+    slots, prompts, late = Slots(), PromptCache(0), []
+
+    def read(tokens):
+        prefix = chain(SharedInput(None, len(tokens)), tokens)
+        prompts.share([prefix])
+        with planned([prefix], slots, Slots()):
+            return prefix
+
+    class Free(list):
+        def append(self, slot):
+            """Another thread starts the same prompt, just as one of its tokens is let go."""
+            if slot == 1 and not late:
+                late.append(read([7, 8, 9]))
+            super().append(slot)
+
+    slots.free = Free()
+    read([7, 8, 9])
+    assert set(late[0].path.tolist()).isdisjoint(slots.free)
 
 
 def test_a_negative_cap_is_refused():
