@@ -236,6 +236,18 @@ def test_sentences_are_decoded_alone_with_their_own_terms(cli, model, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_required_phrase_goes_to_one_sentence_and_none_is_lost(cli):
+    flags = ["--model", "hf:google-t5/t5-small", "--prompt", "translate English to German: "]
+    flags += ["--require", "Wagen", "--one-of", "Gebäude|Bauwerk", "--json"]
+    lines = "The car is red. It is raining. The house is small.\n\nThe car is by the house.\n"
+    split, _, single = map(json.loads, cli("decode", *flags, stdin=lines).stdout.splitlines())
+    car, rain, house = (each["hypotheses"][0]["text"] for each in split["sentences"])
+    assert "Wagen ist rot" in car and "regnet" in rain and "Gebäude ist klein" in house
+    assert split["hypotheses"][0]["text"] == f"{car} {rain} {house}" and not split["optimal"]
+    assert "Wagen" in single["hypotheses"][0]["text"]
+
+
+@pytest.mark.slow
 def test_a_line_past_the_context_fails_alone(cli):
     flags = ["--model", "hf:distilbert/distilgpt2", "--max-length", 2, "--threads", 1]
     done = cli("decode", *flags, stdin=f"One\n{'word ' * 1100}\nOne\n", status=2)

@@ -21,7 +21,13 @@ def sentences(text, language="en"):
     return Source("", text, language, True).sentences()
 
 
-@given(st.lists(st.sampled_from([*"\"'“”«».?!。(\n  ", "Dr.", "Go", "on", "你好", "é", "😀", "3"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"\"'“”«».?!。()A\u3000\udc80\n  ", "Dr.", "Go", "on", "你好", "é", "😀", "3"]
+        )
+    )
+)
 def test_sentences_lose_no_character(parts):
     found = sentences(text := "".join(parts))
     assert "".join(found) == text.lstrip() and all(map(str.strip, found))
@@ -32,6 +38,12 @@ def test_sentences_lose_no_character(parts):
     [
         ("en", 'Dr. Lee said: "It is fine. |Go home." |"Why?" she asked. |It cost $3.50.'),
         ("en", "A heading\n|Text.\n\n|More."),
+        (
+            "en",
+            "He left. |(She stayed. |[It rained. |Hard.]) |Then (see Fig. 2. Or 3.) it stopped.",
+        ),
+        ("en", '"(One. |Two.)" |Three.[1] |Four.'),
+        ("fr", "Voir A\u00a0. Martin\u202f! |Oui."),
         ("de", "Am 3. Mai kam er. |„Ja. |Nein.“ |Gut."),
         ("fr", "Il dit : « Oui. |Non. » |« Bon. »"),
         ("zh", "他说：“你好。|我很好。”|“再见。”"),

@@ -97,26 +97,35 @@ def decode(
     if trace is not None or not may_block(source):
         total = len(texts := list(texts))  # A bad file is refused before the work.
     terms = read_glossary(flags["glossary"], file_options) if "glossary" in flags else None
-    scorer, prompt = shared.load_scorer(model, flags, file_options), flags.get("prompt", "")
+    scorer, constraints = shared.load_unconstrained(model, flags, file_options)
+    prompt, split = flags.get("prompt", ""), flags.get("split", "auto")
     options = kind.with_defaults(scorer.search_defaults, given)
 
     from beamstar.cli.decode_lines import decode_lines, split_lines
     from beamstar.documents.glossary import Glossary, with_glossary
+    from beamstar.documents.required import RequiredInLine
     from beamstar.documents.sentences import SourceReader
+    from beamstar.steering.constrain import constrain
 
     read = SourceReader(scorer, prompt)
     if terms:
         scorer = with_glossary(scorer, Glossary(terms), read)
     whole = [name for name in _ABOUT_WHOLE_OUTPUTS if name in flags]
     whole += ["reference"] * bool(reference)
+    required = None
+    if whole and split == "auto" and trace is None and {*whole} <= {"require", "one_of"}:
+        others = {name: value for name, value in constraints.items() if name not in whole}
+        sets = [[phrase] for phrase in flags.get("require", [])] + constraints.get("one_of", [])
+        required, whole = RequiredInLine(constrain(scorer, **others), sets), []
+    scorer = constrain(scorer, **constraints)
     lines = split_lines(
         (None if line is None else prompt + line for line in texts),
         read,
-        flags.get("split", "auto"),
+        split,
         f"--{whole[0].replace('_', '-')}" if whole else None,
     )
     decoded = (
-        decode_lines(scorer, lines if total is None else list(lines), options)
+        decode_lines(scorer, lines if total is None else list(lines), options, required)
         if trace is None
         else _traced(scorer, list(lines), options, trace, reference)
     )

@@ -2,10 +2,13 @@
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from beamstar.cli import output
+from beamstar.documents.required import RequiredInLine
 from beamstar.documents.sentences import SourceReader, Split, joined
 from beamstar.errors import BeamstarError
 from beamstar.search.astar.search import astar_stream
@@ -55,33 +58,52 @@ def split_lines(
 
 
 def decode_lines(
-    scorer: Scorer, lines: Iterable[Line], options: BeamOptions | AStarOptions
+    scorer: Scorer,
+    lines: Iterable[Line],
+    options: BeamOptions | AStarOptions,
+    required: RequiredInLine | None = None,
 ) -> Generator[DecodedLine, None, None]:
-    """Each line's result, once it and those before it are done. A blank line takes an index too."""
+    """Each line's result, once it and those before it are done. A blank line takes an index too.
+
+    With `required`, that decodes the lines that were split, and `scorer` the others.
+    """
     begun: deque[Line] = deque()
+    search = partial(_results, options=options)
 
     def inputs() -> Iterator[str | Result]:
         for line in lines:
             begun.append(line)
-            yield from line.inputs
-            if not line.inputs:
+            if not line.inputs or (required and line.sentences):  # It only keeps its place.
                 yield without_search("blank")
+            else:
+                yield from line.inputs
 
     stream: Iterable[str | Result] = inputs()
     if isinstance(lines, list):  # They are all at hand, so no thread need wait for them.
         stream = list(stream)
         scorer.split_inputs([input for line in lines for input in line.inputs])  # For its notes.
-    outcomes = (
-        astar_stream(scorer, stream, options)
-        if isinstance(options, AStarOptions)
-        else beam_stream(scorer, stream, options)
-    )
-    results = (
-        without_search("error", str(outcome)) if isinstance(outcome, BeamstarError) else outcome
-        for _, _, outcome in outcomes
-    )
+    results = search(scorer, stream)
     for first in results:
         line = begun.popleft()
-        parts = [first, *islice(results, max(len(line.inputs) - 1, 0))]
-        result = joined(parts, line.sentences, options.n_best) if line.sentences else first
+        if required and line.sentences:
+            parts = required.decode(line.inputs, search)
+            result = joined(parts, line.sentences, options.n_best)
+            result = replace(result, optimal=False, bound=None)  # Other placings were not tried.
+        else:
+            parts = [first, *islice(results, max(len(line.inputs) - 1, 0))]
+            result = joined(parts, line.sentences, options.n_best) if line.sentences else first
         yield DecodedLine(line, result, parts)
+
+
+def _results(
+    scorer: Scorer, inputs: Iterable[str | Result], options: BeamOptions | AStarOptions
+) -> Iterator[Result]:
+    outcomes = (
+        astar_stream(scorer, inputs, options)
+        if isinstance(options, AStarOptions)
+        else beam_stream(scorer, inputs, options)
+    )
+    for _, _, outcome in outcomes:
+        yield (
+            without_search("error", str(outcome)) if isinstance(outcome, BeamstarError) else outcome
+        )

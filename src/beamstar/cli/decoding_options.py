@@ -173,8 +173,17 @@ def files_of(model: str, flags: Given) -> list[str | None]:
 
 def load_scorer(name: str, flags: Given, file_options: FileOptions) -> "Scorer":
     """The model, fused and constrained as the flags say."""
-    from beamstar.models import load_model
     from beamstar.steering.constrain import constrain
+
+    scorer, constraints = load_unconstrained(name, flags, file_options)
+    return constrain(scorer, **constraints)
+
+
+def load_unconstrained(
+    name: str, flags: Given, file_options: FileOptions
+) -> tuple["Scorer", Given]:
+    """The model, fused and boosted as the flags say, and the arguments of `constrain`."""
+    from beamstar.models import load_model
     from beamstar.steering.fuse import fuse
 
     others = flags.get("fuse", [])
@@ -206,7 +215,7 @@ def load_scorer(name: str, flags: Given, file_options: FileOptions) -> "Scorer":
         from beamstar.steering.catalogue import Catalogue
 
         constraints["allowed"] = Catalogue.load(flags["allowed"], scorer)
-    return constrain(scorer, **constraints)
+    return scorer, constraints
 
 
 def is_catalogue(name: str) -> bool:

@@ -23,7 +23,10 @@ _TRANSLATION_PROMPT = regex.compile(
     r"(?i)\s*(?:translate (?:from )?(?:(\w+) )?(?:in)?to [\w ]{1,30}:"  # T5
     r"|<2[\w-]+>|>>\w+<<)\s*"  # MADLAD, and Marian with several targets
 )
-_QUOTE = regex.compile(r"\p{Quotation_Mark}")
+_QUOTE = regex.compile(r"[\p{Quotation_Mark}\p{Cs}]")  # A lone surrogate is hidden with them.
+_BRACKETED = regex.compile(
+    r"[\s\p{Quotation_Mark}]*+(?P<group>\p{Ps}(?:[^\p{Ps}\p{Pe}]|(?&group))*+\p{Pe})"
+)
 _OPENING = regex.compile(r"(?:«\s*|(?<=\s)\S|[\p{Ps}“‘](?!\s))\S*\Z")
 _USUAL_LANGUAGE = "en"
 
@@ -49,16 +52,30 @@ class Source(NamedTuple):
         return sentences
 
 
-def _sentence_starts(line: str, language: str) -> Iterator[int]:
+def _sentence_starts(line: str, language: str) -> list[int]:
     """Where each sentence but the first starts.
 
     The splitter does not see quotation marks: it would keep a long quotation whole, and it cannot
-    tell which straight mark opens one.
+    tell which straight mark opens one. Nor does it see brackets that open a sentence, with which it
+    would keep both the sentences inside and the one after them.
     """
+    hidden, starts = {found.start() for found in _QUOTE.finditer(line)}, {0}
+    while True:
+        starts.update(_starts_without(hidden, line, language))
+        groups = filter(None, (_BRACKETED.match(line, start) for start in starts))
+        brackets = {place for found in groups for place in (found.start("group"), found.end() - 1)}
+        if brackets <= hidden:
+            return sorted(starts)[1:]
+        hidden |= brackets
+
+
+def _starts_without(hidden: set[int], line: str, language: str) -> Iterator[int]:
+    """The starts that the splitter finds, if it does not see the characters at some places."""
     from sentencex import get_sentence_boundaries
 
-    places = [place for place, character in enumerate(line) if not _QUOTE.match(character)]
-    bare = "".join(line[place] for place in places)
+    places = [place for place in range(len(line)) if place not in hidden]
+    # It crashes on some spaces that are not ASCII, such as a no-break space before a full stop.
+    bare = "".join(" " if line[place].isspace() else line[place] for place in places)
     for sentence in get_sentence_boundaries(language, bare):
         text, first = sentence["text"], sentence["start_index"]
         if text.strip() and (before := len(bare[:first].rstrip())):
