@@ -118,6 +118,10 @@ def pydantic_fields():
         "int64": Annotated[int, pydantic.Field(ge=-(2**63), le=2**63 - 1)],
         "enum keys": Annotated[dict[colour, int], pydantic.Field(min_length=2)],
         "decimal": Annotated[Decimal, pydantic.Field(ge=0, le=100)],
+        "any decimal": Decimal,
+        "price": Annotated[Decimal, pydantic.Field(gt=0, max_digits=5, decimal_places=2)],
+        "three digits": Annotated[Decimal, pydantic.Field(max_digits=3)],
+        "tenths": Annotated[Decimal, pydantic.Field(gt=0, lt=1, decimal_places=1)],
         "address": pydantic.IPvAnyAddress,
         "network": pydantic.IPvAnyNetwork,
     }

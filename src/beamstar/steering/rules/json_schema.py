@@ -56,7 +56,9 @@ def build(schema: JsonSchema, speller: Speller) -> list[Rule]:
 
 def _text_of(schema: object) -> str:
     if isinstance(schema, HasJsonSchema):
-        schema = schema.model_json_schema()
+        from beamstar.steering.structured.schema.classes import schema_of
+
+        schema = schema_of(schema.model_json_schema)
     try:
         if isinstance(schema, str):
             schema = json.loads(schema)
