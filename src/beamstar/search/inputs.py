@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from contextvars import copy_context
 from itertools import islice
 from queue import Empty, Queue, SimpleQueue
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, cast
 
 from beamstar._support.parallel import THREAD_NAME
 from beamstar.errors import BeamstarError
@@ -113,7 +113,8 @@ def check_stream(scorer: Scorer, inputs: InputStream) -> Iterable[Input]:
     if not isinstance(inputs, Iterable) and hasattr(inputs, "get_nowait"):
         return _until_none(inputs.get)
     check_inputs(scorer, inputs)
-    return check_arguments(scorer, inputs) if isinstance(inputs, Sized) else inputs
+    iterable = cast(Iterable[Input], inputs)
+    return check_arguments(scorer, iterable) if isinstance(iterable, Sized) else iterable
 
 
 def _until_none(get: Callable[[], Input]) -> Iterator[Input]:
