@@ -14,8 +14,12 @@ Floats = NDArray[np.float32]
 def product(x: NDArray[np.floating], matrix: NDArray[np.floating]) -> Floats:
     """`x @ matrix` in float32. Zeros in `x` cost nothing."""
     out = np.zeros((len(x), matrix.shape[1]), np.float32)
-    _add_products(*(np.require(each, np.float32, "CW") for each in (x, matrix)), out)
+    _add_products(_plain(x), _plain(matrix), out)
     return out
+
+
+def _plain(array: NDArray[np.floating]) -> Floats:
+    return np.require(array, np.float32, ("C", "W"))
 
 
 @lean

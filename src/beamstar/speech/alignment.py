@@ -180,7 +180,7 @@ def _by_letters(given: list[Word], heard: list[Word]) -> list[Word]:
     for word, (low, high) in zip(given, pairwise(np.cumsum([0, *map(len, keys)])), strict=True):
         first, last = min(int(places[low]), len(other) - 1), int(np.ceil(places[high])) - 1
         if places[high] > places[low]:
-            times = {"start": float(starts[first]), "end": float(ends[last])}
-            word = replace(word, **times, probability=probability, spoken=True)
+            start, end = float(starts[first]), float(ends[last])
+            word = replace(word, start=start, end=end, probability=probability, spoken=True)
         words.append(word)
     return words

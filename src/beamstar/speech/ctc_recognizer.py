@@ -18,7 +18,7 @@ from beamstar.speech.ctc.forward import text_log_prob
 from beamstar.speech.options import CTC_DEFAULTS, TranscribeOptions
 from beamstar.speech.recognizer import Recognition
 from beamstar.speech.transcript import Word
-from beamstar.speech.windows import Window
+from beamstar.speech.windows import FRAME_SECONDS, Window
 from beamstar.speech.words import is_spaced, word_spans
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class CtcRecognizer:
             probability = round(math.exp(min(log_prob, 0)), 4)
             words.append(Word(start * step, stop * step, text, probability, has_space))
         result = self._decoder.search(frames) if self._wants_search else None
-        return Recognition(window, words, None, result)
+        return Recognition(window, _without_music(words, window), None, result)
 
     def _words(self, best: Spelled) -> Iterator[tuple[str, int, int, bool]]:
         """Each word, its frames, and whether a space precedes it. In a script without spaces, a
@@ -93,3 +93,17 @@ class CtcRecognizer:
                 end = stop if last == len(run) else frames[last - 1] + 1
                 has_space = is_spaced(run, first) or (index > 0 and not first)
                 yield run[first:last], frames[first] if first else start, end, has_space
+
+
+def _without_music(words: list[Word], window: Window) -> list[Word]:
+    """Music can pass the voice detector, and a CTC model then writes letters that it doubts.
+
+    An utterance is dropped if even its likeliest word is less likely than that it is no speech.
+    """
+    kept, frames = [], [(word.start + word.end) / 2 / FRAME_SECONDS for word in words]
+    groups = np.searchsorted(window.pauses(), frames)
+    for at, utterance in enumerate(window.utterances()):
+        own = [word for word, group in zip(words, groups, strict=True) if group == at]
+        if any(word.probability >= 1 - window.voice[utterance].mean() for word in own):
+            kept += own
+    return kept

@@ -115,7 +115,7 @@ class CueMaker:
 
         best = [(0.0, 0, 0)]
         for stop in range(1, len(words) + 1):
-            options = []
+            options: list[tuple[float, int, int]] = []
             for first in range(stop - 1, -1, -1):
                 cost, middle = lines(first, stop)
                 if options and (cost == math.inf or words[stop - 1].end - starts[first] > _LONGEST):

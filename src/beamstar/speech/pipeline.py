@@ -111,7 +111,7 @@ class Transcription:
             raise damage
 
     def _recognize(self, windows: Sequence[Window]) -> list[Segment]:
-        segments = []
+        segments: list[Segment] = []
         for found in self._recognizer.recognize(windows, self._previous):
             window, words = found.window, []
             end = self._previous_end(segments)

@@ -1,8 +1,9 @@
 """Voice activity detection: Silero VAD's network, which needs no other runtime here.
 
 For each frame of 32 ms: four short spectra, four convolutions over them, and one step of an LSTM.
-The network misses quiet speech under hum or after a loud sound, so it gets a copy of the audio
-with no hum and an even level. hatch_build.py takes the weights from their makers' wheel.
+The network misses quiet speech under hum or after a loud sound, so it also gets a copy of the audio
+with no hum and an even level. That copy is worse over music, so the higher probability counts.
+hatch_build.py takes the weights from their makers' wheel.
 """
 
 from functools import cache
@@ -32,18 +33,29 @@ class VoiceDetector:
     """Follows one recording. How it is cut into calls changes no probability."""
 
     def __init__(self) -> None:
-        self._unread, self._context = np.zeros(0, np.float32), np.zeros(_CONTEXT, np.float32)
-        self._hidden, self._cell = np.zeros((2, _STATE), np.float32)
+        self._unread, self._plain, self._even = np.zeros(0, np.float32), _Network(), _Network()
         self._filters, self._level = _high_pass(), np.zeros(1)
 
     def __call__(self, samples: Samples) -> Floats:
         """The probability of speech in each frame that these samples complete."""
-        samples, weights = np.concatenate([self._unread, samples], dtype=np.float32), _weights()
+        samples = np.concatenate([self._unread, samples], dtype=np.float32)
         count = len(samples) // FRAME
         samples, self._unread = samples[: count * FRAME], samples[count * FRAME :]
         if not count:
             return np.zeros(0, np.float32)
-        _condition(samples.reshape(count, FRAME), self._filters, self._level)
+        even = samples.copy()
+        _condition(even.reshape(count, FRAME), self._filters, self._level)
+        return np.maximum(self._plain(samples), self._even(even))
+
+
+class _Network:
+    def __init__(self) -> None:
+        self._context = np.zeros(_CONTEXT, np.float32)
+        self._hidden, self._cell = np.zeros((2, _STATE), np.float32)
+
+    def __call__(self, samples: Samples) -> Floats:
+        """The samples are whole frames."""
+        count, weights = len(samples) // FRAME, _weights()
         samples, self._context = np.append(self._context, samples), samples[-_CONTEXT:]
         frames = sliding_window_view(samples, _CONTEXT + FRAME)[::FRAME]
         padded = np.pad(frames, ((0, 0), (0, _CONTEXT)), "reflect")

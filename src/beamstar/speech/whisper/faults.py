@@ -33,7 +33,8 @@ def without_loops(words: Sequence[Word], peaks: Sequence[float]) -> list[Word]:
         while at + 2 * size <= len(kept):
             first, second = slice(at, at + size), slice(at + size, at + 2 * size)
             if keys[at] == keys[at + size] and keys[first] == keys[second]:
-                shorter = min(second, first, key=lambda copy: _total(lengths, kept[copy]))
+                is_first = _total(lengths, kept[first]) < _total(lengths, kept[second])
+                shorter = first if is_first else second
                 advance = (_total(peaks, kept[second]) - _total(peaks, kept[first])) / size
                 if min(_total(lengths, kept[shorter]), advance) < least:
                     del kept[shorter], keys[shorter]

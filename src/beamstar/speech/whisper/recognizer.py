@@ -57,7 +57,7 @@ class WhisperRecognizer:
     ) -> None:
         if not model.text_tokenizer.has_vocabulary:
             raise BeamstarError("transcribing needs a tokenizer: pass tokenizer= to load_model")
-        if options.task == "translate" and not model.languages:
+        if options.task == "translate" and not model.language_ids:
             raise BeamstarError("this Whisper model knows only English, so it cannot translate")
         self._model, self._task = model, options.task or model.task
         self._language = (
@@ -119,7 +119,7 @@ class WhisperRecognizer:
         return encoded
 
     def _by_language(self, encoded: _Encoded, before: str | None) -> list[tuple[Window, str]]:
-        window, codes = encoded.window, list(self._model.languages)
+        window, codes = encoded.window, list(self._model.language_ids)
         if not (utterances := window.utterances()):
             return []
         if self._language or not codes:

@@ -39,7 +39,7 @@ class WhisperScorer(FeatureScorer):
     For other prompts, search from what `prompt` gives.
 
     Attributes:
-        languages: The token of each language's code. It is empty for an English model.
+        language_ids: The token of each language's code. It is empty for an English model.
         language: The language that the model is set to, if any.
         task: The task that it is set to.
         alignment_heads: The layers and heads whose attention follows the audio.
@@ -67,7 +67,7 @@ class WhisperScorer(FeatureScorer):
         names = {name.strip("<|>"): token for name, token in special.items()}
         listed = {code_of(name): token for name, token in (config.get("lang_to_id") or {}).items()}
         named = LANGUAGES & names.keys() if self.vocab_size >= _MULTILINGUAL_VOCABULARY else ()
-        self.languages = listed or {code: names[code] for code in sorted(named)}
+        self.language_ids = listed or {code: names[code] for code in sorted(named)}
         self._tasks = config.get("task_to_id") or names
         self._no_timestamps = config.get("no_timestamps_token_id") or names.get("notimestamps")
         layers, heads = (
@@ -78,7 +78,7 @@ class WhisperScorer(FeatureScorer):
         self.alignment_heads = cast(list[tuple[int, int]], stated) or every[layers // 2 * heads :]
         language = settings.language or config.get("language")
         self._prompt = self._prompt_for(config, language, settings.task or config.get("task"))
-        forced = next((c for c, token in self.languages.items() if token in self._prompt), None)
+        forced = next((c for c, token in self.language_ids.items() if token in self._prompt), None)
         # The config.json of OpenAI's models forces English, and fine-tunes inherit that.
         self.language = None if forced == "en" and not (language or listed) else forced
         self.task = (
@@ -90,9 +90,9 @@ class WhisperScorer(FeatureScorer):
 
     def language_code(self, language: str) -> str:
         """The code of a language that the model knows, from its code or its name."""
-        if (code := code_of(language)) in (self.languages or ["en"]):
+        if (code := code_of(language)) in (self.language_ids or ["en"]):
             return code
-        if not self.languages:
+        if not self.language_ids:
             raise BeamstarError(f"this Whisper model knows only English, not {language!r}")
         raise BeamstarError(
             f"this Whisper model does not know the language {language!r}; codes look like 'de'"
@@ -109,7 +109,7 @@ class WhisperScorer(FeatureScorer):
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The decoder's first step, if it attends only to one part of the encoder's output.
 
-        Returns each part's log-probabilities of `languages`, and its probability of no speech.
+        Returns each part's log-probabilities of the languages, and its probability of no speech.
         """
         assert source.path is not None
         starts = []
@@ -118,7 +118,7 @@ class WhisperScorer(FeatureScorer):
             view.path = source.path[positions]
             starts.append(chain(view, [self._decoder_start()]))
         table, rows = self.raw_table(starts), range(len(parts))
-        languages = np.array([table.pick(row, list(self.languages.values())) for row in rows])
+        languages = np.array([table.pick(row, list(self.language_ids.values())) for row in rows])
         if self._no_timestamps is None:
             return languages, np.zeros(len(parts))
         return languages, np.exp([table.pick(row, [self._no_timestamps - 1])[0] for row in rows])
@@ -128,8 +128,8 @@ class WhisperScorer(FeatureScorer):
     ) -> PrefixNode:
         """An input for a search. `previous` is text that the audio is taken to follow."""
         tokens = [self._decoder_start()]
-        if self.languages:
-            tokens += [self.languages[language], self._tasks[task]]
+        if self.language_ids:
+            tokens += [self.language_ids[language], self._tasks[task]]
         if self._no_timestamps is not None:
             tokens.append(self._no_timestamps)
             if previous:  # `<|startofprev|>`, and up to half the context.
@@ -164,13 +164,13 @@ class WhisperScorer(FeatureScorer):
         """`generate`'s prompt after the start token. None is the language, to be detected."""
         prompt: list[int | None]
         if language or task:
-            if not self.languages or (task or "transcribe") not in self._tasks:
+            if not self.language_ids or (task or "transcribe") not in self._tasks:
                 raise BeamstarError(
                     "this Whisper model's generation config names no languages, as one that knows "
                     "only English does not: set no language or task"
                 )
             prompt = [
-                self.languages[self.language_code(language)] if language else None,
+                self.language_ids[self.language_code(language)] if language else None,
                 self._tasks[task or "transcribe"],
             ]
         else:
@@ -207,5 +207,5 @@ class WhisperScorer(FeatureScorer):
         return chain(source, prompt, start)
 
     def _detect_language(self, start: PrefixNode) -> int:
-        choices = list(self.languages.values())
+        choices = list(self.language_ids.values())
         return choices[self.raw_table([start]).pick(0, choices).argmax()]
