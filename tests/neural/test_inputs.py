@@ -12,6 +12,7 @@ from beamstar import (
     astar_search,
     beam_search,
     constrain,
+    iter_beam_search,
     load_model,
 )
 
@@ -55,6 +56,16 @@ def test_a_batch_reaches_through_constraints_and_astar():
     batch = scorer.tokenizer(TEXTS, padding=True, return_tensors="pt")
     constrained = constrain(scorer, allowed=["the", "user"])
     assert outputs(constrained, batch, astar_search) == outputs(constrained, TEXTS, astar_search)
+
+
+def test_a_bad_row_of_a_padded_batch_fails_alone():
+    scorer = load(pad_token="<|endoftext|>")
+    pad = scorer.tokenizer.pad_token_id
+    with pytest.warns(BeamstarWarning, match="taken for padding"):
+        padded, bad, full = iter_beam_search(scorer, [[5, pad], [10**9, 7], [5, 6]], max_length=2)
+    assert bad.stop_reason == "error" and "(index 1): token 1000000000" in bad.reason
+    alone = iter_beam_search(scorer, [[5], [5, 6]], max_length=2)
+    assert [padded.text, full.text] == [result.text for result in alone]
 
 
 def test_padding_with_the_end_token_and_no_mask_gets_a_note():

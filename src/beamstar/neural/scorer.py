@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from operator import length_hint
 from typing import Protocol
@@ -125,9 +126,14 @@ class NeuralScorer(TableScorer):
         if self._prompts:
             self._prompts.note_problems([each for each in listed if isinstance(each, str)])
         if isinstance(self._pad, int) and _is_rectangle(inputs, listed):
-            rows = [token_ids(row, self.info.input_vocab_size) for row in listed]
-            if (unpadded := without_padding(rows, self._pad, self._framing)) != rows:
-                return list(unpadded)
+            rows: dict[int, list[int]] = {}
+            for index, row in enumerate(listed):
+                with suppress(BeamstarError):  # A bad row fails alone, when it starts.
+                    rows[index] = token_ids(row, self.info.input_vocab_size)
+            padded = list(rows.values())
+            if rows and (unpadded := without_padding(padded, self._pad, self._framing)) != padded:
+                for index, tokens in zip(rows, unpadded, strict=True):
+                    listed[index] = tokens
         return listed
 
     def start(self, inputs: Sequence[object]) -> list[PrefixNode]:
