@@ -127,6 +127,21 @@ def pydantic_fields():
     }
 
 
+@pytest.mark.parametrize("extra", [None, "ignore", "allow"])
+def test_a_class_gets_other_properties_only_if_it_keeps_them(extra):
+    pydantic = pytest.importorskip("pydantic")
+    config = {"extra": extra} if extra else {}
+    point = pydantic.dataclasses.dataclass(
+        type("Point", (), {"__annotations__": {"x": int}}), config=config
+    )
+    counts = pydantic.RootModel[dict[str, int]]
+    (rule,) = build(pydantic.create_model("A", p=point, n=counts, __config__=config), SPELLER)
+    value = {"p": {"x": 1}, "n": {"any": 2}}
+    assert rule.accepts(json.dumps(value).encode())
+    for more in ({"y": 0}, {"p": {"x": 1, "y": 0}}):
+        assert rule.accepts(json.dumps(value | more).encode()) == (extra == "allow")
+
+
 @pytest.mark.parametrize("favourite", [None, b"1"])
 @pytest.mark.parametrize("width", [1, 3])
 @pytest.mark.slow

@@ -1,12 +1,16 @@
-"""The schema of a Pydantic class, with what Pydantic's own leaves out of a `Decimal`."""
+"""The schema of a Pydantic class, less the outputs that the class would refuse or throw away."""
 
 import inspect
 import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from typing import TypeAlias
 
 from beamstar.steering.structured.schema.normal_form import Keywords
 
+_Method: TypeAlias = Callable[[object, object], Keywords]
+
+_WITH_FIELDS = ("dataclass_schema", "model_schema", "typed_dict_schema")
 _KEYWORDS = {
     "ge": "minimum",
     "gt": "exclusiveMinimum",
@@ -21,8 +25,22 @@ def schema_of(model_json_schema: Callable[..., Keywords]) -> Keywords:
     generator = inspect.signature(model_json_schema).parameters.get("schema_generator")
     if generator is None or not hasattr(generator.default, "decimal_schema"):
         return model_json_schema()
-    own = type("Generator", (generator.default,), {"decimal_schema": staticmethod(_decimal_schema)})
+    base = generator.default
+    methods = {name: _closed(getattr(base, name)) for name in _WITH_FIELDS}
+    own = type("Generator", (base,), {**methods, "decimal_schema": staticmethod(_decimal_schema)})
     return model_json_schema(schema_generator=own)
+
+
+def _closed(method: _Method) -> _Method:
+    """A class ignores other properties unless it says otherwise, so the model may write none."""
+
+    def closed(generator: object, described: object) -> Keywords:
+        schema = method(generator, described)
+        if "properties" in schema:
+            schema.setdefault("additionalProperties", False)
+        return schema
+
+    return closed
 
 
 def _decimal_schema(field: Mapping[str, Decimal | int | None]) -> Keywords:
