@@ -93,11 +93,11 @@ def timing(arguments, options):
         for size in sizes:
             settings = options | {"examples": texts[:size] or None}
             beamstar.recover(bags[-1], **options, examples=texts[-3:])  # Loads the kernels.
-            started = time.perf_counter()
+            started = time.process_time()
             beamstar.recover(bags[0], **settings)
-            fitted = time.perf_counter()
+            fitted = time.process_time()
             list(beamstar.recover_all(bags, **settings))
-            each = (time.perf_counter() - fitted) / len(bags)
+            each = (time.process_time() - fitted) / len(bags)
             print(
                 f"{name}, {size:,} examples: the first bag {fitted - started:.2f} s, "
                 f"then {each * 1e3:.2f} ms a bag",

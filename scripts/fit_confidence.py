@@ -48,11 +48,12 @@ def examples(documents, recoverer):
     rows, labels = [], []
     kind, stop_words = recoverer.options.kind, frozenset(recoverer.stop_words.words)
     for tokens in documents:
-        best = recoverer(index_of(tokens, kind, stop_words)).hypotheses[0]
+        index = index_of(tokens, kind, stop_words)
+        best = recoverer(index).hypotheses[0]
         if len(best.tokens) > 1:
             pairs = list(pairwise(map(fold, best.tokens)))
             used, true = Counter(pairs), Counter(pairwise(map(fold, tokens)))
-            rows.append(confidence.features(recoverer.lm, best))
+            rows.append(confidence.features(recoverer.builder(index, recoverer.options).lm, best))
             labels += [min(1, true[pair] / used[pair]) for pair in pairs]
     return np.concatenate(rows), np.array(labels)
 

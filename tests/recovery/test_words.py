@@ -237,3 +237,8 @@ def test_news_comes_back(data):
     assert corpus_bleu([result.text for result in recover_all(lines)], lines, tokenized=True) >= 38
     results = recover_all([list(pairwise(line.split())) for line in lines], kind="bigrams")
     assert sum(result.text == line for result, line in zip(results, lines, strict=True)) >= 475
+
+
+def test_a_loose_comma_goes_between_phrases_and_not_before_a_rare_word():
+    result = recover("a but home idea it ludicrous was we went ,")
+    assert ", but" in result.text and "a ludicrous idea" in result.text

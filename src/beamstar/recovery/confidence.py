@@ -1,7 +1,7 @@
 """Estimating, without the original, whether two recovered neighbours were neighbours in it.
 
 The estimate is a logistic regression for each kind of index, which `scripts/fit_confidence.py`
-fits. Its main feature is how often the pair would be adjacent if each word chose its neighbour by
+fits; for a model that examples adapted, `scripts/fit_examples.py` fits others. Its main feature is how often the pair would be adjacent if each word chose its neighbour by
 the model's bigram scores and every word had to be used. Sinkhorn's scaling approximates that.
 
 After a neural search, a second regression weighs that estimate against the share of the search's
@@ -24,6 +24,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.query.scoring import score_ids
 from beamstar.ngram.text import fold
 from beamstar.ngram.trie import END, START, UNKNOWN
+from beamstar.recovery.adaptation.adapted import BagModel
 from beamstar.recovery.bag.lexicon import look_up
 from beamstar.recovery.evidence.pair_scores import pair_scores
 from beamstar.recovery.options import Kind
@@ -148,7 +149,8 @@ def estimate_neural(
 
 
 def _log_odds(lm: NgramModel, ordering: Ordering, kind: Kind) -> Floats:
-    weights = _weights()["counts" if kind == "bigrams" else kind]
+    name = "counts" if kind == "bigrams" else kind
+    weights = _weights()[f"{name}, with examples" if isinstance(lm, BagModel) else name]
     return (features(lm, ordering) * weights).sum(axis=1)
 
 

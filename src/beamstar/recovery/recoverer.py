@@ -11,12 +11,13 @@ from beamstar._support.progress import Progress, no_advance, no_progress
 from beamstar.io.files import FilePath
 from beamstar.ngram.loading import load_ngram
 from beamstar.ngram.model import NgramModel
+from beamstar.recovery.adaptation.adapted import BagModel
 from beamstar.recovery.bag.index import Bag
 from beamstar.recovery.bag.stop_words import StopWords, load_stop_words
 from beamstar.recovery.builders.problems import ProblemBuilder, Problems
 from beamstar.recovery.cancellation import Halt, new_halt, time_limit
 from beamstar.recovery.confidence import LazyConfidence, estimate, estimate_neural
-from beamstar.recovery.options import KnownWords, RecoveryOptions
+from beamstar.recovery.options import Kind, KnownWords, RecoveryOptions
 from beamstar.recovery.problem import RecoveryProblem
 from beamstar.recovery.result import Ordering, Recovery
 from beamstar.recovery.solvers.auto import TIE, NgramSolver
@@ -102,6 +103,10 @@ class Recoverer:
                 found = self._search_ngrams(problems, options, halt)
             else:
                 found = self._search_neurally(self._neural, problems, options, halt, progress)
+                judge = problems.lm
+                if isinstance(judge, BagModel):  # Confidences need its bonuses at their own scale.
+                    judge = self.builder(bag, replace(options, neural=None), lm).lm
+                found = _with_neural_confidence(found, judge, options.kind, halt)
         self.lm.check_unchanged()
         return replace(
             found,
@@ -169,18 +174,21 @@ class Recoverer:
             for number, problem in enumerate(layouts):
                 future = NgramSolver(problem, lm, options, halt).future()
                 own, report = _watching(options, number == 0), no_advance if number else advance
-                results.append(
-                    NeuralSearch(problem, scorer, own, halt, self._threads, report).run(future)
-                )
-        found = _best_of(results, is_complete, options.n_best)
+                search = NeuralSearch(problem, scorer, own, halt, self._threads, report)
+                results.append(search.run(future, is_adapted=isinstance(lm, BagModel)))
+        return _best_of(results, is_complete, options.n_best)
 
-        def probs(ordering: Ordering) -> list[float]:
-            if halt[0]:  # Chains that were stopped early agree only because they hardly moved.
-                return estimate(lm, ordering, options.kind)
-            return estimate_neural(lm, ordering, options.kind, ordering.confidence)
 
-        hypotheses = [replace(h, confidence=tuple(probs(h))) for h in found.hypotheses]
-        return replace(found, hypotheses=hypotheses)
+def _with_neural_confidence(found: Recovery, lm: NgramModel, kind: Kind, halt: Halt) -> Recovery:
+    """Turn the shares of the samples, which the search left in `confidence`, into probabilities."""
+
+    def probs(ordering: Ordering) -> list[float]:
+        if halt[0]:  # Chains that were stopped early agree only because they hardly moved.
+            return estimate(lm, ordering, kind)
+        return estimate_neural(lm, ordering, kind, ordering.confidence)
+
+    hypotheses = [replace(h, confidence=tuple(probs(h))) for h in found.hypotheses]
+    return replace(found, hypotheses=hypotheses)
 
 
 def _best_of(results: list[Recovery], is_complete: bool, n_best: int) -> Recovery:

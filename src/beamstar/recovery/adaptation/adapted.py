@@ -13,7 +13,12 @@ NO_EXAMPLES = "the examples have no words, so they were not used"
 NO_SHARED_WORD = "the examples share no word with this bag, so they were not used"
 
 # A hidden length is a weighted mean of what the usual estimate and the nearest examples say.
-_LENGTH_POWER, _USUAL_LENGTH_WEIGHT = 3, 0.01
+_LENGTH_POWER, _USUAL_LENGTH_WEIGHT = 2, 0.005
+_LENGTH_GROWTH = 0.5  # An example's hidden words are scaled by this power of the ratio of sizes.
+
+
+class BagModel(NgramModel):
+    """A model that examples adapted to one bag. Its scores are not normalised."""
 
 
 class Adapted(NamedTuple):
@@ -34,8 +39,8 @@ class Adapted(NamedTuple):
         for tokens, overlap in self.neighbours:
             words = [token.word for token in tokens if token.is_scored]
             kept = [word for word in words if word not in stop_words]
-            weight = overlap**_LENGTH_POWER
-            total += weight * held * len(words) / max(1, len(set(kept) if presence else kept))
+            own, weight = max(1, len(set(kept) if presence else kept)), overlap**_LENGTH_POWER
+            total += weight * (held + (len(words) - own) * (held / own) ** _LENGTH_GROWTH)
             weights += weight
         return round(total / weights)
 

@@ -47,10 +47,11 @@ class Examples:
         counts: Mapping[str, int],
         fillers: Sequence[str] = (),
         alternatives: Mapping[str, Sequence[str]] | None = None,
+        scale: float = 1.0,
     ) -> Adapted:
         """The model for a bag of these entries, between which `fillers` may stand.
 
-        An entry that has `alternatives` stands for one of those words.
+        An entry that has `alternatives` stands for one of those words. `scale` multiplies each bonus.
         """
         if self._tokenizations.is_empty:
             return Adapted(self._lm, (NO_EXAMPLES,))
@@ -76,7 +77,7 @@ class Examples:
             return Adapted(self._lm, (NO_SHARED_WORD,))
         ends = sum(counts[t] for t in counts if not t[-1].isalnum() and has_end_mark(t))
         table, features = index.features(bag, near, by_sentence=ends > 1)
-        bonus = np.einsum("ij,j", features, weights.for_bag(near.overlap[0]))
+        bonus = np.einsum("ij,j", features, scale * weights.for_bag(near.overlap[0]))
         number = {word: number for number, word in enumerate(entry_of, FIRST_WORD)}
         numbers = {token: number.get(word_of(token), NONE) for token in (*held, *fillers)}
         readings, bonuses = Readings(self._lm, set(held)), worthwhile(table, bonus, len(bag.id))

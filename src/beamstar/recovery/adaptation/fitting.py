@@ -29,9 +29,12 @@ from beamstar.recovery.options import MAX_WORDS
 
 PRIOR = Path(__file__).with_name("prior.json")
 
-_PRECISION = 20.0  # Of the prior, for each weight.
+_PRECISION = 30.0  # Of the prior, for each weight.
 _LEAST_BASE_WEIGHT = 0.1  # The base model still orders what the examples say nothing about.
-_USUAL_OVERLAP = 0.3  # Where no two examples share a word, to say what is usual.
+# With few examples the usual overlap is taken to be high, so that their chance phrases count in
+# full only for bags that are very like them. At so many examples, their own overlaps count half.
+_HIGH_OVERLAP, _FEW_EXAMPLES = 0.5, 5.5
+_FADING = 4  # Below the usual overlap, the weights fall as this power of a bag's.
 _WINDOW = 24  # The most words that a swap spans.
 _RIVALS = 8  # At each place, the swaps that score best by their pairs of words.
 _PLACES, _PLACES_AN_EXAMPLE = 1_000, 96  # More would hardly change so few weights.
@@ -43,14 +46,14 @@ class Weights(NamedTuple):
 
     of_features: Float64s
     usual_overlap: float
-    """Three quarters of the examples overlap another at least so much."""
+    """About three quarters of the examples overlap another at least so much."""
 
     def for_bag(self, overlap: float) -> Float64s:
         """The weights for a bag whose nearest example overlaps it so much.
 
         They were fitted on texts of the examples' own kind, so they fade for a bag of another.
         """
-        return self.of_features * min(1.0, overlap / self.usual_overlap) ** 2
+        return self.of_features * min(1.0, overlap / self.usual_overlap) ** _FADING
 
 
 class HeldOut(NamedTuple):
@@ -73,8 +76,9 @@ def fit_weights(index: ExampleIndex) -> Weights:
     """The weights that suit these examples."""
     margins, overlaps = leave_out(index, prior_weights())
     weights = most_probable(margins, prior_weights(), _PRECISION)
-    usual = float(np.quantile(overlaps, 0.25)) if overlaps else _USUAL_OVERLAP
-    return Weights(weights[1:] / max(weights[0], _LEAST_BASE_WEIGHT), usual)
+    own_share = len(overlaps) ** 2 / (len(overlaps) ** 2 + _FEW_EXAMPLES**2)
+    usual = own_share * np.quantile(overlaps or [0], 0.25) + (1 - own_share) * _HIGH_OVERLAP
+    return Weights(weights[1:] / max(weights[0], _LEAST_BASE_WEIGHT), float(usual))
 
 
 def leave_out(index: ExampleIndex, weights: Float64s) -> HeldOut:

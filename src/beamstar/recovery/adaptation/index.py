@@ -29,7 +29,7 @@ class ExampleIndex:
 
     def __init__(self, lm: NgramModel, examples: Iterable[tuple[ExampleToken, ...]]) -> None:
         self.lm = lm
-        distinct = {tuple(t.word for t in each if t.is_scored): each for each in sorted(examples)}
+        distinct = {tuple([t.word for t in each if t.is_scored]): each for each in sorted(examples)}
         self.examples = sorted(distinct.keys() - {()})
         """The words of each."""
         self.tokens = [distinct[words] for words in self.examples]

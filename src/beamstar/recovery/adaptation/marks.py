@@ -39,11 +39,12 @@ class MarksFromExamples(NamedTuple):
 
     def _pauses(self, words: Iterable[str], marks: str) -> dict[int, str]:
         votes, candidates = self._votes(), []
+        unseen = 2 * self.neighbours[0][1] ** 2  # So that a rare context counts for less.
         for gap, (left, right) in enumerate(pairwise(["", *words, ""]), -1):
             shares: dict[str, float] = defaultdict(float)
             for context, weight in _contexts(left, right):
                 for run, count in votes[context].items():
-                    shares[run] += weight * count / sum(votes[context].values())
+                    shares[run] += weight * count / (sum(votes[context].values()) + unseen)
             candidates += [(shares.get("", 0) - share, gap, run) for run, share in shares.items()]
         unplaced, pauses = Counter(marks), dict[int, str]()
         for doubt, gap, run in sorted(candidates):

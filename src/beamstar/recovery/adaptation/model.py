@@ -9,6 +9,7 @@ from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS, encode
 from beamstar.ngram.trie import END, START, UNKNOWN
 from beamstar.ngram.vocabulary import build_table
+from beamstar.recovery.adaptation.adapted import BagModel
 from beamstar.recovery.adaptation.merging import Bonuses, merged_trie
 from beamstar.recovery.adaptation.table import BITS, NO_WORD
 from beamstar.recovery.bag.lexicon import look_up, scored_part
@@ -18,7 +19,7 @@ from beamstar.recovery.graph.automaton import NONE
 
 def bag_model(
     lm: NgramModel, numbers: Mapping[str, int], readings: Readings, bonuses: Bonuses
-) -> NgramModel:
+) -> BagModel:
     """A model that reads these tokens as `lm` does. `numbers` are theirs in the bonuses' table.
 
     A token that `lm` lacks becomes a word if a bonus tells it from the other unknown ones.
@@ -48,4 +49,4 @@ def bag_model(
         np.array([*map(known.get, ids), *new.values()]),
         bonuses,
     )
-    return NgramModel(Contents(lm.contents.traits, build_table(words), trie))
+    return BagModel(Contents(lm.contents.traits, build_table(words), trie))

@@ -8,6 +8,7 @@ examples hold the most of them.
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from beamstar.ngram.model import NgramModel
@@ -49,7 +50,7 @@ class Tokenizations:
         self._lm, self._texts = lm, [fold(text).split() for text in texts]
         self._splitters: list[Splitter] = [re.compile(each).findall for each in _PATTERNS]
         self._splitters += [split_words, partial(split_line, lm), str.split]
-        self._pieces = {piece for text in self._texts for piece in text}
+        self._pieces = set(chain.from_iterable(self._texts))
         self._plain = {piece for piece in self._pieces if len(piece) > 1 and piece.isalnum()}
         """Every way leaves these whole."""
         self._parts = lru_cache(None)(self._split_pieces)
@@ -78,7 +79,7 @@ class Tokenizations:
         tokens = {piece: [ExampleToken(piece, True, False)] for piece in self._plain}
         for piece, parts in self._parts(way).items():
             tokens[piece] = list(map(self._token, parts))
-        return [tuple(token for piece in text for token in tokens[piece]) for text in self._texts]
+        return [tuple(chain.from_iterable(map(tokens.__getitem__, text))) for text in self._texts]
 
     def _token(self, part: str) -> ExampleToken:
         ends_sentence = not part[-1].isalnum() and has_end_mark(part)

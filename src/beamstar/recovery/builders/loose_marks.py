@@ -1,15 +1,37 @@
 """Where the marks go that stand alone in a bag, and that no model scores.
 
 For `it costs 50 % more , he said`, the `%` goes after the number. The comma goes where a neural
-model or an example has one, or else before the least expected word. A gap has the number of the
-word before it.
+model or an example has one, or else where a sentence could best have ended. A gap has the number
+of the word before it.
 """
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
+from beamstar.ngram.arrays import Floats, Ints
+from beamstar.ngram.model import NgramModel
+from beamstar.ngram.query.scoring import score_ids
+from beamstar.ngram.trie import END, START
+
 _BESIDE_A_NUMBER = {"%": 0, "$": -1, "£": -1, "€": -1, "¥": -1}  # The gap, from the number's own.
 _PAIRS = ("()", "[]", "“”", '""')
+
+
+def pause_odds(lm: NgramModel, words: Ints) -> Floats:
+    """For each gap between the `words`, the log-odds of a sentence break there against none.
+
+    A model that skips commas still knows where a phrase can end and another begin.
+    """
+    if len(words) < 2:
+        return np.empty(0)
+    ids = np.concatenate([[START], words, [END]])
+    joined = score_ids(lm.trie, ids, np.array([0, len(ids)])).log_probs[2:-1]
+    markers = np.full((2, len(words) - 1), [[END], [START]])
+    broken = np.column_stack([ids[:-3], ids[1:-2], *markers, ids[2:-1]]).reshape(-1)
+    scores = score_ids(lm.trie, broken, np.arange(0, len(broken) + 1, 5)).log_probs
+    return scores[2::5] + scores[4::5] - joined
 
 
 def place_marks(

@@ -71,10 +71,16 @@ class ProblemBuilder:
         pairs = pair_counts(bag)
         return self._of_pairs(pairs, options, lm) if pairs else self._of_words("", options, lm)
 
-    def _adapt(self, counts: Counter[str], lm: NgramModel | None) -> Adapted:
+    def _adapt(
+        self, counts: Counter[str], options: RecoveryOptions, lm: NgramModel | None
+    ) -> Adapted:
         if lm is not None or self._examples is None:
             return Adapted(lm or self._lm)
-        return self._examples.adapt(counts, self.fillers)
+        scale = 1.0
+        if options.neural is not None and options.ngram_weight:
+            # The bonuses were fitted against one general model, and now stand against two.
+            scale = (1 + options.ngram_weight) / options.ngram_weight
+        return self._examples.adapt(counts, self.fillers, scale=scale)
 
     def _length(self, entries: list[BagToken], options: RecoveryOptions, adapted: Adapted) -> int:
         """The document's number of tokens: known, given or estimated."""
@@ -103,7 +109,8 @@ class ProblemBuilder:
         pieces = known_pieces(self._lm, options, words, ())
         layouts, is_complete = pair_layouts(pairs, pieces, _most_layouts(pairs.total()))
         # A word stands in two pairs, except at the ends of the text.
-        adapted = self._adapt(Counter({word: -(-uses // 2) for word, uses in words.items()}), given)
+        counts = Counter({word: (uses + 1) // 2 for word, uses in words.items()})
+        adapted = self._adapt(counts, options, given)
         problems = [pair_problem(adapted.lm, pairs, options, known) for known in layouts]
         return Problems(adapted.lm, problems, is_complete, [*problems[0].notes, *adapted.notes])
 
@@ -112,7 +119,7 @@ class ProblemBuilder:
         counts, chunks, notes = read_words(
             bag, lambda line: split_line(lm, line), options.chunks, presence=is_presence
         )
-        entries, adapted = _entries(lm, counts), self._adapt(counts, given)
+        entries, adapted = _entries(lm, counts), self._adapt(counts, options, given)
         length = self._length(entries, options, adapted)
         if adapted.lm is not lm:
             entries = _entries(adapted.lm, counts)

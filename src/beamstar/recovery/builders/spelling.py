@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-import numpy as np
-
+from beamstar.ngram.model import NgramModel
 from beamstar.recovery.bag.lexicon import BagToken, has_end_mark
-from beamstar.recovery.builders.loose_marks import place_marks
-from beamstar.recovery.graph.automaton import Booleans, Integers, walk
+from beamstar.recovery.builders.loose_marks import pause_odds, place_marks
+from beamstar.recovery.graph.automaton import Booleans, Integers
 from beamstar.recovery.graph.space import Space
 from beamstar.recovery.result import OutputToken, SpelledDocument
 
@@ -34,7 +33,9 @@ class LooseMarks(NamedTuple):
 class PathSpeller(NamedTuple):
     """Spells the paths of one bag of single words."""
 
+    lm: NgramModel
     space: Space
+    word: Integers  # [symbols] the model's id
     breaks: Booleans  # [symbols]
     written: Sequence[str]  # [symbols] how the model reads it, if not as it was typed
     groups: Sequence[TokenGroup]  # by label
@@ -92,10 +93,9 @@ class PathSpeller(NamedTuple):
             return [token for word in words for token in word]
         last, after = len(words) - 1, defaultdict[int, list[str]](list)
         gaps = [at for at, word in enumerate(words) if not word[-1].joins_next]
-        weights = np.empty(len(path))
-        walk(self.space.automaton, path, weights, np.empty_like(path))
+        odds = pause_odds(self.lm, self.word[path])
         inner = [at for at in gaps[:-1] if not words[at][-1].ends_sentence]
-        inner.sort(key=lambda at: (at not in pauses, weights[at + 1]))
+        inner.sort(key=lambda at: (at not in pauses, -odds[at]))
         edges = ((-1, path[:1], self.marks.opening), (last, path[-1:], self.marks.closing))
         free = {*gaps[:-1], *(at for at, end, own in edges if not (own or self.known.keys() & end))}
         marks = [mark.text for mark in self.marks.free if not mark.is_final]

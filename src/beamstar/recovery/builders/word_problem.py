@@ -86,6 +86,7 @@ def word_problem(
     label = np.array([symbol.label for symbol in symbols], np.int64)
     breaks = np.array([symbol.breaks for symbol in symbols], np.bool_)
     space = Space(automaton, counters, NO_JUNCTIONS, label)
+    word = np.array([symbol.reading.word for symbol in symbols], np.int64)
     written = [symbol.reading.written for symbol in symbols]
     unknown = (
         token.text
@@ -96,9 +97,9 @@ def word_problem(
     )
     return RecoveryProblem(
         space=space,
-        word=np.array([symbol.reading.word for symbol in symbols], np.int64),
+        word=word,
         breaks=breaks,
-        spell=PathSpeller(space, breaks, written, table.groups, table.known, bag.marks, inserts),
+        spell=PathSpeller(lm, space, word, breaks, written, table.groups, table.known, bag.marks, inserts),
         texts=[(group.required or group.extras)[0] for group in table.groups],
         best_as_clitic=best_as_clitic,
         unknown=tuple(unknown),

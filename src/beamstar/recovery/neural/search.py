@@ -37,7 +37,7 @@ _ROWS_PER_WORD, _ROWS_PER_PAIR = 10, 2.8  # A short bag needs fewer than the usu
 _SHORT_EFFORT, _WORDS_PER_EFFORT = 2.5, 10  # The likely orderings of a short bag are soon all read.
 _ROWS_PER_SLOT = 3  # With a beam width: the rows for each word and slot, the beam's own included.
 _MOST_CELLS = 150_000_000  # Rows times words in the surrogate, at about 8 bytes each.
-_OPENING_WIDTH = 16
+_OPENING_WIDTH, _ADAPTED_WIDTH = 16, 128
 _LONGEST_OUTPUT_SENTENCE = 34
 _LONGEST_AFTER_A_HALT = 100  # words; for more, the consensus would overrun a time limit too far
 
@@ -94,8 +94,12 @@ class NeuralSearch:
         )
         self._reported, self._steps, self._is_cancelled = 0, 0, False
 
-    def run(self, future: FutureCost) -> Recovery:
-        """Search. `future` is the n-gram future cost that the options name."""
+    def run(self, future: FutureCost, *, is_adapted: bool = False) -> Recovery:
+        """Search. `future` is the n-gram future cost that the options name.
+
+        N-grams that examples have adapted may know more than the neural model, so their own best
+        ordering is then a start too.
+        """
         task, options = self._task, self._options
         uses_beam = options.search != "auto" or options.beam_width or options.heuristic
         length = task.space.counters.length
@@ -107,6 +111,9 @@ class NeuralSearch:
             starts = self._neural_beam(future, max(1, self._rows // (_ROWS_PER_SLOT * length)))
         else:
             starts = self._ngram_beam(future)
+        if is_adapted and not self._halt[0]:
+            found = beam_pass(task.space, future, _ADAPTED_WIDTH, 1, -np.inf, new_halt())
+            starts += islice(found.paths(), 1)
         task.score(starts[:1], new_halt())  # There is always an answer.
         task.score([*starts, *(self._paths or ())], self._halt)
         is_proved = self._paths is not None and all(p.tobytes() in task.scored for p in self._paths)
