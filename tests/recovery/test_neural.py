@@ -119,3 +119,9 @@ def test_what_cannot_work_is_refused(model):
 def test_the_command(cli, model):
     done = cli("recover", "--neural", NAME, "--written", "you", "thank", "much", "very")
     assert done.stdout == "Thank you very much.\n"
+
+
+def test_examples_outweigh_the_neural_model_on_their_template(model):
+    examples = [f"{n}7{n} paused queue the job_{n}41 by was" for n in range(1, 9)]
+    text = "979 paused queue the job_955 by was"
+    assert recover(sorted(text.split()), neural=model, examples=examples, effort="low").text == text

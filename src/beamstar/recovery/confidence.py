@@ -1,8 +1,9 @@
 """Estimating, without the original, whether two recovered neighbours were neighbours in it.
 
 The estimate is a logistic regression for each kind of index, which `scripts/fit_confidence.py`
-fits; for a model that examples adapted, `scripts/fit_examples.py` fits others. Its main feature is how often the pair would be adjacent if each word chose its neighbour by
-the model's bigram scores and every word had to be used. Sinkhorn's scaling approximates that.
+fits; for a model that examples adapted, `scripts/fit_examples.py` fits others. Its main feature is
+how often the pair would be adjacent if each word chose its neighbour by the model's bigram scores
+and every word had to be used. Sinkhorn's scaling approximates that.
 
 After a neural search, a second regression weighs that estimate against the share of the search's
 samples that have the pair.

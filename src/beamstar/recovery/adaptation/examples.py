@@ -51,7 +51,8 @@ class Examples:
     ) -> Adapted:
         """The model for a bag of these entries, between which `fillers` may stand.
 
-        An entry that has `alternatives` stands for one of those words. `scale` multiplies each bonus.
+        An entry that has `alternatives` stands for one of those words. `scale` multiplies
+        each bonus.
         """
         if self._tokenizations.is_empty:
             return Adapted(self._lm, (NO_EXAMPLES,))

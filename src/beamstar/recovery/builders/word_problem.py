@@ -99,7 +99,9 @@ def word_problem(
         space=space,
         word=word,
         breaks=breaks,
-        spell=PathSpeller(lm, space, word, breaks, written, table.groups, table.known, bag.marks, inserts),
+        spell=PathSpeller(
+            lm, space, word, breaks, written, table.groups, table.known, bag.marks, inserts
+        ),
         texts=[(group.required or group.extras)[0] for group in table.groups],
         best_as_clitic=best_as_clitic,
         unknown=tuple(unknown),
