@@ -108,19 +108,21 @@ INDEXES = {
 
 
 def figures(found):
-    first, details = OverlapTotals(), 0
+    first, details, shown, whole = OverlapTotals(), 0, 0, 0
     for place, record in enumerate(found.documents()):
         details += record["details"]
+        shown += len(record["exposed"])
+        whole += sum(detail["whole"] for detail in record["exposed"])
         if place < 20 and (measures := record.get("measures")):
             first.add(measures, measures["original_length"])
-    summary, exposure = found.summary, found.summary["exposure"]
+    summary = found.summary
     return {
         "kind": summary["kind"],
         "bleu": round(summary["bleu"], 1),
         "bleu_of_first_20": round(first.bleu(), 1),
         "exact": round(summary["exact"], 3),
-        "details_shown": round(sum(exposure["shown"].values()) / details, 3),
-        "details_whole": round(sum(exposure["whole"].values()) / details, 3),
+        "details_shown": round(shown / details, 3),
+        "details_whole": round(whole / details, 3),
         "skipped": summary["skipped"],
     }
 

@@ -44,6 +44,12 @@ def test_every_table_of_a_dump_is_read_or_searched(name):
     assert [detail["text"] for detail in owners["exposed"]] == ["Nora Quill"]
 
 
+def test_a_last_column_is_no_position_and_a_bad_first_row_is_no_heading(tmp_path):
+    (tmp_path / "index").write_text("search,id\nask lopez,1\n'call':1 'me':2,2\n'now':1,3\n")
+    bad, first, _ = documents(tmp_path / "index")
+    assert bad.problem and (first.id, first.terms) == (2, ["call", "me"])
+
+
 def test_a_dump_that_is_cut_short_or_has_no_tsvector_is_refused(tmp_path):
     dump = (FIXTURES / "postgres.sql").read_text()
     for content, cause in [

@@ -150,11 +150,7 @@ def _candidates(text: str, names: NameLists) -> Iterator[_Word]:
             is_marked |= is_capitalised and is_subject
             is_sure |= is_capitalised and before in _ROLES and gap == " "
             is_sure |= is_capitalised and text.startswith(("'s", "’s", " 's"), match.end())
-            yield _Word(
-                match.start(),
-                match.end(),
-                gap == " ",
-                is_sure,
-                is_marked and before not in _ARTICLES,
-            )
+            is_marked &= before not in _ARTICLES
+            if is_sure or is_marked or word in names.first or not (opens and has_case):
+                yield _Word(match.start(), match.end(), gap == " ", is_sure, is_marked)
         before, end, follows_name, was_capitalised = word, match.end(), is_sure, is_capitalised

@@ -48,7 +48,8 @@ class WatchedTerm(NamedTuple):
         every = f"{' + '.join(self.words)}, in any order"
         if self.is_quoted:
             return f"{every}; only all of them"
-        return f"{every}; in part, most of them{''.join(f' or {w}' for w in self.telling)}"
+        enough = [*self.telling, "most of them"] if len(self.words) > 2 else self.telling
+        return f"{every}; in part, {' or '.join(enough)}"
 
 
 class Match(NamedTuple):

@@ -187,24 +187,28 @@ def _dump_rows(file: IndexFile) -> Iterator[TableRow]:
             yield _named(table, number, heading, cells)
 
 
-def _count_vectors(lines: list[str], separator: str) -> int:
-    return sum(is_vector(cell) for _, cells in first_rows(lines, separator) for cell in cells)
+def _fit(lines: list[str], separator: str) -> tuple[int, bool]:
+    rows = [cells for _, cells in first_rows(lines, separator)]
+    vectors = sum(is_vector(cell) for cells in rows for cell in cells)
+    return vectors, all(len(cells) > 1 for cells in rows)
 
 
 def _separator(file: IndexFile) -> str | None:
     """The separator under which the most cells are tsvectors. A tab also stands for none."""
-    counts = {each: _count_vectors(file.first_lines, each) for each in "\t" + SEPARATORS}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+    fits = {each: _fit(file.first_lines, each) for each in "\t" + SEPARATORS}
+    best = max(fits, key=fits.__getitem__)
+    return best if fits[best][0] else None
 
 
 def _export_rows(file: IndexFile, separator: str) -> Iterator[TableRow]:
-    """CSV, COPY's text, or what psql prints. The heading is the last row before any tsvector."""
+    """CSV, COPY's text, or what psql prints. A heading stands before any tsvector."""
     top = [cells for _, cells in first_rows(file.first_lines, separator)]
     first = next(n for n, cells in enumerate(top) if any(map(_VECTOR.fullmatch, cells)))
     width, keys = len(top[first]), [n for n, c in enumerate(top[first]) if _VECTOR.fullmatch(c)]
     above = [cells for cells in top[:first] if len(cells) >= width and cells[keys[0]].strip()]
     above = [cells for cells in above if not _PSQL_FRAME.fullmatch(cells[0]) and "\\N" not in cells]
-    heading, is_above = [cell.strip() for cell in above[-1]] if above else [], bool(above)
+    above = [cells for cells in above if not any("'" in c or c.strip().isdigit() for c in cells)]
+    heading, is_above = [cell.strip() for cell in above[0]] if above else [], bool(above)
     lines = file.lines()
     if width == 1:  # An empty tsvector is a blank line.
         lines = (line if line.strip() or is_above else '""' for line in lines)

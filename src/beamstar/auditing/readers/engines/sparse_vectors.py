@@ -3,7 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from beamstar.auditing.index import Index, IndexedDocument, Passage, numbered_document, quote
+from beamstar.auditing.index import (
+    Index,
+    IndexedDocument,
+    Passage,
+    numbered_document,
+    quote,
+    to_number,
+    to_whole,
+)
 from beamstar.auditing.readers import passages
 from beamstar.auditing.readers.engines.answers import (
     Record,
@@ -14,6 +22,7 @@ from beamstar.auditing.readers.engines.answers import (
 )
 from beamstar.auditing.readers.named.records import Values
 from beamstar.auditing.readers.source import IndexFile
+from beamstar.io.tables import cell_text
 
 _VECTOR_FIELDS = ("vector", "vectors")
 _DENSE = (
@@ -73,18 +82,16 @@ def _is_dense(value: object) -> bool:
 
 
 def _document(id: int | str, vector: object, words: Sequence[str] | None) -> IndexedDocument:
-    match vector:
-        case {"indices": list(ids), "values": list(values)} if (
-            len(ids) == len(values)
-            and all(type(each) is int for each in ids)
-            and all(type(each) in (int, float) for each in values)
-        ):
-            if words is not None:
-                return numbered_document(0, words, ids, list(map(float, values)))._replace(id=id)
-            shuffled = any(left > right for left, right in pairwise(ids))
-            terms = [f"#{each}" for each in ids]
-            return IndexedDocument(id, terms, list(map(float, values)), shuffled=shuffled)
-    return IndexedDocument(id, problem="its indices and values are not two equal lists of numbers")
+    fields = vector if isinstance(vector, dict) else {}
+    ids = [to_whole(cell_text(each)) for each in fields["indices"]]
+    numbers = [to_number(cell_text(each)) for each in fields["values"]]
+    columns, values = [n for n in ids if n is not None], [n for n in numbers if n is not None]
+    if not len(ids) == len(columns) == len(values) == len(numbers):
+        return IndexedDocument(id, problem="its indices and values are not equal lists of numbers")
+    if words is not None:
+        return numbered_document(0, words, columns, values)._replace(id=id)
+    shuffled = any(left > right for left, right in pairwise(columns))
+    return IndexedDocument(id, [f"#{each}" for each in columns], values, shuffled=shuffled)
 
 
 def read(file: IndexFile, values: Values) -> Index:
