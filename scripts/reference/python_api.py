@@ -8,6 +8,7 @@ import ast
 import inspect
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import griffe
 
@@ -206,13 +207,13 @@ class _Reference:
                 yield parameter
                 continue
             keywords = _target(self.objects[parameter.annotation.slice.canonical_path])
-            live = inspect.signature(getattr(import_module(function.module.path), function.name))
+            live = inspect.signature(resolve_name(function.path)).parameters
             for key in self._members(keywords):
                 yield griffe.Parameter(
                     key.name,
                     annotation=key.annotation,
                     kind=griffe.ParameterKind.keyword_only,
-                    default=repr(live.parameters[key.name].default),
+                    default=repr(live[key.name].default) if key.name in live else "...",
                 )
 
     def _signature(self, name, parameters, returns, with_types):

@@ -73,7 +73,7 @@ class RequestScorer(TableScorer):
         """A search for forced words takes more care where something else may forbid tokens."""
         return _PROCESSED if self._request.processors else UNCONSTRAINED
 
-    def table(self, states: Sequence[RowState], tokens_left: Sequence[int]) -> Table:
+    def table(self, states: Sequence[RowState], room: Sequence[int]) -> Table:
         request, prefixes = self._request, [state.prefix for state in states]
         rows = self._rows(states)
         if not (request.processors or self._criteria or request.returns_every_row):

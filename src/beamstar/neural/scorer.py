@@ -153,13 +153,13 @@ class NeuralScorer(TableScorer):
             for state, token in zip(states, tokens, strict=True)
         ]
 
-    def table(self, states: Sequence[PrefixNode], tokens_left: Sequence[int]) -> Table:
+    def table(self, states: Sequence[PrefixNode], room: Sequence[int]) -> Table:
         if not len(states):
             return Table(np.empty((0, self.vocab_size), np.float32))
         if self.context and (longest := max(state.length for state in states)) > self.context:
             raise BeamstarError(f"{longest} tokens are over the model's context of {self.context}")
         table = self.engine.run(states)
-        self.processors.apply(table, states, tokens_left)
+        self.processors.apply(table, states, room)
         return table
 
     def limits(self, state: PrefixNode) -> Limits:

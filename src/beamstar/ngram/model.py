@@ -377,10 +377,10 @@ class NgramModel(Scorer):
         rows[:, [UNKNOWN, START]] = -np.inf
         return rows
 
-    def table(self, states: Sequence[History], tokens_left: Sequence[int]) -> Table:
+    def table(self, states: Sequence[History], room: Sequence[int]) -> Table:
         is_overridden = type(self).log_probs is not NgramModel.log_probs
         if len(self.vocabulary) <= _FEW_WORDS or is_overridden or self.binary:
-            return super().table(states, tokens_left)
+            return super().table(states, room)
         from beamstar.ngram.query.likely_words import LikelyWords
 
         dense = partial(self.log_probs, states)
