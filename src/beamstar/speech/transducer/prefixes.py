@@ -91,8 +91,9 @@ def score(network: TransducerNetwork, prefixes: Sequence[Prefix]) -> None:
     while wanted := [(prefix, frame) for prefix in prefixes for frame in _wanted(prefix)]:
         frames = np.array([prefix.lattice.frames[frame] for prefix, frame in wanted])
         logits = network.joint(frames, np.array([outputs[prefix] for prefix, _ in wanted]))
-        for (prefix, frame), *row in zip(wanted, *probabilities(network, logits), strict=True):
-            prefix.rows[frame] = row[0], row[1]
+        rows = zip(*probabilities(network, logits), strict=True)
+        for (prefix, frame), row in zip(wanted, rows, strict=True):
+            prefix.rows[frame] = row
         for prefix in dict(wanted):
             _follow_blanks(network, prefix)
     for prefix, prediction in zip(prefixes, predictions, strict=True):

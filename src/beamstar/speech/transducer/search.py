@@ -140,5 +140,6 @@ def _prove(
         branches = [branch for branch in branches if branch[2] + headroom > rival]
         states = [state for _, state, *_ in branches]
         after = scorer.advance(states, [tokens[-1] for *_, tokens in branches]) if states else []
-        level = [(node, new, *rest) for (node, _, *rest), new in zip(branches, after, strict=True)]
+        pairs = zip(branches, after, strict=True)
+        level = [(node, new, total, tokens) for (node, _, total, tokens), new in pairs]
     return lowest > rival + _ROUNDING, max(rival, highest) + _ROUNDING
