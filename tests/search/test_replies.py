@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from toys import SEEDS
 
 from beamstar import FunctionScorer, beam_search, constrain
+from beamstar.search import loops
 from beamstar.search.beam import stopping
 from beamstar.search.loops import ends_in_loop
 
@@ -33,6 +34,7 @@ def test_a_search_streams_and_takes_at_most_twice_its_answer_and_eight_steps(see
 def test_the_bound_covers_what_is_settled(seed, model, options, width, delay, longer_list):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stopping, "DELAY", delay)  # Brute force reaches only short outputs.
+        patch.setattr(loops, "_LEAST_REPEATED", 1)
         more = {"beam_width": width, "n_best": 1 + longer_list, "stop": "reply"}
         (result,) = beam_search(model, [seed], **more, **options)
     toys.assert_truthful(result, toys.brute_force(model, seed, **options))
@@ -69,6 +71,34 @@ def test_a_runaway_loop_is_dropped(period, n_best, rules):
 def test_a_repetition_that_the_model_leaves_by_itself_is_kept():
     (result,) = beam_search(repeater(4, 17), [0], stop="reply")
     assert result.text == "a b c d " * 4 + "a"
+
+
+def scripted(steps):
+    """`steps` maps a text to the probabilities of its next characters. Any other text ends."""
+
+    def row(prefix):
+        known = steps.get("".join("$01."[token] for token in prefix), {"$": 1})
+        with np.errstate(divide="ignore"):
+            return np.log([known.get(character, 0) for character in "$01."])
+
+    options = {"vocabulary": list("$01."), "separator": ""}
+    return FunctionScorer(lambda _, prefixes: np.array(list(map(row, prefixes))), 0, **options)
+
+
+NINE_ZEROS = {"0" * count: {"0": 1} for count in range(9)}
+
+
+def test_a_repetition_is_left_where_the_model_is_readiest_though_it_would_go_on():
+    exits = dict.fromkeys(range(9, 99), 0.1) | {12: 0.4}
+    steps = {"0" * count: {"0": 1 - exit, ".": exit} for count, exit in exits.items()}
+    (result,) = beam_search(scripted(NINE_ZEROS | steps), [0], stop="reply", max_length=99)
+    assert result.text == "0" * 12 + "." and result.expanded < 60
+
+
+def test_the_bound_covers_an_end_that_a_loop_may_not_take():
+    steps = {"0" * 9: {"1": 0.6, "$": 0.4}, "0" * 9 + "1": {"$": 0.5, ".": 0.5}}
+    (result,) = beam_search(scripted(NINE_ZEROS | steps), [0], stop="reply", alpha=0)
+    assert not result.optimal and result.bound == pytest.approx(np.log(0.4))
 
 
 @given(SEEDS, st.integers(2, 4))
