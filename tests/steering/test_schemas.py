@@ -82,6 +82,45 @@ def test_the_outputs_are_exactly_the_valid_values(seed):
             assert all(rule.check.may_accept(text[:n]) for n in range(len(text))), (schema, text)
 
 
+def list_of(kind):
+    """A generic list, with the type of its items filled in."""
+    item = {"$dynamicAnchor": "item", "type": kind}
+    return {"$id": f"{kind}s", "$ref": "list", "$defs": {"item": item}}
+
+
+GENERIC = {"$id": "list", "type": "array", "items": {"$dynamicRef": "#item"}}
+LISTS = {
+    "$id": "https://example.com/root",
+    "$defs": {"list": GENERIC | {"$defs": {"item": {"$dynamicAnchor": "item"}}}},
+    "properties": {"a": list_of("integer"), "b": list_of("string"), "c": {"$ref": "list"}},
+}
+TREE = {"$id": "tree", "$recursiveAnchor": True, "items": {"$recursiveRef": "#"}}
+NARROW_TREE = {
+    "$schema": "https://json-schema.org/draft/2019-09/schema",
+    "$id": "https://example.com/narrow",
+    "$recursiveAnchor": True,
+    "$defs": {"tree": TREE},
+    "$ref": "tree",
+    "maxItems": 1,
+}
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        (LISTS, {"a": [1], "b": ["x"], "c": [1, "x"]}, {"a": ["x"]}),
+        (LISTS, {"b": []}, {"b": [1]}),
+        (NARROW_TREE, [[[]]], [[1, 2]]),
+        ({"items": [{}], "unevaluatedItems": False}, [1], [1, 2]),
+        ({"properties": {"a": {"$ref": "#/$defs/no"}}, "$defs": {"no": False}}, {}, {"a": 1}),
+    ],
+)
+def test_references_and_older_keywords_mean_what_the_standard_says(schema, valid, invalid):
+    (rule,) = build(schema, SPELLER)
+    assert rule.accepts(json.dumps(valid).encode())
+    assert not rule.accepts(json.dumps(invalid).encode())
+
+
 @settings(max_examples=9)
 @given(SEEDS)
 def test_proofs_cover_the_schema_as_written(seed):
@@ -209,7 +248,7 @@ def test_the_default_length_holds_400_required_properties():
         ({"json_schema": {"$ref": "other.json"}}, "'other.json' is to no part of it"),
         ({"json_schema": {"not": 5}}, "expected a schema, not 5"),
         ({"json_schema": {"pattern": "("}}, "malformed"),
-        ({"json_schema": {"$dynamicRef": "#a"}}, r"\$dynamicRef"),
+        ({"json_schema": {"$dynamicRef": "#a"}}, r"the \$dynamicRef '#a' is to no part"),
         ({"json_schema": {"const": "\ud800"}}, "surrogate"),
         ({"json_schema": r'{"const": "\ud800"}'}, "surrogate"),
         ({"regex": "a\ud800"}, "surrogate"),

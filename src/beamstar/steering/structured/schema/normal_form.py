@@ -4,19 +4,15 @@ Every `$ref` points into the root's `$defs`, and one for `propertyNames` is writ
 keep their order, on which the order of an output's properties rests.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from copy import deepcopy
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-from jsonschema_specifications import REGISTRY
-from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT4, DRAFT6, DRAFT7, DRAFT202012, specification_with
 
 from beamstar.errors import BeamstarError
 from beamstar.search.result import Json
-
-if TYPE_CHECKING:
-    from referencing._core import Resolver
+from beamstar.steering.structured.schema.references import REFERENCES, Place, References
 
 Keywords: TypeAlias = dict[str, Json]
 """A schema that is an object, and not `true` or `false`."""
@@ -33,7 +29,7 @@ _COUNTS = (
 )
 _ASSERTIONS = {
     *(*_HOLD_ONE, *_HOLD_A_LIST, *_HOLD_BY_NAME[1:], *_COUNTS),
-    *("$ref", "const", "dependentRequired", "enum", "format", "pattern", "required", "type"),
+    *("const", "dependentRequired", "enum", "format", "pattern", "required", "type"),
     *("exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "multipleOf", "uniqueItems"),
 }
 _DEEPEST = 124  # llguidance reads JSON up to 127 levels deep, and wraps a schema in three.
@@ -80,40 +76,37 @@ def normal_form(schema: Keywords) -> Keywords:
     """A new schema that accepts the same values."""
     check_depth(schema)
     draft = specification_with(str(schema.get("$schema")), default=DRAFT202012)
-    names: dict[int, str] = {}  # of each schema that is referred to, by its identity
-    waiting: list[tuple[str, Json, Resolver[Json]]] = []
+    references, names = References(schema, draft), dict[Hashable, str]()
+    waiting: list[tuple[str, Place]] = []
 
-    def pointer(reference: str, resolver: "Resolver[Json]") -> str:
-        try:
-            target = resolver.lookup(reference)
-        except (Unresolvable, AttributeError, TypeError, ValueError):
-            raise refusal(f"the $ref {reference!r:.120} is to no part of it") from None
-        if id(target.contents) not in names:
-            names[id(target.contents)] = name = str(len(names))
-            waiting.append((name, target.contents, target.resolver))
-        return f"#/$defs/{names[id(target.contents)]}"
+    def reference_to(target: Place) -> Keywords:
+        if target.schema is False:  # llguidance would call the whole schema unsatisfiable.
+            return {"allOf": [False]}
+        if target.identity not in names:
+            names[target.identity] = name = str(len(names))
+            waiting.append((name, target))
+        return {"$ref": f"#/$defs/{names[target.identity]}"}
 
-    def normal(given: Json, resolver: "Resolver[Json]", is_target: bool = False) -> Json:
-        if isinstance(given, bool):
+    def normal(place: Place) -> Json:
+        if isinstance(given := place.schema, bool):
             return given
         if not isinstance(given, dict):
             raise refusal(f"expected a schema, not {given!r:.60}")
         if "$ref" in given and draft in (DRAFT4, DRAFT6, DRAFT7):  # They ignore all beside it.
             given = {"$ref": given["$ref"]}
-        if not is_target and isinstance(given.get("$id", given.get("id")), str):
-            resolver = resolver.in_subresource(draft.create_resource(given))
-        return {
-            keyword: pointer(value, resolver)
-            if keyword == "$ref"
-            else _map_inner(keyword, value, lambda inner: normal(inner, resolver))
-            for keyword, value in _current_keywords(given).items()
-            if keyword in _ASSERTIONS
-        }
+        found: Keywords = {}
+        for keyword, value in _current_keywords(given).items():
+            if keyword in _ASSERTIONS:
+                inner = _map_inner(keyword, value, lambda v: normal(references.inside(place, v)))
+                add_condition(found, {keyword: inner})
+            elif keyword in REFERENCES:
+                if (target := references.follow(place, keyword, value)) is None:
+                    raise refusal(f"the {keyword} {value!r:.120} is to no part of it")
+                add_condition(found, reference_to(target))
+        return found
 
-    root: Keywords = normal(
-        schema, REGISTRY.resolver_with_root(draft.create_resource(schema)), True
-    )
-    definitions = {name: normal(given, resolver, True) for name, given, resolver in waiting}
+    root: Keywords = normal(references.root)
+    definitions = {name: normal(place) for name, place in waiting}
     for each in [each for part in (root, *definitions.values()) for each in subschemas(part)]:
         if isinstance(names_rule := each.get("propertyNames"), dict) and [*names_rule] == ["$ref"]:
             each["propertyNames"] = deepcopy(definitions[names_rule["$ref"].rpartition("/")[2]])
@@ -138,11 +131,10 @@ def _map_inner(keyword: str, value: Json, change: Callable[[Json], Json]) -> Jso
 def _current_keywords(given: Keywords) -> Keywords:
     """One schema's own keywords, with those of older drafts and of OpenAPI translated."""
     schema = dict(given)
-    if dynamic := schema.keys() & {"$dynamicRef", "$recursiveRef"}:
-        raise refusal(f"{min(dynamic)} is not supported; use $ref")
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
-        schema["items"] = schema.get("additionalItems", True)
+        if "additionalItems" in schema:  # Even `true` would count for `unevaluatedItems`.
+            schema["items"] = schema["additionalItems"]
     for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         is_exclusive = isinstance(schema.get(exclusive), bool) and schema.pop(exclusive)
         if is_exclusive and inclusive in schema:
