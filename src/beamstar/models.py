@@ -29,6 +29,7 @@ class _NeuralOptions(TypedDict, total=False):
     engine: EngineName
     device: Device | None
     int8: bool
+    bfloat16: bool
     threads: int | None
     prompt_cache_mb: int
     tokenizer: TokenizerOrProcessor | None
@@ -65,6 +66,7 @@ def load_model(
     engine: EngineName = Settings.engine,
     device: Device | None = Settings.device,
     int8: bool = Settings.int8,
+    bfloat16: bool = Settings.bfloat16,
     threads: int | None = Settings.threads,
     prompt_cache_mb: int = Settings.prompt_cache_mb,
     tokenizer: TokenizerOrProcessor | None = Settings.tokenizer,
@@ -94,6 +96,8 @@ def load_model(
             "auto" is the fast engine wherever it can run the model.
         device: A torch device. None is the CPU for a name, and wherever a loaded model is.
         int8: Round the weights to 8 bits. It needs the fast engine.
+        bfloat16: Let `transcribe` run a speech model's encoder in bfloat16, on processors where
+            that is faster. False keeps float32 everywhere.
         threads: The fast engine's threads. None is torch's number if torch is imported, and else
             `OMP_NUM_THREADS` or the number of cores, but never more than a container's CPU quota.
         prompt_cache_mb: The most memory, in megabytes, in which the fast engine keeps the keys and

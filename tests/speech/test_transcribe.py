@@ -22,6 +22,7 @@ from beamstar import (
     beam_search,
     ctc,
 )
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS
 from beamstar.speech.error_rate import word_error_rate, words_of
 from beamstar.speech.whisper.features import log_mel
 
@@ -108,8 +109,9 @@ def test_a_fine_tune_with_a_generation_config_of_its_own_or_none(say, tmp_path, 
 
 
 @pytest.mark.slow
-def test_both_engines_give_the_same_words_times_and_probabilities(say, whisper):
+def test_both_engines_give_the_same_words_times_and_probabilities(say):
     pytest.importorskip("transformers")
+    whisper = beamstar.load_model(f"hf:{WHISPER}", bfloat16=False)
     on_torch = beamstar.load_model(f"hf:{WHISPER}", engine="torch")
     path = say(SENTENCES[2])
     fast, slow = (beamstar.transcribe(path, m, n_best=2) for m in (whisper, on_torch))
@@ -122,6 +124,19 @@ def test_both_engines_give_the_same_words_times_and_probabilities(say, whisper):
         assert [word.probability for word in other.words] == pytest.approx(expected, abs=0.01)
     ((_, _, result),) = fast.searches
     assert len(result.hypotheses) == 2 and result.text.strip() == fast.text
+
+
+@pytest.mark.slow
+def test_only_transcribe_runs_the_encoder_in_bfloat16(say, whisper):
+    samples = samples_of(say(SENTENCES[2]))
+    models = whisper, beamstar.load_model(f"hf:{WHISPER}", bfloat16=False)
+    rounded, exact = (
+        beamstar.transcribe(samples, m).searches[0].result.hypotheses[0] for m in models
+    )
+    assert rounded.text == exact.text and rounded.score == pytest.approx(exact.score, abs=0.02)
+    assert (rounded.score != exact.score) == HAS_PAIRS
+    first, second = (beam_search(m, [log_mel(samples, 80, 3000)])[0].hypotheses[0] for m in models)
+    assert first.score == second.score
 
 
 @pytest.mark.slow

@@ -31,10 +31,13 @@ class Slots:
 
 
 class SharedInput:
-    """What all the prefixes of one input share. `content` is what an encoder reads, if any."""
+    """What all the prefixes of one input share. `content` is what an encoder reads, if any.
 
-    def __init__(self, content: Content | None, prompt_length: int) -> None:
-        self.content, self.prompt_length = content, prompt_length
+    With `bfloat16`, the engine may run the encoder in that precision.
+    """
+
+    def __init__(self, content: Content | None, prompt_length: int, bfloat16: bool = False) -> None:
+        self.content, self.prompt_length, self.bfloat16 = content, prompt_length, bfloat16
         self.encoder_output: NDArray[np.float32] | None = None
         """[positions, width], if the caller has run the encoder. `content` is then the same."""
         self.path: NDArray[np.int32] | None = None  # the slots of the encoder's output

@@ -31,6 +31,7 @@ class Settings(Checked):
     engine: EngineName = "auto"
     device: "Device | None" = None
     int8: bool = False
+    bfloat16: bool = True
     threads: int | None = None
     prompt_cache_mb: int = 256
     tokenizer: "TokenizerOrProcessor | None" = None
@@ -48,6 +49,7 @@ class Settings(Checked):
     def __post_init__(self) -> None:
         check_choice("engine", self.engine, get_args(EngineName))
         check_flag("int8", self.int8)
+        check_flag("bfloat16", self.bfloat16)
         check_flag("attention", self.attention)
         if self.threads is not None:
             check_whole("threads", self.threads, 1)

@@ -42,7 +42,7 @@ def load_pretrained(name: object, settings: Settings) -> Scorer:
 
 def not_for_parakeet(settings: Settings) -> list[str]:
     """The options that Parakeet cannot follow on the fast engine."""
-    followed = {"int8", "threads"}
+    followed = {"int8", "bfloat16", "threads"}
     followed |= {"engine"} if settings.engine == "fast" else set()
     followed |= {"device"} if str(settings.device) == "cpu" else set()
     return [name for name in settings.changed() if name not in followed]

@@ -44,8 +44,8 @@ def test_the_kernels_for_older_processors(cpu, features):
     newer = {"+avx512bw", "+avxvnni"} if features else {"+avx2"}
     if not newer & FEATURES:
         pytest.skip("the other tests run that code, or this processor cannot")
-    kernels = Path(__file__).with_name("test_kernels.py")
-    python("-m", "pytest", "-q", kernels, cpu=cpu, features=features)
+    kernels = map(Path(__file__).with_name, ["test_kernels.py", "test_bfloat16.py"])
+    python("-m", "pytest", "-q", *kernels, cpu=cpu, features=features)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -128,8 +129,16 @@ class FastEngine:
             else:
                 self._sources.fill(source.encoder_output, path)
         for sources in _batches(unread):
-            encoded = self._encoder.run([s.content for s in sources if s.content is not None])
-            self._sources.fill(encoded, np.concatenate([unread[source] for source in sources]))
+            bfloat16, paths = sources[0].bfloat16, [unread[source] for source in sources]
+            encoder = self._bfloat16_encoder if bfloat16 else self._encoder
+            encoded = encoder.run([s.content for s in sources if s.content is not None])
+            self._sources.fill(encoded, np.concatenate(paths), bfloat16)
+
+    @cached_property
+    def _bfloat16_encoder(self) -> Encoder:
+        """It shares the other's weights."""
+        assert self._network.encoder
+        return Encoder(self._network.encoder, self._weights, self.threads, bfloat16=True)
 
     def _decode(self, prefixes: Sequence[PrefixNode], plan: ForwardPlan) -> Scores:
         most = self.prompts.capacity + (self.slots.size - len(self.prompts)) * 3 // 2
@@ -173,10 +182,10 @@ def default_threads() -> int:
 
 
 def _batches(sources: dict[SharedInput, NDArray[np.int32]]) -> Iterator[list[SharedInput]]:
-    """Whole inputs, as many at a time as fill a pass."""
+    """Whole inputs, as many at a time as fill a pass, and all of one precision."""
     batch, rows = list[SharedInput](), 0
     for source, path in sources.items():
-        if batch and rows + len(path) > _ROWS_PER_PASS:
+        if batch and (rows + len(path) > _ROWS_PER_PASS or source.bfloat16 != batch[0].bfloat16):
             yield batch
             batch, rows = [], 0
         batch.append(source)

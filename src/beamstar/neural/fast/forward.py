@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.neural.fast.graph import Graph, Variable, aligned
-from beamstar.neural.fast.kernels import int8
+from beamstar.neural.fast.kernels import matmul
 from beamstar.neural.fast.kernels.attention import Attend, StoreKeysValues, scratch_words
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS
 from beamstar.neural.fast.kernels.encoder_attention import EncoderAttend
 from beamstar.neural.fast.kernels.matmul import (
     ADD,
@@ -20,6 +21,7 @@ from beamstar.neural.fast.kernels.matmul import (
     DENSE,
     IDENTITY,
     MULTIPLY,
+    PAIRS,
     REPLACE,
     SPARSE,
     MatMul,
@@ -95,11 +97,15 @@ _PADDING = np.zeros(LANES, np.int32)
 
 
 class Pass:
-    """Appends layers to a graph."""
+    """Appends layers to a graph.
 
-    def __init__(self, weights: Weights, threads: int) -> None:
+    With `bfloat16`, products that are not in int8 round their factors to bfloat16, if that is
+    faster on this processor.
+    """
+
+    def __init__(self, weights: Weights, threads: int, bfloat16: bool = False) -> None:
         self.graph = Graph(threads)
-        self.weights = weights
+        self.weights, self._in_pairs = weights, bfloat16 and HAS_PAIRS
 
     def buffer(self, name: str, rows: Variable, width: int) -> Activations:
         return Activations(self.graph.buffer(name, width), rows, width)
@@ -107,12 +113,14 @@ class Pass:
     def stage(self, x: Activations, *, mostly_zero: bool = False, exact: bool = False) -> Stage:
         """Copy `x` into the tiled layout that `matmul` reads. The next call overwrites the copy.
 
-        If `exact`, its products are in float32 even in an int8 model.
+        If `exact`, its products are in float32 even with int8 or bfloat16.
         """
-        layout = BYTES if self.weights.int8 and not exact else SPARSE if mostly_zero else DENSE
+        layout = SPARSE if mostly_zero else DENSE
+        if not exact:
+            layout = BYTES if self.weights.int8 else PAIRS if self._in_pairs else layout
         words = staged_words(layout, x.width)
         staged, scales = self.graph.buffer("staged", words), self.graph.buffer("scales", 1)
-        self.graph.need_scratch(int8.padded(x.width))
+        self.graph.need_scratch(matmul.scratch_words(layout, x.width))
         operation = Stage(x.rows, x.address, x.width, layout, words, staged, scales)
         self.graph.add(operation, x.width * ELEMENT_WORK * (6 if layout == BYTES else 1))
         return operation
@@ -191,8 +199,10 @@ class Pass:
 class StackPass(Pass):
     """An encoder or a decoder, from its embeddings on. `bind` gives it the rows of one run."""
 
-    def __init__(self, stack: Stack, weights: Weights, threads: int) -> None:
-        super().__init__(weights, threads)
+    def __init__(
+        self, stack: Stack, weights: Weights, threads: int, bfloat16: bool = False
+    ) -> None:
+        super().__init__(weights, threads, bfloat16)
         self.stack = stack
         self.x = Activations(Variable(), Variable(), stack.width)
         self.context, self.slots = Context(), Variable()
@@ -299,6 +309,7 @@ class StackPass(Pass):
             bias=0 if self._bias is None else self._bias,
             reach=0 if self._bias is None else self._bias.shape[1] // 2,
             out=mixed.address,
+            in_pairs=self._in_pairs and not exact and self._bias is None,
         )
         self.graph.add(operation, mixed.width * _ATTENTION_WORK)
         self._add_output(x, self.stage(mixed, exact=exact), attention.out, attention)

@@ -101,14 +101,16 @@ class AudioEmbedding:
 class Encoder:
     """Every position of an input attends to every other."""
 
-    def __init__(self, stack: Stack, weights: Weights, threads: int) -> None:
+    def __init__(
+        self, stack: Stack, weights: Weights, threads: int, bfloat16: bool = False
+    ) -> None:
         self._reads_audio = isinstance(stack.embedding, Convolutions)
         self._embedding = (
             AudioEmbedding(stack, weights, threads)
             if self._reads_audio
             else Embedding(stack, weights)
         )
-        self._pass = forward = StackPass(stack, weights, threads)
+        self._pass = forward = StackPass(stack, weights, threads, bfloat16)
         self._spans, x = Variable(), forward.x
         for layer, block in enumerate(stack.blocks):
             # Whisper's convolutions and first attention would cause up to half of int8's error.
@@ -140,17 +142,18 @@ class SourceCache:
     """Each decoder layer's keys and values for the encoder's outputs."""
 
     def __init__(self, decoder: Stack, weights: Weights, threads: int) -> None:
-        self._pass = forward = Pass(weights, threads)
+        self._passes = [Pass(weights, threads, bfloat16) for bfloat16 in (False, True)]
         self._x, self._slots = Activations(Variable(), Variable(), decoder.width), Variable()
         self.layers: list[KVCache] = []
-        staged = forward.stage(self._x)
+        stages = [forward.stage(self._x) for forward in self._passes]
         for cross in (block.cross_attention for block in decoder.blocks):
             assert cross and cross.source_projection
             self.layers.append(KVCache(cross))
-            keys_values = forward.matmul(staged, cross.source_projection, "keys and values")
-            forward.store(keys_values, cross, self.layers[-1], self._slots)
+            for forward, staged in zip(self._passes, stages, strict=True):
+                keys_values = forward.matmul(staged, cross.source_projection, "keys and values")
+                forward.store(keys_values, cross, self.layers[-1], self._slots)
 
-    def fill(self, encoded: Float32s, slots: NDArray[np.int32]) -> None:
+    def fill(self, encoded: Float32s, slots: NDArray[np.int32], bfloat16: bool = False) -> None:
         if encoded.shape != (len(slots), self._x.width):
             raise BeamstarError(
                 f"the encoder's output has the shape {encoded.shape}, and the model's width is "
@@ -159,8 +162,8 @@ class SourceCache:
         self._x.rows.set(len(slots))
         self._x.address.set(np.ascontiguousarray(encoded, np.float32))
         self._slots.set(slots)
-        self._pass.graph.need_rows(len(slots))
-        self._pass.graph.run()
+        self._passes[bfloat16].graph.need_rows(len(slots))
+        self._passes[bfloat16].graph.run()
 
 
 class DecoderRows(NamedTuple):

@@ -60,6 +60,7 @@ class WhisperScorer(FeatureScorer):
     ) -> None:
         super().__init__(info, tokenizer, engine, settings)
         config = cast(_WhisperSettings, info.generation_config)
+        self._bfloat16 = settings.bfloat16
         frames = 2 * (info.whole_number("max_source_positions") or 0)
         self.feature_shape = (info.whole_number("num_mel_bins") or 0, frames)
         # Many fine-tunes come with no generation config, but their tokenizer has the same names.
@@ -99,8 +100,8 @@ class WhisperScorer(FeatureScorer):
         )
 
     def encode(self, features: Sequence[NDArray[np.float32]]) -> list[SharedInput]:
-        """Run the encoder on each input."""
-        sources = [SharedInput(self._features(each), 1) for each in features]
+        """Run the encoder on each input, in bfloat16 where the settings and the processor allow."""
+        sources = [SharedInput(self._features(each), 1, self._bfloat16) for each in features]
         self.raw_table([chain(source, [self._decoder_start()]) for source in sources])
         return sources
 

@@ -1,7 +1,7 @@
 """A linear layer: the matrix product, with its bias, activation and residual in the same pass.
 
 It takes two operations. `stage` copies the input rows into tiles, as the microkernel reads them,
-and for int8 rounds them to bytes. `matmul` multiplies each tile by each panel of weights.
+and may round them to bytes or to bfloat16. `matmul` multiplies each tile by each panel of weights.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from numba import types
 
 from beamstar._support.intrinsics import trailing_zeros
 from beamstar._support.jit import lean
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS, round_eight
 from beamstar.neural.fast.kernels.int8 import (
     UNROLL_INPUTS,
     UNROLL_WORDS,
@@ -22,8 +23,10 @@ from beamstar.neural.fast.kernels.microkernel import (
     FLOAT_UNROLL,
     INT8,
     LINE,
+    PAIRED,
     PANEL,
     TILE_ROWS,
+    pair_panel,
     sparse_tile,
     tile,
 )
@@ -55,8 +58,9 @@ from beamstar.neural.fast.kernels.simd import (
 
 IDENTITY, RELU, GELU, GELU_TANH, SILU, SOFTCAP, SIGMOID = range(7)
 REPLACE, ADD, MULTIPLY = range(3)
-DENSE, SPARSE, BYTES = range(3)
-"""How rows are staged. SPARSE leaves zeros out: after ReLU, nine in ten of T5's are zero."""
+DENSE, SPARSE, BYTES, PAIRS = range(4)
+"""How rows are staged. SPARSE leaves zeros out: after ReLU, nine in ten of T5's are zero.
+PAIRS is bfloat16, to which `matmul` then rounds the weights too."""
 
 # These were chosen by timing the products of t5-small and GPT-2, at 4 to 1,500 rows.
 _BLOCK_WORDS = 64 << 10
@@ -71,11 +75,18 @@ def staged_words(layout: int, width: int) -> int:
     """The number of 32-bit words that a staged row needs."""
     if layout == BYTES:
         return padded(width) // UNROLL_INPUTS * UNROLL_WORDS
+    if layout == PAIRS:
+        return width // 2
     return 2 * width + LANES if layout == SPARSE else width
 
 
+def scratch_words(layout: int, width: int) -> int:
+    """What `stage` and `matmul` need: a padded row, or a tile's sums and a PAIRED panel."""
+    return (TILE_ROWS + width // 2) * PANEL if layout == PAIRS else padded(width)
+
+
 class Stage(NamedTuple):
-    """Lay out `x`, [rows, width], for `MatMul`. Needs a padded row of scratch."""
+    """Lay out `x`, [rows, width], for `MatMul`."""
 
     rows: Count
     x: FloatPointer
@@ -160,6 +171,11 @@ def stage(op: Stage, part: int, parts: int, scratch: FloatPointer) -> None:
                 source, target = advance(x, row * op.width), advance(out, row * UNROLL_WORDS)
                 scale = quantize_activations(source, op.width, target, rows * UNROLL_WORDS, scratch)
                 op.scales[first + row] = scale
+        elif HAS_PAIRS and op.layout == PAIRS:
+            for at in range(0, op.row_words, FLOAT_UNROLL):
+                for row in range(rows):
+                    target = advance(out, at * rows + row * FLOAT_UNROLL)
+                    round_eight(advance(x, row * op.width + 2 * at), target)
         else:
             for at in range(0, op.width, FLOAT_UNROLL):
                 for row in range(rows):
@@ -248,6 +264,11 @@ def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
             weights = advance(op.panels, panel * op.panel_words)
             # While the tiles work on this panel, each fetches its share of the next.
             ahead = advance(weights, _LOOK_AHEAD_WORDS if high - low == 1 else op.panel_words)
+            format = op.format
+            if HAS_PAIRS and op.layout == PAIRS:
+                paired = advance(sums, TILE_ROWS * PANEL)
+                pair_panel(format, weights, op.plane_words, 2 * op.row_words, paired)
+                format, weights, ahead = PAIRED, paired, advance(weights, op.panel_words)
             for index in range(low, high):
                 first, rows = _tile_rows(index, least_rows, extra_rows)
                 _fetch_outputs(op, first, rows, panel * PANEL)
@@ -255,7 +276,7 @@ def matmul(op: MatMul, part: int, parts: int, sums: FloatPointer) -> None:
                 if op.layout == SPARSE:
                     sparse_tile(op.format, rows, inputs, weights, plane, op.panel_words, sums)
                 else:
-                    tile(op.format, rows, inputs, weights, plane, iterations, ahead, stride, sums)
+                    tile(format, rows, inputs, weights, plane, iterations, ahead, stride, sums)
                     ahead = advance(ahead, stride * iterations)
                 _epilogue(op, sums, first, rows, panel * PANEL)
         pair += panels - first_panel

@@ -1,7 +1,7 @@
 """The innermost loop of a matrix product, written as LLVM code: a few rows × one panel.
 
 A panel is `PANEL` output columns, stored step after step. A step is one 32-bit word of each input
-row: one float32, or four bytes. In Python:
+row: one float32, two bfloat16 numbers, or four bytes. In Python:
 
     for step in range(steps):
         for row in range(rows):
@@ -16,12 +16,14 @@ reads one. So a matrix is stored as `STREAMS` planes, and step `s` lies in plane
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from beamstar.neural.fast.kernels import int8
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS, emit_dot, emit_pairs
 from beamstar.neural.fast.kernels.simd import (
     FLOAT_POINTER,
     FLOATS,
@@ -40,9 +42,11 @@ from beamstar.neural.fast.kernels.simd import (
     llvm_function,
 )
 
-FLOAT32, BFLOAT16, FLOAT16, INT8 = range(4)
-"""How a panel's weights are stored. The 16-bit formats are widened to float32 in registers."""
+FLOAT32, BFLOAT16, FLOAT16, INT8, PAIRED = range(5)
+"""How a panel's weights are stored. The 16-bit formats are widened to float32 in registers.
+No matrix is stored as PAIRED: `pair_panel` makes one such panel at a time, in a single plane."""
 FORMATS = (FLOAT32, BFLOAT16, INT8, *[FLOAT16] * HAS_FLOAT16)
+_FLOAT_FORMATS = [format for format in FORMATS if format != INT8]
 PANEL = 2 * LANES
 TILE_ROWS = 12 if LANES == 16 or IS_ARM else 6
 """Two accumulators for each row fill three quarters of the vector registers."""
@@ -104,11 +108,14 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
     )
     size = step_words(format)
     sums = (
-        int8.Sums(builder, out, 2 * rows) if format == INT8 else _FloatSums(builder, out, 2 * rows)
+        int8.Sums(builder, out, 2 * rows)
+        if format == INT8
+        else _FloatSums(builder, out, 2 * rows, format)
     )
+    streams = 1 if format == PAIRED else STREAMS
     with _unrolled_loop(builder, iterations, sums) as iteration:
         x = builder.gep(inputs, [builder.mul(iteration, LONG(row_words * rows))])
-        weights = builder.gep(panel, [builder.mul(iteration, LONG(steps // STREAMS * size))])
+        weights = builder.gep(panel, [builder.mul(iteration, LONG(steps // streams * size))])
         later = builder.gep(ahead, [builder.mul(iteration, stride)])
 
         def word(row: int, place: int, x: ir.Value = x) -> ir.Value:
@@ -121,6 +128,7 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
             offset = builder.add(builder.mul(plane, LONG(step % STREAMS)), in_plane)
             for line in range(0, size, LINE):
                 emit_prefetch(builder, builder.gep(later, [offset]), line)
+            offset = LONG(step * size) if format == PAIRED else offset
             halves = _read_step(builder, format, builder.gep(weights, [offset]))
             for row in range(rows):
                 if isinstance(sums, int8.Sums) and step == 0:
@@ -134,7 +142,7 @@ def _emit_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Val
 
 def _emit_sparse_tile(builder: ir.IRBuilder, format: int, rows: int, *arguments: ir.Value) -> None:
     inputs, panel, plane, ahead, out = arguments
-    sums, size = _FloatSums(builder, out, 2 * rows), step_words(format)
+    sums, size = _FloatSums(builder, out, 2 * rows, format), step_words(format)
     with cgutils.for_range(
         builder, builder.zext(emit_load(builder, inputs, 0, INT), LONG)
     ) as entry:
@@ -176,13 +184,14 @@ def _emit_each_case(
 class _FloatSums:
     """Vectors of sums in registers."""
 
-    def __init__(self, builder: ir.IRBuilder, out: ir.Value, count: int) -> None:
+    def __init__(self, builder: ir.IRBuilder, out: ir.Value, count: int, format: int) -> None:
         self._builder, self._out = builder, out
+        self._emit_add = emit_dot if format == PAIRED else emit_fma
         self._cells = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(count)]
 
     def add(self, place: int, inputs: ir.Value, weights: ir.Value) -> None:
         builder, cell = self._builder, self._cells[place]
-        builder.store(emit_fma(builder, inputs, weights, builder.load(cell)), cell)
+        builder.store(self._emit_add(builder, inputs, weights, builder.load(cell)), cell)
 
     def add_written(self) -> None:
         builder = self._builder
@@ -210,7 +219,7 @@ def tile(builder: ir.IRBuilder, format: ir.Value, rows: ir.Value, *arguments: ir
 
     Meanwhile, in each plane, fetch `stride` words an iteration from `ahead` on.
     """
-    _emit_each_case(builder, _emit_tile, FORMATS, format, rows, arguments)
+    _emit_each_case(builder, _emit_tile, [*FORMATS, *[PAIRED] * HAS_PAIRS], format, rows, arguments)
 
 
 @llvm_function(
@@ -227,18 +236,31 @@ def sparse_tile(
     `inputs` holds their number, and then for each its step and every row's value. The same steps
     are fetched from the panel that lies `ahead` words on.
     """
-    formats = [each for each in FORMATS if each != INT8]
-    _emit_each_case(builder, _emit_sparse_tile, formats, format, rows, arguments)
+    _emit_each_case(builder, _emit_sparse_tile, _FLOAT_FORMATS, format, rows, arguments)
 
 
-@llvm_function(
-    types.void,
-    *(FLOAT_POINTER, types.int64, types.int64),  # x, pitch, rows
-    *(FLOAT_POINTER, types.int64),  # panel, steps
-    *(FLOAT_POINTER, types.int64),  # out, out_pitch
-)
-def plain_tile(builder: ir.IRBuilder, x: ir.Value, pitch: ir.Value, *arguments: ir.Value) -> None:
-    """`tile` for a float32 panel in one plane, and for rows that are read where they lie.
+@llvm_function(types.void, types.int64, FLOAT_POINTER, types.int64, types.int64, FLOAT_POINTER)
+def pair_panel(builder: ir.IRBuilder, format: ir.Value, *arguments: ir.Value) -> None:
+    """Write the `steps` steps of a stored panel at `out`, as half as many PAIRED ones."""
+    panel, plane, steps, out = arguments
+    for each in _FLOAT_FORMATS:
+        with (
+            builder.if_then(builder.icmp_signed("==", format, LONG(each))),
+            cgutils.for_range(builder, builder.udiv(steps, LONG(STREAMS))) as iteration,
+        ):
+            source = builder.gep(panel, [builder.mul(iteration.index, LONG(step_words(each)))])
+            target = builder.gep(out, [builder.mul(iteration.index, LONG(STREAMS // 2 * PANEL))])
+            starts = (builder.gep(source, [builder.mul(plane, LONG(at))]) for at in range(STREAMS))
+            read = [_read_step(builder, each, start) for start in starts]
+            for place in range(STREAMS):
+                first, second = (step[place % 2] for step in read[place & -2 :][:2])
+                emit_store(builder, target, place * LANES, emit_pairs(builder, first, second))
+
+
+def _emit_plain_tile(
+    format: int, builder: ir.IRBuilder, x: ir.Value, pitch: ir.Value, *arguments: ir.Value
+) -> None:
+    """`tile` for a panel in one plane, and for rows that are read where they lie.
 
     It always writes `TILE_ROWS` rows, of which those past `rows` repeat the last. `steps` is even.
     """
@@ -247,14 +269,25 @@ def plain_tile(builder: ir.IRBuilder, x: ir.Value, pitch: ir.Value, *arguments: 
     for row in map(LONG, range(TILE_ROWS)):
         row = builder.select(builder.icmp_signed("<", row, last), row, last)
         starts.append(builder.gep(x, [builder.mul(row, pitch)]))
-    sums = _FloatSums(builder, out, 2 * TILE_ROWS)
+    sums = _FloatSums(builder, out, 2 * TILE_ROWS, format)
     with cgutils.for_range_slice(builder, LONG(0), steps, LONG(2)) as (first, _):
         for step in (first, builder.add(first, LONG(1))):
             weights = builder.gep(panel, [builder.mul(step, LONG(PANEL))])
             emit_prefetch(builder, weights, 32 * PANEL)
-            halves = _read_step(builder, FLOAT32, weights)
+            halves = _read_step(builder, format, weights)
             for row, start in enumerate(starts):
                 each = broadcast(builder, emit_load(builder, start, step, ir.FloatType()))
                 for half, vector in enumerate(halves):
                     sums.add(2 * row + half, each, vector)
     sums.write(lambda at: builder.add(builder.mul(out_pitch, LONG(at // 2)), LONG(at % 2 * LANES)))
+
+
+plain_tile, paired_tile = (
+    llvm_function(
+        types.void,
+        *(FLOAT_POINTER, types.int64, types.int64),  # x, pitch, rows
+        *(FLOAT_POINTER, types.int64),  # panel, steps
+        *(FLOAT_POINTER, types.int64),  # out, out_pitch
+    )(partial(_emit_plain_tile, format))
+    for format in (FLOAT32, PAIRED)
+)

@@ -266,6 +266,15 @@ def bounded_exp(x: Vector) -> Vector:
 
 
 @lean
+def rough_exp2(x: Vector) -> Vector:
+    """`2 ** x` for -126 to 126, within 1 part in 10,000."""
+    rounded = x + _ROUNDER
+    rest = x - (rounded - _ROUNDER)
+    series = fma(fma(fma(rest, 0.0551717, 0.2426111), rest, 0.693261), rest, 0.9999281)
+    return series * _as_exponent(rounded)
+
+
+@lean
 def exp(x: Vector) -> Vector:
     """`e ** x`, kept within the range of float32."""
     return bounded_exp(minimum(87.0, maximum(-87.0, x)))
