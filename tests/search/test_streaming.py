@@ -1,5 +1,6 @@
 """`iter_beam_search`: inputs as they come, results in their order, and bad inputs alone."""
 
+import asyncio
 import itertools
 import queue
 import threading
@@ -139,7 +140,9 @@ def test_a_list_with_a_bad_input_is_refused_with_its_index(search, bad):
         search(Fussy(), [1, 2, bad, 3], min_length=2, max_length=5)
 
 
-@pytest.mark.parametrize(("inputs", "options"), [("text", {}), ([], {"beam_width": 0})])
+@pytest.mark.parametrize(
+    ("inputs", "options"), [("text", {}), (asyncio.Queue(), {}), ([], {"beam_width": 0})]
+)
 def test_bad_arguments_are_refused_at_the_call(inputs, options):
     with pytest.raises(BeamstarError):
         iter_beam_search(LATTICE, inputs, **options)

@@ -1,5 +1,6 @@
 """Where a search gets its inputs, and how its outcomes are put back in their order."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import closing, contextmanager
@@ -111,6 +112,8 @@ class _ThreadFeed:
 def check_stream(scorer: Scorer, inputs: InputStream) -> Iterable[Input]:
     """A list for inputs that are at hand, and else an iterator. None ends a queue."""
     if not isinstance(inputs, Iterable) and hasattr(inputs, "get_nowait"):
+        if inspect.iscoroutinefunction(inputs.get):
+            raise BeamstarError("a thread reads the inputs, so give a queue.Queue, not asyncio's")
         return _until_none(inputs.get)
     check_inputs(scorer, inputs)
     iterable = cast(Iterable[Input], inputs)

@@ -156,8 +156,8 @@ def add_tokenizer(folder):
 @pytest.mark.parametrize("input", ["caf\udce9", [{"role": "user", "content": "\ud83d"}]])
 def test_text_that_is_not_unicode_is_refused(folder, input):
     add_tokenizer(folder)
-    with pytest.raises(BeamstarError, match=r"holds '\\ud.*which is no character"):
-        beam_search(load_model(folder), [input])
+    with pytest.raises(BeamstarError, match=r"index 1.*holds '\\ud.*which is no character"):
+        beam_search(load_model(folder), ["a", input])
 
 
 def test_a_models_own_code_gets_a_note(folder):

@@ -87,8 +87,9 @@ class HuggingFaceTokenizer(SubwordTokenizer):
 
     def unspellable(self, texts: Sequence[str]) -> list[str]:
         """The characters of some texts that the tokenizer reads as its unknown token."""
-        check_unicode(*texts)
-        unknown, text = self.pretrained.unk_token_id, " ".join(texts)
+        # A lone surrogate is left to `encode`, which refuses only the text that has it.
+        text = " ".join(texts).encode(errors="ignore").decode()
+        unknown = self.pretrained.unk_token_id
         for name in self.special_tokens:  # T5 has `<extra_id_0>`, but no "<".
             text = text.replace(name, " ")
         characters = sorted(set(text) - {" "})
