@@ -93,6 +93,11 @@ def test_it_can_replace_the_models_own_generate(patch):
         model.generate(**CALL, token_type_ids=torch.ones_like(IDS))
 
 
+def test_the_config_may_follow_the_inputs_without_its_name():
+    model, config = tiny("gpt2"), tf.GenerationConfig(num_beams=2, max_new_tokens=3)
+    assert torch.equal(beamstar.generate(model, IDS[1:], config), model.generate(IDS[1:], config))
+
+
 def test_the_trainer_predicts_through_it(tmp_path):
     pytest.importorskip("accelerate")
     model = tiny("t5")

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 def generate(
-    model: torch.nn.Module, inputs: torch.Tensor | None = None, **kwargs: object
+    model: torch.nn.Module,
+    inputs: torch.Tensor | None = None,
+    generation_config: GenerationConfig | None = None,
+    **kwargs: object,
 ) -> torch.Tensor | ModelOutput:
     """Do what `model.generate(inputs, **kwargs)` does, faster.
 
@@ -32,6 +35,7 @@ def generate(
     Args:
         model: A transformers model, which may have PEFT adapters or be compiled.
         inputs: Token ids or features. They may be given by name instead, as in `**batch`.
+        generation_config: Settings in place of the model's own.
         kwargs: Any other arguments of transformers' `generate`.
 
     Returns:
@@ -41,7 +45,8 @@ def generate(
     from beamstar.drop_in.dispatch import generate_in_transformers, generate_on_engine
     from beamstar.drop_in.request import UnsupportedCall
 
-    arguments = kwargs if inputs is None else {"inputs": inputs, **kwargs}
+    first = {"inputs": inputs, "generation_config": generation_config}
+    arguments = {**{name: value for name, value in first.items() if value is not None}, **kwargs}
     try:
         return generate_on_engine(model, arguments)
     except UnsupportedCall as reason:
