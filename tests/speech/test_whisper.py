@@ -17,7 +17,7 @@ from beamstar.speech.voice import FRAME
 from beamstar.speech.whisper.faults import without_loops
 from beamstar.speech.whisper.languages import likeliest_languages
 from beamstar.speech.whisper.recognizer import WhisperRecognizer
-from beamstar.speech.whisper.timing import warp
+from beamstar.speech.whisper.timing import timed, warp
 from beamstar.speech.windows import FRAME_SECONDS, Window
 from beamstar.speech.words import word_spans, words_of_tokens
 
@@ -138,6 +138,17 @@ def test_warping_finds_the_best_path(seed):
 
     best = max(worth((0, *rest)) for rest in combinations_with_replacement(range(6), 3))
     assert worth(warp(scores).tolist()) == pytest.approx(best, abs=1e-4)
+
+
+@given(st.lists(st.integers(0, 499), min_size=1, max_size=5), st.integers(20, 280))
+def test_a_word_of_one_token_is_short_wherever_it_attends(peaks, pause):
+    """Music that passes for speech must not stretch it."""
+    frames = np.arange(313)
+    is_speech = np.abs(frames - pause) > 5
+    window = Window(np.zeros(160_000, np.float32), frames, np.float32(is_speech), is_speech)
+    head = np.exp(-np.abs(np.arange(500) - np.array([*peaks, 499])[:, None]) / 9, dtype=np.float32)
+    words = timed(window, [b" a."] * len(peaks), [0.0] * len(peaks), [head]).words
+    assert all(0 <= word.end - word.start < 0.9 for word in words)
 
 
 def test_a_short_or_unsure_utterance_follows_its_neighbours():

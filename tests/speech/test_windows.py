@@ -18,7 +18,7 @@ from beamstar.speech.recognizer import Recognition
 from beamstar.speech.voice import FRAME, VoiceDetector
 from beamstar.speech.windows import FRAME_SECONDS, WindowCutter
 
-RUNS = st.lists(st.tuples(st.sampled_from([1, 5, 12, 40, 400]), st.sampled_from([3, 20, 150])))
+RUNS = st.lists(st.tuples(st.sampled_from([1, 5, 12, 40, 400]), st.sampled_from([8, 20, 150])))
 """The frames of silence before each word, and those of the word."""
 
 
@@ -76,6 +76,17 @@ def test_each_frame_of_speech_is_in_one_window_whatever_the_blocks(reader, runs,
         w.seconds <= 12 and (w.samples[::FRAME] == samples[::FRAME][w.frames]).all()
         for w in windows
     )
+    assert [w.span for w in windows] == [w.span for w in windows_of(samples, 10**8)]
+
+
+@given(st.lists(st.tuples(st.integers(1, 20), st.integers(1, 9)), max_size=8), st.integers(1, 9))
+def test_a_sound_under_a_quarter_of_a_second_is_no_speech_by_itself(reader, runs, block):
+    samples = recording(runs)
+    sound = np.flatnonzero(samples[::FRAME])
+    utterances = np.split(sound, 1 + np.flatnonzero(np.diff(sound) > 7)) if runs else []
+    expected = [frame for each in utterances if each[-1] - each[0] >= 7 for frame in each]
+    windows = windows_of(samples, block * FRAME)
+    assert [frame for w in windows for frame in w.frames[w.is_speech]] == expected
     assert [w.span for w in windows] == [w.span for w in windows_of(samples, 10**8)]
 
 

@@ -23,8 +23,9 @@ from beamstar.speech.voice import FRAME, VoiceDetector
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
 
-# Silero's own settings: speech starts at the first probability, and ends under the second.
-_SPEECH, _SILENCE = 0.5, 0.35
+# Silero's own settings: speech starts at the first probability, ends under the second, and lasts
+# at least so many frames, a quarter of a second.
+_SPEECH, _SILENCE, _SHORTEST = 0.5, 0.35, 8
 _MARGIN = 16
 """Frames that are kept on each side of speech: half a second, for soft starts and ends."""
 _PAUSE = 7
@@ -116,7 +117,9 @@ class WindowCutter:
     def __init__(self, seconds: float) -> None:
         self._size = int(seconds / FRAME_SECONDS)
         self._detector, self._frames, self._last_speech = VoiceDetector(), 0, -2 * _MARGIN
+        self._is_in_speech = False
         self._unread = _EMPTY.samples  # less than a frame
+        self._unconfirmed = _EMPTY  # from the start of a sound that may yet last long enough
         self._undecided = _EMPTY  # silence that is kept if speech follows soon
         self._kept = _EMPTY
 
@@ -125,7 +128,7 @@ class WindowCutter:
         samples = np.concatenate([self._unread, samples])
         whole = len(samples) // FRAME * FRAME
         self._unread = samples[whole:]
-        self._keep(samples[:whole])
+        self._keep(self._detect(samples[:whole]), is_last=False)
         return self._full_windows()
 
     def flush(self) -> Iterator[Window]:
@@ -139,21 +142,37 @@ class WindowCutter:
 
     def finish(self) -> Iterator[Window]:
         """The rest, once the recording has ended."""
-        self._keep(self._unread)
+        self._keep(self._detect(self._unread), is_last=True)
         yield from self._full_windows()
         yield from self._cut(len(self._kept))
 
-    def _keep(self, samples: Samples) -> None:
-        if not len(samples):
-            return
+    def _detect(self, samples: Samples) -> Window:
         voice = self._detector(np.pad(samples, (0, -len(samples) % FRAME)))
         frames, is_speech = self._frames + np.arange(len(voice)), np.zeros(len(voice), np.bool_)
-        last = before = self._last_speech
-        for at, probability in enumerate(voice.tolist(), self._frames):
-            if probability >= (_SILENCE if last == at - 1 else _SPEECH):
-                is_speech[at - self._frames], last = True, at
-        self._frames, self._last_speech = self._frames + len(voice), last
-        new = _joined(self._undecided, Window(samples, frames, voice, is_speech))
+        for at, probability in enumerate(voice.tolist()):
+            least = _SILENCE if self._is_in_speech else _SPEECH
+            is_speech[at] = self._is_in_speech = probability >= least
+        self._frames += len(voice)
+        return Window(samples, frames, voice, is_speech)
+
+    def _confirm(self, new: Window, is_last: bool) -> Window:
+        """The frames whose kind is now known. An utterance that is too short is no speech."""
+        new = _joined(self._unconfirmed, new)
+        known = len(new)
+        for each in new.utterances():
+            if len(each) >= _SHORTEST or new.frames[each.start] - self._last_speech <= _PAUSE:
+                self._last_speech = int(new.frames[each.stop - 1])
+            elif each.stop + _PAUSE > len(new) and not is_last:
+                known = each.start
+            else:
+                new.is_speech[each] = False
+        self._unconfirmed = new[known:]
+        return new[:known]
+
+    def _keep(self, new: Window, is_last: bool) -> None:
+        before = self._last_speech
+        if not len(new := _joined(self._undecided, self._confirm(new, is_last))):
+            return
         near = np.convolve(new.is_speech, np.ones(2 * _MARGIN + 1))[_MARGIN:-_MARGIN] > 0
         near |= new.frames <= before + _MARGIN
         decided = max(len(new) - _MARGIN, int(np.flatnonzero(near).max(initial=-1)) + 1)

@@ -80,9 +80,8 @@ def _trimmed(word: Word, peaks: Word, utterances: list[tuple[float, float]]) -> 
     if touched := [(low, high) for low, high in utterances if low < end and start < high]:
         low, high = min(touched, key=lambda span: max(span[0] - peaks.start, peaks.start - span[1]))
         start, end = max(start, low), min(end, high)
-    if start <= peaks.start <= peaks.end <= end:
-        start, end = max(start, peaks.start - _LEAD), min(end, peaks.end + _TAIL)
-    return replace(word, start=start, end=end)
+    first, last = sorted(min(max(peak, start), end) for peak in (peaks.start, peaks.end))
+    return replace(word, start=max(start, first - _LEAD), end=min(end, last + _TAIL))
 
 
 def _rejoined(words: list[Word], window: Window) -> list[Word]:
