@@ -111,10 +111,13 @@ def _ceiling(rules: CtcRules, tables: CtcTables, memory: BeamMemory, prefix: Rec
 @lean
 def prune(rules: CtcRules, tables: CtcTables, memory: BeamMemory, count: int) -> None:
     """Make the best of `count` ranked candidates the beam. Those dealt with get the rank NaN."""
-    counters, best = memory.counters[0], -math.inf
+    counters, best, best_with_bonus = memory.counters[0], -math.inf, -math.inf
     for place in range(count):
-        if not memory.candidates[place].is_extra:
-            best = max(best, memory.candidates[place].rank)
+        prefix = memory.candidates[place]
+        if prefix.partial_bonus > 0:
+            best_with_bonus = max(best_with_bonus, prefix.rank + prefix.partial_bonus)
+        if not prefix.is_extra:
+            best = max(best, prefix.rank)
     counters.prefixes, mask = 0, clear_slots(memory, min(count, 2 * rules.width))
     for is_extra in (False, True):
         near, waiting, limit = as_int(0), 0, counters.prefixes + rules.width
@@ -130,6 +133,8 @@ def prune(rules: CtcRules, tables: CtcTables, memory: BeamMemory, count: int) ->
             if not (rules.recombines and _has_better_twin(rules, memory, prefix, mask)):
                 memory.prefixes[counters.prefixes] = prefix
                 counters.prefixes, prefix.rank = counters.prefixes + 1, math.nan
+        if math.isnan(rules.most_gain) and (is_extra or best_with_bonus == -math.inf):
+            break
         for place in range(count):
             prefix = memory.candidates[place]
             if math.isnan(prefix.rank):
@@ -143,6 +148,7 @@ def prune(rules: CtcRules, tables: CtcTables, memory: BeamMemory, count: int) ->
                 counters.lost = log_add(counters.lost, _ceiling(rules, tables, memory, prefix))
         if not waiting:
             break
+        best = max(best, best_with_bonus)
 
 
 @lean
