@@ -10,6 +10,7 @@ import pytest
 
 import beamstar
 from beamstar.errors import BeamstarError
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS
 from beamstar.speech.transducer.search import greedy
 
 torch = pytest.importorskip("torch")
@@ -40,7 +41,7 @@ LENGTHS = [1_700, 16_000, 60_001, 5_119, 21_280]  # The table of positions grows
 @pytest.mark.parametrize("kind", ["TDT", "RNNT"])
 def test_a_transducer_gives_the_frames_and_the_greedy_tokens_of_transformers(parakeets, kind):
     folder, theirs, features = parakeets[kind]
-    ours, written = beamstar.load_model(folder), []
+    ours, written = beamstar.load_model(folder, bfloat16=False), []
     for samples in map(sound, LENGTHS):
         inputs, [frames] = features(samples, sampling_rate=16_000), ours.encoder([samples])
         with torch.inference_mode():
@@ -56,7 +57,7 @@ def test_a_transducer_gives_the_frames_and_the_greedy_tokens_of_transformers(par
 
 def test_a_text_has_the_probability_of_transformers_loss(parakeets):
     folder, theirs, features = parakeets["TDT"]
-    ours, samples = beamstar.load_model(folder), sound(8_000)
+    ours, samples = beamstar.load_model(folder, bfloat16=False), sound(8_000)
     [result] = beamstar.beam_search(ours, [samples], beam_width=3, min_length=2)
     *text, blank = result.hypotheses[0].tokens
     with torch.inference_mode():
@@ -76,7 +77,7 @@ def test_a_text_has_the_probability_of_transformers_loss(parakeets):
 
 def test_the_ctc_head_gives_the_frames_of_transformers(parakeets):
     folder, theirs, features = parakeets["CTC"]
-    ours = beamstar.load_model(folder)
+    ours = beamstar.load_model(folder, bfloat16=False)
     assert ours.labels[:3] == ["<unk>", "▁", "a"] and ours.labels[-1] == "<pad>"
     for samples in map(sound, LENGTHS):
         found = ours.frame_log_probs(samples)
@@ -94,10 +95,15 @@ def test_frames_are_the_same_in_any_batch_on_any_threads(parakeets, int8):
         np.testing.assert_array_equal(one.encoder([samples])[0], frames)
 
 
-def test_int8_is_near_float32(parakeets):
-    models = (beamstar.load_model(parakeets["TDT"][0], int8=int8) for int8 in (False, True))
+@pytest.mark.parametrize(("int8", "most"), [(False, 0.02), (True, 0.1)])
+def test_bfloat16_and_int8_are_near_float32(parakeets, int8, most):
+    models = (
+        beamstar.load_model(parakeets["TDT"][0], **options)
+        for options in ({"bfloat16": False}, {"int8": int8})
+    )
     exact, rounded = (model.encoder([sound(30_000)])[0] for model in models)
-    assert 0 < np.linalg.norm(exact - rounded) < 0.1 * np.linalg.norm(exact)
+    assert np.linalg.norm(exact - rounded) < most * np.linalg.norm(exact)
+    assert (exact != rounded).any() == (int8 or HAS_PAIRS)
 
 
 def test_no_kind_imports_torch(parakeets):
@@ -110,7 +116,7 @@ def test_no_kind_imports_torch(parakeets):
 def test_a_model_that_is_too_large_is_refused_with_the_option_of_int8(parakeets, monkeypatch):
     monkeypatch.setattr("beamstar.neural.fast.weights.memory.free_bytes", lambda: 250_000)
     with pytest.raises(BeamstarError, match=r"needs .* of memory.*--int8"):
-        beamstar.load_model(parakeets["TDT"][0])
+        beamstar.load_model(parakeets["TDT"][0], bfloat16=False)
     beamstar.load_model(parakeets["TDT"][0], int8=True)
 
 

@@ -29,13 +29,15 @@ _ATTENTION_WORK = 600
 class ConformerEncoder:
     """From log-mel features to the outputs of `head`, a linear layer over the last hidden state."""
 
-    def __init__(self, model: Conformer, head: Linear, weights: Weights, threads: int) -> None:
+    def __init__(
+        self, model: Conformer, head: Linear, weights: Weights, threads: int, bfloat16: bool
+    ) -> None:
         self._model, self._halvings = model, []
         for index, halving in enumerate(model.halvings):
             self._halvings.append(_HalvingPass(halving, model.bins >> index, weights, threads))
         self._projection = Dense(model.projection, matmul.IDENTITY, weights, threads, exact=True)
         self._positions = _Positions(model, weights, threads)
-        self._pass, self._spans = Pass(weights, threads), Variable()
+        self._pass, self._spans = Pass(weights, threads, bfloat16), Variable()
         self._x = x = Activations(Variable(), Variable(), model.width)
         for block, positions in zip(model.blocks, self._positions.tables, strict=True):
             self._feed_forward(block.first_feed_forward)

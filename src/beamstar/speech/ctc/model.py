@@ -63,7 +63,8 @@ class CtcModel(FrameModel):
 
 def load_ctc(name: object, settings: Settings) -> CtcModel:
     """`name` is `hf:NAME`, a folder, or a loaded model with its processor in `settings`."""
-    if unused := set(settings.changed()) - {"device", "tokenizer", "engine", "threads"}:
+    followed = {"device", "tokenizer", "engine", "threads", "bfloat16"}
+    if unused := set(settings.changed()) - followed:
         raise BeamstarError(f"{', '.join(sorted(unused))}: not for CTC models, which run on torch")
     model: object = name
     processor: object = settings.tokenizer

@@ -8,6 +8,7 @@ from huggingface_hub import metadata_load
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.config import Config, Unsupported
 from beamstar.neural.fast.engine import default_threads
+from beamstar.neural.fast.layers import Linear, parts_of
 from beamstar.neural.fast.weights.memory import check_fits, too_large
 from beamstar.neural.fast.weights.store import Mismatch, Weights
 from beamstar.neural.hub.checkpoint import Checkpoint, warn_of_left_over
@@ -33,8 +34,11 @@ def load_parakeet(files: ModelFiles, settings: Settings) -> Transducer | Parakee
     tokenizer = HuggingFaceTokenizer(
         pretrained, model.vocab_size, continues_input=False, framing=range(model.vocab_size)
     )
+    rounded = (
+        parts_of((model.encoder.blocks, model.transducer), Linear) if settings.bfloat16 else ()
+    )
     try:
-        weights = Weights(model, Checkpoint(files), settings.int8)
+        weights = Weights(model, Checkpoint(files), settings.int8, rounded)
     except Mismatch as mismatch:
         raise BeamstarError(
             f"{name}: cannot load the model: its weights do not fit its config.json: {mismatch}"
@@ -43,7 +47,7 @@ def load_parakeet(files: ModelFiles, settings: Settings) -> Transducer | Parakee
     warn_of_left_over(name, weights.left_over)
     threads = settings.threads or default_threads()
     try:
-        encoder = AudioEncoder(model, log_mel, weights, threads)
+        encoder = AudioEncoder(model, log_mel, weights, threads, settings.bfloat16)
         if model.transducer is None:
             return ParakeetCtc(encoder, tokenizer, model.blank)
         network = TransducerNetwork(model.transducer, model.blank, weights, threads)

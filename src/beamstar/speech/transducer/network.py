@@ -26,10 +26,12 @@ _SLOPES = np.array([0.5, 0.5, 1, 0.5], np.float32)[:, None, None]
 class AudioEncoder:
     """From samples to a row for each frame."""
 
-    def __init__(self, model: Parakeet, log_mel: LogMel, weights: Weights, threads: int) -> None:
+    def __init__(
+        self, model: Parakeet, log_mel: LogMel, weights: Weights, threads: int, bfloat16: bool
+    ) -> None:
         self.frame_seconds = (log_mel.hop << len(model.encoder.halvings)) / SAMPLE_RATE
         self._log_mel, self._lock = log_mel, threading.Lock()
-        self._encoder = ConformerEncoder(model.encoder, model.output, weights, threads)
+        self._encoder = ConformerEncoder(model.encoder, model.output, weights, threads, bfloat16)
 
     def __call__(self, recordings: Sequence[Samples]) -> list[Float32s]:
         encoded = []

@@ -10,6 +10,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from beamstar._support.jit import lean, lean_kernel
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS, pairs
 from beamstar.neural.fast.kernels.int8 import UNROLL, UNROLL_INPUTS, quantize_weights
 from beamstar.neural.fast.kernels.microkernel import (
     BFLOAT16,
@@ -124,6 +125,7 @@ def pack(
     stored: int,
     shape: tuple[int, int],
     format: int,
+    rounds: bool,
     panels: NDArray[np.uint32],
     terms: NDArray[np.float32],
     scratch: NDArray[np.float32],
@@ -131,7 +133,8 @@ def pack(
     """Fill `panels`, [STREAMS, words], and the scales in `terms`, from a matrix [outputs, inputs],
     whose own format is `stored`.
 
-    Returns False as soon as a 16-bit `format` would change a weight.
+    Returns False as soon as a 16-bit `format` would change a weight, unless it `rounds` them
+    to bfloat16.
     """
     (outputs, inputs), rows = shape, floats_at(scratch.ctypes.data)
     pitch, plane = inputs + _PADDING, panels.shape[1]
@@ -158,8 +161,11 @@ def pack(
             low, high = (place, place + LANES) if format == BFLOAT16 else (2 * place, 2 * place + 1)
             for at in range(0, inputs, LANES):
                 a, b = load(rows, low * pitch + at), load(rows, high * pitch + at)
-                if format != stored and not (_fits_16(format, a) and _fits_16(format, b)):
+                if HAS_PAIRS and rounds:
+                    store(rows, place * pitch + at, pairs(a, b))
+                elif format == stored or (_fits_16(format, a) and _fits_16(format, b)):
+                    store(rows, place * pitch + at, _pair_16(format, a, b))
+                else:
                     return False
-                store(rows, place * pitch + at, _pair_16(format, a, b))
         _transpose(rows, pitch, LANES, steps, out, plane)
     return True

@@ -80,20 +80,23 @@ class Packer:
     def __init__(self) -> None:
         self._arena: NDArray[np.uint32] = np.empty(0, np.uint32)
 
-    def pack(self, matrix: Tensor, in_bytes: bool) -> Packed:
-        """`matrix` is [outputs, inputs]. It gets int8, or else the smallest exact format."""
+    def pack(self, matrix: Tensor, in_bytes: bool, rounds: bool = False) -> Packed:
+        """`matrix` is [outputs, inputs]. It gets int8, or bfloat16 if it `rounds`, or else the
+        smallest exact format."""
         matrix = _contiguous(matrix) if matrix.dtype in _STORED else as_float32(matrix)
         stored, (outputs, inputs) = _STORED[matrix.dtype], matrix.shape
         terms = np.zeros((-(-outputs // PANEL), 2, PANEL), np.float32)
         scratch = aligned((packing.scratch_words(inputs),), np.float32)
         steps = int8.padded(inputs) // 4 if in_bytes else inputs
-        exact = [BFLOAT16, FLOAT16, FLOAT32] if stored == FLOAT32 else [stored]
+        exact = [BFLOAT16, FLOAT16, FLOAT32] if stored == FLOAT32 or rounds else [stored]
         for format in [INT8] if in_bytes else [format for format in exact if format in FORMATS]:
             words = len(terms) * steps * step_words(format) + STREAMS * _SKEW
             if words > len(self._arena):
                 self._arena = aligned((max(words, _ARENA_WORDS),), np.uint32)
             planes, address = self._arena[:words].reshape(STREAMS, -1), matrix.ctypes.data
-            if packing.pack(address, stored, (outputs, inputs), format, planes, terms, scratch):
+            if packing.pack(
+                address, stored, (outputs, inputs), format, rounds, planes, terms, scratch
+            ):
                 break
         self._arena = self._arena[words:]
         return Packed(format, planes, terms)

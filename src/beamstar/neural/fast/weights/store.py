@@ -3,12 +3,13 @@
 import copy
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS
 from beamstar.neural.fast.kernels.microkernel import FLOAT16, FORMATS
 from beamstar.neural.fast.layers import Description, Linear, Norm, Tensor, Weight, parts_of
 from beamstar.neural.fast.positions import Float32s
@@ -25,11 +26,19 @@ class Weights:
     """Reads each tensor when it is first needed, and keeps only what the kernels use."""
 
     def __init__(
-        self, part: Description | Linear, tensors: Mapping[str, Tensor], int8: bool
+        self,
+        part: Description | Linear,
+        tensors: Mapping[str, Tensor],
+        int8: bool,
+        bfloat16: Iterable[Linear] = (),
     ) -> None:
-        """Raises `Mismatch` before any number is read."""
+        """Raises `Mismatch` before any number is read.
+
+        The layers in `bfloat16` are rounded to it, if this processor multiplies in it.
+        """
         prefixes, unused = ([""], "") if isinstance(part, Linear) else (part.prefixes, part.unused)
         self.int8 = int8
+        self._rounded = {weight for layer in bfloat16 for weight in layer.weights if HAS_PAIRS}
         self._tensors, self._packer = tensors, Packer()
         self._matrices: dict[object, Packed] = {}
         self._floats: dict[Weight, Float32s] = {}
@@ -81,6 +90,8 @@ class Weights:
 
     def exact_size(self, weight: Weight) -> int:
         """The bytes that each number of a matrix will take, going by a sample of them."""
+        if weight in self._rounded:
+            return 2
         if not self._names[weight]:
             return 4
         sample = self._tensors[self._names[weight]].reshape(-1)[-_SAMPLE:]
@@ -113,7 +124,8 @@ class Weights:
             if (key, int8) not in self._matrices:
                 exact = self._matrices.get((key, False))
                 matrix = exact.unpacked() if exact and not self._tensors else self._joined(weights)
-                self._matrices[key, int8] = self._packer.pack(matrix, int8)
+                rounds = weights[0] in self._rounded
+                self._matrices[key, int8] = self._packer.pack(matrix, int8, rounds)
             return self._matrices[key, int8]
 
     def _joined(self, weights: tuple[Weight, ...]) -> Tensor:
