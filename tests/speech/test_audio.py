@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from beamstar import BeamstarError, BeamstarWarning
-from beamstar.speech.audio import AudioCutShort, blocks_of, read_audio, seconds_of
+from beamstar.speech.audio import blocks_of, read_audio, seconds_of
+from beamstar.speech.samples import AudioCutShort
 
 av = pytest.importorskip("av")
 FORMATS = {

@@ -245,8 +245,10 @@ def test_the_command_writes_a_file_for_each_recording(say, cli, tmp_path):
         (["gone.wav"], "gone.wav: No such file"),
     ],
 )
-def test_the_command_refuses_before_it_loads_a_model(cli, arguments, cause):
+def test_the_command_refuses_before_it_loads_a_model(cli, arguments, cause, tmp_path, monkeypatch):
     pytest.importorskip("av")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("Good morning.")
     assert cause in cli("transcribe", *arguments, "--model", "nowhere", status=2).stderr
 
 

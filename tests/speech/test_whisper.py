@@ -12,7 +12,7 @@ from beamstar import Word
 from beamstar.neural.prefix_tree import Slots
 from beamstar.search.table import Table
 from beamstar.speech.options import TranscribeOptions
-from beamstar.speech.transcript import text_of
+from beamstar.speech.timed_text import text_of
 from beamstar.speech.voice import FRAME
 from beamstar.speech.whisper.faults import without_loops
 from beamstar.speech.whisper.languages import likeliest_languages

@@ -59,8 +59,8 @@ def align(
     if audio == text_file == "-":
         raise BeamstarError("only one of the audio and the text can be standard input")
     from beamstar.speech.alignment import aligned, words_to_align
+    from beamstar.speech.timed_text import text_of
     from beamstar.speech.transcribe import transcription
-    from beamstar.speech.transcript import text_of
 
     words = words_to_align(*read_references(text_file, [audio], file_options))
     found = transcription(

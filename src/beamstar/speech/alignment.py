@@ -47,7 +47,7 @@ def align(
     """A text that you have, with the time at which each of its words is said in a recording.
 
     A word that is not found has `spoken=False`, and takes no time. The recording may hold speech
-    that the text leaves out. `transcribe` explains the other arguments.
+    that the text leaves out. The other arguments are those of `transcribe`.
 
     Args:
         text: What is said, as you want it written.

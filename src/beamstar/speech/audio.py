@@ -2,29 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from typing import BinaryIO, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamstar.errors import BeamstarError
-from beamstar.io.files import FilePath
+from beamstar.speech.samples import BLOCK, SAMPLE_RATE, WAITING, AudioFile, Samples, in_range
 
-Samples: TypeAlias = NDArray[np.float32]
-AudioFile: TypeAlias = FilePath | BinaryIO
+__all__ = ["SAMPLE_RATE", "Audio", "Samples", "blocks_of", "read_audio", "seconds_of"]
+
 Audio: TypeAlias = AudioFile | ArrayLike | Iterator[ArrayLike]
 """A file, by its name or open; samples; or a stream of blocks of samples."""
-
-SAMPLE_RATE = 16_000
-BLOCK = 10 * SAMPLE_RATE
-WAITING: Samples = np.zeros(0, np.float32)
-"""The empty block, by which live audio says that no more of it has arrived yet."""
-
-_LOUDEST = 100  # Samples beyond this are on the scale of integers.
-
-
-class AudioCutShort(BeamstarError):
-    """The audio so far was sound, but the file should have gone on."""
 
 
 def blocks_of(
@@ -60,16 +49,6 @@ def seconds_of(audio: Audio) -> float | None:
 
         return expected_seconds(cast(AudioFile, audio))
     return None if isinstance(audio, Iterator) else len(_checked(audio)) / SAMPLE_RATE
-
-
-def in_range(samples: NDArray[np.floating], name: str) -> Samples:
-    if not np.isfinite(peak := np.abs(samples).max(initial=0)):
-        raise BeamstarError(f"{name} holds NaN or infinite samples")
-    if peak > _LOUDEST:
-        raise BeamstarError(
-            f"{name}: float samples must lie from -1 to 1; divide 16-bit ones by 32768"
-        )
-    return samples.astype(np.float32, copy=False)
 
 
 def _is_file(audio: Audio) -> bool:

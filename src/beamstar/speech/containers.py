@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.io.files import name_of
-from beamstar.speech.audio import (
+from beamstar.speech.extra import require
+from beamstar.speech.pipes import Pipe
+from beamstar.speech.samples import (
     BLOCK,
     SAMPLE_RATE,
     WAITING,
@@ -23,8 +25,6 @@ from beamstar.speech.audio import (
     Samples,
     in_range,
 )
-from beamstar.speech.extra import require
-from beamstar.speech.pipes import Pipe
 from beamstar.speech.whisper.languages import code_of
 
 require("av", "reading audio files")

@@ -17,8 +17,11 @@ import regex
 from beamstar._support.options import check_whole
 from beamstar.speech.function_words import is_function_word
 from beamstar.speech.segments import LONG_PAUSE, ends_sentence
-from beamstar.speech.transcript import LINE_LENGTH, Segment, Word, text_of
+from beamstar.speech.timed_text import Segment, Word, text_of
 from beamstar.speech.words import is_spaced, word_spans
+
+LINE_LENGTH = 42
+"""The usual limit of broadcasters for a line of subtitles."""
 
 _WIDE = LINE_LENGTH / 16  # A usual line holds 16 Chinese, Japanese or Korean characters.
 _CHARACTERS_A_SECOND, _SHORTEST, _LONGEST = 20, 1.0, 7.0

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from beamstar._support.progress import Advance, Progress, no_progress
 from beamstar.errors import BeamstarError, BeamstarWarning
-from beamstar.speech.audio import SAMPLE_RATE, Audio, AudioCutShort, blocks_of, seconds_of
+from beamstar.speech.audio import SAMPLE_RATE, Audio, blocks_of, seconds_of
 from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.recognizer import Recognition, Recognizer
+from beamstar.speech.samples import AudioCutShort
 from beamstar.speech.segments import segments_of
 from beamstar.speech.transcript import Segment, Transcript, WindowSearch
 from beamstar.speech.windows import FRAME_SECONDS, Window, WindowCutter

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from beamstar.ngram.train.sentences import break_sentences
-from beamstar.speech.transcript import Segment, Word, text_of
+from beamstar.speech.timed_text import Segment, Word, text_of
 
 LONG_PAUSE = 1.0
 """Seconds between two words that end a segment, and a cue."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from beamstar.speech.cues import Cue, CueMaker
-from beamstar.speech.transcript import Segment
+from beamstar.speech.timed_text import Segment
 
 
 class SubtitleWriter:

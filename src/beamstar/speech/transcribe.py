@@ -75,10 +75,10 @@ def iter_transcribe(
     task: WhisperTask | None = TranscribeOptions.task,
     track: int | None = TranscribeOptions.track,
 ) -> Iterator[Segment]:
-    """The segments of `transcribe`, which explains the arguments, each as soon as it is found.
+    """The segments of a transcript, each as soon as it is found.
 
     From a pipe or an iterator that stays open, a sentence comes a second after the pause that
-    ends it.
+    ends it. The arguments are those of `transcribe`.
 
     Raises:
         TranscriptCutShort: After the last segment, if the file is damaged or cut short.

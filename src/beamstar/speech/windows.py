@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.speech.audio import SAMPLE_RATE, Samples
-from beamstar.speech.transcript import Word
+from beamstar.speech.timed_text import Word
 from beamstar.speech.voice import FRAME, VoiceDetector
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE

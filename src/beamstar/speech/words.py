@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from beamstar._support.scripts import UNSPACED_CHARACTERS
 from beamstar.speech.extra import require
-from beamstar.speech.transcript import Word
+from beamstar.speech.timed_text import Word
 
 UNSPACED = re.compile(rf"[{UNSPACED_CHARACTERS}\u3000-\u303f\uff00-\uff65]")
 """A letter or a mark of a script that puts no spaces between words."""

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from beamstar.speech.transcript import Word
+from beamstar.speech.timed_text import Word
 from beamstar.speech.windows import FRAME_SECONDS, Window
 
 _SHORTEST_WORD = 0.06

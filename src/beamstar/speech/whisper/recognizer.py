@@ -21,7 +21,7 @@ from beamstar.speech.audio import SAMPLE_RATE
 from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.recognizer import Recognition
 from beamstar.speech.segments import ends_sentence
-from beamstar.speech.transcript import Word, text_of
+from beamstar.speech.timed_text import Word, text_of
 from beamstar.speech.whisper.faults import first_skip, without_loops
 from beamstar.speech.whisper.features import HOP, log_mel
 from beamstar.speech.whisper.languages import likeliest_languages

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamstar.speech.segments import LONG_PAUSE
-from beamstar.speech.transcript import Word
+from beamstar.speech.timed_text import Word
 from beamstar.speech.windows import FRAME_SECONDS, Window
 from beamstar.speech.words import words_of_tokens
 
