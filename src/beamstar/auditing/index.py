@@ -30,9 +30,9 @@ class Passage(NamedTuple):
 
     where: str  # Such as "the column 'author'".
     text: str
-    form: Literal["text", "term", "raw"] = "text"
+    form: Literal["text", "term", "raw", "key"] = "text"
     """A `term` is spelled as the index's own are. `raw` text has the format's own keywords among
-    its words, so it is searched only for watched terms."""
+    its words, and a `key` numbers a row, so these are searched only for watched terms."""
 
 
 class Hashing(NamedTuple):

@@ -188,8 +188,9 @@ def _summary(
     neural_documents: int | None,
 ) -> AuditSummary:
     index, profile, lm = audit.index, audit.profile, audit.request.lm
-    understated = list(profile.understated)
-    blind_spots = FileSearch(audit, tally).run()
+    search = FileSearch(audit, tally)
+    blind_spots = search.run()
+    understated = [*filter(None, [search.holds_text]), *profile.understated]
     if totals["skipped"]:
         understated.append(f"skipped documents are not in the figures: {totals['skipped']:,}")
     return {
@@ -201,7 +202,7 @@ def _summary(
         "left_out": index.left_out,
         "kind": profile.kind,
         "kind_reason": profile.reason,
-        "gives_text": profile.has_positions or bool(index.holds_text),
+        "gives_text": profile.has_positions or bool(index.holds_text or search.holds_text),
         "model": "your own" if isinstance(lm, NgramModel) else Path(lm or "default").name,
         "neural_documents": neural_documents,
         "notes": _notes(audit),

@@ -7,7 +7,7 @@ they come. This module searches the rest, and lists the blind spots that remain.
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import TYPE_CHECKING, get_args
 
 import regex
@@ -15,6 +15,7 @@ import regex
 from beamstar._support.scripts import UNSPACED_CHARACTERS
 from beamstar.auditing.analyzers.base import Analyzer, pieces_of
 from beamstar.auditing.analyzers.subwords import Subwords
+from beamstar.auditing.exposure.copies import DocumentCopies
 from beamstar.auditing.exposure.detector import Original
 from beamstar.auditing.exposure.tally import UNSAMPLED, ExposureTally
 from beamstar.auditing.index import Passage
@@ -30,12 +31,21 @@ _LONG_NUMBER = re.compile(r"[+(]?\d[\d ().-]{7,}\d")  # Such as a telephone numb
 _HEXADECIMAL = re.compile(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4})+")  # Such as a UUID.
 
 
+def _digits(text: str) -> str:
+    return "".join(pieces_of(text))
+
+
 class FileSearch:
     """Adds to a tally what lies outside the recovered documents."""
 
     def __init__(self, audit: "PreparedAudit", tally: ExposureTally) -> None:
         self._audit, self._tally, self._detector = audit, tally, audit.detector
         self._analyzer, self._has_other_script = audit.profile.analyzer, False
+        self._copies = DocumentCopies(
+            self._analyzer.likeliest(audit.profile.terms(row)) for row in audit.stats.first
+        )
+        self.holds_text: str | None = None
+        """Says where the search met a document's own text, if the reader knew of none."""
 
     def run(self) -> list[BlindSpot]:
         audit = self._audit
@@ -81,23 +91,38 @@ class FileSearch:
 
     def _search(self, passages: Iterable[Passage]) -> None:
         used, unused = self._audit.stats.frequencies, defaultdict[str, set[str]](set)
-        raw: dict[tuple[str, str], ExposedDetail] = {}
-        is_watching = bool(self._detector.watch.terms)
-        indexed = set(pieces_of(" ".join(used))) if is_watching else set()
+        unsure: dict[tuple[str, str], ExposedDetail] = {}  # Listed if nothing else shows the term.
+        watched = [term.text for term in self._detector.watch.terms]
+        indexed = set(pieces_of(" ".join(used))) if watched else set()
+        numbers = {_digits(text) for text in watched if _LONG_NUMBER.fullmatch(text.strip('"“”'))}
+
+        def watch(where: str, words: set[str]) -> None:
+            """The rest of a phrase may be words that some document has too."""
+            for each in self._detector.watched_in(sorted(words)):
+                if not indexed.issuperset(each["words"]):
+                    unsure[where, each["text"]] = each
+
         for where, text, form in passages:
             if form == "text":
                 self._note_script(text)
                 self._tally.add(self._detector.in_passage(text), where)
+                is_known = self.holds_text or self._audit.index.holds_text
+                if not is_known and self._copies.is_in(text):
+                    self.holds_text = f"it holds text as written, in {where}"
             elif form == "term":
                 if text not in used and (term := self._audit.profile.spaced(text)):
                     unused[where].add(term)
-            elif is_watching:
-                words = [word for word in set(pieces_of(text)) - indexed if not word.isdigit()]
-                raw |= {(where, each["text"]): each for each in self._detector.watched_in(words)}
+            elif watched and form == "key":
+                watch(where, {text})
+            elif watched:  # Its other numbers may be counts or the ids of words.
+                long = numbers and numbers.intersection(map(_digits, _LONG_NUMBER.findall(text)))
+                watch(where, long.union(filterfalse(str.isdigit, set(pieces_of(text)))))
         for where, terms in unused.items():
             self._note_script(" ".join(terms))
             self._tally.add(self._in_terms(terms), where)
-        for (where, term), detail in raw.items():
+            if watched and not (self._analyzer.has_hashes or isinstance(self._analyzer, Subwords)):
+                watch(where, indexed.union(pieces_of(" ".join(terms))))
+        for (where, term), detail in unsure.items():
             if not self._tally.watched[term]["places"]:
                 self._tally.add([detail], where)
 

@@ -44,7 +44,7 @@ _DIGIT_PATTERNS, _WORD_PATTERNS = (
     for patterns in (_WITH_DIGITS, _WITHOUT_DIGITS)
 )
 _STREET_OR_MONTH = re.compile(f"{_SURE_STREET}|{_SURE_MONTH}")
-_LETTERS = re.compile(r"(?<!\w)[^\W\d_]+(?:['’-][^\W\d_]{2,}|(?<=n)['’]t\b)*")
+_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_]+(?:['’-][^\W\d_]{2,}|(?<=n)['’]t\b)*")
 _SENTENCE_BREAKS = frozenset('.!?:\n"“')  # After these, a capital is no sign of a name.
 TITLES = frozenset(["mr", "mrs", "ms", "miss", "dr", "prof", "sir", "capt", "sgt", "rev"])
 _ROLES = frozenset(  # These are titles only before a capital.

@@ -14,6 +14,11 @@ def column(name: object) -> str:
     return f"the column {quote(str(name))}"
 
 
+def binary(where: str) -> str:
+    """The reason for a blind spot."""
+    return f"it holds binary data that was not read, in {where}"
+
+
 def is_sentence(text: str) -> bool:
     """Whether a cell has enough words to be a document's text, and not a label."""
     return text.count(" ") > 3

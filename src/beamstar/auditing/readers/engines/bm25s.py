@@ -63,7 +63,7 @@ def _read_folder(file: IndexFile) -> Index:
     if (folder / _CORPUS).exists():
         index.holds_text = f"the folder also stores the corpus itself, in {_CORPUS}"
         index.passages.append(lambda: _corpus(folder))
-    for path in sorted(filter(Path.is_file, folder.iterdir())):
+    for path in sorted(folder.iterdir()):
         if path.name.endswith((".index.json", ".tokenizer.json")):
             index.passages.append(partial(passages.in_text_file, "its settings", path, None))
         elif path.name not in (_CORPUS, "corpus.mmindex.json") and not path.name.endswith(

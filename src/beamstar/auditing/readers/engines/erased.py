@@ -20,7 +20,8 @@ from beamstar.auditing.readers.source import IndexFile
 from beamstar.io.files import open_bytes, seekable
 
 _HEADER_SIZES = {2: 12, 5: 12, 10: 8, 13: 8}  # By the type of a b-tree page.
-_WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]{3,}")
+_WORD = rb"[0-9A-Za-z\x80-\xff]{3,}"
+_UTF16_WORD = rb"(?:[0-9A-Za-z\x80-\xff][\x00-\x1f]){2,}[0-9A-Za-z\x80-\xff]"
 _TEXT = re.compile(r"\w[^\x00-\x1f\ufffd]* [^\x00-\x1f\ufffd]* [^\x00-\x1f\ufffd]*")
 _BLOCK, _LONGEST_LEAF = 2**20, 2**16
 _FREED = (
@@ -115,12 +116,14 @@ def _remains(file: IndexFile) -> tuple[list[bytes], bool]:
         seekable(stream) as whole,
         mmap.mmap(whole.fileno(), 0, access=mmap.ACCESS_COPY) as data,
     ):
-        spans = [(a, b) for a, b in _free_spans(data) if _WORD.search(data[a:b])]
+        is_utf16 = data[59] > 1  # FTS5 stores its terms in UTF-8 even then.
+        word = re.compile(_WORD + b"|" + _UTF16_WORD if is_utf16 else _WORD)
+        spans = [(a, b) for a, b in _free_spans(data) if word.search(data[a:b])]
         remains = [data[start:stop] for start, stop in spans]
         for start, stop in spans:  # Only this process's own copy changes.
             data[start:stop] = bytes(stop - start)
-        words = (word for part in remains for word in _WORD.findall(part))
-        return remains, any(data.find(word, 0) < 0 for word in words)
+        words = (each for part in remains for each in word.findall(part))
+        return remains, any(data.find(each, 0) < 0 for each in words)
 
 
 def examine(file: IndexFile, index: Index, where: str) -> None:

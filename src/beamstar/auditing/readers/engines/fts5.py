@@ -126,6 +126,8 @@ def read(file: IndexFile, tables: Sequence[Table], names: set[str]) -> Index:
         has_pairs=False,
         stemmer="porter" if are_stemmed == {True} else None,
     )
+    if not (index.lacks_empty or any(table.has_positions for table in tables)):
+        index.stop_words = frozenset()  # A row's length counts only indexed words, and so repeats.
     if len(are_stemmed) > 1:
         index.understated.append("only some of its tables are stemmed; audit each with --table")
     with connect(file) as database:

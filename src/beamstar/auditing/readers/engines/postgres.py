@@ -28,6 +28,7 @@ _INSERT = re.compile(rf"INSERT INTO ({_NAME}) (?:\((.*?)\) )?(?:OVERRIDING \w+ V
 _SQL_TOKEN = re.compile(r"'(?:[^']|'')*+'|[(),]|[^\s(),']+")
 _ESCAPES = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _PSQL_FRAME = re.compile(r"[-+]+|\(\d+ rows?\)|sep=.")
+_BYTEA = re.compile(r"\\x(?:[0-9a-f]{2})+")
 _ID = re.compile(r"(?i)(?:doc(?:ument)?_?|row)?id")
 
 
@@ -66,7 +67,7 @@ def read_rows(file: IndexFile, rows: Rows) -> Index:
     reading, name = file.reading, file.name
     vectors, filled = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     sentences, headings = Counter[tuple[str, str]](), defaultdict[str, dict[str, None]](dict)
-    has_positions = False
+    has_positions, binary = False, set[tuple[str, str]]()
     for row in rows():
         headings[row.table].update(dict.fromkeys(row.cells))
         for column, cell in row.cells.items():
@@ -75,6 +76,7 @@ def read_rows(file: IndexFile, rows: Rows) -> Index:
             vectors[key] += is_one
             sentences[key] += not is_one and passages.is_sentence(cell)
             has_positions = has_positions or (is_one and "':" in cell)
+            binary.update([key] if _BYTEA.fullmatch(cell) else ())
     found = [key for key in filled if 2 * vectors[key] > filled[key]]
     read = [
         (table, column)
@@ -118,6 +120,7 @@ def read_rows(file: IndexFile, rows: Rows) -> Index:
     index.binary, index.has_order = not has_positions or None, has_positions
     index.id_column = next(iter(ids.values())) if len(read) == 1 else None
     index.left_out += [where(*key) for key in others]
+    index.unread += [passages.binary(where(*key)) for key in sorted(binary)]
     if texts := [key for key in others if 2 * sentences[key] > filled[key]]:
         index.holds_text = f"it holds text as written, in {where(*texts[0])}"
     return index

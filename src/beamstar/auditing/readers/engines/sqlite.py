@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from beamstar.auditing.index import Index, Passage, quote
+from beamstar.auditing.readers import passages
 from beamstar.auditing.readers.engines import erased, fts5
 from beamstar.auditing.readers.engines.databases import MAGIC, connect, identifier
 from beamstar.auditing.readers.named.tables import TABLE, read_rows
@@ -74,7 +75,7 @@ def _plain_rows(file: IndexFile, table: str) -> Iterator[Row]:
 
 
 def _cells(file: IndexFile, table: str, index: Index) -> Iterator[Passage]:
-    """A table's cells, but for the numbers of its primary key, which only count its rows."""
+    """A table's cells. The numbers of its primary key may only count its rows."""
     where = f"the table {quote(table)}"
     with connect(file) as database:
         keys = {
@@ -90,10 +91,11 @@ def _cells(file: IndexFile, table: str, index: Index) -> Iterator[Passage]:
                     isinstance(cell, bytes)
                     and not "".join(text.split()).replace("\ufffd", "\0").isprintable()
                 ):
-                    _add(index.unread, f"it holds binary data that was not read, in {where}")
+                    _add(index.unread, passages.binary(where))
                     yield Passage(where, text, "raw")
-                elif text and not (name in keys and isinstance(cell, int) and cell < 10**6):
-                    yield Passage(where, text)
+                elif text:
+                    is_key = name in keys and isinstance(cell, int) and cell < 10**6
+                    yield Passage(where, text, "key" if is_key else "text")
 
 
 def _stored_terms(

@@ -1,6 +1,6 @@
 """Tables of typed columns: pandas DataFrames and Parquet files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,7 +37,19 @@ def read_frame(
         values = found.to_numpy()
         return found.to_numpy(object, na_value=None) if values.dtype == object else values
 
-    return _read_columns("the DataFrame", "dataframe", heading, column, reading, words)
+    index = _read_columns("the DataFrame", "dataframe", heading, column, reading, words)
+    for key, dtype in enumerate(frame.dtypes, levels):
+        if hasattr(dtype, "categories"):
+            index.passages.append(_unused_categories(dtype.categories, column(key).tolist()))
+    return index
+
+
+def _unused_categories(
+    categories: Iterable[object], cells: Iterable[object]
+) -> Callable[[], list[Passage]]:
+    """A categorical column still lists the values of the rows that were dropped."""
+    unused = sorted(set(map(cell_text, categories)).difference(map(cell_text, cells)))
+    return lambda: [Passage("the categories that no row has", each) for each in unused]
 
 
 def _read_parquet(file: IndexFile) -> Index:
@@ -50,6 +62,10 @@ def _read_parquet(file: IndexFile) -> Index:
 
     heading = [heading[key] for key in keys]
     index = _read_columns(file.name, "parquet", heading, column, file.reading, file.words)
+    for cells in table.columns:
+        if hasattr(cells.type, "index_type"):
+            listed = (value for chunk in cells.chunks for value in chunk.dictionary.to_pylist())
+            index.passages.append(_unused_categories(listed, cells.unique().to_pylist()))
     metadata = [
         value for key, value in (table.schema.metadata or {}).items() if key != b"ARROW:schema"
     ]

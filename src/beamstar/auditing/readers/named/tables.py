@@ -29,6 +29,7 @@ from beamstar.io.tables import Row, binary_format, delimited_rows, first_rows, r
 # A comma may stand within the cells of a higher rank, and a space within any.
 _DELIMITER_RANKS = {"\t": 3, ";": 3, ",": 2, "|": 2, " ": 1}
 _TITLE_LINES = 20
+_ATTRIBUTE = re.compile(r'="(?!http://schemas\.|urn:|application/)([^"]*)"')  # Not a namespace.
 
 
 def _read_rows(file: IndexFile, delimiter: str) -> Iterator[Row]:
@@ -226,26 +227,30 @@ def _read_workbook(file: IndexFile) -> Index:
             for _, cells in sheets[name]:
                 yield from passages.in_cells(f"the sheet {quote(name)}", cells)
 
-    index.passages += [other_sheets, partial(_workbook_parts, file)]
+    index.passages += [other_sheets, partial(_workbook_parts, file, index)]
     return index
 
 
-def _workbook_parts(file: IndexFile) -> Iterator[Passage]:
-    """A workbook also keeps comments, its author's name, and strings that no cell uses."""
+def _workbook_parts(file: IndexFile, index: Index) -> Iterator[Passage]:
+    """A workbook also keeps comments, links, the caches of pivot tables, and embedded files."""
     with open_bytes(file.path) as stream, seekable(stream) as whole:
         if not zipfile.is_zipfile(whole):
+            index.unread.append("only the cells of an .xls file are read; save it as CSV")
             return
         archive = zipfile.ZipFile(whole)
-        for name in filter(lambda name: name.endswith(".xml"), archive.namelist()):
-            text = html.unescape(
-                re.sub("<[^>]*>", " ", archive.read(name).decode(errors="replace"))
-            )
-            is_comment = "comment" in name.lower()
-            yield (
-                Passage("its comments", text)
-                if is_comment
-                else Passage("the rest of the file", text, "raw")
-            )
+        for name in archive.namelist():
+            try:
+                markup = archive.read(name).decode()
+            except UnicodeDecodeError:
+                markup = "\0"
+            if "\0" in markup:
+                index.unread.append(passages.binary(f"its part {quote(name)}"))
+                continue
+            text = html.unescape(re.sub("<[^>]*>", " ", markup))
+            if "comment" in name.lower():
+                yield Passage("its comments", text)
+            values = " ".join(_ATTRIBUTE.findall(markup))
+            yield Passage("the rest of the file", f"{text} {html.unescape(values)}", "raw")
 
 
 TABLE = IndexReader(
