@@ -4,6 +4,7 @@ import json
 import os
 import random
 import sqlite3
+import unicodedata
 import warnings
 from contextlib import closing
 
@@ -197,6 +198,14 @@ def test_a_name_counts_once_and_words_that_are_no_names_do_not():
     found = quick_audit(*vectorize(texts), texts)
     assert found.summary["exposure"]["shown"]["name"] == 1
     assert found.summary["exposure"]["documents"] == 3
+
+
+@pytest.mark.parametrize("has_originals", [False, True])
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_name_is_found_however_its_accents_are_encoded(form, has_originals):
+    texts = [unicodedata.normalize(form, "we paid Núñez"), *FILLED[:2]]
+    found = quick_audit(*vectorize(texts, token_pattern=r"\S+"), texts if has_originals else None)
+    assert exposed(found) == {("name", "nunez")}
 
 
 @pytest.mark.parametrize("has_originals", [False, True])

@@ -116,7 +116,7 @@ def audit(
 ) -> Audit:
     """Show how much text an index gives away. A failed recovery does not show that it is safe.
 
-    The options that are not explained here are those of `recover`.
+    The other arguments are those of `recover`.
 
     Args:
         matrix: The index: a matrix with a row for each document, a DataFrame, a file, a bm25s

@@ -5,6 +5,7 @@ digits without case or accents, so that no difference between tokenizers hides a
 can only add to what the entries show by themselves.
 """
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -31,6 +32,11 @@ _FUNCTION_WORDS = frozenset(["the", "of", "and", "for", "to", "in", "on", "at"])
 class Original(NamedTuple):
     text: str
     tokens: Sequence[str]
+
+
+def _composed(text: str) -> str:
+    """The finder's patterns would end a word at a combining accent."""
+    return unicodedata.normalize("NFKC", text)
 
 
 def _is_ignorable(piece: str) -> bool:
@@ -142,13 +148,14 @@ class ExposureDetector:
         return [_watched(match, _Output(words)) for match in self.watch.find(words)]
 
     def _in_text(self, text: str) -> list[_Found]:
-        found = find_details(text, self.names)
+        found = find_details(text := _composed(text), self.names)
         return list(dict.fromkeys((kind, text[start:stop]) for start, stop, kind in found))
 
     def _in_tokens(
         self, tokens: Sequence[str], are_ordered: bool, confidence: Sequence[float]
     ) -> list[_Found]:
         """Which words are listed does not depend on `confidence`: it only groups them."""
+        tokens = list(map(_composed, tokens))
         text = (" " if are_ordered else " | ").join(tokens)
         spans, found = find_details(text, self.names), list[_Found]()
         if spans and are_ordered:
