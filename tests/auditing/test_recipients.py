@@ -25,7 +25,10 @@ def test_the_verdict_and_the_gate_take_the_worse_case():
 @pytest.mark.slow
 def test_examples_help_and_are_left_out_of_the_figures(tmp_path):
     examples = [text.upper() for text in LOGS[:3]]
-    found = quick_audit(*vectorize(LOGS[:12]), LOGS[:12], examples=examples, output=tmp_path)
+    options = {"examples": examples, "output": tmp_path, "recipient_sample": 12}
+    found = quick_audit(*vectorize(LOGS[:12]), LOGS[:12], **options)
+    assert found.summary["recipients"][0]["documents"] < 9
+    assert "Only the examples" in found.report.read_text("utf-8")
     assert (found.summary["known_documents"], found.summary["recovered"]) == (3, 9)
     assert found.summary["bleu"] > 80 and found.summary["exposure"]["documents"] == 12
     assert "retry" not in (tmp_path / "run.json").read_text().lower()

@@ -225,6 +225,8 @@ class AuditSummary(DocumentTotals):
     watch: NotRequired[list[WatchFindings]]
     blind_spots: NotRequired[list[BlindSpot]]
     """Each fails the limits on its kinds. A folder that lacks this was not examined whole."""
+    examples: NotRequired[int]
+    """How many texts the user gave as known. Every recipient knows them."""
     recipients: NotRequired[list[RecipientRow]]
     is_readable: NotRequired[bool]
     """False if the index's terms could not be turned into words at all."""

@@ -205,6 +205,7 @@ def _summary(
         "gives_text": profile.has_positions or bool(index.holds_text or search.holds_text),
         "model": "your own" if isinstance(lm, NgramModel) else Path(lm or "default").name,
         "neural_documents": neural_documents,
+        "examples": len(audit.examples),
         "notes": _notes(audit),
         "understated": understated,
         **totals,

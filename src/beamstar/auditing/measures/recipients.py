@@ -40,6 +40,7 @@ def try_recipients(audit: "PreparedAudit", stored: Iterable[bytes]) -> list[Reci
     seen = set(map(fold, known[: max(tenth, _FEW)]))  # A copy of a known text is no test.
     unseen = (rows[position] for position in others if fold(tokens(position)) not in seen)
     tasks = (audit.task(row, audit.profile)._replace(id=row.position) for row in unseen)
+    tasks = (task for task in tasks if not task.is_example)
     sample = limit_sample(tasks, options.recipient_sample)[: options.recipient_sample]
     chosen = {int(task.id) for task in sample}
     lines = zip(audit.positions(), stored, strict=True)

@@ -11,7 +11,7 @@ _NUMBERS_AND_OUR_WORDS = [
     *("empty", "known_documents", "skipped", "proved", "seconds"),
     *("measured", "exposure", "bleu", "exact", "longest_run"),
     *("mean_longest_run", "estimated_pairs_right", "baseline", "by_length", "defences"),
-    *("recipients", "caution"),
+    *("examples", "recipients", "caution"),
 ]
 
 

@@ -33,11 +33,14 @@ def worst_recipient(found: AuditSummary) -> RecipientRow | None:
     return max(helped, key=lambda row: row["bleu"], default=None)
 
 
-def _with_knowledge(row: RecipientRow) -> str:
+def _with_knowledge(found: AuditSummary, row: RecipientRow) -> str:
+    also, least = (
+        (" and the examples", "only the examples") if found.get("examples") else ("", "none")
+    )
     return (
-        f"A recipient who knows {row['known']:,} of the documents rebuilds the others at BLEU "
-        f"{row['bleu']:.1f} out of 100, against {row['unaided']['bleu']:.1f} for one who knows "
-        f"none, and {share(row['exact'])} of them without one mistake."
+        f"A recipient who knows {row['known']:,} of the documents{also} rebuilds the others at "
+        f"BLEU {row['bleu']:.1f} out of 100, against {row['unaided']['bleu']:.1f} for one who "
+        f"knows {least}, and {share(row['exact'])} of them without one mistake."
     )
 
 
@@ -50,7 +53,7 @@ def _leads_with_knowledge(found: AuditSummary) -> RecipientRow | None:
 def headline(found: AuditSummary) -> str:
     """The worst that is known, in one sentence."""
     row = _leads_with_knowledge(found)
-    return _with_knowledge(row) if row else _what_it_shows(found)
+    return _with_knowledge(found, row) if row else _what_it_shows(found)
 
 
 def _what_it_shows(found: AuditSummary) -> str:
@@ -131,9 +134,10 @@ def what_is_rebuilt(found: AuditSummary) -> list[str]:
             f"{share(found['exact'])} of the documents come back without one mistake.",
         ]
         if _leads_with_knowledge(found):
-            return [f"For a recipient who knows no document, t{lines[0][1:]}", lines[1]]
+            least = "only the examples" if found.get("examples") else "no document"
+            return [f"For a recipient who knows {least}, t{lines[0][1:]}", lines[1]]
         if row := worst_recipient(found):
-            return [_with_knowledge(row), *lines]
+            return [_with_knowledge(found, row), *lines]
         if rows := found.get("recipients"):
             lines[1] += f" Knowing {rows[-1]['known']:,} of them does not raise that."
         return lines
