@@ -1,7 +1,9 @@
 """What a file holds beside its index, where a search of its rows and cells would not look."""
 
+import json
 import sqlite3
 import zipfile
+import zlib
 from contextlib import closing
 
 import pandas as pd
@@ -96,10 +98,29 @@ def test_every_part_of_a_workbook_is_examined(tmp_path, part, content, fails):
     assert bool(quick_audit(path, watch=["Lopez"]).failures("watched>0")) == fails
 
 
-def test_bytea_in_a_dump_fails_the_gate(tmp_path):
-    rows = f"1\t'cat':2 'sat':3\t\\\\x{b'Lopez'.hex()}\n"
-    (path := tmp_path / "a.sql").write_text(f"COPY t (id, v, file) FROM stdin;\n{rows}\\.\n")
+@pytest.mark.parametrize(
+    ("cell", "after"),
+    [(r"\\x4c6f70657a", ""), ("", r"SELECT pg_catalog.lowrite(0, '\x4c6f70657a');")],
+)
+def test_binary_data_in_a_dump_fails_the_gate(tmp_path, cell, after):
+    rows = f"1\t'cat':2 'sat':3\t{cell}\n\\.\n"
+    (path := tmp_path / "a.sql").write_text(f"COPY t (id, v, file) FROM stdin;\n{rows}{after}\n")
     assert "binary data" in quick_audit(path, watch=["Lopez"]).failures("watched>0")[0]
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_column_of_bytes_fails_the_gate(tmp_path, is_saved):
+    table = long_table(TEXTS).assign(body=zlib.compress(b"call Lopez " * 9))
+    table.to_parquet(tmp_path / "a.parquet")
+    found = quick_audit(tmp_path / "a.parquet" if is_saved else table, watch=["Lopez"])
+    assert "binary data" in found.failures("watched>0")[0]
+
+
+@pytest.mark.parametrize("cell", [json.dumps({"to": ["dear\nLópez"]}), r"C:\temp\López"])
+def test_escapes_in_a_cell_hide_no_word(tmp_path, cell):
+    after = f"CREATE TABLE t(a); INSERT INTO t VALUES ('{cell}');"
+    found = quick_audit(database(tmp_path / "a.db", after=after), watch=["Lopez"])
+    assert found.failures("watched>0", "names>0") == ["watched>0: it is 1", "names>0: it is 1"]
 
 
 def test_a_folder_within_a_bm25s_folder_fails_the_gate(tmp_path):

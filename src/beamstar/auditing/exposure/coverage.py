@@ -19,6 +19,7 @@ from beamstar.auditing.exposure.copies import DocumentCopies
 from beamstar.auditing.exposure.detector import Original
 from beamstar.auditing.exposure.tally import UNSAMPLED, ExposureTally
 from beamstar.auditing.index import Passage
+from beamstar.auditing.readers.passages import with_json_decoded
 from beamstar.auditing.records import BlindSpot, DetailKind, ExposedDetail
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class FileSearch:
                 if not indexed.issuperset(each["words"]):
                     unsure[where, each["text"]] = each
 
-        for where, text, form in passages:
+        for where, text, form in with_json_decoded(passages):
             if form == "text":
                 self._note_script(text)
                 self._tally.add(self._detector.in_passage(text), where)

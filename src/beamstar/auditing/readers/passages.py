@@ -1,7 +1,9 @@
 """What a file holds beside its documents, in the form in which it is searched."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from beamstar.auditing.index import Passage, quote
 from beamstar.io.files import FilePath, read_blocks
@@ -39,6 +41,17 @@ def in_value(where: str, value: object) -> Iterator[Passage]:
             pending += reversed(item)
         elif not isinstance(item, bool) and (text := cell_text(item)):
             yield Passage(where, text)
+
+
+def with_json_decoded(passages: Iterable[Passage]) -> Iterator[Passage]:
+    """The escapes of a cell that holds JSON would hide its words, as in `Jos\\u00e9`."""
+    for passage in passages:
+        if passage.form == "text" and _JSON_ESCAPE.search(passage.text):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(passage.text, object_pairs_hook=list)  # A key may repeat.
+                yield from with_json_decoded(in_value(passage.where, value))
+                continue
+        yield passage
 
 
 def in_text_file(where: str, path: FilePath, encoding: str | None) -> Iterator[Passage]:

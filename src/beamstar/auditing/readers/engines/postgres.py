@@ -25,6 +25,7 @@ _VECTOR = re.compile(rf"\s*{_LEXEME.pattern}(?: {_LEXEME.pattern})*+\s*", re.DOT
 _NAME = r'(?:"(?:[^"]|"")*"|[^\s"(),])+'
 _COPY = re.compile(rf"COPY ({_NAME}) (?:\((.*)\) )?FROM stdin;")
 _INSERT = re.compile(rf"INSERT INTO ({_NAME}) (?:\((.*?)\) )?(?:OVERRIDING \w+ VALUE )?VALUES")
+_LARGE_OBJECT = re.compile(r"SELECT pg_catalog\.lowrite\(\d+, '(.*)'\);")
 _SQL_TOKEN = re.compile(r"'(?:[^']|'')*+'|[(),]|[^\s(),']+")
 _ESCAPES = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _PSQL_FRAME = re.compile(r"[-+]+|\(\d+ rows?\)|sep=.")
@@ -169,6 +170,8 @@ def _inserted(values: str) -> Iterator[list[str]]:
 def _dump_rows(file: IndexFile) -> Iterator[TableRow]:
     lines = enumerate(file.lines(), 1)
     for number, line in lines:
+        if written := _LARGE_OBJECT.fullmatch(line):
+            yield TableRow("pg_largeobject", f"line {number}", {"data": written[1]})
         if not (start := _COPY.fullmatch(line) or _INSERT.match(line)):
             continue
         table = start[1].replace('"', "")

@@ -41,6 +41,8 @@ def read_frame(
     for key, dtype in enumerate(frame.dtypes, levels):
         if hasattr(dtype, "categories"):
             index.passages.append(_unused_categories(dtype.categories, column(key).tolist()))
+        elif dtype == np.dtype(object) and any(isinstance(cell, bytes) for cell in column(key)):
+            index.unread.append(passages.binary(passages.column(heading[key])))
     return index
 
 
@@ -62,7 +64,9 @@ def _read_parquet(file: IndexFile) -> Index:
 
     heading = [heading[key] for key in keys]
     index = _read_columns(file.name, "parquet", heading, column, file.reading, file.words)
-    for cells in table.columns:
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if "binary" in str(cells.type):  # Also within a list or a struct.
+            index.unread.append(passages.binary(passages.column(name)))
         if hasattr(cells.type, "index_type"):
             listed = (value for chunk in cells.chunks for value in chunk.dictionary.to_pylist())
             index.passages.append(_unused_categories(listed, cells.unique().to_pylist()))
