@@ -73,6 +73,7 @@ def race(samples, text, arguments):
         f"word, {sum(cue.text[-1].isalnum() for cue in cues)} end without a mark, "
         f"{sum(cue.end - cue.start < 0.999 for cue in cues)} last under a second"
     )
+    print("without a mark:", *(cue.text.split()[-1] for cue in cues if cue.text[-1].isalnum()))
 
 
 def live_delays(samples, model):

@@ -117,6 +117,17 @@ def test_what_is_said_is_written_once_though_the_model_fails(written, spoil):
     assert list(dict.fromkeys(found)) == text.split() and len(found) == len(text.split())
 
 
+@pytest.mark.slow
+def test_heads_that_do_not_follow_the_audio_split_no_window(written, monkeypatch):
+    def attend_evenly(self, prefix, heads):
+        return [np.ones((prefix.length, 1500), np.float32)]
+
+    monkeypatch.setattr(WiredEngine, "cross_attention", attend_evenly)
+    heard = []
+    assert written(GEORGIAN, 8, lambda timed, seconds: heard.append(seconds) or timed) == GEORGIAN
+    assert len(heard) == 1
+
+
 def test_only_a_repetition_that_takes_no_time_is_a_loop():
     said = [
         Word(at, at + 0.3, text, 1) for at, text in enumerate(["No,", "no,", "no.", "Go", "on"])

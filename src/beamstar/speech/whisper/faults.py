@@ -49,6 +49,8 @@ def _total(values: Sequence[float], places: Sequence[int]) -> float:
 
 def first_skip(window: Window, peaks: NDArray[np.float64]) -> range | None:
     """The frames of the first speech that no token accounts for. `peaks` are in seconds."""
+    if len(peaks) > 1 and not np.ptp(peaks):  # Attention that never moves is no evidence.
+        return None
     frames = peaks / FRAME_SECONDS
     for utterance in window.utterances():
         own = np.sort(frames[(utterance.start - 3 <= frames) & (frames < utterance.stop + 3)])
