@@ -32,6 +32,7 @@ class WiredEngine:
     """
 
     continuous, lock, slots = True, threading.Lock(), Slots()
+    score = 0  # of each token that it writes
 
     def __init__(self, model, text, seconds, spoil):
         self._model, self._spoil, self._scripts = model, spoil, {}
@@ -56,7 +57,7 @@ class WiredEngine:
         scores = np.full((len(prefixes), self._model.vocab_size), -30, np.float32)
         for row, prefix in zip(scores, prefixes, strict=True):
             prefix.source.path, script = np.arange(1500), self._script(prefix.source)
-            row[script[min(max(prefix.length - 4, 0), len(script) - 1)][0]] = 0
+            row[script[min(max(prefix.length - 4, 0), len(script) - 1)][0]] = self.score
         return Table(scores)
 
     def cross_attention(self, prefix, heads):
@@ -72,10 +73,10 @@ def written(whisper, monkeypatch):
         made[0, :2] = samples[0], samples[0] + len(samples) / 16_000
         return made
 
-    def written(text, seconds, spoil=lambda timed, _: timed):
+    def written(text, seconds, spoil=lambda timed, _: timed, voice=1):
         frames = np.arange(int(seconds / FRAME_SECONDS) + 1)
         samples = np.arange(len(frames) * FRAME, dtype=np.float32) / 16_000
-        window = Window(samples, frames, np.ones(len(frames), np.float32), frames >= 0)
+        window = Window(samples, frames, np.full(len(frames), voice, np.float32), frames >= 0)
         monkeypatch.setattr(whisper, "engine", WiredEngine(whisper, text, seconds, spoil))
         return text_of(w for found in recognizer.recognize([window], None) for w in found.words)
 
@@ -126,6 +127,31 @@ def test_heads_that_do_not_follow_the_audio_split_no_window(written, monkeypatch
     heard = []
     assert written(GEORGIAN, 8, lambda timed, seconds: heard.append(seconds) or timed) == GEORGIAN
     assert len(heard) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("no_speech", "token", "is_written"), [(0.75, 0.3, False), (0.75, 0.9, True), (0.1, 0.1, True)]
+)
+def test_a_doubtful_text_of_doubtful_speech_is_music(
+    whisper, written, monkeypatch, no_speech, token, is_written
+):
+    monkeypatch.setattr(whisper, "identify", lambda *_: (np.zeros((1, 99)), np.array([no_speech])))
+    monkeypatch.setattr(WiredEngine, "score", np.log(token))
+    assert bool(written(" Thank you very much.", 1.5, voice=0.8)) == is_written
+
+
+@pytest.mark.slow
+def test_what_may_be_no_speech_gets_no_language_of_its_own(whisper, monkeypatch):
+    frames, codes = np.arange(400), list(whisper.language_ids)
+    is_speech, probabilities = np.abs(frames - 200) > 20, np.full((2, len(codes)), 1e-4)
+    probabilities[0, codes.index("en")], probabilities[1, codes.index("de")] = 0.5, 0.99
+    window = Window(np.zeros(400 * FRAME, np.float32), frames, np.float32(is_speech), is_speech)
+    recognizer = WhisperRecognizer(whisper, None, TranscribeOptions())
+    for no_speech, expected in ((0.4, ["de"]), (0.0, ["en", "de"])):
+        found = np.log(probabilities), np.array([no_speech, 0])
+        monkeypatch.setattr(whisper, "identify", lambda *_, found=found: found)
+        assert [code for _, code in recognizer.split_by_language([window], None)] == expected
 
 
 def test_only_a_repetition_that_takes_no_time_is_a_loop():

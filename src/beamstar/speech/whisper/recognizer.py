@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamstar.errors import BeamstarError
 from beamstar.neural.prefix_tree import SharedInput
@@ -42,6 +42,7 @@ class _Encoded(NamedTuple):
     window: Window
     source: SharedInput
     log_probs: NDArray[np.float64]  # of each language, for each utterance
+    log_odds: float  # that its surest utterance is speech
 
 
 class _Draft(NamedTuple):
@@ -109,12 +110,15 @@ class WhisperRecognizer:
             masks = ((u.start - 2 <= frames) & (frames < u.stop + 2) for u in utterances)
             parts = [np.flatnonzero(mask | (frames >= len(window))) for mask in masks]
             log_probs, no_speech = model.identify(source, parts)
-            # Music can pass the voice detector. Of the two models, the surer one is believed.
-            is_kept = [window.voice[u].mean() for u in utterances] > no_speech
-            for utterance, kept in zip(utterances, is_kept, strict=True):
+            # Music can pass the voice detector, so the two models' odds are multiplied.
+            log_odds = _logit([window.voice[u].mean() for u in utterances]) - _logit(no_speech)
+            for utterance, kept in zip(utterances, log_odds > 0, strict=True):
                 is_speech[utterance] &= kept
+            # As far as a sound may be no speech, it fits every language.
+            log_probs = np.logaddexp(log_probs, np.log(no_speech + 1e-30)[:, None])[log_odds > 0]
+            surest = log_odds.max(initial=-np.inf)
             encoded.append(
-                _Encoded(replace(window, is_speech=is_speech), source, log_probs[is_kept])
+                _Encoded(replace(window, is_speech=is_speech), source, log_probs, surest)
             )
         return encoded
 
@@ -156,7 +160,7 @@ class WhisperRecognizer:
         return draft
 
     def _draft(self, encoded: _Encoded, language: str, result: Result) -> _Draft:
-        model, (window, source, _) = self._model, encoded
+        model, (window, source, _, log_odds) = self._model, encoded
         best = result.hypotheses[0] if result.hypotheses else None
         tokens = [token for token in best.tokens if token not in model.end_ids] if best else []
         pieces = [model.text_tokenizer.pieces[token] for token in tokens]
@@ -169,6 +173,8 @@ class WhisperRecognizer:
         log_probs: Sequence[float] = best.token_log_probs or ()
         if self._search.is_steered:
             log_probs = model.token_log_probs(read, tokens, prompt.length)
+        if log_odds + _logit(np.exp(np.mean(log_probs))) < 0:  # The text is the third witness.
+            return _Draft(Recognition(window, [], language, result), source, True, None)
         words, word_peaks, token_peaks = timed(window, pieces, log_probs, heads)
         kept, skip = without_loops(words, word_peaks), first_skip(window, token_peaks)
         is_whole = best.finished and len(kept) == len(words) and not ends_in_long_repetition(tokens)
@@ -209,6 +215,11 @@ class WhisperRecognizer:
             scores.append(sum(model.token_log_probs(read, tokens, start.length)))
         words: list[Word] = [replace(first, text=lowered), *rest]
         return found._replace(words=words) if scores[1] > scores[0] else found
+
+
+def _logit(probabilities: ArrayLike) -> NDArray[np.float64]:
+    clipped = np.clip(np.asarray(probabilities, np.float64), 1e-9, 1 - 1e-9)
+    return np.log(clipped / (1 - clipped))
 
 
 def _fills_skip(whole: _Draft, parts: Sequence[_Draft]) -> bool:
