@@ -15,7 +15,7 @@ FLAGS, FIELDS = toy.stored("flags"), toy.stored("fields")
 @pytest.mark.parametrize("command", FLAGS)
 def test_a_command_takes_its_flags(command, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    page = re.sub("\x1b.*?m", "", run(*command.split(), "--help"))
+    page = re.sub("\x1b.*?m", "", run(*command.removeprefix("beamstar").split(), "--help"))
     assert set(FLAGS[command]) - set(re.findall(r"-[\w-]+", page)) == set()
 
 

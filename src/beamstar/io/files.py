@@ -65,6 +65,8 @@ def open_bytes(source: FilePath) -> Iterator[io.BufferedReader]:
             archive = stack.enter_context(zipfile.ZipFile(file))
             unpacked = cast(BinaryIO, archive.open(_only_member(archive)))
         else:
+            if source != "-":  # xopen would trust the name, but browsers unpack what they download.
+                cast(io.FileIO, cast(io.BufferedReader, file).raw).name = ""
             unpacked = xopen(file, "rb", threads=0)
         if unpacked is not file:
             file = stack.enter_context(io.BufferedReader(_Unpacked(unpacked)))

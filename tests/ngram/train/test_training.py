@@ -216,7 +216,7 @@ def test_the_command_refuses_what_would_lose_work(cli, tmp_path):
     text = tmp_path / "text"
     text.write_text("a b\n")
     for arguments, stdin, cause in [
-        ([text, "-o", text], "", "write the model to another file"),
+        ([text, "-o", text], "", "is an input"),
         ([text, tmp_path / "gone", "-o", tmp_path / "model"], "", "gone: No such file"),
         (["-o", tmp_path / "model"], b"a\n\x00\x01", "line 2: this is binary"),
     ]:
