@@ -85,7 +85,7 @@ def _sources(request: Request, info: ModelInfo, prompt_length: int) -> list[Shar
         if info.main_input_name == "input_ids" and given is not None and given.ndim == 2:
             return [SharedInput(text, prompt_length) for text in _unpadded_texts(request, info)]
         if info.model_type == "whisper" and given is not None:
-            return [SharedInput(to_numpy(each.float()), prompt_length) for each in given]
+            return [SharedInput(to_numpy(each).astype(np.float32), prompt_length) for each in given]
     if info.main_input_name == "input_ids":
         mask = _mask(request, "attention_mask", hidden)
     else:

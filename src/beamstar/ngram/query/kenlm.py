@@ -9,7 +9,7 @@ its words from the last back, as KenLM numbers them. Words that can affect no sc
 """
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,13 +45,13 @@ LEVEL = np.dtype(
         ],
     )
 )
-Level: TypeAlias = Any
+Level: TypeAlias = np.record
 """A record of the type `LEVEL`."""
 
 
 class KenlmTables(NamedTuple):
     data: Bytes
-    levels: NDArray[Any]  # [order] of `LEVEL`
+    levels: NDArray[np.void]  # [order] of `LEVEL`
     ids: NDArray[np.int64]  # KenLM's number for each of our word ids.
     is_trie: bool
 
