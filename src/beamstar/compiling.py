@@ -7,12 +7,13 @@ the types that beamstar gives it. `scripts/write_signatures.py` writes that file
 import json
 import logging
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import as_completed
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 from numba import from_dtype, typeof, types
@@ -35,17 +36,22 @@ def compile_kernels(jobs: int | None = None, progress: Progress = no_progress) -
 
     if JIT_IS_OFF:
         raise BeamstarError("nothing can be compiled while NUMBA_DISABLE_JIT is set")
-    lines = SIGNATURES.read_text().splitlines()
-    by_module = defaultdict(list)  # A module's kernels share helpers, which are compiled once.
-    for line in lines:
-        by_module[json.loads(line)[0].partition(":")[0]].append(line)
+    by_module = _signatures()  # A module's kernels share helpers, which are then compiled once.
+    total = sum(map(len, by_module.values()))
     with (
         ProcessPoolExecutor(count_jobs(jobs, most=len(by_module))) as pool,
-        progress("Compiling", len(lines)) as advance,
+        progress("Compiling", total) as advance,
     ):
         for done in as_completed(pool.submit(_compile, each) for each in by_module.values()):
             advance(done.result())
-    return len(lines)
+    return total
+
+
+def _signatures() -> dict[str, list[str]]:
+    by_module = defaultdict(list)
+    for line in SIGNATURES.read_text().splitlines():
+        by_module[json.loads(line)[0].partition(":")[0]].append(line)
+    return by_module
 
 
 def _compile(lines: Sequence[str]) -> int:
@@ -62,9 +68,9 @@ def _compile(lines: Sequence[str]) -> int:
 
 
 def spelling_of(kind: types.Type) -> Spelling:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, types.Tuple | types.UniTuple | types.NamedTuple | types.NamedUniTuple):
         named = getattr(kind, "instance_class", tuple)
-        return [f"{named.__module__}:{named.__qualname__}", *map(spelling_of, kind)]
+        return [f"{named.__module__}:{named.__qualname__}", *map(spelling_of, kind.types)]
     if isinstance(kind, types.Array):
         access = "" if kind.mutable else " readonly"
         return f"{spelling_of(kind.dtype)} {kind.ndim}{kind.layout}{access}"
@@ -81,8 +87,14 @@ def type_of(spelling: Spelling) -> types.Type:
         return types.BaseTuple.from_types(members, None if named is tuple else named)
     name, *shape = spelling.split()
     if shape:
-        return types.Array(type_of(name), int(shape[0][:-1]), shape[0][-1], "readonly" in shape)
+        layout = cast(Literal["C", "F", "A"], shape[0][-1])
+        return types.Array(type_of(name), int(shape[0][:-1]), layout, "readonly" in shape)
     if "=" in name:
         fields = re.findall(r"(\w+)=(\w+)", name)
         return from_dtype(np.dtype(fields, align=name.endswith(",aligned")))
     return {"none": types.none, "bytes": typeof(b"")}.get(name) or from_dtype(np.dtype(name))
+
+
+if __name__ == "__main__":  # As `_support/background_compiling.py` runs it.
+    for module in sys.argv[1:]:
+        print(_compile(_signatures()[module]), flush=True)

@@ -40,7 +40,8 @@ def copy(tmp_path):
 
 
 def run(package, before="", **settings):
-    settings = {**os.environ, "NUMBA_CACHE_DIR": "", "PYTHONDONTWRITEBYTECODE": "1", **settings}
+    settings |= {"NUMBA_CACHE_DIR": "", "BEAMSTAR_CACHE": "", "PYTHONDONTWRITEBYTECODE": "1"}
+    settings = os.environ | settings
     command = [sys.executable, "-c", before + PROGRAM]
     return subprocess.check_output(command, cwd=package.parent, env=settings, text=True).strip()
 

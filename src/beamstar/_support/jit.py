@@ -48,9 +48,10 @@ def kernel(function: Function, **options: object) -> Function:
     """Compile on first call, release the GIL, and keep the machine code between runs."""
     if JIT_IS_OFF:  # As in machine code, hashes wrap around and 0 / 0 is NaN, without a warning.
         return np.errstate(all="ignore")(function)
-    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    settings |= options
     compiler = KernelCompiler if options.get("_nrt") is False else None
-    compiled = numba.njit(pipeline_class=compiler, no_cfunc_wrapper=True, **settings)(function)
+    compiled = numba.njit(pipeline_class=compiler, **settings)(function)
     with suppress(OSError):  # A function without a source file is compiled in each process.
         compiled._cache = KernelCache(function, settings)
     return cast(Function, compiled)

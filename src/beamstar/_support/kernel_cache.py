@@ -25,18 +25,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
 from numba.core import config
+from numba.core.base import BaseContext
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from beamstar._support.background_compiling import wait_for
 from beamstar._support.cache_folders import chosen_folder, user_folder
 
 _ROOT = Path(__file__).parents[2]
@@ -71,7 +72,13 @@ class KernelCache(FunctionCache):
         )
         self._is_lean = options.get("_nrt") is False
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: object, target_context: BaseContext) -> CompileResult | None:
+        if (found := self._load(sig, target_context)) is None:
+            wait_for(self._py_func.__module__)
+            found = self._load(sig, target_context)
+        return found
+
+    def _load(self, sig: object, target_context: BaseContext) -> CompileResult | None:
         if not self._is_lean:
             return super().load_overload(sig, target_context)
         # Numba would first import the rest of its compiler, and SciPy with it. That doubles the
@@ -80,7 +87,8 @@ class KernelCache(FunctionCache):
         return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: CompileResult) -> None:
-        if not data.library.has_dynamic_globals:  # Those are addresses in this process.
+        # Dynamic globals are addresses in this process.
+        if not data.library.has_dynamic_globals:  # type: ignore[attr-defined]
             self._cache_file.save(self._index_key(sig, data.codegen), self._impl.reduce(data))
 
     def holds(self, sig: object, codegen: Codegen) -> bool:
@@ -103,7 +111,8 @@ class _KernelFiles:
 
     def _folders(self) -> Iterator[Path]:
         """The second is for when the first cannot be written."""
-        chosen = Path(name, "beamstar") if (name := config.CACHE_DIR) else chosen_folder()
+        name = getattr(config, "CACHE_DIR", "")
+        chosen = Path(name, "beamstar") if name else chosen_folder()
         yield chosen / "kernels" / self._package if chosen else self._beside_source
         yield user_folder() / "kernels" / self._package
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from beamstar._support import background_compiling
 from beamstar.cli.flags import Flags, with_flags
 from beamstar.io.formats import FileOptions
 from beamstar.recovery.options import (
@@ -26,6 +27,11 @@ from beamstar.recovery.options import (
     Search,
 )
 
+_LATER_KERNELS = (
+    *("solvers.beam", "solvers.local_search", "graph.explicit", "bounds.forward_backward"),
+    *("solvers.labels", "solvers.bidirectional"),
+)
+"""The last module that a short bag needs, and then those that longer bags need."""
 _MODEL_HELP = "An n-gram model's file: ours, ARPA or Sphinx (default: the English model)."
 ModelFlag = Annotated[str | None, typer.Option("--lm", metavar="MODEL", help=_MODEL_HELP)]
 _USUAL_HEURISTICS = ", ".join(f"{name} for {search}" for search, name in DEFAULT_HEURISTICS.items())
@@ -140,6 +146,7 @@ def with_recovery_options(
 
     @functools.wraps(command)
     def run(flags: dict[str, Any], **arguments: Any) -> None:
+        background_compiling.expect([f"beamstar.recovery.{name}" for name in _LATER_KERNELS])
         given, lm, jobs = frozenset(flags), flags.pop("lm", None), flags.pop("jobs", None)
         command(settings=RecoveryFlags(lm, jobs, RecoveryOptions(**flags), given), **arguments)
 
