@@ -1,20 +1,24 @@
 """What known examples add to recovery, and what they cost.
 
 python benchmarks/recover_examples.py --data DIR quality [--tune] [--kind KIND] [--only SET...]
+python benchmarks/recover_examples.py --data DIR triples [--only SET...]
 python benchmarks/recover_examples.py --data DIR unrelated [--tune]
 python benchmarks/recover_examples.py --data DIR time
 python benchmarks/recover_examples.py --data DIR base
 
 The examples are given as they were written. A bag holds a text's tokens by scikit-learn's rule.
-With --tune, only the first half of each file is read.
+With --tune, only the first half of each file is read. A SET may also be a file of your own, such
+as /var/log/dpkg.log, of which 300 different lines are drawn at random.
 """
 
 import argparse
 import lzma
 import random
 import re
+import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +26,7 @@ from sacrebleu import corpus_bleu
 from templated_texts import KINDS, templated
 
 import beamstar
+from beamstar.recovery.adaptation.tokens import is_scored
 from beamstar.recovery.bag.index import index_of
 from beamstar.recovery.bag.stop_words import load_stop_words
 
@@ -41,8 +46,11 @@ def split(arguments, name):
     """The first tenth of a set, and the texts to measure on."""
     if name in KINDS:
         texts = templated(name, 300, seed=2 * arguments.tune)
-    else:
+    elif name in DOMAINS:
         texts = lines_of(arguments.data, f"domains/{name}.txt")
+    else:
+        texts = sorted(set(filter(tokens_of, lines_of(Path(), name))))
+        texts = random.Random(arguments.tune).sample(texts, min(300, len(texts)))
     tenth = len(texts) // 10
     return texts[:tenth], texts[tenth : len(texts) // (2 if arguments.tune else 1)]
 
@@ -64,6 +72,18 @@ def quality(arguments, options):
             for known in (None, examples[:3], examples)
         ]
         print(f"| {name} |", *(f"{score:.1f} |" for score in scores), flush=True)
+
+
+def triples(arguments, options):
+    """How much depends on which three texts are known."""
+    for name in arguments.only:
+        examples, texts = split(arguments, name)
+        documents = list(filter(None, map(tokens_of, texts[: arguments.documents])))
+        scores = [
+            bleu(documents, arguments.kind, examples=examples[start : start + 3], **options)
+            for start in range(0, 18, 3)
+        ]
+        print(name, *(f"{score:.1f}" for score in scores), flush=True)
 
 
 def unrelated(arguments, options):
@@ -105,14 +125,40 @@ def timing(arguments, options):
             )
 
 
+def kenlm_difference(model, texts):
+    """The most that KenLM's score of a word, from the model's ARPA file, differs in log10."""
+    import kenlm
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := f"{folder}/mixed.arpa")
+        theirs = kenlm.Model(path)
+
+    def spelled(text):
+        """KenLM looks a token up as it stands, and beamstar also without its full stop."""
+        return " ".join(model.vocabulary[id] for id in model.word_ids(text.split()))
+
+    return max(
+        abs(word.log_prob / np.log(10) - score)
+        for text in texts
+        for word, (score, _, _) in zip(
+            model.word_scores(text), theirs.full_scores(spelled(text)), strict=True
+        )
+    )
+
+
 def base(arguments, options):
-    """Each model shares its probability of `<unk>` among the mixture's words that it lacks."""
+    """Each model shares its probability of `<unk>` among `<unk>` and the mixture's other words.
+
+    So all three are distributions over one vocabulary.
+    """
     warnings.filterwarnings("ignore", "the text is too small")
     default = beamstar.load_model("default")
-    print("| Set | Own | Default | Mixed | BLEU: own | default | mixed |")
-    for name in DOMAINS:
+    is_word = partial(is_scored, default)
+    print("For own, default and mixed: perplexity of all words, and of known ones; then BLEU.")
+    print("Last, the percentage of unknown words, and KenLM's largest difference.")
+    for name in filter(DOMAINS.__contains__, arguments.only):
         examples, texts = (
-            [" ".join(filter(default.encode, default.tokenize(text.lower()))) for text in part]
+            [" ".join(filter(is_word, default.tokenize(text.lower()))) for text in part]
             for part in split(arguments, name)
         )
         mixed = beamstar.NgramModel.train(examples, base=default)
@@ -120,23 +166,26 @@ def base(arguments, options):
         known = np.array([not word.unknown for text in texts for word in mixed.word_scores(text)])
         cells = []
         for model in (own, default, mixed):
-            lacking = np.log(max(1, len(mixed.vocabulary) - len(model.vocabulary)))
+            lacking = np.log(1 + len(mixed.vocabulary) - len(model.vocabulary))
             words = [word for text in texts for word in model.word_scores(text)]
             scores = np.array([word.log_prob - lacking * word.unknown for word in words])
-            cells.append(np.exp(-scores[known].mean()))
+            cells += [np.exp(-scores.mean()), np.exp(-scores[known].mean())]
         documents = list(filter(None, map(str.split, texts[: arguments.documents])))
         cells += [bleu(documents, lm=model, **options) for model in (own, default, mixed)]
-        print(f"| {name} |", *(f"{cell:.1f} |" for cell in cells), flush=True)
+        cells.append(100 * (1 - known.mean()))
+        difference = f"{kenlm_difference(mixed, texts):.1e} |"
+        print(f"| {name} |", *(f"{cell:.1f} |" for cell in cells), difference, flush=True)
 
 
 def main():
-    measures = {"quality": quality, "unrelated": unrelated, "time": timing, "base": base}
+    measures = {each.__name__: each for each in (quality, triples, unrelated, base)}
+    measures["time"] = timing
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tune", action="store_true")
     parser.add_argument("--kind", default="counts")
-    parser.add_argument("--only", nargs="+", choices=DOMAINS + KINDS, default=DOMAINS + KINDS)
+    parser.add_argument("--only", nargs="+", metavar="SET", default=DOMAINS + KINDS)
     parser.add_argument("--documents", type=int, help="the most of each set")
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--neural", metavar="MODEL")
