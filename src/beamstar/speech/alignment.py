@@ -53,7 +53,7 @@ def align(
         text: What is said, as you want it written.
 
     Raises:
-        BeamstarError: If most of the text is not found in the audio.
+        BeamstarError: Unless most of the text is found in the audio.
     """
     options = TranscribeOptions.among(locals())
     words = words_to_align(text)
@@ -74,7 +74,7 @@ def aligned(given: Sequence[Word], found: Transcript) -> Transcript:
     places = [at for at, word in enumerate(given) if _key(word)]
     heard = [word for word in found.words if _key(word)]
     timed = _matched([given[at] for at in places], heard)
-    if 2 * (count := sum(word.spoken for word in timed)) < len(timed):
+    if 2 * (count := sum(word.spoken for word in timed)) <= len(timed):
         raise BeamstarError(
             f"the text does not fit the audio: only {count:,} of its {len(timed):,} words were "
             "found. Is it of another recording, or in another language?"
