@@ -14,7 +14,7 @@ from beamstar.search.table import Table
 from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.timed_text import text_of
 from beamstar.speech.voice import FRAME
-from beamstar.speech.whisper.faults import without_loops
+from beamstar.speech.whisper.faults import split_at, without_loops
 from beamstar.speech.whisper.languages import likeliest_languages
 from beamstar.speech.whisper.recognizer import WhisperRecognizer
 from beamstar.speech.whisper.timing import timed, warp
@@ -152,6 +152,15 @@ def test_what_may_be_no_speech_gets_no_language_of_its_own(whisper, monkeypatch)
         found = np.log(probabilities), np.array([no_speech, 0])
         monkeypatch.setattr(whisper, "identify", lambda *_, found=found: found)
         assert [code for _, code in recognizer.split_by_language([window], None)] == expected
+
+
+@pytest.mark.parametrize(("start", "cut"), [(200, 195), (120, 110)])
+def test_a_part_starts_with_the_speech_that_was_skipped(start, cut):
+    is_speech, levels = np.r_[[True] * 100, [False] * 20, [True] * 200], np.ones(320, np.float32)
+    levels[195] = 0.1
+    window = Window(np.repeat(levels, FRAME), np.arange(320), np.float32(is_speech), is_speech)
+    first, second = split_at(window, range(start, 300))
+    assert len(first) == second.frames[0] == pytest.approx(cut, abs=1)
 
 
 def test_only_a_repetition_that_takes_no_time_is_a_loop():

@@ -11,6 +11,7 @@ import regex
 from numpy.typing import NDArray
 
 from beamstar.speech.timed_text import Word
+from beamstar.speech.voice import FRAME
 from beamstar.speech.windows import FRAME_SECONDS, Window
 
 _SHORTEST_WORD = 0.06
@@ -19,6 +20,8 @@ _LEAST_LOOP = 3
 """Words. The attention is too coarse to tell fewer from a stutter."""
 _REACH = 20
 """Frames on each side of a token's peak of attention that it accounts for: a long syllable."""
+_BEFORE_SKIP, _INTO_SKIP = 14, 4
+"""Frames around the start of a skip in which the word before it ends."""
 
 
 def without_loops(words: Sequence[Word], peaks: Sequence[float]) -> list[Word]:
@@ -59,3 +62,16 @@ def first_skip(window: Window, peaks: NDArray[np.float64]) -> range | None:
             if stop - start >= _REACH:
                 return range(int(start), int(stop))
     return None
+
+
+def split_at(window: Window, skip: range) -> tuple[Window, Window] | None:
+    """Whisper seldom skips the speech that starts a window, so a part starts with what it did."""
+    if all(skip.start != utterance.start for utterance in window.utterances()):
+        first = skip.start - _BEFORE_SKIP
+        frames = window[first : skip.start + _INTO_SKIP].samples.reshape(-1, FRAME)
+        cut = first + int(np.square(frames).sum(axis=1).argmin())
+    elif pauses := window.pauses():
+        cut = min(pauses, key=lambda frame: abs(frame - skip.start))
+    else:
+        return window.halves()
+    return window[:cut], window[cut:]

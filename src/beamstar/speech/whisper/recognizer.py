@@ -22,7 +22,7 @@ from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.recognizer import Recognition
 from beamstar.speech.segments import ends_sentence
 from beamstar.speech.timed_text import Word, text_of
-from beamstar.speech.whisper.faults import first_skip, without_loops
+from beamstar.speech.whisper.faults import first_skip, split_at, without_loops
 from beamstar.speech.whisper.features import HOP, log_mel
 from beamstar.speech.whisper.languages import likeliest_languages
 from beamstar.speech.whisper.scorer import WhisperScorer
@@ -186,7 +186,7 @@ class WhisperRecognizer:
         if not draft.is_whole:
             parts = window.halves()
         else:
-            parts = _split_at(window, draft.skip) if draft.skip else None
+            parts = split_at(window, draft.skip) if draft.skip else None
         if parts and language:
             drafts = self._decode([(each, language) for each in self._encode(parts)])
             if not draft.is_whole or _fills_skip(draft, drafts):
@@ -233,11 +233,3 @@ def _fills_skip(whole: _Draft, parts: Sequence[_Draft]) -> bool:
         return sum(skipped[0] <= frame <= skipped[-1] for frame in middles)
 
     return sum(map(count, parts)) > count(whole)
-
-
-def _split_at(window: Window, skip: range) -> tuple[Window, Window] | None:
-    """Whisper does not skip the speech that starts a window, so a part starts with what it did."""
-    if not (pauses := window.pauses()):
-        return window.halves()
-    cut = min(pauses, key=lambda frame: abs(frame - skip.start))
-    return window[:cut], window[cut:]
