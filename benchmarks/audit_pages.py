@@ -48,9 +48,8 @@ def main():
                 defence_sample=0,
                 recipient_sample=0,
             )
-            print(f"{neural or 'n-grams'}: BLEU {found.summary['bleu']:.1f}", flush=True)
-            for record in found.documents():
-                print(" ", record["measures"], record["hypotheses"][0]["text"][:200], flush=True)
+            each = " ".join(f"{record['measures']['bleu']:.1f}" for record in found.documents())
+            print(f"{neural or 'n-grams'}: BLEU {found.summary['bleu']:.1f} ({each})", flush=True)
 
 
 if __name__ == "__main__":
