@@ -85,7 +85,7 @@ def live_delays(samples, model):
         for read in range(1600, len(samples) + 1600, 1600):
             yield samples[read - 1600 : read]
 
-    segments = beamstar.iter_transcribe(blocks(), f"hf:{model}")
+    segments = beamstar.iter_transcribe(blocks(), beamstar.load_model(f"hf:{model}", threads=1))
     return [read / SAMPLE_RATE - segment.end for segment in segments]
 
 
@@ -112,8 +112,13 @@ def main():
                 f"{minutes:g} minutes: {peak_memory(parts, minutes, arguments.model)}", flush=True
             )
     elif arguments.live:
-        delays = live_delays(np.concatenate(parts), arguments.model)
-        print(f"{len(delays)} segments: median {np.median(delays):.1f} s, most {max(delays):.1f} s")
+        samples = samples_of(arguments.file) if arguments.file else np.concatenate(parts)
+        started, delays = time.process_time(), np.array(live_delays(samples, arguments.model))
+        print(
+            f"{len(delays)} segments: median {np.median(delays):.1f} s, most {max(delays):.1f} s, "
+            f"{sum(delays > 3)} over 3 s; {time.process_time() - started:.0f} s of work for "
+            f"{len(samples) / SAMPLE_RATE:.0f} s"
+        )
     elif arguments.file:
         race(samples_of(arguments.file), "", arguments)
     else:

@@ -24,6 +24,7 @@ RUNS = st.lists(st.tuples(st.sampled_from([1, 5, 12, 40, 400]), st.sampled_from(
 
 class LevelReader:
     window_seconds, batch_size = 12.0, 3
+    spelling = "w%d"
 
     def __init__(self):
         self.calls_left = 1000
@@ -39,7 +40,7 @@ class LevelReader:
         for level, run in groupby(np.rint(window.samples[::FRAME] * 1000).astype(int).tolist()):
             start, at = at, at + len(list(run))
             if 0 < level < 900:
-                yield Word(start * FRAME_SECONDS, at * FRAME_SECONDS, f"w{level}", 1.0)
+                yield Word(start * FRAME_SECONDS, at * FRAME_SECONDS, self.spelling % level, 1.0)
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +111,21 @@ def test_live_speech_comes_soon_after_its_pause(reader):
 
     delays = [read / 16_000 - segment.end for segment in beamstar.iter_transcribe(blocks())]
     assert len(delays) == 6 and max(delays) < 1.2
+
+
+def test_a_live_sentence_comes_soon_though_no_pause_follows_it(reader, monkeypatch):
+    monkeypatch.setattr(reader, "spelling", "Word%d!")
+    reader.calls_left, read = 1000, 0
+    samples = recording([(2, 30), (2, 170), (2, 20), (2, 100), (2, 90), (200, 1)])
+
+    def blocks():
+        nonlocal read
+        for read in range(1600, len(samples), 1600):
+            yield samples[read - 1600 : read]
+
+    found = [(s.text, read / 16_000 - s.end) for s in beamstar.iter_transcribe(blocks())]
+    assert [text for text, _ in found] == [f"Word{n}!" for n in range(1, 6)]
+    assert max(delay for _, delay in found) < 2.5
 
 
 def test_speech_that_gives_no_word_is_noted(reader):

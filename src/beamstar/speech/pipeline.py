@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from beamstar._support.progress import Advance, Progress, no_progress
 from beamstar.errors import BeamstarError, BeamstarWarning
@@ -11,7 +12,7 @@ from beamstar.speech.audio import SAMPLE_RATE, Audio, blocks_of, seconds_of
 from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.recognizer import Recognition, Recognizer
 from beamstar.speech.samples import AudioCutShort
-from beamstar.speech.segments import segments_of
+from beamstar.speech.segments import ends_sentence, segments_of
 from beamstar.speech.transcript import Segment, Transcript, WindowSearch
 from beamstar.speech.windows import FRAME_SECONDS, Window, WindowCutter
 from beamstar.steering.capitals import Capitals
@@ -100,7 +101,7 @@ class Transcription:
         try:
             for block in blocks_of(self._audio, self._options.track, self._options.language):
                 self._samples += len(block)
-                windows += cutter.add(block) if len(block) else cutter.flush()
+                windows += cutter.add(block) if len(block) else cutter.flush(self._sentence_start)
                 yield from take(self._recognizer.batch_size if len(block) else 1)
                 yield from () if len(block) else [[]]
         except AudioCutShort as error:
@@ -110,6 +111,12 @@ class Transcription:
         report(self._samples / SAMPLE_RATE)
         if damage:
             raise damage
+
+    def _sentence_start(self, window: Window) -> float | None:
+        """The words serve only to place a cut. Those that are written come from whole windows."""
+        found = self._recognizer.recognize([window], self._previous)
+        words = [each.window.place(word) for each in found for word in each.words]
+        return max((b.start for a, b in pairwise(words) if ends_sentence(a, b)), default=None)
 
     def _recognize(self, windows: Sequence[Window]) -> list[Segment]:
         segments: list[Segment] = []

@@ -78,7 +78,7 @@ def iter_transcribe(
     """The segments of a transcript, each as soon as it is found.
 
     From a pipe or an iterator that stays open, a sentence comes a second after the pause that
-    ends it. The arguments are those of `transcribe`.
+    ends it, or within about three if there is no pause. The arguments are those of `transcribe`.
 
     Raises:
         TranscriptCutShort: After the last segment, if the file is damaged or cut short.

@@ -9,7 +9,7 @@ silence and music are left out, so a model spends nothing on them and can write 
 Each frame of speech belongs to exactly one window, so no word is lost or doubled at a cut.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -32,6 +32,8 @@ _PAUSE = 7
 """The fewest frames in a pause. The silence of a stop consonant is shorter."""
 _LIVE_DELAY = 32
 """Frames by which a pause must have passed before live audio is cut at it."""
+_PROBE_EVERY, _PROBED = 64, 160
+"""How often live speech with no pause is searched for a new sentence, and how far back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,10 @@ class Window:
         weights = np.bartlett(2 * _MARGIN + 1)
         return np.convolve(np.pad(1 - self.voice, _MARGIN, "edge"), weights, "valid")
 
+    def softest(self, start: int, stop: int) -> int:
+        """The frame in a range that has the least energy: the place for a cut inside speech."""
+        return min(range(start, stop), key=lambda at: np.square(self[at : at + 1].samples).sum())
+
     def place(self, word: Word) -> Word:
         """A word with its times in the recording. If it spans a pause, it keeps the longer side."""
         first = min(max(int(word.start / FRAME_SECONDS), 0), len(self) - 1)
@@ -117,7 +123,7 @@ class WindowCutter:
     def __init__(self, seconds: float) -> None:
         self._size = int(seconds / FRAME_SECONDS)
         self._detector, self._frames, self._last_speech = VoiceDetector(), 0, -2 * _MARGIN
-        self._is_in_speech = False
+        self._is_in_speech, self._last_probe = False, 0
         self._unread = _EMPTY.samples  # less than a frame
         self._unconfirmed = _EMPTY  # from the start of a sound that may yet last long enough
         self._undecided = _EMPTY  # silence that is kept if speech follows soon
@@ -131,14 +137,25 @@ class WindowCutter:
         self._keep(self._detect(samples[:whole]), is_last=False)
         return self._full_windows()
 
-    def flush(self) -> Iterator[Window]:
-        """For live audio: the speech so far, up to its last pause, though it fills no window."""
+    def flush(self, sentence_start: Callable[[Window], float | None]) -> Iterator[Window]:
+        """For live audio: the speech so far, up to its last pause, though it fills no window.
+
+        With no pause, it is cut at `sentence_start`: the time in the recording at which a window's
+        last sentence starts, if another ends before it.
+        """
         utterances = self._kept.utterances()
         ends = [self._kept.frames[each.stop - 1] + 1 for each in utterances]
         if ends and ends[-1] + _LIVE_DELAY <= self._frames:
             yield from self._cut(len(self._kept))
         elif len(ends) > 1 and ends[0] + _LIVE_DELAY <= self._frames:
             yield from self._cut(self._kept.pauses()[-1])
+        elif ends and ends[-1] - _PROBE_EVERY >= max(
+            self._kept.frames[utterances[0].start], self._last_probe
+        ):
+            self._last_probe = ends[-1]
+            if (start := sentence_start(self._kept[-_PROBED:])) is not None:
+                at = int(self._kept.frames.searchsorted(start / FRAME_SECONDS))
+                yield from self._cut(self._kept.softest(max(at - _PAUSE, 0), at + 1))
 
     def finish(self) -> Iterator[Window]:
         """The rest, once the recording has ended."""

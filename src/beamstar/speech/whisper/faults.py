@@ -11,7 +11,6 @@ import regex
 from numpy.typing import NDArray
 
 from beamstar.speech.timed_text import Word
-from beamstar.speech.voice import FRAME
 from beamstar.speech.windows import FRAME_SECONDS, Window
 
 _SHORTEST_WORD = 0.06
@@ -67,9 +66,7 @@ def first_skip(window: Window, peaks: NDArray[np.float64]) -> range | None:
 def split_at(window: Window, skip: range) -> tuple[Window, Window] | None:
     """Whisper seldom skips the speech that starts a window, so a part starts with what it did."""
     if all(skip.start != utterance.start for utterance in window.utterances()):
-        first = skip.start - _BEFORE_SKIP
-        frames = window[first : skip.start + _INTO_SKIP].samples.reshape(-1, FRAME)
-        cut = first + int(np.square(frames).sum(axis=1).argmin())
+        cut = window.softest(skip.start - _BEFORE_SKIP, skip.start + _INTO_SKIP)
     elif pauses := window.pauses():
         cut = min(pauses, key=lambda frame: abs(frame - skip.start))
     else:

@@ -17,6 +17,8 @@ POSITION_SECONDS = 0.02
 """The time from one position of the encoder's output to the next."""
 _LEAD, _TAIL = 0.25, 0.6
 """How far a word may reach before its first peak and after its last. Chosen on LJ Speech."""
+_TOWARDS_PEAK = 1 / 3
+"""The path enters a word early, and its first peak is late. Chosen on LJ Speech too."""
 
 
 class Timing(NamedTuple):
@@ -81,7 +83,8 @@ def _trimmed(word: Word, peaks: Word, utterances: list[tuple[float, float]]) -> 
         low, high = min(touched, key=lambda span: max(span[0] - peaks.start, peaks.start - span[1]))
         start, end = max(start, low), min(end, high)
     first, last = sorted(min(max(peak, start), end) for peak in (peaks.start, peaks.end))
-    return replace(word, start=max(start, first - _LEAD), end=min(end, last + _TAIL))
+    start, end = max(start, first - _LEAD), min(end, last + _TAIL)
+    return replace(word, start=start + _TOWARDS_PEAK * (first - start), end=end)
 
 
 def _rejoined(words: list[Word], window: Window) -> list[Word]:
