@@ -13,10 +13,12 @@ from scipy.special import softmax
 
 import beamstar
 from beamstar.search.tokenizer import SubwordTokenizer
+from beamstar.speech.options import TRANSDUCER_DEFAULTS, TranscribeOptions
 from beamstar.speech.transducer.boost import TransducerBoosted
 from beamstar.speech.transducer.model import Transducer
 from beamstar.speech.transducer.prefixes import Lattice
 from beamstar.speech.transducer.search import beam, greedy
+from beamstar.speech.whisper.steering import steered
 
 PIECES = [b" a", b" b", b"c", b""]
 BLANK, LONGEST = 3, 3
@@ -163,6 +165,15 @@ def test_optimal_and_bound_are_true_however_much_is_dropped():
 
     check()
     assert outcomes[True, True] and outcomes[False, False]
+
+
+@given(networks, st.integers(1, 6), st.integers(2, 4))
+def test_boosts_and_a_model_that_add_nothing_change_no_text(network, end, width):
+    model = Transducer(None, network, Letters())
+    options = TranscribeOptions(boost=["a", "bc"], boost_weight=1e-9, lm_weight=1e-9)
+    scorer = steered(model, word_model(), options, TRANSDUCER_DEFAULTS, TransducerBoosted)
+    plain, other = (beam(model, each, [frames_of(end)], width)[0] for each in (model, scorer))
+    assert plain.tokens == other.tokens
 
 
 @given(networks, st.integers(1, 4))

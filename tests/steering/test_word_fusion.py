@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from beamstar import FunctionScorer, NgramModel, fuse
 from beamstar.search.tokenizer import Tokenizer
-from beamstar.speech.fusion import word_scorer
+from beamstar.speech.fusion import fused
 from beamstar.steering.word_scorer import WordScorer
 
 PIECES = [
@@ -156,18 +156,27 @@ def test_a_model_in_capitals_and_any_scorer_of_words_serve_too():
     assert sum(payments(even, pieces)) == pytest.approx(-8 + UNKNOWN)
 
 
+def gains(pieces, cost):
+    """What a small model adds to each piece and to the end, if each costs the same."""
+    even = FunctionScorer(lambda _, prefixes: np.full((len(prefixes), len(PIECES)), -cost), 0)
+    even.text_tokenizer = Subwords()
+    scorer = fused(even, WORDS, 1)
+    states, scores = scorer.start([""]), []
+    for token in map(PIECES.index, [*pieces, ""]):
+        scores.append(scorer.log_probs(states)[0, token])
+        states = scorer.advance(states, [token])
+    return np.array(scores) + cost
+
+
 def test_a_small_model_adds_to_what_it_has_seen_and_charges_nothing():
-    free = FunctionScorer(lambda _, prefixes: np.zeros((len(prefixes), len(PIECES))), 0)
-    free.text_tokenizer = Subwords()
-    scorer = word_scorer(WORDS, free)
+    unseen = gains([" c", "zz", " c", "at", " c", "zz", "zz", "zz", "zz", "-", "zz"], 3.0)
+    assert sum(unseen) == pytest.approx(0, abs=0.01)
+    seen = gains([" c", "zz", " well", "-", "known", " c", "at", "’s"], 3.0)
+    assert sum(seen) > 1 and seen[6] > 0.5  # A word gains before it ends.
+    assert gains([" the", " c", "at", "s", "."], 3.0)[-2] < 0.01  # A mark gains nothing.
 
-    def total(pieces):
-        states, scores = scorer.start([""]), []
-        for token in map(PIECES.index, [*pieces.split("|"), ""]):
-            scores.append(scorer.log_probs(states)[0, token])
-            states = scorer.advance(states, [token])
-        assert max(scores) <= scorer.max_log_prob
-        return sum(scores)
 
-    assert total(" c|zz| c|at| c|zz|zz|zz|zz|-|zz") == pytest.approx(0, abs=0.01)
-    assert total(" c|zz| well|-|known| c|at|’s") > 1
+@given(st.lists(st.sampled_from(PIECES[1:])), st.sampled_from([0.0, 0.1, 5.0]))
+def test_a_small_model_gives_no_token_more_than_it_costs_and_no_text_less(pieces, cost):
+    found = gains(pieces, cost)
+    assert found.max() <= cost + 1e-6 and found.sum() > -0.01 * len(found)

@@ -63,7 +63,7 @@ class TranscribeOptions(Checked):
 
     def width(self, default: int) -> int:
         """Of a beam of tokens. With boosts, it has a place for the text that they do not change."""
-        return max(self.beam_width or default, self.n_best, 2 if self.boost else 1)
+        return max(self.beam_width or default, self.n_best, 2 if self.boost_weights(1) else 1)
 
     def boost_weights(self, default: float) -> dict[str, float]:
         """Each phrase to boost, and its weight."""

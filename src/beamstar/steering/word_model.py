@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamstar._support.byte_trie import ByteTrie, PackedStrings, build_trie, raise_to_descendants
+from beamstar._support.byte_trie import (
+    ROOT,
+    ByteTrie,
+    PackedStrings,
+    build_trie,
+    raise_to_descendants,
+)
 from beamstar.errors import BeamstarError
 from beamstar.search.scorer import Scorer, State
 from beamstar.steering.word_ends import is_punctuation, units_of
@@ -74,15 +80,28 @@ class WordModel:
     @cached_property
     def word_starts(self) -> WordStarts:
         """With upper bounds on the words' scores in any context."""
-        return self._starts_under(self._best_scores())
+        return self._starts_under(np.minimum(self._best_scores(), 0))
+
+    @cached_property
+    def start_lengths(self) -> NDArray[np.int32]:
+        """The bytes that each node of `word_starts` spells."""
+        parents = self._spellings[0].edges >> 8
+        lengths = (np.arange(len(parents)) != ROOT).astype(np.int32)
+        while parents.any():  # Each round doubles the steps that a node has taken to the root.
+            lengths, parents = lengths + lengths[parents], parents[parents]
+        return lengths
 
     def _starts_under(self, scores: NDArray[np.floating]) -> WordStarts:
-        spellings = [folded(word).encode(errors="replace") for word in self._words]
-        trie, nodes = build_trie(PackedStrings.of(spellings))
+        trie, nodes = self._spellings
         best = np.full(len(trie.edges), -np.inf)
-        np.maximum.at(best, nodes, np.minimum(scores, 0))
+        np.maximum.at(best, nodes, scores)
         raise_to_descendants(trie, best)
         return WordStarts(trie, best)
+
+    @cached_property
+    def _spellings(self) -> tuple[ByteTrie, NDArray[np.int64]]:
+        spellings = [folded(word).encode(errors="replace") for word in self._words]
+        return build_trie(PackedStrings.of(spellings))
 
     def _find(self, token: str) -> int | None:
         try:

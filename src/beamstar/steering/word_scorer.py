@@ -87,12 +87,13 @@ class WordScorer(Scorer):
         unknown: float,
         word_bonus: float,
         starts: WordStarts | None = None,
+        max_log_prob: float = 0.0,
     ) -> None:
         if not isinstance(words, WordModel):
             words = getattr(words, "word_model", None) or WordModel(words)
         self.model: WordModel = words
         self.unknown, self.word_bonus = min(float(unknown), 0.0), float(word_bonus)
-        self.end_ids = subwords.end_ids
+        self.end_ids, self.max_log_prob = subwords.end_ids, max_log_prob
         tokenizer = subwords.text_tokenizer
         self._pieces, self._subwords = tokenizer.pieces, _subwords_of(tokenizer)
         self._word_starts = starts or self.model.word_starts
@@ -119,6 +120,18 @@ class WordScorer(Scorer):
 
     def advance(self, states: Sequence["_WordState"], tokens: Sequence[int]) -> list[State]:
         return [self._after(state, int(token)) for state, token in zip(states, tokens, strict=True)]
+
+    @cached_property
+    def starts_word(self) -> NDArray[np.bool_]:
+        """For each token, whether it ends the text since the last space."""
+        starts = np.ones(len(self._pieces), np.bool_)
+        starts[self._subwords.joined] = False
+        return starts
+
+    @property
+    def is_mark(self) -> NDArray[np.bool_]:
+        """For each token, whether it starts with a mark."""
+        return self._subwords.is_mark
 
     def _after(self, state: "_WordState", token: int) -> "_WordState":
         piece, (score, after) = self._pieces[token], state.ended
@@ -176,7 +189,7 @@ class WordScorer(Scorer):
         node = walk(starts.trie, _spelled(start)) if start else ROOT
         length = len(start.encode())
         _best_scores(starts, node, length, self.unknown, self._subwords, tokens, scores)
-        return np.minimum(scores + self.word_bonus, 0)
+        return np.minimum(scores + self.word_bonus, self.max_log_prob)
 
     def score_text(self, state: State, text: str) -> tuple[float, State]:
         """The score of some whole words, and the state after them."""

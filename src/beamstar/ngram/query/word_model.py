@@ -20,6 +20,7 @@ from beamstar.steering.word_model import WordModel, WordStarts, folded
 _USUAL_CONTEXT_GAIN = 3.0
 """How far a context usually raises a word above its unigram score. It was tuned on spoken sentences
 of held-out books."""
+_LOWEST = np.finfo(np.float32).min
 
 
 class NgramWordModel(WordModel):
@@ -64,7 +65,14 @@ class NgramWordModel(WordModel):
         """Look-ahead scores that few words exceed. The true upper bounds of `word_starts` would
         mislead a narrow beam, since nearly every rare word is very likely in some one context."""
         unigrams = self._tables().trie.log_prob[: len(self._words)]
-        return self._starts_under(np.minimum(self._best_scores(), unigrams + _USUAL_CONTEXT_GAIN))
+        usual = np.minimum(unigrams + _USUAL_CONTEXT_GAIN, 0)
+        return self._starts_under(np.minimum(self._best_scores(), usual))
+
+    @cached_property
+    def context_gains(self) -> WordStarts:
+        """In place of scores, the most that a history raises a word above its unigram score."""
+        unigrams = self._tables().trie.log_prob[: len(self._words)]
+        return self._starts_under(self._best_scores() - np.maximum(unigrams, _LOWEST))
 
     def _find(self, token: str) -> int | None:
         word = self.tokenizer.lookup[token]

@@ -1,14 +1,12 @@
 """The beam search for the text of Whisper's windows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.ngram.model import NgramModel
 from beamstar.search.beam.search import beam_search
-from beamstar.search.loops import repeating
 from beamstar.search.result import Result
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Table
@@ -17,49 +15,33 @@ from beamstar.speech.whisper.scorer import WhisperScorer
 from beamstar.speech.whisper.steering import steered
 from beamstar.steering.wrapper import Wrapper
 
-# `generate` ranks texts by their mean score, which likely filler raises where the speech is hard.
-# Boosts and language models make filler likely, so with them texts are ranked by their sum, where a
-# token earns about what one costs in clear speech, unless it copies an n-gram. A sum favours
-# stopping before a hard word, so a finalist also earns by the logarithm of its length.
-_TOKEN_REWARD, _COPY_SIZE, _LOG_LENGTH_REWARD = 0.25, 3, 4.0
 _LONG_REPETITION = 48  # tokens
 
 
 class TextSearch:
-    """With no boost or language model, it is the search of transformers' `generate`."""
+    """The search of transformers' `generate`. Steering that adds no bonus changes nothing."""
 
     def __init__(
         self, model: WhisperScorer, lm: NgramModel | None, options: TranscribeOptions
     ) -> None:
         scorer, self._model = steered(model, lm, options), model
         self.is_steered = scorer is not model
-        self._reward = _TOKEN_REWARD if self.is_steered else 0.0
         pieces = enumerate(model.text_tokenizer.pieces)  # No word model charges one with no text.
         textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
-        self._scorer = _TextOnly(scorer, textless, copy_cost=self._reward)
+        self._scorer = _TextOnly(scorer, textless)
         self._width = options.width(WHISPER_DEFAULTS.beam_width)
 
     def __call__(self, prompts: Sequence[PrefixNode]) -> list[Result]:
         """Each window's finalists. The windows share each pass of the decoder."""
-        results = beam_search(
+        return beam_search(
             self._scorer,
             prompts,
             beam_width=self._width,
             n_best=self._width,
-            alpha=0.0 if self.is_steered else 1.0,
-            reward=self._reward,
+            alpha=1.0,
             stop="transformers",
             max_length=self._model.context,
         )
-        return list(map(self._reranked, results)) if self.is_steered else results
-
-    def _reranked(self, result: Result) -> Result:
-        ranked = sorted(
-            result.hypotheses, key=lambda h: -h.score - _LOG_LENGTH_REWARD * np.log(len(h.tokens))
-        )
-        if ranked == result.hypotheses:
-            return result
-        return replace(result, hypotheses=ranked, optimal=False)
 
 
 def ends_in_long_repetition(tokens: Sequence[int]) -> bool:
@@ -73,15 +55,15 @@ def ends_in_long_repetition(tokens: Sequence[int]) -> bool:
 
 
 class _TextOnly(Wrapper):
-    """Never writes `banned` tokens. A token that copies an earlier run loses `copy_cost`.
+    """Never writes `banned` tokens.
 
     A long repetition ends at once. It would otherwise fill the context, and its window is split
     either way, so this loses no word. A state is the inner state and the tokens so far.
     """
 
-    def __init__(self, inner: Scorer, banned: Sequence[int], copy_cost: float) -> None:
+    def __init__(self, inner: Scorer, banned: Sequence[int]) -> None:
         super().__init__(inner)
-        self._banned, self._copy_cost = np.array(banned, np.int64), copy_cost
+        self._banned = np.array(banned, np.int64)
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
         return [(state, ()) for state in self.inner.start(inputs)]
@@ -94,8 +76,6 @@ class _TextOnly(Wrapper):
         table = self.inner.table([state[0] for state in states], room)
         for row, (_, tokens) in enumerate(states):
             table.ban(row, self._banned)
-            if self._copy_cost:
-                table.add(row, sorted({*repeating(tokens, _COPY_SIZE)}), -self._copy_cost)
             if len(tokens) >= _LONG_REPETITION and ends_in_long_repetition(tokens):
                 table.allow(row, self.end_ids)
         return table

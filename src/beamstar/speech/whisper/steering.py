@@ -2,10 +2,9 @@
 
 from beamstar.ngram.model import NgramModel
 from beamstar.search.scorer import Scorer
-from beamstar.speech.fusion import word_scorer
+from beamstar.speech.fusion import fused
 from beamstar.speech.options import WHISPER_DEFAULTS, RecognizerDefaults, TranscribeOptions
 from beamstar.steering.boost import Boosted
-from beamstar.steering.fuse import Fusion
 
 # The default weight of a boost falls as this power of a list's length, from that length on.
 _LONG_LIST, _LONG_LIST_POWER = 100, 0.18
@@ -22,7 +21,7 @@ def steered(
     scorer: Scorer = model
     weight = defaults.lm_weight if options.lm_weight is None else options.lm_weight
     if lm is not None and weight:
-        scorer = Fusion([(model, 1), (word_scorer(lm, model), weight)])
+        scorer = fused(model, lm, weight)
     if phrases := options.boost_weights(1):
         share = min(1, _LONG_LIST / len(phrases)) ** _LONG_LIST_POWER
         if weights := options.boost_weights(share * defaults.boost_weight):
