@@ -48,24 +48,49 @@ def test_a_language_that_parakeet_knows_is_written_by_it(say, parakeet):
 
 
 def test_a_stretch_in_another_language_is_written_by_whisper_with_a_note(say):
-    parts = samples_of(say(SENTENCES[0])), np.zeros(16_000), samples_of(say(GERMAN, "de"))
+    german = say(f"{GERMAN} Wann kommt der nächste Zug, und was kostet die Fahrkarte?", "de")
+    parts = samples_of(say(SENTENCES[0])), np.zeros(16_000), samples_of(german)
     with pytest.warns(BeamstarWarning, match=f"using hf:{WHISPER}.* lacks the language"):
         found = beamstar.transcribe(np.concatenate(parts))
     assert list(dict.fromkeys(segment.language for segment in found.segments)) == ["en", "de"]
-    assert "Berlin" in found.segments[-1].text
+    assert "Berlin" in found.text
 
 
-def test_a_language_that_the_detector_mistakes_is_found_by_parakeets_doubt(say, monkeypatch):
-    speech, recognize = say(GERMAN, "de"), default.ByLanguage.recognize
+def detect_as(monkeypatch, code):
+    recognize = default.ByLanguage.recognize
 
     def with_a_wrong_detector(self, windows, previous):
-        self._detector = SimpleNamespace(split_by_language=lambda some, _: [(some[0], "en")])
+        self._detector = SimpleNamespace(split_by_language=lambda some, _: [(some[0], code)])
         return recognize(self, windows, previous)
 
     monkeypatch.setattr(default.ByLanguage, "recognize", with_a_wrong_detector)
+
+
+def test_a_language_that_the_detector_mistakes_is_found_by_parakeets_doubt(say, monkeypatch):
+    detect_as(monkeypatch, "en")
     monkeypatch.setattr(default, "is_doubted", lambda found: True)
     with pytest.warns(BeamstarWarning, match=r"lacks the language that was detected \(de\)"):
-        assert beamstar.transcribe(speech).language == "de"
+        assert beamstar.transcribe(say(GERMAN, "de")).language == "de"
+
+
+@pytest.mark.parametrize("code", ["hi", "ru"])
+def test_parakeets_own_language_is_its_own_whatever_the_detector_says(
+    say, parakeet, monkeypatch, code
+):
+    speech = say(SENTENCES[0])
+    detect_as(monkeypatch, code)
+    monkeypatch.setattr(default, "LANGUAGES", {"en", "ru"})
+    with warnings.catch_warnings(action="error", category=BeamstarWarning):
+        found = beamstar.transcribe(speech)
+    assert found.language == "en" and found.text == beamstar.transcribe(speech, parakeet).text
+
+
+def test_text_in_another_script_than_its_language_is_written_again(say, whisper, monkeypatch):
+    speech = say("Доброе утро.", "ru")
+    monkeypatch.setattr(default, "LANGUAGES", {"ru"})
+    with pytest.warns(BeamstarWarning, match=r"took some speech \(ru\) for another language"):
+        found = beamstar.transcribe(speech, language="ru")
+    assert found.text == beamstar.transcribe(speech, whisper, language="ru").text
 
 
 @pytest.mark.parametrize(

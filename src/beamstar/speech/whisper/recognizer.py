@@ -115,7 +115,7 @@ class WhisperRecognizer:
             for utterance, kept in zip(utterances, log_odds > 0, strict=True):
                 is_speech[utterance] &= kept
             # As far as a sound may be no speech, it fits every language.
-            log_probs = np.logaddexp(log_probs, np.log(no_speech + 1e-30)[:, None])[log_odds > 0]
+            log_probs = np.logaddexp(log_probs, -np.logaddexp(0, log_odds)[:, None])[log_odds > 0]
             surest = log_odds.max(initial=-np.inf)
             encoded.append(
                 _Encoded(replace(window, is_speech=is_speech), source, log_probs, surest)
