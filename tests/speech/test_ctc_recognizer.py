@@ -1,6 +1,7 @@
 """`transcribe`'s use of a CTC model: its own decoder, small language models, and Chinese words."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import beamstar
 from beamstar import NgramModel, ctc
 from beamstar.speech.ctc_recognizer import CtcRecognizer
 from beamstar.speech.options import TranscribeOptions
+from beamstar.speech.windows import FRAME_SECONDS, Window
 
 pytestmark = pytest.mark.filterwarnings("ignore:the labels can spell")
 BINARY = Path(__file__).parents[1] / "ngram" / "fixtures" / "kenlm" / "probing.bin"
@@ -26,7 +28,8 @@ def words_of(labels, text, doubts, lm=None, **options):
         for label, share in doubts.get(place, {character: 1}).items():
             frames[2 * place, labels.index(label)] = share
     model = SimpleNamespace(labels=labels, frame_log_probs=lambda _: np.log(frames))
-    window = SimpleNamespace(samples=None, seconds=len(frames) / 10)
+    ones = np.ones(math.ceil(len(frames) / 10 / FRAME_SECONDS))
+    window = Window(np.zeros(1_600 * len(frames)), np.arange(len(ones)), ones, ones > 0)
     (found,) = CtcRecognizer(model, lm, TranscribeOptions(**options)).recognize([window], None)
     return found.words
 
@@ -41,6 +44,14 @@ def test_a_small_model_overrules_no_word_but_mends_its_own_phrases(smoothing):
         ("we saw a heron stand", {13: {"": 0.6, "n": 0.4}}),
     ]:
         assert " ".join(word.text for word in words_of(LETTERS, text, doubts, lm)) == text
+
+
+def test_a_model_of_subwords_relies_less_on_a_language_model():
+    lm, doubts = beamstar.load_model("default"), {5: {"o": 0.7, "a": 0.3}}
+    for space, expected in [(" ", "the cat"), ("▁", "the cot")]:
+        labels = [label.replace(" ", space) for label in LETTERS]
+        words = words_of(labels, f"the{space}cot", doubts, lm)
+        assert " ".join(word.text for word in words) == expected
 
 
 def test_words_without_spaces_have_their_own_times():

@@ -24,6 +24,9 @@ from beamstar.speech.words import is_spaced, word_spans
 if TYPE_CHECKING:
     from beamstar.speech.ctc.model import CtcModel
 
+_FOR_SUBWORDS = CtcOptions(alpha=0.15, beta=0.45)
+"""A model of subwords knows its words already. pyctcdecode's weights add errors to Parakeet's."""
+
 
 class CtcRecognizer:
     window_seconds = 25.0  # Attention's cost grows with the square, and few were trained on more.
@@ -45,8 +48,9 @@ class CtcRecognizer:
             (own,), lm = saved._members, saved.lm
             if len(saved._alphabet.labels) == len(labels):
                 labels = saved._alphabet.labels
-        alpha = (own or CtcOptions).alpha if options.lm_weight is None else options.lm_weight
         self._alphabet = Alphabet(labels)
+        usual = own or (_FOR_SUBWORDS if self._alphabet.is_bpe else CtcOptions())
+        alpha = usual.alpha if options.lm_weight is None else options.lm_weight
         self._best: Callable[[ArrayLike], Spelled]
         if saved and own and labels is not model.labels and not boost and not self._wants_search:
             # The results that its weights were tuned for.
@@ -57,8 +61,8 @@ class CtcRecognizer:
             lm if alpha else None,
             boost=boost,
             alpha=alpha,
-            beta=(own or CtcOptions).beta,
-            unk_score_offset=(own or CtcOptions).unk_score_offset,
+            beta=usual.beta,
+            unk_score_offset=usual.unk_score_offset,
             beam_width=width,
             n_best=options.n_best,
             temper_lm=own is None,

@@ -45,7 +45,7 @@ def transcribe(
         boost_weight: The weight of a phrase that has none of its own. None means 15, or less in a
             list of over 100; for a CTC model it means 10.
         lm: An n-gram model of text like that which is spoken, its file, or `"default"`.
-        lm_weight: None means 0.15, or 0.5 for a CTC model.
+        lm_weight: None means 0.15, or 0.5 for a CTC model of characters.
         language: A code such as `"en"`. None detects it for each stretch of speech.
         prompt: For Whisper, text that sets the subject and the style of every window.
         task: `"translate"` writes English, whatever was spoken. It needs Whisper.
