@@ -108,9 +108,10 @@ def test_a_language_model_is_pyctcdecodes(peer, arpa, unigrams):
             yield from (score, model.score_partial_token(word), model.score_partial_token(word[0]))
 
     ours, theirs = models_of(ctc), models_of(peer)
-    assert list(terms_of(ours[0])) == pytest.approx(list(terms_of(theirs[0])), abs=1e-4)
+    assert ours[0].serializable_attrs == theirs[0].serializable_attrs
     several = ctc.MultiLanguageModel(ours), peer.language_model.MultiLanguageModel(theirs)
     for models in [(ours[0], theirs[0]), several]:
+        assert list(terms_of(models[0])) == pytest.approx(list(terms_of(models[1])), abs=1e-4)
         decoders = [
             package.BeamSearchDecoderCTC(package.Alphabet.build_alphabet(CHARACTERS), model)
             for package, model in zip((ctc, peer), models, strict=True)

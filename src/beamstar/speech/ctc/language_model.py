@@ -5,8 +5,10 @@ import os
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from itertools import accumulate, pairwise
 from numbers import Real
 from pathlib import Path
+from statistics import fmean
 from typing import Protocol, Self, TypeAlias, cast
 
 import numpy as np
@@ -72,6 +74,12 @@ class LanguageModel:
         """The length of the longest n-grams."""
         return self.model.order
 
+    @property
+    def serializable_attrs(self) -> dict[str, float | bool]:
+        """The four weights, as `attrs.json` holds them."""
+        weights = {name: float(getattr(self, name)) for name in _WEIGHTS}
+        return weights | {"score_boundary": bool(self.score_boundary)}
+
     def reset_params(self, **params: float | bool | None) -> None:
         """Set each of the four weights that is given, and is not None."""
         check_flag("score_boundary", params.get("score_boundary"))
@@ -122,9 +130,7 @@ class LanguageModel:
             Path(filepath, _WORDS),
             lines.encode(unigram_encoding) if unigram_encoding else encode(lines),
         )
-        settings = {name: float(getattr(self, name)) for name in _WEIGHTS}
-        settings["score_boundary"] = bool(self.score_boundary)
-        _write(Path(filepath, _SETTINGS), json.dumps(settings).encode())
+        _write(Path(filepath, _SETTINGS), json.dumps(self.serializable_attrs).encode())
 
     @staticmethod
     def parse_directory_contents(filepath: FilePath) -> dict[str, str]:
@@ -195,6 +201,37 @@ class MultiLanguageModel:
     def order(self) -> int:
         """The highest of theirs."""
         return max(member.order for member in self.members)
+
+    def reset_params(self, **params: float | bool | None) -> None:
+        """Set the weights of each."""
+        for member in self.members:
+            member.reset_params(**params)
+
+    def get_start_state(self) -> LmState:
+        """Their states before a text's first word, end to end."""
+        return tuple(node for member in self.members for node in member.get_start_state())
+
+    def score(
+        self, prev_state: LmState, word: str, is_last_word: bool = False
+    ) -> tuple[float, LmState]:
+        """The mean of what a word adds under each, and the state after it."""
+        pairs = zip(self.members, self._split(prev_state), strict=True)
+        scored = [member.score(state, word, is_last_word) for member, state in pairs]
+        return fmean(score for score, _ in scored), sum((state for _, state in scored), ())
+
+    def score_partial_token(self, partial_token: str) -> float:
+        """The mean of their look-ahead scores."""
+        return fmean(member.score_partial_token(partial_token) for member in self.members)
+
+    def _split(self, state: LmState) -> list[LmState]:
+        """Each one's own state. What is not a tuple is passed on, for them to refuse."""
+        starts = accumulate((len(each.get_start_state()) for each in self.members[:-1]), initial=0)
+        spans = pairwise([*starts, None])
+        return [state[start:stop] if isinstance(state, tuple) else state for start, stop in spans]
+
+    def _check_state(self, state: LmState) -> None:
+        for member, own in zip(self.members, self._split(state), strict=True):
+            member._check_state(own)
 
 
 def _rebuilt(

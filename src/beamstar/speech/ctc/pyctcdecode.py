@@ -10,7 +10,6 @@ import math
 import os
 from collections.abc import Collection, Iterable
 from functools import lru_cache, partial
-from itertools import pairwise
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -289,12 +288,11 @@ class BeamSearchDecoderCTC:
         return _Call(rules, tables, self._context(lm_start_state))
 
     def _context(self, state: LmState | None) -> np.ndarray:
-        if state is None or not self._members:
-            first = [node for member in self._members for node in member.get_start_state()]
-            return np.array(first or [0])
-        columns = [*self._lexicon.columns[:-1], None]
-        for member, (start, stop) in zip(self._members, pairwise(columns), strict=True):
-            member._check_state(state[start:stop] if isinstance(state, tuple) else state)
+        if (lm := self._language_model) is None:
+            return np.array([0])
+        if state is None:
+            return np.array(lm.get_start_state())
+        lm._check_state(state)
         return np.array(state)
 
     def _search(self, call: _Call, logits: ArrayLike) -> tuple[PrefixBeam, list[Ending]]:
