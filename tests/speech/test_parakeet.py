@@ -6,11 +6,13 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 import beamstar
 from beamstar.errors import BeamstarError
 from beamstar.neural.fast.kernels.bfloat16 import HAS_PAIRS
+from beamstar.neural.fast.weights.memory import free_bytes
 from beamstar.speech.transducer.search import greedy
 
 torch = pytest.importorskip("torch")
@@ -118,6 +120,17 @@ def test_a_model_that_is_too_large_is_refused_with_the_option_of_int8(parakeets,
     with pytest.raises(BeamstarError, match=r"needs .* of memory.*--int8"):
         beamstar.load_model(parakeets["TDT"][0], bfloat16=False)
     beamstar.load_model(parakeets["TDT"][0], int8=True)
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="no limit on address space")
+def test_a_limit_on_address_space_counts_as_one_on_memory():
+    process = psutil.Process()
+    before = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 10**9, before[1]))
+    try:
+        assert 0 < free_bytes() < 1.1e9
+    finally:
+        process.rlimit(psutil.RLIMIT_AS, before)
 
 
 @pytest.mark.parametrize(

@@ -55,11 +55,13 @@ def packed_bytes(network: Description, weights: Weights | None, int8: bool) -> i
 
 
 def free_bytes() -> int:
-    """The memory that this process could get, within its container's limit if it has one."""
+    """The memory that this process could get, within any limit of its container or `ulimit -v`."""
     free = psutil.virtual_memory().available + psutil.swap_memory().free
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # There is no such file, or it says "max".
             free = min(free, int(Path(path).read_text()) - psutil.Process().memory_info().rss)
+    if hasattr(psutil, "RLIMIT_AS") and (most := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        free = min(free, most - psutil.Process().memory_info().vms)
     return int(max(free, 0))
 
 
