@@ -1,6 +1,6 @@
 """The errors of `transcribe` with no model named: by itself, with boosts, and on hard recordings.
 
-    python benchmarks/speech_default.py --data DIR [--int8]
+    python benchmarks/speech_default.py --data DIR [--int8 | --float32] [--lm FILE]
 
 To compare, name a model with --model.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from speech_data import distractors, errors, read_clips, samples_of
 
+from beamstar import load_model
 from beamstar.neural.settings import Settings
 from beamstar.speech.choice import recognizer_for
 from beamstar.speech.error_rate import word_error_rate, words_of
@@ -28,11 +29,15 @@ def main():
     parser.add_argument("--data", required=True, type=Path)
     parser.add_argument("--model")
     parser.add_argument("--int8", action="store_true")
+    parser.add_argument("--float32", action="store_true", help="never multiply in bfloat16")
+    parser.add_argument("--lm", default="default")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--every", type=int, default=1, help="use every nth clip")
     parser.add_argument("--only", nargs="*", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    settings = Settings(int8=arguments.int8, threads=arguments.threads)
+    settings = Settings(
+        int8=arguments.int8, bfloat16=not arguments.float32, threads=arguments.threads
+    )
     model = arguments.model and load_pretrained(arguments.model, settings)
 
     def transcribe(path, lm=None, **keywords):
@@ -45,12 +50,13 @@ def main():
     unrelated = random.Random(0).sample(
         [w for w in distractors(arguments.data) if w not in spoken], 1000
     )
+    lm = load_model(arguments.lm)
     keywords = {
         "plain": lambda clip: {},
         "greedy": lambda clip: {"beam_width": 1},
         "boosts": lambda clip: {"boost": clip.hotwords},
         "unrelated": lambda clip: {"boost": unrelated},
-        "lm": lambda clip: {"lm": "default"},
+        "lm": lambda clip: {"lm": lm},
     }
     clips = clips[:: arguments.every]
     transcribe(clips[-1].path)  # It loads the models.

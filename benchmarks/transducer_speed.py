@@ -15,11 +15,10 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
-from speech_data import errors, read_clips
+from speech_data import errors, read_clips, samples_of
 from transformers import AutoProcessor, ParakeetForTDT
 
 import beamstar
-from beamstar.speech.audio import read_audio
 from beamstar.speech.options import TRANSDUCER_DEFAULTS
 from beamstar.speech.transducer.search import beam, greedy
 
@@ -109,6 +108,7 @@ def main():
     parser.add_argument("--data", required=True)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--every", type=int, default=1, help="use every nth clip")
+    parser.add_argument("--first", type=int, default=0, help="start with this clip")
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -121,34 +121,39 @@ def main():
     }
     seconds, found, last_frames = Counter(), {}, {}
 
-    def with_beamstar(name, int8):
-        model = beamstar.load_model(f"hf:{NAME}", int8=int8, threads=arguments.threads)
+    def with_beamstar(name, **options):
+        model = beamstar.load_model(f"hf:{NAME}", threads=arguments.threads, **options)
 
         def decode(samples):
             frames, began = model.encoder([samples]), time.perf_counter()
             [(_, tokens)] = beam(model, model, frames, TRANSDUCER_DEFAULTS.beam_width)
             seconds[name, "search"] += time.perf_counter() - began
-            last_frames[int8] = model, frames[0]
+            last_frames[name] = model, frames[0]
             return [each.token for each in tokens]
 
         decoders[name] = decode
 
-    with_beamstar("beamstar", False)
-    with_beamstar("beamstar, int8", True)
-    clips, same = read_clips(arguments.data, "librispeech")[:: arguments.every], 0
-    recordings = [np.concatenate(list(read_audio(clip.path))) for clip in clips]
+    with_beamstar("float32", bfloat16=False)
+    with_beamstar("default")
+    with_beamstar("int8", int8=True)
+    clips, same = (
+        read_clips(arguments.data, "librispeech")[arguments.first :: arguments.every],
+        Counter(),
+    )
+    recordings = [samples_of(clip.path) for clip in clips]
     for decode in decoders.values():
-        decode(recordings[0][:32_000])
+        decode(max(recordings, key=len))
     seconds.clear()
     for samples in recordings:
         for name, decode in decoders.items():
             began = time.perf_counter()
             found.setdefault(name, []).append(decode(samples))
             seconds[name] += time.perf_counter() - began
-        tokens = [each.token for each in greedy(*last_frames[False]).tokens]
-        same += tokens == found["transformers"][-1]
+        for name, (model, frames) in last_frames.items():
+            tokens = [each.token for each in greedy(model, frames).tokens]
+            same[name] += tokens == found["transformers"][-1]
     print(f"{len(clips)} clips, {sum(map(len, recordings)) / 16_000:.0f} s")
-    print(f"At width 1, {same} have the tokens of transformers")
+    print("Clips that have the tokens of transformers at width 1:", dict(same))
     fastest = min(seconds["transformers"], seconds["ONNX Runtime"])
     for name, tokens in found.items():
         print(
