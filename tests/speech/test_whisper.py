@@ -119,6 +119,12 @@ def test_what_is_said_is_written_once_though_the_model_fails(written, spoil):
 
 
 @pytest.mark.slow
+def test_a_second_of_speech_that_fills_the_context_gives_no_text(written):
+    noise = [(token, 0.5) for token in range(1000, 1500)]
+    assert written(" one", 1, lambda *_: noise) == ""
+
+
+@pytest.mark.slow
 def test_heads_that_do_not_follow_the_audio_split_no_window(written, monkeypatch):
     def attend_evenly(self, prefix, heads):
         return [np.ones((prefix.length, 1500), np.float32)]
@@ -146,7 +152,8 @@ def test_what_may_be_no_speech_gets_no_language_of_its_own(whisper, monkeypatch)
     frames, codes = np.arange(400), list(whisper.language_ids)
     is_speech, probabilities = np.abs(frames - 200) > 20, np.full((2, len(codes)), 1e-4)
     probabilities[0, codes.index("en")], probabilities[1, codes.index("de")] = 0.5, 0.99
-    window = Window(np.zeros(400 * FRAME, np.float32), frames, np.float32(is_speech), is_speech)
+    voice = np.float32(0.7 * is_speech)
+    window = Window(np.zeros(400 * FRAME, np.float32), frames, voice, is_speech)
     recognizer = WhisperRecognizer(whisper, None, TranscribeOptions())
     for no_speech, expected in ((0.4, ["de"]), (0.0, ["en", "de"])):
         found = np.log(probabilities), np.array([no_speech, 0])

@@ -131,7 +131,7 @@ class Transcription:
                 self._searches.append(WindowSearch(*window.span, found.result))
             if words:
                 self._previous = found
-            elif window.is_speech.sum() * FRAME_SECONDS >= _NOTED_SECONDS:
+            elif window.is_speech.sum() * FRAME_SECONDS >= _NOTED_SECONDS or _ran_on(found):
                 message = (
                     "there seems to be speech from {:.1f} to {:.1f} s, but the model wrote none"
                 )
@@ -143,3 +143,8 @@ class Transcription:
 
     def _previous_end(self, segments: list[Segment]) -> float:
         return (segments or self._segments)[-1].end if segments or self._segments else 0.0
+
+
+def _ran_on(found: Recognition) -> bool:
+    """Whether the search's best text had not ended when the model's context was full."""
+    return bool(found.result and not all(each.finished for each in found.result.hypotheses[:1]))

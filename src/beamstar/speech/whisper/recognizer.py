@@ -165,10 +165,12 @@ class WhisperRecognizer:
         tokens = [token for token in best.tokens if token not in model.end_ids] if best else []
         pieces = [model.text_tokenizer.pieces[token] for token in tokens]
         prompt = model.prompt(source, language, self._task)
-        if not best or not any(map(str.isalnum, best.text)):
-            return _Draft(Recognition(window, [], language, result), source, bool(best), None)
-        # A row is for the token that it predicts. One that filled the context has no row after it.
-        read = chain(source, tokens[: (model.context or len(tokens)) - prompt.length], prompt)
+        is_finished = bool(
+            best and best.finished
+        )  # If not, it is split, or too short for its text.
+        if not best or not is_finished or not any(map(str.isalnum, best.text)):
+            return _Draft(Recognition(window, [], language, result), source, is_finished, None)
+        read = chain(source, tokens, prompt)  # A row is for the token that it predicts.
         heads = [head[prompt.length - 1 :] for head in model.alignment_attention(read)]
         log_probs: Sequence[float] = best.token_log_probs or ()
         if self._search.is_steered:
@@ -177,7 +179,7 @@ class WhisperRecognizer:
             return _Draft(Recognition(window, [], language, result), source, True, None)
         words, word_peaks, token_peaks = timed(window, pieces, log_probs, heads)
         kept, skip = without_loops(words, word_peaks), first_skip(window, token_peaks)
-        is_whole = best.finished and len(kept) == len(words) and not ends_in_long_repetition(tokens)
+        is_whole = len(kept) == len(words) and not ends_in_long_repetition(tokens)
         return _Draft(Recognition(window, kept, language, result), source, is_whole, skip)
 
     def _mended(self, draft: _Draft) -> Iterator[_Draft]:
