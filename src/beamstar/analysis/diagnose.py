@@ -15,6 +15,7 @@ from beamstar.analysis.forced_decoding import forced_log_probs, paired, referenc
 from beamstar.errors import BeamstarError
 from beamstar.search.astar.search import improve
 from beamstar.search.beam.search import beam_results
+from beamstar.search.defaults import Stop
 from beamstar.search.observer import Observer
 from beamstar.search.options import (
     DIAGNOSIS_BUDGET,
@@ -22,7 +23,6 @@ from beamstar.search.options import (
     AStarOptions,
     BeamOptions,
     Normalization,
-    Stop,
 )
 from beamstar.search.problem import SearchProblem, check_arguments, defaults_of
 from beamstar.search.result import Json, Result

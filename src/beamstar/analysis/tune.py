@@ -24,6 +24,7 @@ from beamstar.analysis.memo import Memo
 from beamstar.errors import BeamstarError
 from beamstar.search.beam.input_search import SPELLINGS
 from beamstar.search.beam.search import beam_results
+from beamstar.search.defaults import Stop
 from beamstar.search.observer import Observer
 from beamstar.search.options import (
     MAX_WIDTH,
@@ -31,7 +32,6 @@ from beamstar.search.options import (
     TUNING_WIDTHS,
     BeamOptions,
     Normalization,
-    Stop,
 )
 from beamstar.search.problem import check_arguments, defaults_of
 from beamstar.search.result import Json

@@ -17,7 +17,8 @@ from beamstar.io.lists import read_list
 from beamstar.io.texts import read_texts
 from beamstar.io.values import parse_json
 from beamstar.neural.settings import Settings
-from beamstar.search.options import BeamOptions, Normalization, SearchOptions, Stop
+from beamstar.search.defaults import Stop
+from beamstar.search.options import BeamOptions, Normalization, SearchOptions
 from beamstar.steering.phrases import DEFAULT_WEIGHT
 
 if TYPE_CHECKING:

@@ -77,7 +77,10 @@ def recover(
     from beamstar.recovery.cancellation import map_cancellable
     from beamstar.recovery.recoverer import Recoverer
 
-    recoverer = Recoverer(settings.lm, settings.read_options(file_options), settings.jobs)
+    options, jobs = settings.read_options(file_options), settings.jobs
+    if words and options.neural is None and jobs is None:
+        jobs = 1  # One bag takes one core, and counting the cores takes a twentieth of a short run.
+    recoverer = Recoverer(settings.lm, options, jobs)
     traces = _traces(page, reference or [])
 
     def attempt(numbered: tuple[int, str], halt: "Halt") -> tuple[str, "Recovery"]:

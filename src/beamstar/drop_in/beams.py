@@ -15,7 +15,8 @@ from beamstar.drop_in.request_scorer import RequestScorer, TokenOrigin
 from beamstar.errors import BeamstarError
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.search.beam.search import beam_results
-from beamstar.search.options import BeamOptions, Stop
+from beamstar.search.defaults import Stop
+from beamstar.search.options import BeamOptions
 from beamstar.search.result import Hypothesis, Result
 from beamstar.search.scorer import Scorer
 from beamstar.steering.constrain import constrain

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from beamstar._support.options import check_number, check_whole
 from beamstar.errors import BeamstarError, BeamstarWarning
 from beamstar.neural.prefix_tree import PrefixNode
+from beamstar.search.defaults import USUAL_DEFAULTS, SearchDefaults, Stop
 from beamstar.search.loops import repeating
-from beamstar.search.options import MAX_WIDTH, USUAL_DEFAULTS, SearchDefaults, Stop
+from beamstar.search.options import MAX_WIDTH
 from beamstar.search.scorer import Limits
 from beamstar.search.table import Table
 

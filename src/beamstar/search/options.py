@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, get_args, overload
 
 from beamstar._support.options import (
     Checked,
@@ -16,6 +16,7 @@ from beamstar._support.options import (
     check_whole,
 )
 from beamstar.errors import BeamstarError, UnknownOptionError
+from beamstar.search.defaults import USUAL_DEFAULTS, SearchDefaults, Stop
 from beamstar.search.observer import Observer
 
 if TYPE_CHECKING:  # The command line reads the defaults, and must start without NumPy.
@@ -24,7 +25,6 @@ if TYPE_CHECKING:  # The command line reads the defaults, and must start without
 
     from beamstar.search.scorer import Input
 
-Stop: TypeAlias = Literal["auto", "reply", "safe", "transformers", "first"]
 Prune: TypeAlias = Literal["total", "normalized", "shortest"]
 Normalization: TypeAlias = Literal["power", "gnmt"]
 Heuristic: TypeAlias = Callable[[list["Input"], list[tuple[int, ...]]], "ArrayLike"]
@@ -34,17 +34,6 @@ DIAGNOSIS_BUDGET = 200
 """The default `max_expanded` of `diagnose`."""
 TUNING_WIDTHS, TUNING_ALPHAS = (1, 2, 4, 8, 16), (0.0, 0.7, 1.0)
 """What `tune` sweeps by default."""
-
-
-class SearchDefaults(NamedTuple):
-    """The options that a search takes from its Scorer, where it is not given them."""
-
-    beam_width: int = 4
-    alpha: float = 0.7
-    stop: Stop = "auto"
-
-
-USUAL_DEFAULTS = SearchDefaults()
 
 
 @dataclass(frozen=True, kw_only=True)

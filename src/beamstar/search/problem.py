@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import Guide
+from beamstar.search.defaults import SearchDefaults
 from beamstar.search.loops import LOOP_WINDOW, ends_in_loop
 from beamstar.search.observer import Prefix
-from beamstar.search.options import SearchDefaults, SearchOptions
+from beamstar.search.options import SearchOptions
 from beamstar.search.result import Hypothesis, Result, count_proved
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import BadScore, Extra

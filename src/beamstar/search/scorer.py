@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.constraint_progress import UNCONSTRAINED, ConstraintProgress
-from beamstar.search.options import USUAL_DEFAULTS, SearchDefaults
+from beamstar.search.defaults import USUAL_DEFAULTS, SearchDefaults
 from beamstar.search.table import Extra, Table
 from beamstar.search.tokenizer import AFTER_WORD, START, PieceTokenizer, Tokenizer, WordTokenizer
 

@@ -30,7 +30,8 @@ class Ranking:
     def collect(self, beam: BeamState, table: Table, at: int, rows: range) -> None:
         """Keep the best extensions of some live `rows`, which start at row `at` of the table."""
         totals = np.array([node.log_prob for node in beam.live[rows.start : rows.stop]])
-        count, needed = (self._count + self._spare * n for n in (len(rows), len(beam.live)))
+        count = self._count + self._spare * len(rows)
+        needed = self._count + self._spare * len(beam.live)
         if len(self._candidates) < needed:
             top = table.top(at, totals, count)
         else:  # A wide beam takes many model calls a step. Skip what earlier calls have beaten.
@@ -38,7 +39,9 @@ class Ranking:
             top = table.top_above(at, totals, count, -self._candidates[-1][0])
         keys = -(totals[top.rows] + top.log_probs)
         columns = (keys, top.rows + rows.start, top.tokens, top.log_probs)
-        self._candidates += zip(*(column.tolist() for column in columns), strict=True)
+        self._candidates += zip(*map(np.ndarray.tolist, columns), strict=True)
+        if not table.hints:
+            return
         for place, (row, total) in enumerate(zip(rows, totals.tolist(), strict=True), at):
             if place in table.hints and (best := table.hints[place].unboosted_best):
                 log_prob = float(table.pick(place, best[:1])[0])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from beamstar._support.options import checks_names
 from beamstar.errors import BeamstarError
 from beamstar.search.beam.batching import beam_outcomes
+from beamstar.search.defaults import Stop
 from beamstar.search.inputs import (
     Done,
     InputStream,
@@ -16,7 +17,7 @@ from beamstar.search.inputs import (
     without_search,
 )
 from beamstar.search.observer import Observer
-from beamstar.search.options import BeamOptions, Normalization, Stop, translates_generate
+from beamstar.search.options import BeamOptions, Normalization, translates_generate
 from beamstar.search.problem import check_arguments, defaults_of
 from beamstar.search.result import Result
 from beamstar.search.scorer import Input, Scorer

@@ -11,7 +11,7 @@ import numpy as np
 
 from beamstar.neural.fast.positions import Float32s
 from beamstar.search.beam.search import beam_search
-from beamstar.search.options import Stop
+from beamstar.search.defaults import Stop
 from beamstar.search.result import Hypothesis, Result
 from beamstar.search.scorer import Scorer
 from beamstar.speech.transducer.alignment import TimedToken, align
