@@ -73,6 +73,16 @@ def test_an_erased_phrase_is_found_although_one_of_its_words_is_in_use():
     assert [each["places"] for each in found.summary["watch"]] == [1, 0]
 
 
+@pytest.mark.parametrize("of_a_tokenizer", [False, True])
+def test_an_erased_word_is_spelled_from_the_subwords_that_it_left(of_a_tokenizer):
+    erased = "zorb ##latt ##s" + " [PAD]" * of_a_tokenizer
+    texts = ["the cat ##s sat", "we ask ##ed", erased]
+    matrix, vectorizer = vectorize(texts, analyzer=str.split)
+    words = list(vectorizer.get_feature_names_out())
+    found = quick_audit(matrix[:-1], words, watch=["Zorblatt", "Wesat"])
+    assert [each["places"] for each in found.summary["watch"]] == [not of_a_tokenizer, 0]
+
+
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_a_dropped_row_is_exposed_by_its_categories(tmp_path, is_saved):
     table = long_table([*TEXTS, "call lopez"]).astype({"term": "category"})

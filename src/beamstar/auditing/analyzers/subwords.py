@@ -135,6 +135,16 @@ class Subwords(Analyzer):
     def words_in(self, terms: Collection[str]) -> set[str]:
         return self._texts(terms).union(filter(self.word_test(terms), self._guesses))
 
+    def spelled_with(self, unused: Collection[str], used: Collection[str]) -> set[str]:
+        """The expected words that an erased row may have had, if it left the `unused` pieces.
+
+        A row leaves no unused `[PAD]`. A tokenizer's own vocabulary does, and it spells any word.
+        """
+        if any(map(_SPECIAL.fullmatch, unused)):
+            return set()
+        pieces, words = self._texts(unused), filter(self.word_test([*unused, *used]), self._guesses)
+        return {word for word in words if any(piece in word for piece in pieces)}
+
     def word_test(self, terms: Collection[str]) -> Callable[[str], bool]:
         pieces = self._texts(terms)
 

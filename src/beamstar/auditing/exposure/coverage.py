@@ -121,7 +121,9 @@ class FileSearch:
         for where, terms in unused.items():
             self._note_script(" ".join(terms))
             self._tally.add(self._in_terms(terms), where)
-            if watched and not (self._analyzer.has_hashes or isinstance(self._analyzer, Subwords)):
+            if watched and isinstance(self._analyzer, Subwords):
+                watch(where, self._analyzer.spelled_with(terms, used))
+            elif watched and not self._analyzer.has_hashes:
                 watch(where, indexed.union(pieces_of(" ".join(terms))))
         for (where, term), detail in unsure.items():
             if not self._tally.watched[term]["places"]:
