@@ -168,11 +168,12 @@ def measure(arguments):
 
 
 def report(path, plot):
-    times = defaultdict(dict)
+    """Where the file holds several runs, each time is their median."""
+    runs, times = defaultdict(list), defaultdict(dict)
     for record in map(json.loads, Path(path).read_text().splitlines()):
-        times[record["threads"], record["setting"]][record["engine"]] = record[
-            "cpu" if record["threads"] == 1 else "seconds"  # Other work disturbs this less.
-        ]
+        threads, setting, engine = key = record["threads"], record["setting"], record["engine"]
+        runs[key].append(record["cpu" if threads == 1 else "seconds"])  # The less disturbed.
+        times[threads, setting][engine] = statistics.median(runs[key])
     print("| Threads | Setting |", " | ".join(ENGINES), "|")
     for (threads, setting), row in sorted(times.items(), key=lambda item: item[0][0]):
         cells = (f"{row[engine]:.2f}" if engine in row else "" for engine in ENGINES)
