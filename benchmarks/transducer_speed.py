@@ -3,7 +3,8 @@
     python benchmarks/transducer_speed.py --data DIR --work SCRATCH
 
 Each decoder goes from a clip's samples to its tokens, and they take turns on each clip. The first
-run exports the model to ONNX, which takes 2.5 GB in SCRATCH.
+run exports the model to ONNX, which takes 2.5 GB in SCRATCH. On one thread, the times are
+processor seconds.
 """
 
 import argparse
@@ -108,10 +109,10 @@ def main():
     parser.add_argument("--data", required=True)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--every", type=int, default=1, help="use every nth clip")
-    parser.add_argument("--first", type=int, default=0, help="start with this clip")
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    clock = time.process_time if arguments.threads == 1 else time.perf_counter
     torch.set_num_threads(arguments.threads)
     torch.set_grad_enabled(False)
     theirs, processor = ParakeetForTDT.from_pretrained(NAME), AutoProcessor.from_pretrained(NAME)
@@ -125,9 +126,9 @@ def main():
         model = beamstar.load_model(f"hf:{NAME}", threads=arguments.threads, **options)
 
         def decode(samples):
-            frames, began = model.encoder([samples]), time.perf_counter()
+            frames, began = model.encoder([samples]), clock()
             [(_, tokens)] = beam(model, model, frames, TRANSDUCER_DEFAULTS.beam_width)
-            seconds[name, "search"] += time.perf_counter() - began
+            seconds[name, "search"] += clock() - began
             last_frames[name] = model, frames[0]
             return [each.token for each in tokens]
 
@@ -137,7 +138,7 @@ def main():
     with_beamstar("default")
     with_beamstar("int8", int8=True)
     clips, same = (
-        read_clips(arguments.data, "librispeech")[arguments.first :: arguments.every],
+        read_clips(arguments.data, "librispeech")[:: arguments.every],
         Counter(),
     )
     recordings = [samples_of(clip.path) for clip in clips]
@@ -146,9 +147,9 @@ def main():
     seconds.clear()
     for samples in recordings:
         for name, decode in decoders.items():
-            began = time.perf_counter()
+            began = clock()
             found.setdefault(name, []).append(decode(samples))
-            seconds[name] += time.perf_counter() - began
+            seconds[name] += clock() - began
         for name, (model, frames) in last_frames.items():
             tokens = [each.token for each in greedy(model, frames).tokens]
             same[name] += tokens == found["transformers"][-1]
