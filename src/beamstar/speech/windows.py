@@ -32,7 +32,7 @@ _PAUSE = 7
 """The fewest frames in a pause. The silence of a stop consonant is shorter."""
 _LIVE_DELAY = 32
 """Frames by which a pause must have passed before live audio is cut at it."""
-_PROBE_EVERY, _PROBED = 64, 160
+_PROBE_EVERY, _PROBED = 48, 160
 """How often live speech with no pause is searched for a new sentence, and how far back."""
 
 
