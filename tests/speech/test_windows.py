@@ -101,6 +101,14 @@ def test_every_word_comes_once_at_its_time(reader, runs, is_live):
     assert times == pytest.approx(FRAME_SECONDS * np.cumsum(runs), abs=0.002)
 
 
+def test_a_first_word_that_is_timed_in_the_pause_stays_with_its_phrase(reader, monkeypatch):
+    words = [Word(0, 1.2, "One.", 1), Word(1.7, 1.78, "The", 1), Word(2.4, 3, "end.", 1)]
+    monkeypatch.setattr(reader, "_words", lambda _: words)
+    reader.calls_left = 1000
+    _, second = beamstar.transcribe(recording([(0, 40), (300, 40)])).segments
+    assert second.text == "The end." and second.start == pytest.approx(10.9, abs=0.2)
+
+
 def test_live_speech_comes_soon_after_its_pause(reader):
     samples, read = recording([(12, 150)] * 6 + [(200, 1)]), 0
 

@@ -12,12 +12,13 @@ from beamstar.speech.audio import SAMPLE_RATE, Audio, blocks_of, seconds_of
 from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.recognizer import Recognition, Recognizer
 from beamstar.speech.samples import AudioCutShort
-from beamstar.speech.segments import ends_sentence, segments_of
-from beamstar.speech.transcript import Segment, Transcript, WindowSearch
+from beamstar.speech.segments import LONG_PAUSE, ends_sentence, segments_of
+from beamstar.speech.transcript import Segment, Transcript, WindowSearch, Word
 from beamstar.speech.windows import FRAME_SECONDS, Window, WindowCutter
 from beamstar.steering.capitals import Capitals
 
 _NOTED_SECONDS = 3  # So much speech with no word is worth a note; less is often a cough or a laugh.
+_SHORT_WORD = 0.125  # Seconds.
 
 
 class TranscriptCutShort(BeamstarError):
@@ -115,7 +116,7 @@ class Transcription:
     def _sentence_start(self, window: Window) -> float | None:
         """The words serve only to place a cut. Those that are written come from whole windows."""
         found = self._recognizer.recognize([window], self._previous)
-        words = [each.window.place(word) for each in found for word in each.words]
+        words = [word for each in found for word in _placed(each)]
         return max((b.start for a, b in pairwise(words) if ends_sentence(a, b)), default=None)
 
     def _recognize(self, windows: Sequence[Window]) -> list[Segment]:
@@ -124,7 +125,7 @@ class Transcription:
             window, words = found.window, []
             end = self._previous_end(segments)
             texts = self._capitals.apply([word.text for word in found.words])
-            for word, text in zip(map(window.place, found.words), texts, strict=True):
+            for word, text in zip(_placed(found), texts, strict=True):
                 start, end = max(word.start, end), max(word.start, word.end, end)
                 words.append(replace(word, start=start, end=end, text=text))
             if found.result:
@@ -143,6 +144,23 @@ class Transcription:
 
     def _previous_end(self, segments: list[Segment]) -> float:
         return (segments or self._segments)[-1].end if segments or self._segments else 0.0
+
+
+def _placed(found: Recognition) -> list[Word]:
+    """The words, with their times in the recording.
+
+    A model may time a phrase's first word early, where there is no speech. A window leaves out
+    most of a long pause, so the word would land seconds away. It belongs with its phrase.
+    """
+    words = list(map(found.window.place, found.words))
+    for at, (word, following) in enumerate(pairwise(words)):
+        is_first = word.text[-1].isalnum() and not (at and words[at - 1].text[-1].isalnum())
+        frame = min(int(found.words[at].start / FRAME_SECONDS), len(found.window) - 1)
+        is_in_pause = not found.window.is_speech[frame]
+        if is_first and is_in_pause and following.start - word.end >= LONG_PAUSE:
+            start = round(following.start - _SHORT_WORD, 3)
+            words[at] = replace(word, start=start, end=following.start)
+    return words
 
 
 def _ran_on(found: Recognition) -> bool:

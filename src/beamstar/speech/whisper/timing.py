@@ -92,6 +92,7 @@ def _rejoined(words: list[Word], window: Window) -> list[Word]:
     for at, (word, following) in enumerate(pairwise(words)):
         is_first = word.text[-1].isalnum() and not (at and words[at - 1].text[-1].isalnum())
         if is_first and window.place(following).start - window.place(word).end >= LONG_PAUSE:
-            start = max(word.start, following.start - _LEAD / 2)
-            words[at] = replace(word, start=start, end=following.start)
+            # Ending short of the next word keeps it in the margin, if the detector was late.
+            start = max(word.start, following.start - 0.75 * _LEAD)
+            words[at] = replace(word, start=start, end=max(start, following.start - _LEAD / 3))
     return words
