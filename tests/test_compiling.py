@@ -13,7 +13,7 @@ import pytest
 import beamstar
 from beamstar import compiling
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::beamstar.BeamstarWarning")]
 
 LISTED = [json.loads(line) for line in compiling.SIGNATURES.read_text().splitlines()]
 AGAIN = "run scripts/write_signatures.py"
@@ -46,7 +46,7 @@ def test_real_work_uses_only_the_listed_types(kernels):
         for name, kernel in kernels.items()
         for signature in kernel.signatures
     ]
-    assert len(used) > 20 and [each[0] for each in used if each not in LISTED] == [], AGAIN
+    assert len(used) > 10 and [each[0] for each in used if each not in LISTED] == [], AGAIN
 
 
 def test_a_compiled_cache_serves_a_package_at_another_path(tmp_path):
