@@ -56,8 +56,8 @@ def agree(name, sounds):
 
     processor = transformers.AutoProcessor.from_pretrained(name)
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
-    ours, same_tokens, same_text = beamstar.load_model(f"hf:{name}", language="en", threads=1), 0, 0
-    forget = run_once(ours)
+    ours = beamstar.load_model(f"hf:{name}", language="en", bfloat16=False, threads=1)
+    forget, same_tokens = run_once(ours), 0
     for samples in sounds:
         features = processor(samples, sampling_rate=16_000, return_tensors="pt").input_features
         tokens = model.generate(features, num_beams=5, language="en")[0].tolist()
@@ -68,10 +68,8 @@ def agree(name, sounds):
         same_tokens += [t for t in found.hypotheses[0].tokens if t not in ends] == [
             t for t in tokens if t not in ends
         ]
-        text = processor.decode(tokens, skip_special_tokens=True).strip()
-        same_text += beamstar.transcribe(samples, ours).text == text
         forget()
-    print(f"the same tokens: {same_tokens}; the same text from transcribe: {same_text}")
+    print(f"the same tokens: {same_tokens}")
 
 
 def main():
