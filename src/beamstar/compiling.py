@@ -25,7 +25,7 @@ from beamstar.errors import BeamstarError
 
 SIGNATURES = Path(__file__).with_name("signatures.jsonl")
 
-Spelling: TypeAlias = "str | list[Spelling]"
+TypeSpelling: TypeAlias = "str | list[TypeSpelling]"
 """A number (`int64`), a record (`key=uint64,value=float64`), an array (`float32 2C readonly`), or a
 list: the name of a tuple's class, and then its members."""
 
@@ -67,7 +67,7 @@ def _compile(lines: Sequence[str]) -> int:
     return len(lines)
 
 
-def spelling_of(kind: types.Type) -> Spelling:
+def spelling_of(kind: types.Type) -> TypeSpelling:
     if isinstance(kind, types.Tuple | types.UniTuple | types.NamedTuple | types.NamedUniTuple):
         named = getattr(kind, "instance_class", tuple)
         return [f"{named.__module__}:{named.__qualname__}", *map(spelling_of, kind.types)]
@@ -80,7 +80,7 @@ def spelling_of(kind: types.Type) -> Spelling:
     return "bytes" if isinstance(kind, types.Bytes) else str(kind)
 
 
-def type_of(spelling: Spelling) -> types.Type:
+def type_of(spelling: TypeSpelling) -> types.Type:
     if isinstance(spelling, list):
         named = resolve_name(str(spelling[0]))
         members = [type_of(each) for each in spelling[1:]]

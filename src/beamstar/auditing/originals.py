@@ -13,7 +13,7 @@ from beamstar.auditing.readers.source import check_is_file
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
 from beamstar.io.formats import FileOptions
-from beamstar.io.records import Record
+from beamstar.io.records import FileRecord
 from beamstar.io.tables import cell_text
 from beamstar.io.texts import TextReader
 from beamstar.ngram.text import fold, split_words
@@ -53,10 +53,10 @@ class OriginalTexts:
         if self._path is not None:
             check_is_file(self._path)
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[FileRecord]:
         if self._path is not None:
             return self._reader.records()
-        return (Record(f"item {number}", item) for number, item in enumerate(self._held, 1))
+        return (FileRecord(f"item {number}", item) for number, item in enumerate(self._held, 1))
 
     def items(self) -> Iterator[object]:
         return (record.value for record in self._records())

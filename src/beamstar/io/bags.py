@@ -8,7 +8,7 @@ from contextlib import suppress
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
 from beamstar.io.formats import BY_NAME, FileOptions
-from beamstar.io.records import Record, literal, read_records
+from beamstar.io.records import FileRecord, literal, read_records
 from beamstar.io.tables import cell_text
 from beamstar.io.texts import TEXT_FIELDS, TextReader
 
@@ -36,7 +36,7 @@ def read_bag_lines(source: FilePath, options: FileOptions = BY_NAME) -> Iterator
             with suppress(ValueError, TypeError):  # Its scalars are all text.
                 value = {word: int(count) for word, count in value.items()}
         if reader.field or not _is_counts(value):
-            value = reader.content(Record(place, value))
+            value = reader.content(FileRecord(place, value))
         yield _as_line(value, f"{reader.name}, {place}")
 
 

@@ -6,7 +6,7 @@ from beamstar.errors import BeamstarError
 from beamstar.io.fields import records_of_columns
 from beamstar.io.files import FilePath, name_of
 from beamstar.io.formats import BY_NAME, FileOptions, format_of, listed, note
-from beamstar.io.records import Cells, Request, read_records
+from beamstar.io.records import Cells, FileRequest, read_records
 from beamstar.io.tables import cell_text
 
 _COLUMNS = ("source", "target")
@@ -15,7 +15,7 @@ _COLUMNS = ("source", "target")
 def read_glossary(source: FilePath, options: FileOptions = BY_NAME) -> list[tuple[str, str]]:
     """The columns `source` and `target`, or the only two. In a file of lines, a tab parts them."""
     name, pairs, others = name_of(source), list[tuple[str, str]](), dict[str, None]()
-    request = Request(
+    request = FileRequest(
         options.list_format or format_of(source),
         options.encoding,
         "" if options.list_format else "--list-format",

@@ -8,7 +8,7 @@ from beamstar.errors import BeamstarError
 from beamstar.io.fields import FieldChooser, records_of_columns
 from beamstar.io.files import FilePath, name_of
 from beamstar.io.formats import BY_NAME, FileOptions, format_of, listed, note
-from beamstar.io.records import Cells, Request, read_records
+from beamstar.io.records import Cells, FileRequest, read_records
 from beamstar.io.tables import cell_text
 from beamstar.io.values import check_depth
 
@@ -22,7 +22,7 @@ _WORD = re.compile(r'[^\s,;"]+')
 _NO_NUMBER = ("", "null", "~")
 
 
-class _Entry(NamedTuple):
+class _ListEntry(NamedTuple):
     text: str
     number: str = ""
     """What stands beside it as a count or a weight."""
@@ -66,15 +66,15 @@ def read_weighted_list(
     return weights
 
 
-def _split_weight(line: str, most: float) -> _Entry:
+def _split_weight(line: str, most: float) -> _ListEntry:
     at = max(line.rfind(","), line.rfind("\t"))
     phrase, number = line[: max(at, 0)].strip(), line[at + 1 :].strip()
     is_one_number = re.fullmatch(r"\d,\d+", line[at - 1 :]) and (
         len(number) == 3 or not any(map(str.isalpha, phrase))
     )  # Such as the end of `$1,100`, or `3,14`.
     if phrase and not is_one_number and _WEIGHT.fullmatch(number) and float(number) <= most:
-        return _Entry(phrase, number)
-    return _Entry(line)
+        return _ListEntry(phrase, number)
+    return _ListEntry(line)
 
 
 def _weight(written: str, phrase: str, name: str, most: float) -> float | None:
@@ -108,7 +108,7 @@ class _ListReader:
         self._choosers: dict[object, FieldChooser] = {}
         self._empty: list[str] = []
         self._groups: dict[object, None] = {}
-        self.request = Request(
+        self.request = FileRequest(
             options.list_format or format_of(source),
             options.encoding,
             "" if options.list_format else "--list-format",
@@ -148,9 +148,9 @@ class _ListReader:
         )
         return [value] if rows is None or are_counts else rows
 
-    def entries(self) -> list[_Entry]:
+    def entries(self) -> list[_ListEntry]:
         is_table = self.request.format in ("csv", "tsv", "parquet", "workbook")
-        entries: list[_Entry] = []
+        entries: list[_ListEntry] = []
         records = list(read_records(self._source, self.request))
         is_table = is_table or self._are_rows([value for _, value in records])
         for place, value in records:
@@ -163,7 +163,9 @@ class _ListReader:
             note(self.name, f"read what is under {listed(groups)}, but not those names")
         if self._empty:
             note(self.name, f"skipped for having no entry in that column: {listed(self._empty)}")
-        return [_Entry(text.strip(), number.strip()) for text, number in entries if text.strip()]
+        return [
+            _ListEntry(text.strip(), number.strip()) for text, number in entries if text.strip()
+        ]
 
     def texts(self) -> list[str]:
         entries = self.entries()
@@ -180,7 +182,7 @@ class _ListReader:
             if self._rank(str(key)) is not None
         )
 
-    def _of_row(self, place: str, row: Mapping[object, object]) -> Iterator[_Entry]:
+    def _of_row(self, place: str, row: Mapping[object, object]) -> Iterator[_ListEntry]:
         weight = next(filter(self._is_weight, row), None)
         sheet = tuple(row) if self.request.format == "workbook" else None
         if sheet not in self._choosers:
@@ -189,15 +191,15 @@ class _ListReader:
         if not cell_text(value).strip() and any(row.values()):
             self._empty.append(place)
         for entry in self._of_value(place, value):
-            yield _Entry(entry.text, entry.number or _number(row.get(weight)))
+            yield _ListEntry(entry.text, entry.number or _number(row.get(weight)))
 
-    def _of_value(self, place: str, value: object, is_item: bool = False) -> Iterator[_Entry]:
+    def _of_value(self, place: str, value: object, is_item: bool = False) -> Iterator[_ListEntry]:
         """Only an item of a list may be an entry with its number. A list itself holds entries."""
         match value:
             case Cells():
                 yield from self._of_cells(place, value)
             case [str() as text, int() | float() | None as number] if is_item or self._has_weights:
-                yield _Entry(text, _number(number))
+                yield _ListEntry(text, _number(number))
             case list() if self._are_rows(value):
                 for row in value:
                     yield from self._of_row(place, row)
@@ -207,11 +209,11 @@ class _ListReader:
             case dict():
                 yield from self._of_object(place, value)
             case bool() | float() if value == value:
-                yield _Entry(str(value).lower())
+                yield _ListEntry(str(value).lower())
             case _:
-                yield _Entry(cell_text(value))
+                yield _ListEntry(cell_text(value))
 
-    def _of_cells(self, place: str, row: Cells) -> Iterator[_Entry]:
+    def _of_cells(self, place: str, row: Cells) -> Iterator[_ListEntry]:
         cells = [cell for cell in row.cells if cell.strip()]
         texts = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         # Between commas, a number may as well be a part of the entry, as in `May 5, 2020`.
@@ -219,16 +221,16 @@ class _ListReader:
         if self._has_weights and re.fullmatch(r".*\d,\d{3}", row.separator.join(cells)):
             may_have_number = row.separator != ","
         if may_have_number and len(cells) == 2 and texts == cells[:1]:
-            yield _Entry(*cells)
+            yield _ListEntry(*cells)
         elif self._every_cell:
-            yield from map(_Entry, cells)
+            yield from map(_ListEntry, cells)
         else:
             raise BeamstarError(
                 f"{self.name}, {place}: the row has {len(cells)} cells ({listed(cells)}), and no "
                 f"heading says which is the entry; {self._advice}"
             )
 
-    def _of_object(self, place: str, value: dict[object, object]) -> Iterator[_Entry]:
+    def _of_object(self, place: str, value: dict[object, object]) -> Iterator[_ListEntry]:
         """All the lists in it; or its keys, if they have numbers; or a record's field."""
         nested = [key for key, item in value.items() if isinstance(item, list | dict)]
         named = [key for key in value if self._rank(str(key)) is not None]
@@ -245,12 +247,12 @@ class _ListReader:
             for key in nested:
                 item = value[key]
                 if isinstance(item, dict) and len(item) == 1 and self._is_weight(*item):
-                    yield _Entry(cell_text(key), _number(*item.values()))
+                    yield _ListEntry(cell_text(key), _number(*item.values()))
                 else:
                     self._groups[key] = None
                     yield from self._of_value(place, item)
         elif all(map(self._is_number, value.values())):
-            yield from (_Entry(cell_text(key), _number(item)) for key, item in value.items())
+            yield from (_ListEntry(cell_text(key), _number(item)) for key, item in value.items())
         elif list(map(str, value)) == list(map(str, range(len(value)))):  # A Series of pandas.
             yield from self._of_value(place, [[item] for item in value.values()])
         else:

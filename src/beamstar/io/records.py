@@ -29,14 +29,14 @@ class Cells(NamedTuple):
     separator: str
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     place: str
     """What a message calls it, such as `line 3`."""
     value: object
     """A line or a lone cell, `Cells`, a row by its heading, or a value as JSON has them."""
 
 
-class Request(NamedTuple):
+class FileRequest(NamedTuple):
     """What a view asks of a file."""
 
     format: FileFormat
@@ -53,7 +53,7 @@ class Request(NamedTuple):
     all_sheets: bool = False
 
 
-def read_records(source: FilePath, request: Request) -> Iterator[Record]:
+def read_records(source: FilePath, request: FileRequest) -> Iterator[FileRecord]:
     """Text is streamed, except for a file that is one value."""
     name, format = name_of(source), request.format
     longest = _LONGEST_VALUE if format == "json" else MAX_LINE
@@ -69,11 +69,11 @@ def read_records(source: FilePath, request: Request) -> Iterator[Record]:
             format = "jsonl"  # It is a whole record, so a pipe's next line need not be waited for.
     if format == "lines":
         for number, line in enumerate(unambiguous(lines, name, request), 1):
-            yield Record(f"line {number}", line)
+            yield FileRecord(f"line {number}", line)
     elif format == "parquet":
         batches = tables.read_parquet(source).to_batches(1024)
         for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-            yield Record(f"row {number}", row)
+            yield FileRecord(f"row {number}", row)
     elif format == "workbook":
         sheets = tables.read_sheets(source)
         if len(sheets) > 1 and not request.all_sheets:
@@ -95,7 +95,7 @@ def read_records(source: FilePath, request: Request) -> Iterator[Record]:
         yield from _unpacked(value, name, request)
 
 
-def unambiguous(lines: Iterable[str], name: str, request: Request) -> Iterator[str]:
+def unambiguous(lines: Iterable[str], name: str, request: FileRequest) -> Iterator[str]:
     """`lines`, unless together they spell one JSON or Python value.
 
     It reads ahead only while they still may, so that a pipe's lines come as they are written.
@@ -138,13 +138,15 @@ def literal(text: str) -> object:
     return None
 
 
-def _unpacked(value: object, name: str, request: Request) -> Iterator[Record]:
+def _unpacked(value: object, name: str, request: FileRequest) -> Iterator[FileRecord]:
     values.check_depth(value, name)
     for number, item in enumerate(request.unpack(value, name), 1):
-        yield Record(f"item {number}", item)
+        yield FileRecord(f"item {number}", item)
 
 
-def _json(lines: Iterator[str], is_jsonl: bool, name: str, request: Request) -> Iterator[Record]:
+def _json(
+    lines: Iterator[str], is_jsonl: bool, name: str, request: FileRequest
+) -> Iterator[FileRecord]:
     comments = []
 
     def content() -> Iterator[tuple[int, str]]:
@@ -161,7 +163,7 @@ def _json(lines: Iterator[str], is_jsonl: bool, name: str, request: Request) -> 
         numbered = chain(top, numbered)
     if is_jsonl:
         for number, line in numbered:
-            yield Record(f"line {number}", values.parse_json(line, name, number))
+            yield FileRecord(f"line {number}", values.parse_json(line, name, number))
     else:
         whole = dict(numbered)
         text = "\n".join(whole.get(number, "") for number in range(1, max(whole) + 1))
@@ -170,7 +172,9 @@ def _json(lines: Iterator[str], is_jsonl: bool, name: str, request: Request) -> 
         note(name, f"skipped as comments: {listed(comments)}")
 
 
-def _delimited(lines: Iterator[str], usual: str, name: str, request: Request) -> Iterator[Record]:
+def _delimited(
+    lines: Iterator[str], usual: str, name: str, request: FileRequest
+) -> Iterator[FileRecord]:
     """Another separator than the `usual` one must give a heading, or rows of equal length."""
     top = list(islice(lines, 5 * tables.TOP_ROWS))
 
@@ -198,7 +202,7 @@ def _filled(cells: Iterable[str]) -> list[str]:
     return [cell for cell in cells if cell.strip()]
 
 
-def _heading_at(rows: Sequence[Row], request: Request) -> int | None:
+def _heading_at(rows: Sequence[Row], request: FileRequest) -> int | None:
     """The first row that names the column. A title above it must have fewer cells filled."""
     found, widest = None, 0
     for place, (_, cells) in enumerate(rows):
@@ -219,7 +223,9 @@ def _heading_at(rows: Sequence[Row], request: Request) -> int | None:
     return found
 
 
-def _table(rows: Iterator[Row], separator: str, name: str, request: Request) -> Iterator[Record]:
+def _table(
+    rows: Iterator[Row], separator: str, name: str, request: FileRequest
+) -> Iterator[FileRecord]:
     top = list(islice(rows, tables.TOP_ROWS))
     start = _heading_at(top, request)
     if start is None:
@@ -253,7 +259,7 @@ def _table(rows: Iterator[Row], separator: str, name: str, request: Request) -> 
         ):
             unnamed.append(number)
         row = dict(zip(heading, chain(cells, [""] * len(heading)), strict=False))
-        yield Record(f"line {number}", row)
+        yield FileRecord(f"line {number}", row)
     if unnamed:
         note(name, f"left out the cells under an empty heading, on line {listed(unnamed)}")
     if repeats:
@@ -261,14 +267,14 @@ def _table(rows: Iterator[Row], separator: str, name: str, request: Request) -> 
 
 
 def _without_heading(
-    rows: Iterable[Row], separator: str, name: str, request: Request
-) -> Iterator[Record]:
+    rows: Iterable[Row], separator: str, name: str, request: FileRequest
+) -> Iterator[FileRecord]:
     for number, cells in rows:
         filled = _filled(cells)
         if len(cells) == 1 or len(filled) == 1:
             cell = filled[0] if filled else cells[0]
             if number <= tables.TOP_ROWS and request.is_heading(cell.strip()):
                 note(name, f"line {number}, {cell!r}, is read as an entry and not as a heading")
-            yield Record(f"line {number}", cell)
+            yield FileRecord(f"line {number}", cell)
         elif filled:
-            yield Record(f"line {number}", Cells(cells, separator))
+            yield FileRecord(f"line {number}", Cells(cells, separator))

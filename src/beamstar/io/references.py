@@ -17,7 +17,7 @@ from pathlib import PureWindowsPath
 from beamstar.errors import BeamstarError
 from beamstar.io.files import FilePath
 from beamstar.io.formats import BY_NAME, FileOptions, listed, note
-from beamstar.io.records import Cells, Record
+from beamstar.io.records import Cells, FileRecord
 from beamstar.io.texts import TEXT_FIELDS, TextReader
 
 _FIELDS = ("transcript", "transcription", "reference", *TEXT_FIELDS)
@@ -30,7 +30,7 @@ _MARKUP = re.compile(r"</?\w[^<>\u200b]*>|\{\\[^{}]*\}|\u200b")
 _CUE_TIMES = re.compile(r"\s*[\d:]+[.,]\d+ --> [\d:]+[.,]\d+")
 
 
-class _Reader(TextReader):
+class _ReferenceReader(TextReader):
     def unpack(self, value: object, name: str) -> Sequence[object]:
         is_by_file = isinstance(value, dict) and self.chooser.likeliest(value) is None
         if is_by_file and isinstance(value, dict) and value:
@@ -45,7 +45,7 @@ def read_references(
     source: FilePath, files: Sequence[str], options: FileOptions = BY_NAME
 ) -> list[str]:
     """The reference of each audio file."""
-    reader = _Reader(source, options, _FIELDS)
+    reader = _ReferenceReader(source, options, _FIELDS)
     records = list(reader.records())
     if (named := _by_name(reader, records, files)) is not None:
         return named
@@ -69,7 +69,9 @@ def read_references(
     return texts
 
 
-def _by_name(reader: TextReader, records: list[Record], files: Sequence[str]) -> list[str] | None:
+def _by_name(
+    reader: TextReader, records: list[FileRecord], files: Sequence[str]
+) -> list[str] | None:
     """None unless every record has a name, and one of the names is a recording's."""
     texts: dict[PureWindowsPath, list[str]] = defaultdict(list)  # It knows both kinds of slash.
     by_stem: dict[str, set[PureWindowsPath]] = defaultdict(set)
@@ -113,7 +115,7 @@ def _fit(label: PureWindowsPath, path: PureWindowsPath) -> tuple[int, bool, bool
     return [*same, False].index(False), all(same), label.name == path.name
 
 
-def _named_texts(reader: TextReader, record: Record) -> Iterator[tuple[str, str]]:
+def _named_texts(reader: TextReader, record: FileRecord) -> Iterator[tuple[str, str]]:
     """Each part of a record that may name a recording, with the record's text."""
     value = record.value
     if isinstance(value, Mapping):

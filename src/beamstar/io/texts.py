@@ -8,7 +8,7 @@ from beamstar.errors import BeamstarError
 from beamstar.io.fields import FieldChooser, records_of_columns
 from beamstar.io.files import FilePath, name_of, read_blocks
 from beamstar.io.formats import BY_NAME, FileOptions, format_of, listed, note
-from beamstar.io.records import Cells, Record, Request, literal, read_records, unambiguous
+from beamstar.io.records import Cells, FileRecord, FileRequest, literal, read_records, unambiguous
 from beamstar.io.tables import cell_text
 
 TEXT_FIELDS = (
@@ -39,10 +39,10 @@ class TextReader:
             return 0 if key == self.field else None
         return self._ranks.get(key.lower())
 
-    def request(self) -> Request:
+    def request(self) -> FileRequest:
         options = self._options
         declared = "lines" if options.text_field == "none" else options.input_format
-        return Request(
+        return FileRequest(
             declared or format_of(self.source),
             options.encoding,
             "" if declared else "--input-format",
@@ -52,7 +52,7 @@ class TextReader:
             is_field_given=bool(self.field) and declared != "lines",
         )
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[FileRecord]:
         request = self.request()
         records = read_records(self.source, request)
         for first in records:
@@ -83,7 +83,7 @@ class TextReader:
             note(name, f"read the list {lists[0]!r}, and left out {listed(others)}")
         return value[lists[0]]
 
-    def content(self, record: Record) -> object:
+    def content(self, record: FileRecord) -> object:
         """A record's text field, or the record itself if it has no fields."""
         place, value = record
         if isinstance(value, Cells):
@@ -94,7 +94,7 @@ class TextReader:
             raise self.chooser.unknown_field(place, [value])
         return value
 
-    def text(self, record: Record) -> str:
+    def text(self, record: FileRecord) -> str:
         """A list of words is those words, with spaces between them."""
         value = self.content(record)
         if isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from beamstar.speech.ctc.model import CtcModel
 
 SpeechModel: TypeAlias = FilePath | Scorer | None
-LanguageModel: TypeAlias = NgramModel | FilePath | None
+NgramSource: TypeAlias = NgramModel | FilePath | None
 
 _WHISPER_SIZES = {  # The short names that other tools take.
     **{
@@ -38,7 +38,7 @@ _WHISPER_SIZES = {  # The short names that other tools take.
 
 
 def recognizer_for(
-    model: SpeechModel, lm: LanguageModel, options: TranscribeOptions, settings: Settings
+    model: SpeechModel, lm: NgramSource, options: TranscribeOptions, settings: Settings
 ) -> Recognizer:
     """`model` is None if the user named none. `settings` are for a model that is not loaded yet."""
     ngrams = None if lm is None else load_ngram(lm)

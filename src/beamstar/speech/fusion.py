@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS
@@ -48,7 +48,7 @@ def fused(model: Scorer, lm: NgramModel, weight: float) -> Scorer:
 
 
 @dataclass(eq=False)
-class _Word:
+class _BoostedWord:
     """The word under way."""
 
     state: State  # Of the `WordScorer`, whose score for the word so far is the boost's weight.
@@ -67,7 +67,7 @@ class _BoostedInContext(Wrapper):
         self._words = WordScorer(words, inner, 0, 0, starts, max_log_prob=math.inf)
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
-        words = (_Word(state, 0.0) for state in self._words.start([""] * len(inputs)))
+        words = (_BoostedWord(state, 0.0) for state in self._words.start([""] * len(inputs)))
         return list(zip(self.inner.start(inputs), words, strict=True))
 
     def advance(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
@@ -76,7 +76,7 @@ class _BoostedInContext(Wrapper):
         inner = self.inner.advance([state[0] for state in states], tokens)
         after = self._words.advance([state[1].state for state in states], tokens)
         gained = (float(s[1].next_gained[t]) for s, t in zip(states, tokens, strict=True))
-        return list(zip(inner, map(_Word, after, gained), strict=True))
+        return list(zip(inner, map(_BoostedWord, after, gained), strict=True))
 
     def table(self, states: Sequence[State], room: Sequence[int]) -> Table:
         table, words = self.inner.table([s[0] for s in states], room), [s[1] for s in states]
@@ -100,8 +100,8 @@ class _ContextWeights(WordModel):
         self._inner, self._scale = lm.word_model, scale
         self._unigrams = lm.word_tables.trie.log_prob
 
-    def weight(self, gain: Numbers, length: Numbers) -> NDArray[np.float64]:
-        factor = self._scale * np.interp(length, *_FACTOR_BY_BYTES)
+    def weight(self, gain: Numbers, length: ArrayLike) -> NDArray[np.float64]:
+        factor = self._scale * np.interp(np.asarray(length), *_FACTOR_BY_BYTES)
         return np.asarray(factor * np.clip(gain, 0, _MOST_CONTEXT_GAIN))
 
     def start(self, texts: Sequence[str]) -> list[State]:

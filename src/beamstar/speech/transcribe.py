@@ -7,7 +7,7 @@ from beamstar._support.options import checks_names
 from beamstar._support.progress import Progress, no_progress
 from beamstar.neural.settings import Settings, WhisperTask
 from beamstar.speech.audio import Audio, seconds_of
-from beamstar.speech.choice import LanguageModel, SpeechModel, recognizer_for
+from beamstar.speech.choice import NgramSource, SpeechModel, recognizer_for
 from beamstar.speech.options import TranscribeOptions
 from beamstar.speech.pipeline import Transcription
 from beamstar.speech.transcript import Segment, Transcript
@@ -22,7 +22,7 @@ def transcribe(
     beam_width: int | None = TranscribeOptions.beam_width,
     boost: BoostedPhrases | None = TranscribeOptions.boost,
     boost_weight: float | None = TranscribeOptions.boost_weight,
-    lm: LanguageModel = None,
+    lm: NgramSource = None,
     lm_weight: float | None = TranscribeOptions.lm_weight,
     language: str | None = TranscribeOptions.language,
     prompt: str | None = TranscribeOptions.prompt,
@@ -68,7 +68,7 @@ def iter_transcribe(
     beam_width: int | None = TranscribeOptions.beam_width,
     boost: BoostedPhrases | None = TranscribeOptions.boost,
     boost_weight: float | None = TranscribeOptions.boost_weight,
-    lm: LanguageModel = None,
+    lm: NgramSource = None,
     lm_weight: float | None = TranscribeOptions.lm_weight,
     language: str | None = TranscribeOptions.language,
     prompt: str | None = TranscribeOptions.prompt,
@@ -89,7 +89,7 @@ def iter_transcribe(
 def transcription(
     audio: Audio,
     model: SpeechModel,
-    lm: LanguageModel,
+    lm: NgramSource,
     options: TranscribeOptions,
     progress: Progress = no_progress,
     settings: Settings = Settings(),  # noqa: B008

@@ -33,7 +33,11 @@ class VoiceDetector:
     """Follows one recording. How it is cut into calls changes no probability."""
 
     def __init__(self) -> None:
-        self._unread, self._plain, self._even = np.zeros(0, np.float32), _Network(), _Network()
+        self._unread, self._plain, self._even = (
+            np.zeros(0, np.float32),
+            _VoiceNetwork(),
+            _VoiceNetwork(),
+        )
         self._filters, self._level = _high_pass(), np.zeros(1)
 
     def __call__(self, samples: Samples) -> Floats:
@@ -48,7 +52,7 @@ class VoiceDetector:
         return np.maximum(self._plain(samples), self._even(even))
 
 
-class _Network:
+class _VoiceNetwork:
     def __init__(self) -> None:
         self._context = np.zeros(_CONTEXT, np.float32)
         self._hidden, self._cell = np.zeros((2, _STATE), np.float32)

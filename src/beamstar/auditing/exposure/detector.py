@@ -23,7 +23,7 @@ from beamstar.auditing.exposure.names import NameLists, WordClass
 from beamstar.auditing.exposure.watchlist import Match, Watchlist, split_terms
 from beamstar.auditing.records import DetailKind, ExposedDetail
 
-_Found: TypeAlias = tuple[DetailKind, str]
+_FoundDetail: TypeAlias = tuple[DetailKind, str]
 
 _LIKELY = 0.5  # Without originals, two words are taken to belong together from this confidence.
 _FUNCTION_WORDS = frozenset(["the", "of", "and", "for", "to", "in", "on", "at"])
@@ -49,7 +49,7 @@ def _needed(text: str) -> list[str]:
     return [*filterfalse(_is_ignorable, pieces)] or pieces
 
 
-class _Output:
+class _OutputWords:
     """A text's words, in which to look for a run."""
 
     def __init__(self, pieces: Sequence[str]) -> None:
@@ -126,7 +126,7 @@ class ExposureDetector:
         def holds(word: str) -> bool:
             return word in confirmed or test(word)
 
-        output, watched, hidden = _Output([] if recovered is None else pieces), [], []
+        output, watched, hidden = _OutputWords([] if recovered is None else pieces), [], []
         if self.watch.terms:
             matches = self.watch.find(analyzer.words_in(terms) | confirmed)
             watched = [_watched(match, output) for match in matches]
@@ -142,22 +142,22 @@ class ExposureDetector:
         if self.allow:
             is_allowed = self.allow.test(set(pieces))
             found = [each for each in found if not is_allowed(each[1])]
-        return [*self.watched_in(pieces), *_exposed(found, lambda _: True, _Output(pieces))]
+        return [*self.watched_in(pieces), *_exposed(found, lambda _: True, _OutputWords(pieces))]
 
     def watched_in(self, words: Sequence[str]) -> list[ExposedDetail]:
-        return [_watched(match, _Output(words)) for match in self.watch.find(words)]
+        return [_watched(match, _OutputWords(words)) for match in self.watch.find(words)]
 
-    def _in_text(self, text: str) -> list[_Found]:
+    def _in_text(self, text: str) -> list[_FoundDetail]:
         found = find_details(text := _composed(text), self.names)
         return list(dict.fromkeys((kind, text[start:stop]) for start, stop, kind in found))
 
     def _in_tokens(
         self, tokens: Sequence[str], are_ordered: bool, confidence: Sequence[float]
-    ) -> list[_Found]:
+    ) -> list[_FoundDetail]:
         """Which words are listed does not depend on `confidence`: it only groups them."""
         tokens = list(map(_composed, tokens))
         text = (" " if are_ordered else " | ").join(tokens)
-        spans, found = find_details(text, self.names), list[_Found]()
+        spans, found = find_details(text, self.names), list[_FoundDetail]()
         if spans and are_ordered:
             pairs = zip_longest(tokens, confidence, fillvalue=0.0)
             parted = "".join(
@@ -182,7 +182,7 @@ class ExposureDetector:
         return self.names.classify(caseless(word)) == WordClass.NAME
 
 
-def _watched(match: Match, output: _Output) -> ExposedDetail:
+def _watched(match: Match, output: _OutputWords) -> ExposedDetail:
     text = match.term.text
     is_together = output.has(match.words) or output.has(_needed(text))
     return {
@@ -195,7 +195,7 @@ def _watched(match: Match, output: _Output) -> ExposedDetail:
 
 
 def _exposed(
-    details: Iterable[_Found], holds: Callable[[str], bool], output: _Output
+    details: Iterable[_FoundDetail], holds: Callable[[str], bool], output: _OutputWords
 ) -> Iterator[ExposedDetail]:
     for kind, text in details:
         wanted, together = _needed(text), "".join(pieces_of(text))

@@ -34,7 +34,7 @@ ForwardPass: TypeAlias = Callable[[Sequence[PrefixNode]], Scores]
 
 
 @dataclass(eq=False)
-class _Call:
+class _WaitingCall:
     thread: threading.Thread
     prefixes: Sequence[PrefixNode]
     scores: Scores | None = None
@@ -47,14 +47,14 @@ class Batcher:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: list[_Call] = []
-        self._running: _Call | None = None  # the call whose thread is running a pass
+        self._waiting: list[_WaitingCall] = []
+        self._running: _WaitingCall | None = None  # the call whose thread is running a pass
         self._expected: set[threading.Thread] = set()  # in the last pass, and not yet back
         self._last_seen = 0.0  # when that pass ended, or one of its threads came back
         self._quickest = math.inf
 
     def run(self, prefixes: Sequence[PrefixNode], forward: ForwardPass) -> Scores:
-        call = _Call(threading.current_thread(), prefixes)
+        call = _WaitingCall(threading.current_thread(), prefixes)
         try:
             self._join(call)
             while batch := self._wait(call):
@@ -70,14 +70,14 @@ class Batcher:
                     self._running = None
                     self._changed.notify_all()
 
-    def _join(self, call: _Call) -> None:
+    def _join(self, call: _WaitingCall) -> None:
         with self._changed:
             self._waiting.append(call)
             if call.thread in self._expected:
                 self._expected.remove(call.thread)
                 self._last_seen = time.monotonic()
 
-    def _wait(self, call: _Call) -> list[_Call]:
+    def _wait(self, call: _WaitingCall) -> list[_WaitingCall]:
         """The calls that this thread is to run, or none once another has run its own."""
         with self._changed:
             while call.scores is None:
@@ -94,7 +94,7 @@ class Batcher:
                 self._changed.wait(_POLL_SECONDS)
         return []
 
-    def _serve(self, batch: list[_Call], forward: ForwardPass) -> None:
+    def _serve(self, batch: list[_WaitingCall], forward: ForwardPass) -> None:
         began, scores = time.monotonic(), None
         try:
             scores = forward([prefix for call in batch for prefix in call.prefixes])

@@ -12,7 +12,7 @@ from beamstar.errors import BeamstarError
 from beamstar.io.texts import read_texts
 from beamstar.ngram.model import NgramModel
 from beamstar.recovery.adaptation.adapted import NO_EXAMPLES, NO_SHARED_WORD, Adapted
-from beamstar.recovery.adaptation.fitting import Weights, fit_weights
+from beamstar.recovery.adaptation.fitting import FittedWeights, fit_weights
 from beamstar.recovery.adaptation.index import FIRST_WORD, ExampleIndex
 from beamstar.recovery.adaptation.merging import worthwhile
 from beamstar.recovery.adaptation.model import bag_model
@@ -31,10 +31,10 @@ class Examples:
 
     def __init__(self, lm: NgramModel, texts: Sequence[str]) -> None:
         self.texts, self._lm, self._tokenizations = texts, lm, Tokenizations(lm, texts)
-        self._fitted: dict[int, tuple[ExampleIndex, Weights]] = {}
+        self._fitted: dict[int, tuple[ExampleIndex, FittedWeights]] = {}
         self._lock = threading.Lock()
 
-    def _fitted_for(self, tokens: list[str]) -> tuple[ExampleIndex, Weights]:
+    def _fitted_for(self, tokens: list[str]) -> tuple[ExampleIndex, FittedWeights]:
         way = self._tokenizations.best_for(tokens)
         with self._lock:
             if way not in self._fitted:

@@ -41,7 +41,7 @@ _PLACES, _PLACES_AN_EXAMPLE = 1_000, 96  # More would hardly change so few weigh
 _NEWTON_STEPS, _CONVERGED = 12, 1e-3
 
 
-class Weights(NamedTuple):
+class FittedWeights(NamedTuple):
     """What was fitted on the examples."""
 
     of_features: Float64s
@@ -72,13 +72,13 @@ def prior_weights() -> Float64s:
     return np.array(json.loads(PRIOR.read_text()))
 
 
-def fit_weights(index: ExampleIndex) -> Weights:
+def fit_weights(index: ExampleIndex) -> FittedWeights:
     """The weights that suit these examples."""
     margins, overlaps = leave_out(index, prior_weights())
     weights = most_probable(margins, prior_weights(), _PRECISION)
     own_share = len(overlaps) ** 2 / (len(overlaps) ** 2 + _FEW_EXAMPLES**2)
     usual = own_share * np.quantile(overlaps or [0], 0.25) + (1 - own_share) * _HIGH_OVERLAP
-    return Weights(weights[1:] / max(weights[0], _LEAST_BASE_WEIGHT), float(usual))
+    return FittedWeights(weights[1:] / max(weights[0], _LEAST_BASE_WEIGHT), float(usual))
 
 
 def leave_out(index: ExampleIndex, weights: Float64s) -> HeldOut:

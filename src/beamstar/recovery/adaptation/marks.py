@@ -11,11 +11,11 @@ from beamstar.recovery.graph.automaton import Integers
 from beamstar.recovery.problem import PathSpelling
 from beamstar.recovery.result import SpelledDocument
 
-Context: TypeAlias = tuple[str | None, str | None]
+MarkContext: TypeAlias = tuple[str | None, str | None]
 """The words on both sides of a gap: "" at an end of the text, and None for any word."""
 
 
-def _contexts(left: str, right: str) -> Iterator[tuple[Context, int]]:
+def _contexts(left: str, right: str) -> Iterator[tuple[MarkContext, int]]:
     """Each way to describe a gap, with its votes. A number is described by its shape."""
     left, right = (coarse_shape(w) if any(map(str.isdigit, w)) else w for w in (left, right))
     yield (left, right), 4
@@ -53,9 +53,9 @@ class MarksFromExamples(NamedTuple):
                 unplaced -= Counter(run)
         return pauses
 
-    def _votes(self) -> dict[Context, dict[str, float]]:
+    def _votes(self) -> dict[MarkContext, dict[str, float]]:
         """For each context, the weight of each run of marks in it. End marks are left out."""
-        votes: dict[Context, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        votes: dict[MarkContext, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for tokens, overlap in self.neighbours:
             left = run = ""
             for token in (*tokens, ExampleToken("", True, False)):

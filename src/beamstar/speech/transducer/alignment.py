@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamstar.speech.transducer.network import TransducerNetwork
-from beamstar.speech.transducer.prefixes import Lattice, Node
+from beamstar.speech.transducer.prefixes import Lattice, PrefixHistory
 
 
 class TimedToken(NamedTuple):
@@ -43,7 +43,9 @@ def align(network: TransducerNetwork, lattice: Lattice, tokens: Sequence[int]) -
     return list((paths.get(end) or max(paths.values())).tokens)
 
 
-def _follow_blanks(node: Node, paths: dict[int, _Path], durations: Sequence[int], end: int) -> None:
+def _follow_blanks(
+    node: PrefixHistory, paths: dict[int, _Path], durations: Sequence[int], end: int
+) -> None:
     for frame, blank, probs in zip(node.frames, node.blank_probs, node.duration_probs, strict=True):
         for duration, prob in zip(durations, probs, strict=True) if frame in paths else ():
             target, share = min(frame + (duration or 1), end), paths[frame].prob * blank * prob

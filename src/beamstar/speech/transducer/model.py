@@ -12,7 +12,13 @@ from beamstar.search.tokenizer import Tokenizer
 from beamstar.speech.audio import Samples, blocks_of
 from beamstar.speech.ctc.frame_model import FrameModel
 from beamstar.speech.transducer.network import AudioEncoder, TransducerNetwork
-from beamstar.speech.transducer.prefixes import Lattice, Node, Prefix, extend, score
+from beamstar.speech.transducer.prefixes import (
+    Lattice,
+    PrefixHistory,
+    TransducerPrefix,
+    extend,
+    score,
+)
 
 _SUREST = -1e-20
 """The highest log-probability. Boosts take 0 for the mark of a repetition, which gains nothing."""
@@ -38,35 +44,44 @@ class Transducer(Scorer):
         self.end_ids = (network.blank,)
 
     def start(self, inputs: Sequence[Input]) -> list[State]:
-        return [input if isinstance(input, Node) else self._start(input) for input in inputs]
+        return [
+            input if isinstance(input, PrefixHistory) else self._start(input) for input in inputs
+        ]
 
-    def log_probs(self, states: Sequence[Prefix | Node]) -> NDArray[np.floating]:
-        score(self.network, [state for state in states if isinstance(state, Prefix)])
-        rows = [s.node.next_probs if isinstance(s, Prefix) else s.highest_probs() for s in states]
+    def log_probs(self, states: Sequence[TransducerPrefix | PrefixHistory]) -> NDArray[np.floating]:
+        score(self.network, [state for state in states if isinstance(state, TransducerPrefix)])
+        rows = [
+            s.node.next_probs if isinstance(s, TransducerPrefix) else s.highest_probs()
+            for s in states
+        ]
         with np.errstate(divide="ignore"):
             return np.minimum(np.log(np.array(rows)), _SUREST)
 
-    def advance(self, states: Sequence[Prefix | Node], tokens: Sequence[int]) -> list[State]:
-        score(self.network, [state for state in states if isinstance(state, Prefix)])
+    def advance(
+        self, states: Sequence[TransducerPrefix | PrefixHistory], tokens: Sequence[int]
+    ) -> list[State]:
+        score(self.network, [state for state in states if isinstance(state, TransducerPrefix)])
         return [
             extend(self.network, state, token)
-            if isinstance(state, Prefix)
+            if isinstance(state, TransducerPrefix)
             else state.children[token]
             for state, token in zip(states, map(int, tokens), strict=True)
         ]
 
-    def limits(self, state: Prefix) -> Limits:
+    def limits(self, state: TransducerPrefix) -> Limits:
         return Limits(max_length=self.max_length(state.lattice))
 
     def max_length(self, lattice: Lattice) -> int:
         """The most tokens that a text may have, with its end."""
         return self.network.max_symbols * len(lattice.frames) + 1
 
-    def _start(self, input: Input) -> Prefix:
+    def _start(self, input: Input) -> TransducerPrefix:
         if not isinstance(input, Lattice):
             samples = np.concatenate([np.empty(0, np.float32), *blocks_of(input)])
             input = Lattice(self.encoder([samples])[0])
-        return Prefix(input, input.root, self.network.blank, self.network.no_prediction, {0: 1.0})
+        return TransducerPrefix(
+            input, input.root, self.network.blank, self.network.no_prediction, {0: 1.0}
+        )
 
 
 class ParakeetCtc(FrameModel):

@@ -27,7 +27,7 @@ from beamstar.speech.transducer.softmax import softmax_columns
 
 
 @dataclass(eq=False)
-class Node:
+class PrefixHistory:
     """What is kept of a prefix after the search has left it, for proofs and for times."""
 
     found: float = 1.0
@@ -42,7 +42,7 @@ class Node:
     """Of each next token, once the prefix is scored. The blank stands for the end of the text."""
     dropped: float = 0.0
     """What `next_probs` lacks of 1."""
-    children: dict[int, "Node"] = field(default_factory=dict)
+    children: dict[int, "PrefixHistory"] = field(default_factory=dict)
 
     def highest_probs(self) -> Float32s:
         """The most that each of `next_probs` could be, if all that was not scored went to it."""
@@ -59,16 +59,16 @@ class Lattice:
     """One recording's encoder output, and the tree of its prefixes."""
 
     def __init__(self, frames: Float32s, floor: float = 0.0) -> None:
-        self.frames, self.floor, self.root = frames, floor, Node()
+        self.frames, self.floor, self.root = frames, floor, PrefixHistory()
 
 
-class Prefix:
+class TransducerPrefix:
     """A state of the search. `prediction` is its parent's until it is scored."""
 
     def __init__(
         self,
         lattice: Lattice,
-        node: Node,
+        node: PrefixHistory,
         token: int,
         prediction: Float32s,
         arrivals: dict[int, float],
@@ -81,7 +81,7 @@ class Prefix:
         self.is_scored = False
 
 
-def score(network: TransducerNetwork, prefixes: Sequence[Prefix]) -> None:
+def score(network: TransducerNetwork, prefixes: Sequence[TransducerPrefix]) -> None:
     """Find the next token's distribution. The prefixes share the calls, and nothing else."""
     prefixes = [prefix for prefix in dict.fromkeys(prefixes) if not prefix.is_scored]
     if not prefixes:
@@ -101,7 +101,7 @@ def score(network: TransducerNetwork, prefixes: Sequence[Prefix]) -> None:
         prefix.prediction, prefix.is_scored = prediction, True
 
 
-def extend(network: TransducerNetwork, prefix: Prefix, token: int) -> Prefix:
+def extend(network: TransducerNetwork, prefix: TransducerPrefix, token: int) -> TransducerPrefix:
     """A scored prefix with one more token."""
     node, end, arrivals = prefix.node, len(prefix.lattice.frames), dict[int, float]()
     assert node.next_probs is not None
@@ -111,9 +111,9 @@ def extend(network: TransducerNetwork, prefix: Prefix, token: int) -> Prefix:
             target = min(frame + duration, end)
             arrivals[target] = arrivals.get(target, 0) + prefix.visits[frame] * token_prob * prob
     total = sum(arrivals.values()) or 1.0
-    child = node.children.setdefault(token, Node(node.found_after(total), token_probs))
+    child = node.children.setdefault(token, PrefixHistory(node.found_after(total), token_probs))
     arrivals = {frame: mass / total for frame, mass in arrivals.items()}
-    return Prefix(prefix.lattice, child, token, prefix.prediction, arrivals)
+    return TransducerPrefix(prefix.lattice, child, token, prefix.prediction, arrivals)
 
 
 def probabilities(
@@ -128,7 +128,7 @@ def probabilities(
     return logits[:, :size], logits[:, size:].tolist()
 
 
-def _wanted(prefix: Prefix) -> list[int]:
+def _wanted(prefix: TransducerPrefix) -> list[int]:
     """The frames to score next. With no floor, those are all that a path might reach."""
     end = len(prefix.lattice.frames)
     if floor := prefix.lattice.floor * max(prefix.arrivals.values(), default=0):
@@ -138,7 +138,7 @@ def _wanted(prefix: Prefix) -> list[int]:
     return [frame for frame in frames if frame < end and frame not in prefix.rows]
 
 
-def _follow_blanks(network: TransducerNetwork, prefix: Prefix) -> None:
+def _follow_blanks(network: TransducerNetwork, prefix: TransducerPrefix) -> None:
     visits, end = dict(prefix.arrivals), len(prefix.lattice.frames)
     for frame, (token_probs, duration_probs) in sorted(prefix.rows.items()):
         leaving = visits.setdefault(frame, 0.0) * float(token_probs[network.blank])
@@ -148,7 +148,7 @@ def _follow_blanks(network: TransducerNetwork, prefix: Prefix) -> None:
     prefix.visits = visits
 
 
-def _sum_up(network: TransducerNetwork, prefix: Prefix) -> None:
+def _sum_up(network: TransducerNetwork, prefix: TransducerPrefix) -> None:
     node, end = prefix.node, len(prefix.lattice.frames)
     next_probs: NDArray[np.float32] = np.zeros(network.vocab_size, np.float32)
     node.frames = sorted(prefix.rows)

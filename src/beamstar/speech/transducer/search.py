@@ -17,7 +17,7 @@ from beamstar.search.scorer import Scorer
 from beamstar.speech.transducer.alignment import TimedToken, align
 from beamstar.speech.transducer.model import Transducer
 from beamstar.speech.transducer.network import TransducerNetwork
-from beamstar.speech.transducer.prefixes import Lattice, Node, probabilities
+from beamstar.speech.transducer.prefixes import Lattice, PrefixHistory, probabilities
 
 FLOOR = 0.01
 """A frame is scored if it has this share of the probability of its prefix's likeliest."""
@@ -112,7 +112,7 @@ def _with_empty_text(scorer: Scorer, frames: Float32s, result: Result, n_best: i
 
 
 def _prove(
-    scorer: Scorer, root: Node, best: tuple[int, ...], max_length: int
+    scorer: Scorer, root: PrefixHistory, best: tuple[int, ...], max_length: int
 ) -> tuple[bool, float]:
     """`optimal` and `bound` under the whole model, with the frames that the search did not score.
 

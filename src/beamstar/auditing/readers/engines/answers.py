@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 from beamstar.auditing.index import Passage
 
-Record: TypeAlias = dict[str, object]
+JsonObject: TypeAlias = dict[str, object]
 
 
 def records_in(
-    values: Iterable[tuple[str, object]], is_record: Callable[[Record], bool]
+    values: Iterable[tuple[str, object]], is_record: Callable[[JsonObject], bool]
 ) -> Iterator[tuple[str, object]]:
     """Each record within the values, and each text or error outside any, with where it stands."""
     for where, value in values:
@@ -24,7 +24,7 @@ def records_in(
                 yield where, item
 
 
-def has_records(top: Iterable[object], is_record: Callable[[Record], bool]) -> bool:
+def has_records(top: Iterable[object], is_record: Callable[[JsonObject], bool]) -> bool:
     return any(isinstance(item, dict) for _, item in records_in([("", list(top))], is_record))
 
 
@@ -32,6 +32,6 @@ def outside(text: str) -> Passage:
     return Passage("the fields around its documents", text)
 
 
-def id_of(record: Record, key: str, position: int) -> int | str:
+def id_of(record: JsonObject, key: str, position: int) -> int | str:
     id = record.get(key, position)
     return id if type(id) is int else str(id)

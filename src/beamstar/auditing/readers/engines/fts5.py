@@ -33,7 +33,7 @@ _OPTIONS = (
 _BUILT_IN = ("unicode61", "ascii", "trigram")
 
 
-class Table(NamedTuple):
+class Fts5Table(NamedTuple):
     """A virtual table."""
 
     name: str
@@ -68,7 +68,7 @@ def _option_of(tokens: list[str]) -> str | None:
     return next((n for n in _OPTIONS if is_option and n.startswith(tokens[0].lower())), None)
 
 
-def parse(name: str, sql: str) -> Table | None:
+def parse(name: str, sql: str) -> Fts5Table | None:
     """The table that `sql` creates, if it is a virtual one."""
     tokens = list(filter(None, _SQL_TOKEN.findall(sql)))
     words = [token.lower() for token in tokens]
@@ -76,12 +76,12 @@ def parse(name: str, sql: str) -> Table | None:
         return None
     module, *rest = tokens[words.index("using") + 1 :]
     groups = groupby(rest[1:-1], lambda token: token == ",")
-    return Table(
+    return Fts5Table(
         name, _unquoted(module).lower(), [list(g) for is_comma, g in groups if not is_comma]
     )
 
 
-def readable_schema(tables: Sequence[Table]) -> dict[str, str]:
+def readable_schema(tables: Sequence[Fts5Table]) -> dict[str, str]:
     """A statement for each table whose tokenizer is an application's own, without that tokenizer.
 
     SQLite opens no table whose tokenizer it lacks, though reading the stored terms needs none.
@@ -96,14 +96,14 @@ def readable_schema(tables: Sequence[Table]) -> dict[str, str]:
     return schema
 
 
-def view(database: sqlite3.Connection, table: Table, kind: str) -> str:
+def view(database: sqlite3.Connection, table: Fts5Table, kind: str) -> str:
     """Make a view of the table's terms, and return its name."""
     source = identifier(table.name)
     database.execute(f"CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, {source}, {kind})")
     return "temp.terms"
 
 
-def read(file: IndexFile, tables: Sequence[Table], names: set[str]) -> Index:
+def read(file: IndexFile, tables: Sequence[Fts5Table], names: set[str]) -> Index:
     """The rows of `tables`, one table after another. `names` are those of all the database's."""
     if any(table.is_trigram and not table.has_positions for table in tables):
         raise BeamstarError(
@@ -138,7 +138,7 @@ def read(file: IndexFile, tables: Sequence[Table], names: set[str]) -> Index:
     return index
 
 
-def _documents(file: IndexFile, table: Table, has_sizes: bool) -> Iterator[IndexedDocument]:
+def _documents(file: IndexFile, table: Fts5Table, has_sizes: bool) -> Iterator[IndexedDocument]:
     with connect(file, readable_schema([table])) as database:
         described = database.execute("SELECT name FROM pragma_table_info(?)", [table.name])
         columns, terms = [name for (name,) in described], view(database, table, "instance")

@@ -14,7 +14,7 @@ from beamstar.auditing.index import (
 )
 from beamstar.auditing.readers import passages
 from beamstar.auditing.readers.engines.answers import (
-    Record,
+    JsonObject,
     has_records,
     id_of,
     outside,
@@ -49,9 +49,9 @@ def _is_sparse(value: object) -> bool:
     )
 
 
-def _parts(record: Record) -> Record:
+def _parts(record: JsonObject) -> JsonObject:
     """A record's fields, with its named vectors among them."""
-    parts: Record = {}
+    parts: JsonObject = {}
     if _is_sparse(record):
         parts[""] = record
         record = {k: v for k, v in record.items() if k not in ("indices", "values", "size", "type")}
@@ -63,11 +63,11 @@ def _parts(record: Record) -> Record:
     return parts
 
 
-def _has_vector(record: Record) -> bool:
+def _has_vector(record: JsonObject) -> bool:
     return any(map(_is_sparse, _parts(record).values()))
 
 
-def _is_point(record: Record) -> bool:
+def _is_point(record: JsonObject) -> bool:
     return _has_vector(record) or ("id" in record and not record.keys().isdisjoint(_VECTOR_FIELDS))
 
 

@@ -99,7 +99,7 @@ def _cells(file: IndexFile, table: str, index: Index) -> Iterator[Passage]:
 
 
 def _stored_terms(
-    file: IndexFile, table: fts5.Table, where: str, index: Index
+    file: IndexFile, table: fts5.Fts5Table, where: str, index: Index
 ) -> Iterator[Passage]:
     """Every term in a table's segments. FTS5 deletes a row only by marking it in a later one."""
     if table.is_trigram:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from beamstar.auditing.index import Index, IndexedDocument, Passage, ordered_document, quote
 from beamstar.auditing.readers import passages
 from beamstar.auditing.readers.engines.answers import (
-    Record,
+    JsonObject,
     has_records,
     id_of,
     outside,
@@ -19,7 +19,7 @@ _BETWEEN_FIELDS = 100  # Positions, as Lucene leaves between the values of one f
 _OWN_FIELDS = ("_id", "_index", "_type", "_version", "found", "took", "term_vectors")
 
 
-def _is_answer(record: Record) -> bool:
+def _is_answer(record: JsonObject) -> bool:
     return "term_vectors" in record
 
 
@@ -27,7 +27,7 @@ def are_among(top: Iterable[object]) -> bool:
     return has_records(top, _is_answer)
 
 
-def _fields(record: Record) -> dict[str, Record]:
+def _fields(record: JsonObject) -> dict[str, JsonObject]:
     """Each field's terms."""
     fields = record["term_vectors"]
     if not isinstance(fields, dict):
@@ -35,7 +35,7 @@ def _fields(record: Record) -> dict[str, Record]:
     return {name: dict(field["terms"]) for name, field in fields.items()}
 
 
-def _places(terms: Record) -> list[tuple[int, str]] | None:
+def _places(terms: JsonObject) -> list[tuple[int, str]] | None:
     """Each token's position, or its rank by offset; None if the field keeps neither."""
     tokens = [
         (token, term)
@@ -50,7 +50,7 @@ def _places(terms: Record) -> list[tuple[int, str]] | None:
     return None
 
 
-def _document(id: int | str, fields: list[Record]) -> IndexedDocument:
+def _document(id: int | str, fields: list[JsonObject]) -> IndexedDocument:
     placed: list[tuple[int, str]] = []
     for terms in fields:
         if (places := _places(terms)) is None:
@@ -68,7 +68,7 @@ def read(file: IndexFile, values: Values) -> Index:
     """A document's fields follow each other. One such as `body.keyword` only repeats another."""
     chosen = file.reading.term_column
 
-    def is_read(name: str, fields: dict[str, Record]) -> bool:
+    def is_read(name: str, fields: dict[str, JsonObject]) -> bool:
         return name == chosen if chosen else name.rpartition(".")[0] not in fields
 
     def documents() -> Iterator[IndexedDocument]:

@@ -15,62 +15,66 @@ _DEEPEST = 2000  # llguidance compiles by recursion, and a far deeper grammar cr
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Node:
+class Expression:
     """An expression. An empty sequence matches the empty text, and an empty choice nothing."""
 
     kind: Literal["character", "class", "sequence", "choice", "repeat"]
-    parts: list["Node"] = field(default_factory=list)
+    parts: list["Expression"] = field(default_factory=list)
     text: str = ""  # The character, or a regex for one character of the class.
     least: int = 0
     most: int | None = None
 
 
-class Count(NamedTuple):
+class Repetition(NamedTuple):
     """A repetition operator."""
 
     least: int
     most: int | None
 
 
-Token: TypeAlias = Node | Count | str
+GrammarToken: TypeAlias = Expression | Repetition | str
 """An operand, a repetition, or one of `(`, `)` and `|`."""
 
 COUNT = r"[*+?]|\{\s*\d+\s*\}|\{\s*\d*\s*,\s*\d*\s*\}"
 
 
-def count_of(operator: str) -> Count:
+def count_of(operator: str) -> Repetition:
     """What a match of `COUNT` means."""
     bounds = {"*": "0,", "+": "1,", "?": "0,1"}.get(operator) or re.sub(r"[{}\s]", "", operator)
     least, comma, most = bounds.partition(",")
-    return Count(int(least or 0), int(most or least) if most or not comma else None)
+    return Repetition(int(least or 0), int(most or least) if most or not comma else None)
 
 
-def literal(text: str) -> Node:
+def literal(text: str) -> Expression:
     """The expression that matches one text."""
-    return Node("sequence", [character(each) for each in text])
+    return Expression("sequence", [character(each) for each in text])
 
 
 @lru_cache(maxsize=4096)
-def character(text: str) -> Node:
+def character(text: str) -> Expression:
     """The expression that matches one character."""
-    return Node("character", text=text)
+    return Expression("character", text=text)
 
 
-def repeat(node: Node, least: int, most: int | None) -> Node:
+def repeat(node: Expression, least: int, most: int | None) -> Expression:
     """`node`, from `least` to `most` times."""
     if most is not None and most < least:
         raise BeamstarError(f"the repetition {{{least},{most}}} ends below its start")
-    return Node("sequence") if most == 0 else Node("repeat", [node], least=least, most=most)
+    return (
+        Expression("sequence")
+        if most == 0
+        else Expression("repeat", [node], least=least, most=most)
+    )
 
 
-def parse(tokens: Iterable[Token]) -> Node:
+def parse(tokens: Iterable[GrammarToken]) -> Expression:
     """Alternatives of sequences, with groups and repetition."""
-    groups: list[list[list[Node]]] = [[[]]]
+    groups: list[list[list[Expression]]] = [[[]]]
     for token in tokens:
         sequence = groups[-1][-1]
-        if isinstance(token, Node):
+        if isinstance(token, Expression):
             sequence.append(token)
-        elif isinstance(token, Count):
+        elif isinstance(token, Repetition):
             if not sequence:
                 raise BeamstarError("a repetition follows nothing")
             sequence[-1] = repeat(sequence[-1], *token)
@@ -88,15 +92,15 @@ def parse(tokens: Iterable[Token]) -> Node:
     return _choice(groups[0])
 
 
-def _choice(sequences: list[list[Node]]) -> Node:
-    parts = [each[0] if len(each) == 1 else Node("sequence", each) for each in sequences]
-    return parts[0] if len(parts) == 1 else Node("choice", parts)
+def _choice(sequences: list[list[Expression]]) -> Expression:
+    parts = [each[0] if len(each) == 1 else Expression("sequence", each) for each in sequences]
+    return parts[0] if len(parts) == 1 else Expression("choice", parts)
 
 
-def postorder(root: Node) -> list[Node]:
+def postorder(root: Expression) -> list[Expression]:
     """Every node once. Each comes after its parts, except where they form a cycle."""
     order, seen = [], {root}
-    stack: list[tuple[Node, Iterator[Node]]] = [(root, iter(root.parts))]
+    stack: list[tuple[Expression, Iterator[Expression]]] = [(root, iter(root.parts))]
     while stack:
         part = next((part for part in stack[-1][1] if part not in seen), None)
         if part is None:
@@ -109,9 +113,9 @@ def postorder(root: Node) -> list[Node]:
     return order
 
 
-def nullable(nodes: Sequence[Node], never: Iterable[Node] = ()) -> set[Node]:
+def nullable(nodes: Sequence[Expression], never: Iterable[Expression] = ()) -> set[Expression]:
     """The nodes that match the empty text, supposing that those in `never` do not."""
-    excluded, found, size = set(never), set[Node](), -1
+    excluded, found, size = set(never), set[Expression](), -1
     while size < len(found):
         size = len(found)
         for node in nodes:
@@ -122,7 +126,7 @@ def nullable(nodes: Sequence[Node], never: Iterable[Node] = ()) -> set[Node]:
     return found
 
 
-def leading(parts: Iterable[Node], empty: set[Node]) -> Iterator[Node]:
+def leading(parts: Iterable[Expression], empty: set[Expression]) -> Iterator[Expression]:
     """The parts of a sequence in which its first character may lie."""
     for part in parts:
         yield part

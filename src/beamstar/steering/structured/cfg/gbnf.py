@@ -4,7 +4,14 @@ import re
 from collections import defaultdict
 
 from beamstar.errors import BeamstarError
-from beamstar.steering.structured.cfg.expression import COUNT, Node, Token, count_of, literal, parse
+from beamstar.steering.structured.cfg.expression import (
+    COUNT,
+    Expression,
+    GrammarToken,
+    count_of,
+    literal,
+    parse,
+)
 
 _CHARACTER = r"""\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|["\\\[\]nrt-])|[^\\]"""
 _TOKEN = re.compile(
@@ -22,11 +29,11 @@ _RANGE = re.compile(rf"({_CHARACTER})(?:-({_CHARACTER}))?")
 _ANY = "(?s:.)"
 
 
-def read_gbnf(source: str) -> Node:
+def read_gbnf(source: str) -> Expression:
     """The rule `root`. Of two rules with one name, the later counts."""
-    rules: dict[str, Node] = defaultdict(lambda: Node("choice"))
-    bodies: dict[str, list[Token]] = {}
-    body: list[Token] | None = None
+    rules: dict[str, Expression] = defaultdict(lambda: Expression("choice"))
+    bodies: dict[str, list[GrammarToken]] = {}
+    body: list[GrammarToken] | None = None
     for match in _TOKEN.finditer(source):
         kind = match.lastgroup or ""
         if kind == "rule":
@@ -48,7 +55,7 @@ def read_gbnf(source: str) -> Node:
     return rules["root"]
 
 
-def _token(kind: str, text: str) -> Token:
+def _token(kind: str, text: str) -> GrammarToken:
     if kind == "literal":
         return literal("".join(map(_unescaped, re.findall(_CHARACTER, text))))
     if kind == "set":
@@ -57,11 +64,11 @@ def _token(kind: str, text: str) -> Token:
             for ends in _RANGE.findall(text.removeprefix("^"))
         )
         if not ranges:
-            return Node("class", text=_ANY) if text else Node("choice")
-        return Node("class", text=f"[^{ranges}]" if text.startswith("^") else f"[{ranges}]")
+            return Expression("class", text=_ANY) if text else Expression("choice")
+        return Expression("class", text=f"[^{ranges}]" if text.startswith("^") else f"[{ranges}]")
     if kind == "count":
         return count_of(text)
-    return Node("class", text=_ANY) if text == "." else text
+    return Expression("class", text=_ANY) if text == "." else text
 
 
 def _unescaped(text: str) -> str:

@@ -13,9 +13,9 @@ import regex
 
 from beamstar.steering.structured.cfg.expression import (
     COUNT,
-    Count,
-    Node,
-    Token,
+    Expression,
+    GrammarToken,
+    Repetition,
     character,
     count_of,
     leading,
@@ -86,11 +86,11 @@ class LexerFeature(Exception):
     """The grammar uses something that only llguidance's lexer can run, such as `%json`."""
 
 
-def read_lark(source: str) -> Node:
+def read_lark(source: str) -> Expression:
     """The rule `start`, with the ignored text written into it."""
-    rules: dict[str, Node] = defaultdict(lambda: Node("choice"))
-    ignored, terminals = Node("choice"), set[Node]()
-    bodies: list[tuple[Node, list[Token]]] = []
+    rules: dict[str, Expression] = defaultdict(lambda: Expression("choice"))
+    ignored, terminals = Expression("choice"), set[Expression]()
+    bodies: list[tuple[Expression, list[GrammarToken]]] = []
     for match in _TOKEN.finditer(source):
         kind = match.lastgroup or ""
         if kind in ("rule", "ignore"):
@@ -106,7 +106,7 @@ def read_lark(source: str) -> Node:
             bodies[-1][1].append(rules[match[kind]])
         elif kind != "skip":
             tokens = _tokens(kind, match)
-            terminals.update(token for token in tokens if isinstance(token, Node))
+            terminals.update(token for token in tokens if isinstance(token, Expression))
             bodies[-1][1].extend(tokens)
     for rule, tokens in bodies:
         rule.parts.append(parse(tokens))
@@ -116,11 +116,11 @@ def read_lark(source: str) -> Node:
     return _with_gaps(rules["start"], terminals, repeat(ignored, 0, None))
 
 
-def _tokens(kind: str, match: re.Match[str]) -> list[Token]:
+def _tokens(kind: str, match: re.Match[str]) -> list[GrammarToken]:
     text = match[kind]
     if kind == "range":
         low, high = (ord(_unquoted(match[end])) for end in ("low", "high"))
-        return [Node("class", text=rf"[\x{{{low:x}}}-\x{{{high:x}}}]")]
+        return [Expression("class", text=rf"[\x{{{low:x}}}-\x{{{high:x}}}]")]
     if kind == "string" and text.endswith("i"):
         pattern = "".join(rf"\x{{{ord(each):x}}}" for each in _unquoted(text[:-1]))
         return [parse(_regex_tokens(pattern, "i"))]
@@ -133,7 +133,7 @@ def _tokens(kind: str, match: re.Match[str]) -> list[Token]:
         return [parse(_regex_tokens(pattern, flags))]
     if kind in ("count", "times"):
         return [count_of(text.replace("..", ","))]
-    return ["("] if text == "[" else [")", Count(0, 1)] if text == "]" else [text]
+    return ["("] if text == "[" else [")", Repetition(0, 1)] if text == "]" else [text]
 
 
 def _unquoted(string: str) -> str:
@@ -142,7 +142,7 @@ def _unquoted(string: str) -> str:
     return str(json.loads(as_json, strict=False))
 
 
-def _regex_tokens(pattern: str, flags: str) -> Iterator[Token]:
+def _regex_tokens(pattern: str, flags: str) -> Iterator[GrammarToken]:
     """Each class keeps its own text and flags, so that llguidance still says what is in it."""
     scopes = [set(flags)]
     for match in _REGEX_TOKEN.finditer(pattern):
@@ -163,10 +163,10 @@ def _regex_tokens(pattern: str, flags: str) -> Iterator[Token]:
         elif match["plain"] and "i" not in scopes[-1]:
             yield character(match[0])
         else:
-            yield Node("class", text=f"(?{''.join(sorted(scopes[-1]))}:{match[0]})")
+            yield Expression("class", text=f"(?{''.join(sorted(scopes[-1]))}:{match[0]})")
 
 
-def _with_gaps(start: Node, terminals: set[Node], gap: Node) -> Node:
+def _with_gaps(start: Expression, terminals: set[Expression], gap: Expression) -> Expression:
     """The grammar with `gap` before every terminal but the first.
 
     Each node gets two forms: `later`, with a gap before every terminal, and `first`, which derives
@@ -174,18 +174,18 @@ def _with_gaps(start: Node, terminals: set[Node], gap: Node) -> Node:
     """
     nodes = postorder(start)
     empty = nullable(nodes, never=terminals)
-    later = {node: Node(node.kind, least=node.least, most=node.most) for node in nodes}
-    first = {node: Node("choice") for node in nodes}
+    later = {node: Expression(node.kind, least=node.least, most=node.most) for node in nodes}
+    first = {node: Expression("choice") for node in nodes}
     for node in terminals.intersection(nodes):
-        later[node], first[node] = Node("sequence", [gap, node]), node
+        later[node], first[node] = Expression("sequence", [gap, node]), node
     for node in (node for node in nodes if node not in terminals):
         later[node].parts = rest = [later[part] for part in node.parts]
         if node.kind == "sequence":
             for place, part in enumerate(leading(node.parts, empty)):
-                first[node].parts.append(Node("sequence", [first[part], *rest[place + 1 :]]))
+                first[node].parts.append(Expression("sequence", [first[part], *rest[place + 1 :]]))
         elif node.kind == "repeat":
             others = repeat(rest[0], max(node.least - 1, 0), node.most and node.most - 1)
-            first[node].parts = [Node("sequence", [first[node.parts[0]], others])]
+            first[node].parts = [Expression("sequence", [first[node.parts[0]], others])]
         else:
             first[node].parts = [first[part] for part in node.parts]
     return repeat(first[start], 0, 1) if start in empty else first[start]

@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from beamstar.errors import BeamstarError
-from beamstar.steering.structured.cfg.expression import Node, leading, nullable, postorder
+from beamstar.steering.structured.cfg.expression import Expression, leading, nullable, postorder
 from beamstar.steering.structured.matcher import ByteMatcher, Grammar, check_syntax
 
 _MOST_STEPS = 2_000_000  # Past this much work, every character is a lexeme: as right, but slower.
@@ -28,7 +28,7 @@ class _TooLarge(Exception):
     """Looking for conflicts would take too long."""
 
 
-def rewritten(root: Node) -> Grammar:
+def rewritten(root: Expression) -> Grammar:
     """The grammar with long lexemes if possible, and otherwise with one for each character.
 
     llguidance fails on some valid lexemes, such as `"aé" | "a" "é"`, whose branches are equal.
@@ -42,9 +42,9 @@ def rewritten(root: Node) -> Grammar:
     return grammar
 
 
-def _to_lark(nodes: Sequence[Node], rules: set[Node]) -> str:
+def _to_lark(nodes: Sequence[Expression], rules: set[Expression]) -> str:
     """The grammar in llguidance's Lark. The nodes that are not in `rules` become terminals."""
-    names: dict[Node, str] = {}
+    names: dict[Expression, str] = {}
     lines = []
     for number, node in enumerate(nodes):
         if node.kind == "class":
@@ -59,21 +59,21 @@ def _to_lark(nodes: Sequence[Node], rules: set[Node]) -> str:
     return "\n".join([f"start: {names[nodes[-1]]}", *definitions])
 
 
-def _is_literal(node: Node) -> bool:
+def _is_literal(node: Expression) -> bool:
     return node.kind == "sequence" and all(part.kind == "character" for part in node.parts)
 
 
-def _body(node: Node, names: dict[Node, str]) -> str:
+def _body(node: Expression, names: dict[Expression, str]) -> str:
     parts = [names[part] for part in node.parts]
     if node.kind == "repeat":
         return f"{parts[0]}{{{node.least},{node.most or ''}}}"
     return " ".join(parts) if node.kind == "sequence" else " | ".join(parts) or r"/[^\s\S]/"
 
 
-def _rules(nodes: Sequence[Node]) -> set[Node]:
+def _rules(nodes: Sequence[Expression]) -> set[Expression]:
     """The nodes that cannot be, or be inside, a lexeme. `nodes` are in postorder."""
-    rules, regular = set[Node](), set[Node]()
-    parents: dict[Node, list[Node]] = defaultdict(list)
+    rules, regular = set[Expression](), set[Expression]()
+    parents: dict[Expression, list[Expression]] = defaultdict(list)
     for node in nodes:
         (regular if regular.issuperset(node.parts) else rules).add(node)
         for part in node.parts:
@@ -96,9 +96,9 @@ class _Automaton:
     the two side by side, and crosses from one lexeme to another exactly if that node is a rule.
     """
 
-    def __init__(self, root: Node, recursive: set[Node]) -> None:
+    def __init__(self, root: Expression, recursive: set[Expression]) -> None:
         self._steps = 0
-        self._original: dict[Node, Node] = {}
+        self._original: dict[Expression, Expression] = {}
         self._shared = {node: self._blank_copy(node) for node in recursive}
         for node, copy in self._shared.items():
             copy.parts = [self._copy(part) for part in node.parts]
@@ -107,20 +107,20 @@ class _Automaton:
         self._first, last = self._ends(nodes, empty, 1), self._ends(nodes, empty, -1)
         self._start = (root, self._shared[root])
         # After each position: the owner of a link, and the node whose first positions it leads to.
-        self._links: dict[Node, list[tuple[Node, Node]]] = defaultdict(list)
+        self._links: dict[Expression, list[tuple[Expression, Expression]]] = defaultdict(list)
         for node in nodes:
             for before, after in _neighbours(node, empty):
                 self._spend(len(last[before]))
                 for position in last[before]:
                     self._links[position].append((self._original[node], after))
 
-    def conflicts(self) -> Iterator[frozenset[Node]]:
+    def conflicts(self) -> Iterator[frozenset[Expression]]:
         """For every text and next byte, the owners of the links that take that byte."""
         waiting = [frozenset([self._start])]
         seen = set(waiting)
         while waiting:
-            owners: dict[int, set[Node]] = defaultdict(set)
-            reached: dict[int, list[Node]] = defaultdict(list)
+            owners: dict[int, set[Expression]] = defaultdict(set)
+            reached: dict[int, list[Expression]] = defaultdict(list)
             for owner, node in waiting.pop():
                 for position in self._first[node]:
                     first_bytes = _first_bytes(position.kind, position.text)
@@ -141,20 +141,22 @@ class _Automaton:
         if self._steps > _MOST_STEPS:
             raise _TooLarge
 
-    def _blank_copy(self, node: Node) -> Node:
+    def _blank_copy(self, node: Expression) -> Expression:
         self._spend(_STEPS_A_COPY)
-        copy = Node(node.kind, [], node.text, node.least, node.most)
+        copy = Expression(node.kind, [], node.text, node.least, node.most)
         self._original[copy] = node
         return copy
 
-    def _copy(self, node: Node) -> Node:
+    def _copy(self, node: Expression) -> Expression:
         if node in self._shared:
             return self._shared[node]
         copy = self._blank_copy(node)
         copy.parts = [self._copy(part) for part in node.parts]
         return copy
 
-    def _ends(self, nodes: list[Node], empty: set[Node], step: int) -> dict[Node, set[Node]]:
+    def _ends(
+        self, nodes: list[Expression], empty: set[Expression], step: int
+    ) -> dict[Expression, set[Expression]]:
         """The positions with which each node may start, or with a step of -1, end."""
         ends = {node: {node} if node.text else set() for node in nodes}
         recursive = [node for node in nodes if self._original[node] in self._shared]
@@ -169,12 +171,14 @@ class _Automaton:
             nodes = recursive
 
 
-def _neighbours(node: Node, empty: set[Node]) -> Iterator[tuple[Node, Node]]:
+def _neighbours(
+    node: Expression, empty: set[Expression]
+) -> Iterator[tuple[Expression, Expression]]:
     """The pairs of a node's parts of which the second may come right after the first."""
     if node.kind == "repeat" and node.most != 1:
         yield node.parts[0], node.parts[0]
     elif node.kind == "sequence":
-        before: list[Node] = []
+        before: list[Expression] = []
         for part in node.parts:
             yield from ((each, part) for each in before)
             before = [*before, part] if part in empty else [part]
