@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from beamstar.ngram.default import default_model
 from beamstar.ngram.model import NgramModel
 from beamstar.ngram.text import MARKERS
 from beamstar.search.scorer import Input, Scorer, State
@@ -93,26 +94,30 @@ class _BoostedInContext(Wrapper):
 
 
 class _ContextWeights(WordModel):
-    """In place of a word's score, the weight of its boost."""
+    """In place of a word's score, the weight of its boost. A state is this model's and the default
+    model's: a word gains only as far as it is also likelier than in ordinary English."""
 
     def __init__(self, lm: NgramModel, scale: float) -> None:
         super().__init__(lm)
         self._inner, self._scale = lm.word_model, scale
-        self._unigrams = lm.word_tables.trie.log_prob
+        self._unigrams, self._english = lm.word_tables.trie.log_prob, default_model().word_model
 
     def weight(self, gain: Numbers, length: ArrayLike) -> NDArray[np.float64]:
         factor = self._scale * np.interp(np.asarray(length), *_FACTOR_BY_BYTES)
         return np.asarray(factor * np.clip(gain, 0, _MOST_CONTEXT_GAIN))
 
     def start(self, texts: Sequence[str]) -> list[State]:
-        return list(self._inner.start(texts))
+        return list(zip(self._inner.start(texts), self._english.start(texts), strict=True))
 
     def score(self, state: State, word: int | None) -> tuple[float, State]:
-        log_prob, after = self._inner.score(state, word)
+        log_prob, own = self._inner.score(state[0], word)
+        spelling = b"" if word is None else self.tokenizer.pieces[word].strip()
+        _, english_word = next(self._english.words_in(spelling.decode()), ("", None))
+        usual, english = self._english.score(state[1], english_word)
         if word is None or log_prob == -math.inf:
-            return 0.0, after
-        length = len(self.tokenizer.pieces[word].strip())
-        return float(self.weight(log_prob - self._unigrams[word], length)), after
+            return 0.0, (own, english)
+        gain = log_prob - max(self._unigrams[word], usual)
+        return float(self.weight(gain, len(spelling))), (own, english)
 
     def end(self, state: State) -> float:
         return 0.0

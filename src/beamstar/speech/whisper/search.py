@@ -1,15 +1,20 @@
 """The beam search for the text of Whisper's windows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from beamstar.analysis.forced_decoding import forced_log_probs
 from beamstar.neural.prefix_tree import PrefixNode
 from beamstar.ngram.model import NgramModel
 from beamstar.search.beam.search import beam_search
+from beamstar.search.options import SearchOptions
+from beamstar.search.problem import SearchProblem
 from beamstar.search.result import Result
 from beamstar.search.scorer import Input, Scorer, State
 from beamstar.search.table import Table
+from beamstar.speech.fusion import reliability
 from beamstar.speech.options import WHISPER_DEFAULTS, TranscribeOptions
 from beamstar.speech.whisper.scorer import WhisperScorer
 from beamstar.speech.whisper.steering import steered
@@ -29,12 +34,47 @@ class TextSearch:
         pieces = enumerate(model.text_tokenizer.pieces)  # No word model charges one with no text.
         textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
         self._scorer = _TextOnly(scorer, textless)
+        self._without_lm = None
+        if lm is not None and reliability(lm) < 1:
+            self._without_lm = _TextOnly(steered(model, None, options), textless)
         self._width = options.width(WHISPER_DEFAULTS.beam_width)
 
     def __call__(self, prompts: Sequence[PrefixNode]) -> list[Result]:
         """Each window's finalists. The windows share each pass of the decoder."""
+        results = self._search(self._scorer, prompts)
+        if self._without_lm is None:
+            return results
+        pairs = zip(prompts, results, self._search(self._without_lm, prompts), strict=True)
+        return [
+            found
+            if self._is_due_to_lm(prompt, found, plain, self._without_lm)
+            else replace(plain, optimal=False, bound=None)
+            for prompt, found, plain in pairs
+        ]
+
+    def _is_due_to_lm(
+        self, prompt: PrefixNode, found: Result, plain: Result, without_lm: Scorer
+    ) -> bool:
+        """Whether a small model's bonus is the larger part of the difference between two texts.
+
+        Its look-ahead also sends the beam to texts of which it has no opinion.
+        """
+        if not (found.hypotheses and plain.hypotheses) or found.text == plain.text:
+            return True
+        new, old = found.hypotheses[0], plain.hypotheses[0]
+        unaided = self._log_prob(without_lm, prompt, new.tokens)
+        old_bonus = self._log_prob(self._scorer, prompt, old.tokens) - old.log_prob
+        by_audio = unaided - old.score * len(new.tokens)  # Texts are ranked by their mean.
+        return new.log_prob - unaided - old_bonus > abs(by_audio)
+
+    def _log_prob(self, scorer: Scorer, prompt: PrefixNode, tokens: Sequence[int]) -> float:
+        options = SearchOptions(max_length=self._model.context)
+        problem = SearchProblem(scorer, prompt, 0, scorer.start([prompt])[0], options)
+        return sum(forced_log_probs(problem, tokens))
+
+    def _search(self, scorer: Scorer, prompts: Sequence[PrefixNode]) -> list[Result]:
         return beam_search(
-            self._scorer,
+            scorer,
             prompts,
             beam_width=self._width,
             n_best=self._width,
