@@ -169,6 +169,17 @@ def test_a_boost_and_a_language_model_each_mend_a_name(say, whisper):
 
 
 @pytest.mark.slow
+def test_a_small_model_of_other_texts_changes_no_transcript(say, whisper):
+    licence = (Path(__file__).parents[2] / "LICENSE").read_text().lower().split(". ")
+    lm, rng = NgramModel.train(licence), np.random.default_rng(0)
+    for sentence in SENTENCES[:4]:
+        audio = samples_of(say(sentence))
+        audio = audio + rng.normal(0, 0.7 * audio.std(), len(audio)).astype(np.float32)
+        plain = beamstar.transcribe(audio, whisper, language="en").text
+        assert plain and beamstar.transcribe(audio, whisper, language="en", lm=lm).text == plain
+
+
+@pytest.mark.slow
 def test_noise_and_music_give_no_text(whisper):
     bursts = np.random.default_rng(0).normal(size=64_000) * np.repeat([0.001, 0.05] * 4, 8000)
     surf = (
