@@ -101,7 +101,11 @@ def transcribe(
     ] = None,
     lm_weight: Annotated[
         float | None,
-        typer.Option(metavar="WEIGHT", help="The weight of that model.", show_default=_LM_WEIGHTS),
+        typer.Option(
+            metavar="WEIGHT",
+            help="The weight of that model. CTC over subwords takes Whisper's default.",
+            show_default=_LM_WEIGHTS,
+        ),
     ] = None,
     language: LanguageFlag = None,
     task: Annotated[
