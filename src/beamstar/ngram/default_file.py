@@ -49,11 +49,12 @@ def _open_once() -> store.Contents:
 def open_cached(source: Path, folder: Path) -> store.Contents:
     """Open the copy of `source` in `folder`, making it first if it is missing or damaged.
 
-    Processes that start together each write the same bytes, and rename them into place.
+    Processes that start together each write the same bytes, and rename them into place. Nothing
+    overwrites the copy, so it is memory-mapped, which starts sooner.
     """
     path = folder / f"en-us-{source.stat().st_size}-v{store.VERSION}.lm"
     with suppress(BeamstarError):
-        return dispatch.read_model(path, True, no_progress)[0]
+        return dispatch.read_model(path, True, no_progress, copy_limit=0)[0]
     if os.path.exists(path):
         _log.info("The cached English model is damaged; making it again (a few seconds).")
     else:
