@@ -33,11 +33,8 @@ class VoiceDetector:
     """Follows one recording. How it is cut into calls changes no probability."""
 
     def __init__(self) -> None:
-        self._unread, self._plain, self._even = (
-            np.zeros(0, np.float32),
-            _VoiceNetwork(),
-            _VoiceNetwork(),
-        )
+        self._unread = np.zeros(0, np.float32)
+        self._plain, self._even = _VoiceNetwork(), _VoiceNetwork()
         self._filters, self._level = _high_pass(), np.zeros(1)
 
     def __call__(self, samples: Samples) -> Floats:

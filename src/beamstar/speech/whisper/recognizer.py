@@ -165,9 +165,8 @@ class WhisperRecognizer:
         tokens = [token for token in best.tokens if token not in model.end_ids] if best else []
         pieces = [model.text_tokenizer.pieces[token] for token in tokens]
         prompt = model.prompt(source, language, self._task)
-        is_finished = bool(
-            best and best.finished
-        )  # If not, it is split, or too short for its text.
+        # A window whose text has not ended is split, or gives no words if it is too short for that.
+        is_finished = bool(best and best.finished)
         if not best or not is_finished or not any(map(str.isalnum, best.text)):
             return _Draft(Recognition(window, [], language, result), source, is_finished, None)
         read = chain(source, tokens, prompt)  # A row is for the token that it predicts.
@@ -175,7 +174,8 @@ class WhisperRecognizer:
         log_probs: Sequence[float] = best.token_log_probs or ()
         if self._search.is_steered:
             log_probs = model.token_log_probs(read, tokens, prompt.length)
-        if log_odds + _logit(np.exp(np.mean(log_probs))) < 0:  # The text is the third witness.
+        # The odds of speech are multiplied by those of the text's mean token.
+        if log_odds + _logit(np.exp(np.mean(log_probs))) < 0:
             return _Draft(Recognition(window, [], language, result), source, True, None)
         words, word_peaks, token_peaks = timed(window, pieces, log_probs, heads)
         kept, skip = without_loops(words, word_peaks), first_skip(window, token_peaks)

@@ -35,7 +35,7 @@ class TextSearch:
         textless = [token for token, piece in pieces if not piece and token not in model.end_ids]
         self._scorer = _TextOnly(scorer, textless)
         self._without_lm = None
-        if lm is not None and reliability(lm) < 1:
+        if lm is not None and options.lm_weight != 0 and reliability(lm) < 1:
             self._without_lm = _TextOnly(steered(model, None, options), textless)
         self._width = options.width(WHISPER_DEFAULTS.beam_width)
 
